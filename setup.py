@@ -1,0 +1,59 @@
+"""Packaging. `tfops/layers` is a symlink to `layers`, which find_packages follows."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "tfops/__init__.py").read_text())[0]
+
+setup(
+    name="tfops",
+    version=VERSION,
+    description="Keras preprocessing layers that carry raw features to a deployed policy",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["tfops", "tfops.*"]),
+    package_data={"tfops": ["py.typed", "configs/**/*", "traces/*", "llvm/shipped/**/*"]},
+    install_requires=[
+        "tensorflow~=2.21.0",
+        # TF-Agents does not install on Python 3.12. Layers, data and export do not need it.
+        'tf-agents~=0.19.0; python_version < "3.12"',
+        "tf-keras~=2.21.0",
+        # NumPy 2.4 breaks TF-Agents' categorical projection.
+        "numpy>=2,<2.4",
+        "gin-config>=0.5",
+        "tensorboard",
+        "ai-edge-litert",
+        "datasketches>=5",
+        "pyarrow>=17",
+        "click>=8.2",
+        "rich",
+        "matplotlib",
+        "psutil",
+        "pyelftools",
+    ],
+    extras_require={
+        "dask": ["dask[distributed]"],
+        "test": [
+            "dask[distributed]",
+            "hypothesis",
+            "networkx",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "scikit-learn",
+            "scipy",
+        ],
+    },
+    entry_points={
+        "console_scripts": [
+            "tfops = tfops.cli.main:main",
+            "tfops-cc = tfops.llvm.wrapper:cc",
+            "tfops-c++ = tfops.llvm.wrapper:cxx",
+        ]
+    },
+)

@@ -1,0 +1,49 @@
+"""Settings for every test: the Keras in use, seeded properties, and the clang marker."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Tests call tfops and tfops-cc by name, whether or not the environment is activated.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if shutil.which("clang-22") or os.environ.get("TFOPS_REQUIRE_CLANG"):
+        return
+    for item in items:
+        if item.get_closest_marker("clang"):
+            item.add_marker(pytest.mark.skip(reason="compiler tests need clang-22"))
+
+
+@pytest.fixture(scope="session")
+def testdata():
+    return Path(__file__).parent.parent / "testdata"
+
+
+@pytest.fixture(scope="session")
+def tfops_cli():
+    """Runs the real command in its own process."""
+
+    def run(*args, **options):
+        command = [sys.executable, "-m", "tfops", *map(str, args)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+    return run

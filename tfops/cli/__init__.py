@@ -1,0 +1,3 @@
+"""The `tfops` commands, one a file."""
+
+__all__: list[str] = []
