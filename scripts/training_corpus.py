@@ -27,7 +27,7 @@ _PROJECTS = {
         '-Iinclude -DYAML_VERSION_STRING="0.2.5" -DYAML_VERSION_MAJOR=0'
         " -DYAML_VERSION_MINOR=2 -DYAML_VERSION_PATCH=5",
     ),
-    "lua5.4": ("src/*.c", "-DLUA_USE_LINUX"),
+    "lua5.4": ("src/*.c", '-DLUA_USE_LINUX -DDEB_HOST_MULTIARCH="x86_64-linux-gnu"'),
     "ninja-build": ("src/*.cc", ""),
     "pugixml": ("src/*.cpp", ""),
     "re2": ("re2/*.cc util/rune.cc util/strutil.cc", "-I."),
