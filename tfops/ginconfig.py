@@ -1,0 +1,183 @@
+"""Reads gin files and bindings for a command, and keeps a record of them with the run.
+
+A gin file can import modules and call their functions, so treat it as code.
+"""
+
+import contextlib
+import difflib
+import inspect
+import re
+import tokenize
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gin
+from gin import config_parser
+
+from tfops import atomic, runs
+
+__all__ = ["parse", "recorded", "shipped"]
+
+CONFIG = "config.gin"
+OPERATIVE_CONFIG = "operative_config.gin"
+_SHIPPED = Path(__file__).parent / "configs"
+_GIN_ERRORS = (ValueError, SyntaxError, LookupError, ImportError, TypeError, tokenize.TokenError)
+
+
+def shipped() -> list[str]:
+    """The names of the gin files that come with tfops."""
+    return sorted(path.stem for path in _SHIPPED.glob("*.gin"))
+
+
+def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) -> None:
+    """Replaces gin's state with `files` and then `bindings`, so that a later value wins.
+
+    A file, here or after `include`, is a path or the name of a shipped file. An included
+    path is looked for beside the file that includes it, too.
+
+    Raises:
+        ValueError: In one line that gives the place and the cause.
+    """
+    gin.clear_config()
+    for file in files:
+        _parse_file(_find(file), ())
+    for binding in bindings:
+        _parse_text(binding, f'the gin binding "{binding}"', None, ())
+    # Finalizing finds unset macros. The lock that it leaves would stop later imports.
+    with _explained("the gin config", has_lines=False), gin.unlock_config():
+        gin.finalize()
+
+
+def _find(name: atomic.StrPath, beside: Path | None = None) -> Path:
+    places = [beside.parent / name] if beside else []
+    places += [Path(name).expanduser(), _SHIPPED / name, _SHIPPED / f"{name}.gin"]
+    for place in places:
+        # A user's file may include the shipped one of the same name.
+        if place.exists() and not place.is_dir() and not (beside and place.samefile(beside)):
+            return place
+    origin = f", which {beside} includes" if beside else ""
+    raise FileNotFoundError(
+        f"There is no gin file {name}{origin}. Those that ship with tfops are: "
+        f"{', '.join(shipped())}."
+    )
+
+
+def _parse_file(path: Path, parents: tuple[Path, ...]) -> None:
+    if path.resolve() in parents:
+        raise ValueError(f"The gin file {path} includes itself, by way of {parents[-1]}.")
+    with _explained(str(path)):
+        text = path.read_text(encoding="utf-8-sig")
+    _parse_text(text, str(path), path, (*parents, path.resolve()))
+
+
+def _parse_text(text: str, origin: str, path: Path | None, parents: tuple[Path, ...]) -> None:
+    """Hands gin the text between `include` lines, since its own search path is fixed."""
+    with _explained(origin, has_lines=path is not None):
+        includes = [s for s in _statements(text) if isinstance(s, config_parser.IncludeStatement)]
+    lines, start = text.split("\n"), 0
+
+    def parse_up_to(end: int) -> None:
+        with _explained(origin, has_lines=path is not None):
+            gin.parse_config("\n" * start + "\n".join(lines[start:end]))
+
+    for include in includes:
+        parse_up_to(include.location.line_num - 1)
+        _parse_file(_find(include.filename, path), parents)
+        start = include.location.line_num
+    parse_up_to(len(lines))
+
+
+class _AsText(config_parser.ParserDelegate):
+    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> str:
+        return f"@{scoped_configurable_name}{'()' if evaluate else ''}"
+
+    def macro(self, macro_name: str) -> str:
+        return f"%{macro_name}"
+
+
+def _statements(text: str) -> list[Any]:
+    return list(config_parser.ConfigParser(text, _AsText()))
+
+
+@contextlib.contextmanager
+def _explained(origin: str, has_lines: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except _GIN_ERRORS as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        numbers = re.findall(r"\n.*line (\d+)", str(error))
+        if isinstance(error, SyntaxError):
+            cause = "This is not gin. Write `name.parameter = value`, with text in quotes"
+            numbers = [error.lineno] if error.lineno else []
+        elif isinstance(error, tokenize.TokenError):
+            cause = "A bracket or a quote is never closed"
+        if numbers and has_lines:
+            origin += f", line {numbers[0]}"
+        raise ValueError(f"In {origin}: {cause}.{_suggestion(cause)}") from error
+
+
+def _suggestion(cause: str) -> str:
+    match = re.search(r"Configurable '(.+)' doesn't have a parameter named '(.+)'", cause)
+    if not match:
+        return ""
+    known = inspect.signature(gin.get_configurable(match[1])).parameters
+    nearest = difflib.get_close_matches(match[2], known, 1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else f" It has: {', '.join(known)}."
+
+
+def _values(text: str, may_change: Collection[str]) -> dict[str, str]:
+    values = {}
+    for statement in _statements(text):
+        if isinstance(statement, config_parser.BindingStatement):
+            # How much of its module a name carries depends on what else has been imported.
+            owner = statement.selector.rpartition(".")[2]
+            name = ".".join(filter(None, (owner, statement.arg_name)))
+            if not {owner, statement.arg_name, name}.intersection(may_change):
+                values["/".join(filter(None, (statement.scope, name)))] = repr(statement.value)
+    return values
+
+
+@contextlib.contextmanager
+def recorded(
+    directory: atomic.StrPath, may_change: Collection[str] = ()
+) -> Iterator[Callable[[], None]]:
+    """Wraps a configured run: guards a resume, saves the config and shortens gin's errors.
+
+    Yields a function to call after each step. It writes the config as given and the
+    operative config, which also has the defaults that were used. Leaving the block does too.
+
+    Args:
+        directory: The run's folder. If it holds a checkpoint made under other bindings,
+            the run is refused.
+        may_change: Bindings that do not decide the result, each as `name`, `parameter`
+            or `name.parameter`.
+    """
+    folder = Path(directory)
+    if (folder / runs.CHECKPOINT).exists() and (folder / CONFIG).exists():
+        with _explained(str(folder / CONFIG)):
+            before = _values((folder / CONFIG).read_text(encoding="utf-8"), may_change)
+        runs.require_same(folder, before, _values(gin.config_str(), may_change))
+    written: dict[str, str] = {}
+
+    def save() -> None:
+        texts = {CONFIG: gin.config_str(), OPERATIVE_CONFIG: gin.operative_config_str()}
+        for name, text in texts.items():
+            if written.get(name) != text:
+                atomic.write_text(folder / name, text)
+                written[name] = text
+
+    try:
+        yield save
+    except (TypeError, ValueError, OSError, RuntimeError) as error:
+        message, found, call = str(error).partition("\n  In call to configurable '")
+        if not found:
+            raise
+        if isinstance(error, TypeError):
+            # The usual cause is a binding that is absent, or whose value has the wrong type.
+            owner = call.partition("'")[0]
+            cause = message.splitlines()[0].rstrip(".")
+            raise ValueError(f"Check the gin bindings of `{owner}`: {cause}.") from error
+        kind = next(k for k in (ValueError, OSError, RuntimeError) if isinstance(error, k))
+        raise kind(message) from error
+    save()
