@@ -1,0 +1,121 @@
+"""Workers on a Dask cluster."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import gin
+
+from tfops.es.pools.pool import Outcome, Pool, checked_timeout
+from tfops.es.pools.process import pack, unpack
+from tfops.es.pools.recipe import Recipe
+
+_SECONDS_BETWEEN_ROLL_CALLS = 2.0
+
+
+@gin.configurable(module="tfops.es", denylist=["worker_factory"])
+class DaskPool(Pool):
+    """One worker process for each thread of the Dask cluster at `address`.
+
+    Workers run beside Dask's own processes, so a crash or a hang past `timeout` seconds
+    costs the cluster nothing. `security` is a `distributed.Security`; by default TLS
+    follows Dask's configuration. The pool gives up after `patience` seconds without a
+    scheduler, or without any Dask worker.
+    """
+
+    def __init__(
+        self,
+        worker_factory: Callable[[], Any],
+        address: str | None = None,
+        timeout: float | None = None,
+        *,
+        security: Any = None,
+        patience: float = 30.0,
+    ) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise ImportError("A cluster needs Dask: pip install 'dask[distributed]'.") from error
+        from tfops.es.pools import dask_plugins
+
+        if not isinstance(address, str) or not address.strip():
+            raise ValueError(
+                "`address` must be a Dask scheduler's, such as tcp://127.0.0.1:8786. "
+                f"Received {address!r}."
+            )
+        self.address = address.strip()
+        self._patience = patience
+        self._name = f"tfops-{secrets.token_hex(8)}"
+        host = dask_plugins.Host(Recipe.of(worker_factory), checked_timeout(timeout))
+        try:
+            self._client = distributed.Client(
+                self.address, timeout=patience, security=security, set_as_default=False
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise ConnectionError(f"No Dask scheduler answers at {address}: {error}") from error
+        try:
+            self._client.register_plugin(
+                dask_plugins.Janitor(self._name, self._client.id), name=self._name
+            )
+            self._client.register_plugin(host, name=self._name)
+        except Exception as error:
+            self._client.close()
+            raise RuntimeError(
+                f"The cluster at {address} refused the workers. Its scheduler and workers "
+                f"need this version of tfops installed. It said: {error!r}"
+            ) from error
+
+    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+        import dask
+
+        from tfops.es.pools import dask_plugins
+
+        packed = [pack(args) for args in arguments]
+        if self._client.status != "running":
+            raise ConnectionError(f"The connection to the Dask scheduler {self.address} is closed.")
+        # Modules are meant to travel with their calls.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            futures = self._client.map(
+                dask_plugins.call, packed, pure=False, pool=self._name, method=method
+            )
+        try:
+            self._wait(futures)
+            finished = [future for future in futures if future.status == "finished"]
+            replies = self._client.gather({f.key: f for f in finished}, errors="skip")
+            return [
+                unpack(replies.get(f.key) or (b"", f"Dask lost the call ({f.status})."))
+                for f in futures
+            ]
+        finally:
+            for future in futures:
+                future.release()
+
+    def _wait(self, futures: list[Any]) -> None:
+        import distributed
+
+        staffed = time.monotonic()
+        while True:
+            try:
+                with self._client.as_current():
+                    distributed.wait(futures, timeout=_SECONDS_BETWEEN_ROLL_CALLS)
+                return
+            except TimeoutError:
+                if self._client.status == "running" and self._client.nthreads():
+                    staffed = time.monotonic()
+            except distributed.client.FuturesCancelledError as error:
+                raise ConnectionError(
+                    f"The Dask scheduler {self.address} went away or cancelled the work."
+                ) from error
+            if time.monotonic() - staffed > self._patience:
+                raise RuntimeError(
+                    f"The Dask cluster at {self.address} has had no workers for "
+                    f"{self._patience:g} s. Start some with `dask worker {self.address}`."
+                )
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            with contextlib.suppress(OSError, ValueError):
+                self._client.unregister_worker_plugin(self._name)
+        self._client.close()
