@@ -1,0 +1,252 @@
+"""Runs clang, and answers the decisions that it asks about over LLVM's interactive channel.
+
+    with Channel(["clang-22", "-Oz", "-c", "a.c"]) as channel:
+        for observation in channel:  # Raw bytes, laid out as channel.header says.
+            channel.reply(channel.header.unpack(observation)["inlining_default"][0])
+        channel.finish()
+
+Clang opens `<base>.in` and `<base>.out`. Here they are links to pipes that it inherits, not FIFOs
+on disk: no open can block, and the stream ends exactly when the compiler does.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import struct
+import time
+
+from tfops import logformat
+from tfops.llvm import process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+
+    Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
+
+__all__ = ["EVICTION", "INLINING", "Channel", "CompileError", "Decision", "default_advisor"]
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Decision:
+    """A kind of decision that clang can hand over.
+
+    `action` names the reply, and `default` the feature that holds clang's own choice, if any.
+    """
+
+    def __init__(self, name: str, action: str, default: str | None, *options: str) -> None:
+        self.name, self.action, self.default, self._options = name, action, default, options
+
+    def flags(self, base: str) -> list[str]:
+        """The flags that open the channel at `base`, for the driver and for `-cc1` alike."""
+        return [flag for option in self._options for flag in ("-mllvm", option.format(base=base))]
+
+
+INLINING = Decision(
+    "inlining",
+    "inlining_decision",
+    "inlining_default",
+    "-enable-ml-inliner=release",
+    "-inliner-interactive-channel-base={base}",
+    "-inliner-interactive-include-default",
+)
+EVICTION = Decision(
+    "eviction",
+    "index_to_evict",
+    None,
+    "-regalloc-enable-advisor=release",
+    "-regalloc-evict-interactive-channel-base={base}",
+)
+DECISIONS = {decision.name: decision for decision in (INLINING, EVICTION)}
+
+
+class CompileError(RuntimeError):
+    """The compiler failed, crashed or ran out of time."""
+
+
+def default_advisor(header: logformat.Header) -> Callable[[bytes], int]:
+    """Replays clang's own inlining choices.
+
+    An advisor takes the compiler's header, and returns a function from an observation to a reply.
+    """
+    offset = header.offsets["inlining_default"]
+    return lambda observation: struct.unpack_from("=q", observation, offset)[0]
+
+
+class Channel:
+    """One run of the compiler. Leaving the `with` block ends it and all that it started.
+
+    Args:
+        command: the compiler and its arguments, without the channel's flags.
+        decision: what the compiler asks about. With None it runs as usual, and asks nothing.
+        stdin: what the compiler reads on its standard input.
+        timeout: the seconds that we wait for the compiler in all, or None for no limit.
+        name: what errors call this compile.
+        descriptors: open files that the compiler inherits, by its numbers for them.
+        capture: whether to keep the compiler's streams, rather than give it ours.
+        flags_at: where in `command` the channel's flags go; by default at the end.
+        spell: rewrites the channel's flags.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        decision: Decision | None = INLINING,
+        *,
+        stdin: bytes = b"",
+        timeout: float | None = DEFAULT_TIMEOUT,
+        name: str = "the module",
+        descriptors: Mapping[int, int] | None = None,
+        capture: bool = True,
+        flags_at: int | None = None,
+        spell: Callable[[list[str]], list[str]] = list,
+    ) -> None:
+        self.diagnostics = ""
+        self._name, self._timeout, self._seconds_left = name, timeout, timeout
+        self._open: list[int] = []
+        self._folder: str | None = None
+        self._child: process.Child | None = None
+        self._streams: dict[int, int] = {}
+        self._reader = logformat.Reader(self._read, f"The compiler's channel for {name}")
+        self._records = iter(self._reader)
+        try:
+            if capture:
+                # Files in memory never fill up as pipes do, so nothing has to drain them.
+                self._streams = {n: self._keep(os.memfd_create("tfops")) for n in range(3)}
+                with open(self._streams[0], "wb", closefd=False) as file:
+                    file.write(stdin)
+                    file.seek(0)
+            self._incoming, their_output = map(self._keep, os.pipe())
+            their_input, self._outgoing = map(self._keep, os.pipe())
+            theirs, flags = [their_output, their_input], []
+            if decision:
+                theirs.append(self._make_links(their_input, their_output))
+                flags = spell(decision.flags(f"/proc/self/fd/{theirs[-1]}/channel"))
+            at = len(command) if flags_at is None else flags_at
+            self._child = process.Child(
+                [*command[:at], *flags, *command[at:]],
+                {**self._streams, **(descriptors or {}), **{number: number for number in theirs}},
+            )
+            # We keep their input open, so that a reply to a dead compiler raises no SIGPIPE.
+            self._open.remove(their_output)
+            os.close(their_output)
+        except BaseException:
+            self.close()
+            raise
+        self._readable = select.poll()
+        self._readable.register(self._incoming, select.POLLIN)
+
+    @property
+    def header(self) -> logformat.Header:
+        """The layout of the observations. It exists once the first has arrived."""
+        return self._reader.header
+
+    @property
+    def context(self) -> str:
+        """The function that the latest observation is about; the inliner leaves it empty."""
+        return self._reader.context
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        """The next observation. Each needs one `reply`."""
+        try:
+            for kind, payload in self._records:
+                if kind == logformat.OBSERVATION:
+                    return payload
+        except ValueError:
+            # A compiler that dies in the middle of a record is better described by its status.
+            if not self._ended or self.wait() == 0:
+                raise
+        raise StopIteration
+
+    def reply(self, advice: int) -> None:
+        """Answers the latest observation."""
+        os.write(self._outgoing, struct.pack("=q", advice))
+
+    def answer(self, advisor: Advisor) -> int:
+        """Lets `advisor` answer every observation that is left, and returns how many."""
+        count, header = 0, None
+        for observation in self:
+            if header is not self._reader.header:
+                header = self._reader.header
+                decide = advisor(header)
+            self.reply(decide(observation))
+            count += 1
+        return count
+
+    def wait(self) -> int:
+        """The compiler's exit code, or minus the signal that ended it."""
+        assert self._child is not None
+        if not self._ended and next(self, None) is not None:
+            raise RuntimeError(f"The compiler still awaits a decision on {self._name}.")
+        return self._child.wait()
+
+    def finish(self) -> bytes:
+        """Returns the compiler's standard output and sets `diagnostics`, or raises CompileError."""
+        status = self.wait()
+        self.diagnostics = self._captured(2).decode(errors="replace")
+        if status:
+            lines = self.diagnostics.strip().splitlines()
+            errors = [line for line in lines if "error" in line.lower()] or lines or ["no message"]
+            how = f"exit status {status}" if status > 0 else f"signal {-status}"
+            raise CompileError(f"Clang failed on {self._name} with {how}: {errors[0][:500]}")
+        return self._captured(1)
+
+    def close(self) -> None:
+        """Ends and reaps the compiler if it still runs. Clang spins for ever on a closed pipe."""
+        try:
+            if self._child:
+                self._child.stop()
+        finally:
+            while self._open:
+                os.close(self._open.pop())
+            if self._folder:
+                folder, self._folder = self._folder, None
+                for link in os.listdir(folder):
+                    os.unlink(f"{folder}/{link}")
+                os.rmdir(folder)
+
+    def __enter__(self) -> Channel:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    _ended = False
+
+    def _keep(self, descriptor: int) -> int:
+        self._open.append(process.inheritable(descriptor))
+        return self._open[-1]
+
+    def _make_links(self, their_input: int, their_output: int) -> int:
+        """Opens a folder of the two links. Clang reaches it by descriptor, so that its command
+        line, which an object may record, holds no random name."""
+        parent = os.environ.get("TMPDIR", "")
+        folder = f"{parent if os.path.isdir(parent) else '/tmp'}/tfops-{os.urandom(8).hex()}"
+        os.mkdir(folder, 0o700)
+        self._folder = os.path.abspath(folder)
+        os.symlink(f"/proc/self/fd/{their_input}", f"{folder}/channel.in")
+        os.symlink(f"/proc/self/fd/{their_output}", f"{folder}/channel.out")
+        return self._keep(os.open(folder, os.O_RDONLY))
+
+    def _read(self, count: int) -> bytes:
+        if self._seconds_left is not None:
+            start = time.monotonic()
+            if self._seconds_left <= 0 or not self._readable.poll(self._seconds_left * 1000):
+                self.close()
+                raise CompileError(f"Clang took more than {self._timeout:g} s on {self._name}.")
+            self._seconds_left -= time.monotonic() - start
+        chunk = os.read(self._incoming, count)
+        self._ended = not chunk
+        return chunk
+
+    def _captured(self, stream: int) -> bytes:
+        if stream not in self._streams:
+            return b""
+        with open(self._streams[stream], "rb", closefd=False) as file:
+            file.seek(0)
+            return file.read()
