@@ -1,0 +1,160 @@
+"""Exact counts of distinct values, and the quantiles that follow from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tfops.vocab.feature import EXACT_FLOAT
+
+# Integers this close to the smallest are counted in a table, which is faster than a sort.
+_TABLE = 1 << 14
+
+
+class Counts(NamedTuple):
+    """Sorted distinct values, int64 or float64, and how often each occurs. Never changed."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def total(self) -> int:
+        return int(self.weights.sum())
+
+    def select(self, which: np.ndarray | slice) -> "Counts":
+        return Counts(self.values[which], self.weights[which])
+
+    def finite(self) -> "Counts":
+        start = int(self.values.size and self.values[0] == -np.inf)
+        stop = self.values.size - int(self.values.size and self.values[-1] == np.inf)
+        return self.select(slice(start, stop))
+
+    def at(self, ranks: np.ndarray) -> np.ndarray:
+        """The values that a full sort would put at the positions `ranks`."""
+        return self.values[np.searchsorted(np.cumsum(self.weights), ranks, side="right")]
+
+
+EMPTY = Counts(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def count(values: np.ndarray) -> Counts:
+    """Counts a flat, non-empty array of int64 or of floats, with no NaN."""
+    if values.dtype.kind == "f":
+        distinct, weights = _count_by_sorting(values)
+        # Adding zero makes one value of -0.0 and 0.0, whichever came first.
+        return Counts(np.add(distinct, 0.0, dtype=np.float64), weights)
+    low, high = int(values.min()), int(values.max())
+    if 0 <= low and high < _TABLE:
+        low, slots = 0, values
+    else:
+        # A difference past the int64 range wraps, and is right again when read as unsigned.
+        slots = values - low
+        np.minimum(slots.view(np.uint64), _TABLE, out=slots.view(np.uint64))
+    table = np.bincount(slots)[:_TABLE]
+    seen = np.flatnonzero(table != 0)
+    near = Counts(seen + low, table[seen])
+    if high - low < _TABLE:
+        return near
+    far = _count_by_sorting(values[slots == _TABLE])
+    return Counts(*map(np.concatenate, zip(near, far, strict=True)))
+
+
+def _run_starts(ordered: np.ndarray) -> np.ndarray | None:
+    """Where each run of equal values starts, or None if no value repeats."""
+    first = np.ones(ordered.size, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return None if first.all() else np.flatnonzero(first)
+
+
+def _count_by_sorting(values: np.ndarray) -> Counts:
+    ordered = np.sort(values)
+    starts = _run_starts(ordered)
+    if starts is None:
+        return Counts(ordered, np.ones(ordered.size, np.int64))
+    return Counts(ordered[starts], np.diff(starts, append=ordered.size))
+
+
+def combine(*parts: Counts) -> Counts:
+    """The sum of counts. Integers become floats if any part holds floats."""
+    filled = [part for part in parts if part.values.size]
+    if len(filled) < 2:
+        return filled[0] if filled else EMPTY
+    return collapse(*map(np.concatenate, zip(*filled, strict=True)))
+
+
+def collapse(values: np.ndarray, weights: np.ndarray) -> Counts:
+    """Counts from weighted values that may repeat. Fast when they come in sorted runs."""
+    order = np.argsort(values, kind="stable")
+    values, weights = values[order], weights[order]
+    starts = _run_starts(values)
+    if starts is None:
+        return Counts(values, weights)
+    return Counts(values[starts], np.add.reduceat(weights, starts))
+
+
+def quantiles(counts: Counts, num_quantiles: int) -> np.ndarray:
+    """The edges at k / num_quantiles, by `np.quantile`'s default rule and with its rounding.
+
+    An infinity keeps its rank but stands in as the nearest finite value.
+    """
+    last = counts.total - 1
+    position = last * (np.arange(1, num_quantiles) / num_quantiles)
+    rank = position.astype(np.int64)
+    low, high = counts.at(np.stack([rank, np.minimum(rank + 1, last)]))
+    if low.dtype.kind == "i" and max(-int(low[0]), int(high[-1])) > EXACT_FLOAT:
+        return _integer_quantiles(counts, num_quantiles)
+    finite = counts.finite().values
+    low, high = np.clip([low, high], finite[0], finite[-1]).astype(np.float64)
+    part = position - rank
+    with np.errstate(over="ignore", invalid="ignore"):
+        gap = high - low
+        edges = np.where(part < 0.5, low + gap * part, high - gap * (1 - part))
+        edges = np.where(np.isfinite(gap), edges, low * (1 - part) + high * part)
+    return np.maximum.accumulate(edges)
+
+
+def _integer_quantiles(counts: Counts, num_quantiles: int) -> np.ndarray:
+    """The same rule without floats. Edges round up, which leaves each integer in its bucket."""
+    last = counts.total - 1
+    position = np.arange(1, num_quantiles).astype(object) * last
+    rank = (position // num_quantiles).astype(np.int64)
+    low, high = counts.at(np.stack([rank, np.minimum(rank + 1, last)])).astype(object)
+    return (low - (low - high) * (position % num_quantiles) // num_quantiles).astype(np.int64)
+
+
+class Moments(NamedTuple):
+    """The number, mean and standard deviation of finite values."""
+
+    size: int = 0
+    mean: float = 0.0
+    std: float = 0.0
+
+    @classmethod
+    def of(cls, counts: Counts) -> "Moments":
+        values, weights = counts.finite()
+        if not values.size:
+            return cls()
+        origin = 0
+        if values.dtype.kind == "i" and (values[0] > EXACT_FLOAT or values[-1] < -EXACT_FLOAT):
+            origin = int(values[0])
+            values = values - origin
+        # Dividing by a power of two is exact, and keeps the squares from overflowing.
+        scale = 2.0 ** (math.frexp(max(-float(values[0]), float(values[-1])))[1] - 1)
+        scaled, size = values / scale, int(weights.sum())
+        # Not np.dot: BLAS rounds differently with the number of threads.
+        weights = weights.astype(np.float64)
+        mean = float(np.einsum("i,i", scaled, weights)) / size
+        scaled -= mean
+        scaled *= scaled
+        variance = float(np.einsum("i,i", scaled, weights)) / size
+        return cls(size, origin + mean * scale, math.sqrt(variance) * scale)
+
+    def plus(self, other: "Moments") -> "Moments":
+        if not (self.size and other.size):
+            return self if self.size else other
+        size = self.size + other.size
+        a, b = self.size / size, other.size / size
+        both = math.sqrt(a * b)
+        between = self.mean * both - other.mean * both
+        std = math.hypot(self.std * math.sqrt(a), other.std * math.sqrt(b), between)
+        return Moments(size, self.mean * a + other.mean * b, std)

@@ -1,0 +1,111 @@
+"""A vocabulary on disk. The `.buckets` files define it; the manifest only describes them."""
+
+import itertools
+import os
+import re
+import unicodedata
+import urllib.parse
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from tfops import atomic
+from tfops.vocab import buckets, limits, manifest
+from tfops.vocab.feature import Feature
+
+# What some file system refuses, and the leading dot that would hide a file.
+_UNSAFE = re.compile(r'^\.|[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff]')
+_MAX_STEM_BYTES = 200
+
+
+def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
+    """Replaces the vocabulary in `directory`, and leaves its other files alone."""
+    if not features:
+        raise ValueError(f"A vocabulary needs a feature to be saved. Received none for {directory}.")
+    files = _file_names(features)
+    with atomic.new_directory(directory, stale=_is_buckets) as staged:
+        for name, feature in features.items():
+            (staged / files[name]).write_bytes(buckets.to_text(feature.edges).encode())
+        (staged / manifest.FILE_NAME).write_bytes(manifest.to_text(features, files).encode())
+
+
+def read(directory: atomic.StrPath) -> dict[str, Feature]:
+    """The features in `directory`. A file that was edited or added has edges alone."""
+    root = Path(directory)
+    if not root.is_dir():
+        if root.exists():
+            raise NotADirectoryError(f"A vocabulary is a folder. Received the file {root}.")
+        raise FileNotFoundError(f"The vocabulary folder {root} does not exist.")
+    paths = sorted(filter(_is_buckets, root.iterdir()))
+    if not paths:
+        raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
+    limits.check(len(paths), limits.MAX_FEATURES, "features", str(root))
+    described = root / manifest.FILE_NAME
+    listed = manifest.read(described) if described.is_file() else {}
+    # Some file systems and archives respell accented names.
+    records = {_composed(file): record for file, record in listed.items()}
+    features: dict[str, Feature] = {}
+    total = 0
+    for path in paths:
+        record = records.pop(_composed(path.name), None)
+        name = record.name if record else path.name.removesuffix(buckets.SUFFIX)
+        if name in features:
+            raise ValueError(f"Feature {name!r} has two files. Received {path} as the second.")
+        features[name] = _feature(path, record)
+        total += features[name].edges.size
+        limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", str(root))
+    for file, record in records.items():
+        warnings.warn(f"Feature {record.name!r} is left out: {root} has no {file}.", stacklevel=3)
+    return features
+
+
+def _feature(path: Path, record: manifest.Record | None) -> Feature:
+    if not path.is_file():
+        raise OSError(f"{path} must be a file. Received a broken link, a pipe or a device.")
+    edges = buckets.read(path)
+    if record is None:
+        return Feature(edges)
+    if manifest.checksum(edges) == record.checksum:
+        return Feature(edges, **record.statistics)
+    sizes = f"It has {edges.size:,} edges, and was saved with {record.num_edges:,}."
+    if edges.size < record.num_edges and not _ends_a_line(path):
+        raise ValueError(f"{path} looks cut off. {sizes} If you edited it, end its last line.")
+    warnings.warn(f"{path} has changed, so its statistics are left out. {sizes}", stacklevel=4)
+    return Feature(edges)
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() in (b"\n", b"\r")
+
+
+def _is_buckets(path: Path) -> bool:
+    # Hidden files are an editor's or macOS's own, such as "._x.buckets".
+    return path.name.endswith(buckets.SUFFIX) and path.name[0] != "." and not path.is_dir()
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _file_names(names: Collection[str]) -> dict[str, str]:
+    """A file for each name, apart even where case is ignored. A safe name is its own file."""
+    stems = {name: _stem(name) for name in names}
+    files: dict[str, str] = {}
+    taken: set[str] = set()
+    numbers = itertools.count(2)
+    for name in sorted(names, key=lambda name: (stems[name] != name, name)):
+        stem = stems[name]
+        while (folded := _composed(_composed(stem).casefold())) in taken:
+            stem = f"{stems[name]}~{next(numbers)}"
+        taken.add(folded)
+        files[name] = stem + buckets.SUFFIX
+    return files
+
+
+def _stem(name: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        return urllib.parse.quote(match[0], safe="", errors="surrogatepass").replace(".", "%2E")
+
+    return _UNSAFE.sub(escape, name).encode()[:_MAX_STEM_BYTES].decode(errors="ignore") or "_"

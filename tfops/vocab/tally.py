@@ -1,0 +1,142 @@
+"""What a sketch remembers of one feature, and the vocabulary entry that it makes of it."""
+
+import numpy as np
+
+from tfops.vocab import counts
+from tfops.vocab.counts import Counts, Moments
+from tfops.vocab.digest import STRIDE, Digest
+from tfops.vocab.feature import Crowd, Feature, Landmark
+
+EXACT_LIMIT = 65_536
+# Values are counted this many at a time, so the result does not depend on the batch size.
+_CHUNK = 131_072
+_FREQUENT_LIMIT = 4_096
+_LANDMARKS = 101
+
+
+class Tally:
+    """Exact counts up to EXACT_LIMIT distinct values; past it, rare values go to a digest.
+
+    Frequent values and the extremes stay in the exact counts, so that a feature that is
+    zero half of the time still has edges of exactly zero.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.missing = 0
+        self._waiting: dict[np.dtype, bytearray] = {}
+        self._counts = counts.EMPTY
+        self._digest = Digest()
+        self._digest_moments = Moments()
+
+    def add(self, values: np.ndarray) -> None:
+        """Takes a flat, contiguous array of int64, float32 or float64, with no NaN."""
+        self.size += values.size
+        self._queue(values)
+
+    def merge(self, other: "Tally") -> None:
+        """Takes all that `other` has seen, and leaves it as it was."""
+        waiting = [np.frombuffer(bytes(raw), dtype) for dtype, raw in other._waiting.items()]
+        self.size += other.size
+        self.missing += other.missing
+        exact = other._counts
+        self._digest = self._digest.merge(other._digest)
+        self._digest_moments = self._digest_moments.plus(other._digest_moments)
+        self._absorb(exact)
+        for values in waiting:
+            self._queue(values)
+
+    def _queue(self, values: np.ndarray) -> None:
+        waiting = self._waiting.setdefault(values.dtype, bytearray())
+        while values.size:
+            room = _CHUNK - len(waiting) // values.itemsize
+            piece, values = values[:room], values[room:]
+            if piece.size < _CHUNK:
+                waiting += piece.data
+                if piece.size < room:
+                    return
+                piece = np.frombuffer(waiting, piece.dtype)
+                waiting = self._waiting[piece.dtype] = bytearray()
+            self._absorb(counts.count(piece))
+
+    def _absorb(self, added: Counts) -> None:
+        if added.values.size > EXACT_LIMIT:
+            added = self._shed(added)
+        self._counts = counts.combine(self._counts, added)
+        if self._counts.values.size > EXACT_LIMIT:
+            self._counts = self._shed(self._counts)
+
+    def _shed(self, exact: Counts) -> Counts:
+        """Moves the rare values of `exact` to the digest, and returns the others."""
+        # Two at each end, since the outermost may be infinite.
+        inner = exact.select(slice(2, -2))
+        frequent = np.flatnonzero(inner.weights >= STRIDE)
+        if frequent.size > _FREQUENT_LIMIT:
+            by_weight = np.argsort(inner.weights[frequent], kind="stable")
+            frequent = np.sort(frequent[by_weight[-_FREQUENT_LIMIT:]])
+        rare = Counts(*(np.delete(each, frequent) for each in inner)) if frequent.size else inner
+        self._digest = self._digest.add(rare)
+        self._digest_moments = self._digest_moments.plus(Moments.of(rare))
+        return exact.select(np.concatenate([[0, 1], frequent + 2, [-2, -1]]))
+
+    def _exact(self) -> Counts:
+        waiting = [np.frombuffer(raw, dtype) for dtype, raw in self._waiting.items() if raw]
+        return counts.combine(self._counts, *map(counts.count, waiting))
+
+    def _centroids(self, exact: Counts) -> Counts:
+        values, weights = self._digest.centroids()
+        if not values.size:
+            return counts.EMPTY
+        finite = exact.finite().values
+        return counts.collapse(np.clip(values, finite[0], finite[-1]), weights)
+
+    def distribution(self) -> Counts:
+        """The values seen: exact counts, and centroids past the exact limit."""
+        exact = self._exact()
+        return counts.combine(exact, self._centroids(exact))
+
+    def finish(self, num_quantiles: int, distinct: bool) -> Feature | None:
+        """The entry for the values so far, or None if none of them was finite."""
+        exact = self._exact()
+        if not exact.finite().values.size:
+            return None
+        centroids = self._centroids(exact)
+        seen = counts.combine(exact, centroids)
+        # The digest cannot tell which of its values were repeats, but they were all rare.
+        once = Counts(exact.values, np.ones_like(exact.weights)).finite()
+        once = counts.combine(once, centroids)
+        edges = counts.quantiles(once if distinct else seen, num_quantiles)
+        moments = Moments.of(exact).plus(self._digest_moments)
+        return Feature(
+            edges,
+            count=self.size,
+            missing=self.missing,
+            min=exact.values[0].item(),
+            max=exact.values[-1].item(),
+            mean=moments.mean,
+            std=moments.std,
+            exact=not self._digest.parts,
+            landmarks=_landmarks(seen),
+            crowd=_crowd(once, edges),
+        )
+
+
+def _landmarks(seen: Counts) -> tuple[Landmark, ...]:
+    through = np.cumsum(seen.weights)
+    ranks = np.linspace(0, through[-1] - 1, _LANDMARKS).astype(np.int64)
+    at = np.unique(np.searchsorted(through, ranks, side="right"))
+    columns = seen.values[at], through[at] - seen.weights[at], through[at]
+    return tuple(map(Landmark, *(column.tolist() for column in columns)))
+
+
+def _crowd(once: Counts, edges: np.ndarray) -> Crowd | None:
+    """The bucket with the most distinct values, if any has two."""
+    bounds = np.concatenate([[0], np.searchsorted(once.values, edges), [once.values.size]])
+    sizes = np.diff(np.concatenate([[0], np.cumsum(once.weights)])[bounds])
+    bucket = int(sizes.argmax())
+    values = once.values[bounds[bucket] : bounds[bucket + 1]]
+    if values.size < 2:
+        return None
+    # A value on the edge is the common one. The rare values past it are the better example.
+    skip = int(values.size > 2 and bucket > 0 and values[0] == edges[bucket - 1])
+    return Crowd(values[skip].item(), values[-1].item(), int(sizes[bucket]) / once.total)
