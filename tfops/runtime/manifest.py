@@ -1,0 +1,59 @@
+"""export.json: what an export's folder holds, so that it can be checked with nothing else."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+FILE_NAME = "export.json"
+VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """The content of export.json.
+
+    Attributes:
+        kind: "policy" or "model".
+        signature: The name of the signature in the SavedModel and the TFLite file.
+        inputs: Each feature's `name`, and its `key` in the signature.
+        outputs: Each output's `name` and `key`, in the order of the runtime's outputs.
+        edges: The distinct edges that each feature meets, by name.
+        pinned: The value of each feature that was folded in, by name.
+        skipped: Why a runtime cannot run this model, by the runtime's name.
+        sizes: The size of each file as it was written, by relative path.
+    """
+
+    kind: str
+    signature: str
+    inputs: list[dict[str, str]]
+    outputs: list[dict[str, str]]
+    edges: dict[str, list[Any]]
+    pinned: dict[str, Any]
+    skipped: dict[str, str]
+    sizes: dict[str, int]
+
+    def write(self, directory: Path) -> None:
+        content = {"version": VERSION, **dataclasses.asdict(self)}
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+        (directory / FILE_NAME).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read(directory: Path) -> Manifest:
+    """Reads the manifest of an export."""
+    path = directory / FILE_NAME
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{path} does not exist. Pass a folder written by PolicySaver or export.save."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        version = content.pop("version")
+        if version <= VERSION:
+            return Manifest(**content)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} is cut off or damaged: {error}") from error
+    raise ValueError(
+        f"{path} has format version {version}, and this tfops reads up to {VERSION}. "
+        "Upgrade tfops."
+    )

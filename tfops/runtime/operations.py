@@ -1,0 +1,127 @@
+"""What each kind of node computes.
+
+A node's `shape` is that of its value for one observation. At run time every value has one
+more axis in front, for the rows; a value that no row affects has length 1 there.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops.runtime import features
+from tfops.runtime.elementwise import ELEMENTWISE
+
+Node = dict[str, Any]
+Operation = Callable[..., np.ndarray]
+
+REDUCTIONS: dict[str, Operation] = {
+    "All": np.all,
+    "Any": np.any,
+    "Max": np.max,
+    "Mean": np.mean,
+    "Min": np.min,
+    "Prod": np.prod,
+    "Sum": np.sum,
+}
+
+
+def build(node: Node, parameters: np.ndarray) -> Operation:
+    """The function from a node's operands to its value. It holds views of `parameters`."""
+    op = node["op"]
+    if op == "constant":
+        return lambda: node["value"][None]
+    if op == "parameter":
+        weights = view(parameters, node["start"], node["shape"])[None]
+        return lambda: weights
+    if op == "dense":
+        return _dense(node, parameters)
+    if op == "encode":
+        return functools.partial(features.Encoder(node["features"]), groups=node["groups"])
+    if op == "argmax":
+        return lambda x: x.argmax(node["axis"] + 1) + node["first"]
+    if op in ELEMENTWISE:
+        function = functools.partial(ELEMENTWISE[op], **node.get("settings", {}))
+        return lambda *operands: function(*_same_rank(operands))
+    if op in REDUCTIONS:
+        return functools.partial(REDUCTIONS[op], axis=tuple(a + 1 for a in node["axes"]))
+    return functools.partial(_OTHERS[op], **node.get("settings", {}))
+
+
+def view(parameters: np.ndarray, start: int, shape: Sequence[int]) -> np.ndarray:
+    """One variable within the flat parameters."""
+    return parameters[start : start + int(np.prod(shape))].reshape(shape)
+
+
+def _dense(node: Node, parameters: np.ndarray) -> Operation:
+    fan_in, units = node["fan_in"], node["shape"][-1]
+    kernel = view(parameters, node["kernel"], [fan_in, units])
+    bias = None if node["bias"] is None else view(parameters, node["bias"], [units])
+    activation = node["activation"] and ELEMENTWISE[node["activation"]]
+
+    def dense(x: np.ndarray) -> np.ndarray:
+        y = x.reshape(-1, fan_in) @ kernel
+        if bias is not None:
+            y += bias
+        return (activation(y) if activation else y).reshape(len(x), *node["shape"])
+
+    return dense
+
+
+def _same_rank(operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Pads shapes as broadcasting would, but behind the axis of rows."""
+    rank = max(x.ndim for x in operands)
+    return [x.reshape(len(x), *[1] * (rank - x.ndim), *x.shape[1:]) for x in operands]
+
+
+def _same_rows(operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+    (rows,) = np.broadcast_shapes(*(x.shape[:1] for x in operands))
+    return [x if len(x) == rows else np.broadcast_to(x, (rows, *x.shape[1:])) for x in operands]
+
+
+def _matmul(x: np.ndarray, y: np.ndarray, *, transpose_x: bool, transpose_y: bool) -> np.ndarray:
+    x, y = _same_rank([x, y])
+    return (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
+
+
+def _log_softmax(x: np.ndarray) -> np.ndarray:
+    shifted = x - x.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def _softmax(x: np.ndarray) -> np.ndarray:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def _lookup(table: np.ndarray, indices: np.ndarray, *, name: str) -> np.ndarray:
+    outside = indices[(indices < 0) | (indices >= table.shape[1])]
+    if outside.size:
+        raise ValueError(
+            f"{name} takes indices from 0 to {table.shape[1] - 1}. "
+            f"Received {outside[0]}."
+        )
+    return table[0][indices]
+
+
+def _standardize(x: np.ndarray, *, axes: list[int], epsilon: float) -> np.ndarray:
+    over = tuple(axis + 1 for axis in axes)
+    return (x - x.mean(over, keepdims=True)) / np.sqrt(x.var(over, keepdims=True) + epsilon)
+
+
+_OTHERS: dict[str, Operation] = {
+    "argmin": lambda x, axis: x.argmin(axis + 1),
+    "bucketize": lambda x, boundaries: boundaries.searchsorted(x.astype(boundaries.dtype), "right"),
+    "concat": lambda *parts, axis: np.concatenate(_same_rows(parts), axis + 1),
+    # Every value is cast and reshaped to what its node declares, so this does both.
+    "convert": lambda x: x,
+    "log_softmax": _log_softmax,
+    "lookup": _lookup,
+    "matmul": _matmul,
+    "one_hot": lambda x, depth, on, off: np.where(x[..., None] == np.arange(depth), on, off),
+    "softmax": _softmax,
+    "stack": lambda *parts, axis: np.stack(_same_rows(parts), axis + 1),
+    "standardize": _standardize,
+    "take": lambda x, positions: x.reshape(len(x), int(np.prod(x.shape[1:])))[:, positions],
+}

@@ -1,0 +1,208 @@
+"""A saved policy or model, evaluated with NumPy."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfops import atomic
+from tfops.runtime import decision, manifest, observations, operations, storage
+from tfops.runtime.observations import Input
+
+_ROWS_AT_ONCE = 2048
+
+
+class Policy:
+    """Maps an observation to an action. Get one from `load` or `export.to_runtime`.
+
+    One decision at a time reuses scratch arrays, so give each thread its own `copy()`.
+
+    Attributes:
+        inputs: The shape and type of each feature in one observation, by name.
+        parameters: The network's trainable variables in order, each raveled, as float32.
+            Writing to it changes the policy.
+        description: The inputs, nodes and outputs, as they are stored.
+    """
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        self.parameters: np.ndarray = np.array(description["parameters"], np.float32)
+        self.description: dict[str, Any] = {**description, "parameters": self.parameters}
+        self.inputs = {
+            spec["name"]: Input(tuple(spec["shape"]), np.dtype(spec["dtype"]))
+            for spec in description["inputs"]
+        }
+        self._nodes: list[operations.Node] = description["nodes"]
+        self._operations = [
+            None if node["op"] == "input" else operations.build(node, self.parameters)
+            for node in self._nodes
+        ]
+        read = {node["name"] for node in self._nodes if node["op"] == "input"}
+        self._needed = {name: spec for name, spec in self.inputs.items() if name in read}
+        self._outputs: list[dict[str, Any]] = description["outputs"]
+
+    def __call__(self, observation: Any) -> Any:
+        """The action for one observation, or the actions for a batch of them.
+
+        An observation is a dict of arrays, or one array if the policy has one input.
+        Features that the policy does not read may be absent, and extra ones are ignored.
+        A Keras model gives its outputs, as an array, a list or a dict.
+        """
+        features = observations.by_name(observation, self.inputs)
+        if self._shortcut and (action := self._shortcut(features)) is not None:
+            return action
+        values = self.evaluate(features, self._outputs)
+        if self.description["structure"] == "dict":
+            return {o["name"]: value for o, value in zip(self._outputs, values, strict=True)}
+        return values if self.description["structure"] == "list" else values[0]
+
+    def logits(self, observation: Any) -> np.ndarray:
+        """The scores whose largest is the action, after any mask. A model gives its output."""
+        scores = self.description["logits"] or self._outputs[0]
+        return self.evaluate(observations.by_name(observation, self.inputs), [scores])[0]
+
+    def bind(
+        self, layout: Iterable[str | tuple[str, Any, Any]], *, logits: bool = False
+    ) -> Callable[[Any], Any]:
+        """Returns `decide(buffer)`, the fastest way to make one decision at a time.
+
+        `layout` lists the features in the order in which a buffer holds them, with no gaps.
+        An entry is `(name, dtype, shape)`, or only a name for a feature that is as in
+        `inputs`. An unknown name stands for one int64, and is skipped. `decide` takes bytes
+        or an array, and returns an int for a single action, or the scores if `logits` is
+        set. It follows `set_parameters`.
+
+            decide = policy.bind(["callee_users", "edge_count"])
+            decide(np.array([1, 740]))
+        """
+        fields = decision.fields(layout, self.inputs, self._needed)
+        if self._chain and (decide := self._chain.bind(fields, logits=logits)):
+            return decide
+        return decision.bind_any(fields, self._needed, self.logits if logits else self)
+
+    def set_parameters(self, parameters: Any) -> None:
+        """Overwrites the parameters in place, from an array or from raw float32 bytes."""
+        if isinstance(parameters, bytes | bytearray | memoryview):
+            if (size := memoryview(parameters).nbytes) != self.parameters.nbytes:
+                raise ValueError(
+                    f"The policy has {self.parameters.size:,} parameters, which take "
+                    f"{self.parameters.nbytes:,} bytes. Received {size:,} bytes."
+                )
+            parameters = np.frombuffer(parameters, "<f4")
+        with np.errstate(over="ignore"):
+            values = np.asarray(parameters, np.float32)
+        if values.shape != self.parameters.shape:
+            raise ValueError(
+                f"The policy has {self.parameters.size:,} parameters in one flat vector. "
+                f"Received shape {list(values.shape)}."
+            )
+        if not (finite := np.isfinite(values)).all():
+            at = finite.argmin()
+            raise ValueError(f"Parameters must be finite. Received {values[at]} at index {at}.")
+        self.parameters[:] = values
+
+    def copy(self) -> "Policy":
+        """The same policy, with parameters of its own."""
+        return Policy(self.description)
+
+    def to_bytes(self) -> bytes:
+        """The content of the runtime's file, for `from_bytes`."""
+        return storage.dumps(self.description)
+
+    def save(self, directory: atomic.StrPath) -> None:
+        """Writes the runtime's file, and no other form of the policy, into `directory`."""
+        atomic.write_bytes(Path(directory, storage.FILE_NAME), self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copying the attributes one by one would cut the views loose from `parameters`.
+        return from_bytes, (self.to_bytes(),)
+
+    def evaluate(
+        self, features: Mapping[str, Any], wanted: Sequence[Mapping[str, Any]]
+    ) -> list[np.ndarray]:
+        """The value of each wanted `{"node": index, "shape": shape}`, after the batch axes."""
+        # With every feature pinned or discarded, the others still tell the batch's shape.
+        inputs = self._needed or {n: s for n, s in self.inputs.items() if n in features}
+        arrays, batch = observations.as_rows(features, inputs)
+        rows = math.prod(batch)
+        results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            values = self._run({name: array[part] for name, array in arrays.items()})
+            for result, each in zip(results, wanted, strict=True):
+                value = values[each["node"]]
+                result[part] = value.reshape(len(value), *each["shape"])
+        return [result.reshape((*batch, *result.shape[1:]))[()] for result in results]
+
+    def _run(self, arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        values: list[np.ndarray] = []
+        with np.errstate(all="ignore"):
+            for node, operation in zip(self._nodes, self._operations, strict=True):
+                if operation is None:
+                    value = arrays[node["name"]]
+                else:
+                    value = operation(*[values[i] for i in node["inputs"]])
+                value = value.reshape(len(value), *node["shape"])
+                values.append(value.astype(node["dtype"], copy=False))
+        return values
+
+    @functools.cached_property
+    def _chain(self) -> decision.Chain | None:
+        return decision.Chain.find(self.description)
+
+    @functools.cached_property
+    def _shortcut(self) -> Callable[[Mapping[str, Any]], Any] | None:
+        """Decides for one row of same-shaped features, and gives None for anything else."""
+        specs = set(self._needed.values())
+        if not self._chain or len(specs) != 1 or len(self._needed) < 2:
+            return None
+        ((shape, dtype),) = specs
+        stacked, batches = (len(self._needed), *shape), {0: (), 1: (1,)}
+        pick, first = operator.itemgetter(*self._needed), next(iter(self._needed))
+        output = self._outputs[0]
+        bound = functools.cache(lambda: self.bind(self._needed))
+
+        def shortcut(features: Mapping[str, Any]) -> Any:
+            try:
+                if np.size(features[first]) != math.prod(shape):
+                    return None
+                row = np.array(pick(features))
+            except (KeyError, ValueError):
+                return None
+            batch = batches.get(row.ndim - len(stacked))
+            if batch is None or row.dtype != dtype or row.shape[1:] != (*batch, *shape):
+                return None
+            action = np.array(bound()(row.reshape(-1)), output["dtype"])
+            return action.reshape((*batch, *output["shape"]))[()]
+
+        return shortcut
+
+
+def from_bytes(content: bytes, source: str = "The policy") -> Policy:
+    """Reverses `Policy.to_bytes`. `source` names the content in errors."""
+    description = storage.loads(bytes(content), source)
+    try:
+        return Policy(description)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{source} does not describe a policy: {error!r}") from error
+
+
+def load(directory: atomic.StrPath) -> Policy:
+    """Opens the policy in an export's folder. Loading runs no code from it."""
+    path = Path(directory)
+    if not path.is_file():
+        path /= storage.FILE_NAME
+    if not path.is_file():
+        raise FileNotFoundError(_why_missing(path))
+    return from_bytes(path.read_bytes(), str(path))
+
+
+def _why_missing(path: Path) -> str:
+    if (path.parent / manifest.FILE_NAME).is_file():
+        reason = manifest.read(path.parent).skipped.get("NumPy")
+        if reason:
+            return f"{path.parent} was exported without {path.name}. {reason}"
+    return f"{path} does not exist. Pass a folder written by PolicySaver or export.save."

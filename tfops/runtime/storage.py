@@ -1,0 +1,71 @@
+"""The runtime's file: a line that identifies it, a line of JSON, then raw arrays.
+
+    tfops-runtime VERSION SIZE CRC32
+    {"inputs": [...], "nodes": [...], "parameters": {"dtype": ..., "offset": ..., "shape": ...}}
+    <little-endian arrays>
+
+SIZE and CRC32 cover all that follows the first line. An array's offset counts from the
+end of the second line. A reader needs only a JSON parser.
+"""
+
+import json
+import math
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+
+FILE_NAME = "policy.tfops"
+VERSION = 1
+
+_FIRST_LINE = re.compile(rb"tfops-runtime (\d{1,9})(?: (\d{1,18}) (\d{1,10})\n)?")
+_ARRAY_KEYS = {"dtype", "offset", "shape"}
+
+
+def dumps(description: dict[str, Any]) -> bytes:
+    """Serializes a description made of JSON values and arrays."""
+    arrays = bytearray()
+
+    def reference(array: np.ndarray) -> dict[str, Any]:
+        arrays.extend(bytes(-len(arrays) % 8))
+        entry = {"dtype": array.dtype.name, "offset": len(arrays), "shape": array.shape}
+        arrays.extend(array.astype(array.dtype.newbyteorder("<")).tobytes())
+        return entry
+
+    text = json.dumps(description, default=reference, separators=(",", ":"), allow_nan=False)
+    body = text.encode() + b"\n" + arrays
+    return b"tfops-runtime %d %d %d\n" % (VERSION, len(body), zlib.crc32(body)) + body
+
+
+def loads(content: bytes, source: str) -> dict[str, Any]:
+    """Reverses `dumps`. `source` names the content in errors."""
+    first = _FIRST_LINE.match(content)
+    if first and int(first[1]) > VERSION:
+        raise ValueError(
+            f"{source} has format version {int(first[1])}, and this tfops reads up to "
+            f"{VERSION}. Upgrade tfops."
+        )
+    if not first or not first[2]:
+        raise ValueError(f"{source} is not a tfops runtime file, or is cut off at its start.")
+    body, size = content[first.end() :], int(first[2])
+    if len(body) < size:
+        raise ValueError(f"{source} is cut off: it holds {len(body):,} of {size:,} bytes.")
+    if zlib.crc32(body) != int(first[3]):
+        raise ValueError(f"{source} is damaged: its checksum does not match.")
+    text, _, arrays = body.partition(b"\n")
+
+    def resolve(entry: dict[str, Any]) -> Any:
+        if entry.keys() != _ARRAY_KEYS:
+            return entry
+        dtype = np.dtype(entry["dtype"])
+        stored = np.frombuffer(
+            arrays, dtype.newbyteorder("<"), math.prod(entry["shape"]), entry["offset"]
+        )
+        return stored.astype(dtype).reshape(entry["shape"])
+
+    try:
+        description: dict[str, Any] = json.loads(text, object_hook=resolve)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{source} is damaged: {error}") from error
+    return description
