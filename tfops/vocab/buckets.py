@@ -50,7 +50,9 @@ def read(path: Path) -> np.ndarray:
 def _parse(line: str) -> float | None:
     """None for a blank line, an int for an integer that a float may not hold, else a float."""
     if len(line) > limits.MAX_LINE_LENGTH:
-        raise ValueError(f"The limit is {limits.MAX_LINE_LENGTH:,} characters a line. Received more")
+        raise ValueError(
+            f"The limit is {limits.MAX_LINE_LENGTH:,} characters a line. Received more"
+        )
     text = line.strip()
     if not text:
         return None

@@ -1,6 +1,5 @@
 """Exact counts of distinct values, and the quantiles that follow from them."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +43,7 @@ def count(values: np.ndarray) -> Counts:
         # Adding zero makes one value of -0.0 and 0.0, whichever came first.
         return Counts(np.add(distinct, 0.0, dtype=np.float64), weights)
     low, high = int(values.min()), int(values.max())
-    if 0 <= low and high < _TABLE:
+    if low >= 0 and high < _TABLE:
         low, slots = 0, values
     else:
         # A difference past the int64 range wraps, and is right again when read as unsigned.
@@ -120,41 +119,3 @@ def _integer_quantiles(counts: Counts, num_quantiles: int) -> np.ndarray:
     rank = (position // num_quantiles).astype(np.int64)
     low, high = counts.at(np.stack([rank, np.minimum(rank + 1, last)])).astype(object)
     return (low - (low - high) * (position % num_quantiles) // num_quantiles).astype(np.int64)
-
-
-class Moments(NamedTuple):
-    """The number, mean and standard deviation of finite values."""
-
-    size: int = 0
-    mean: float = 0.0
-    std: float = 0.0
-
-    @classmethod
-    def of(cls, counts: Counts) -> "Moments":
-        values, weights = counts.finite()
-        if not values.size:
-            return cls()
-        origin = 0
-        if values.dtype.kind == "i" and (values[0] > EXACT_FLOAT or values[-1] < -EXACT_FLOAT):
-            origin = int(values[0])
-            values = values - origin
-        # Dividing by a power of two is exact, and keeps the squares from overflowing.
-        scale = 2.0 ** (math.frexp(max(-float(values[0]), float(values[-1])))[1] - 1)
-        scaled, size = values / scale, int(weights.sum())
-        # Not np.dot: BLAS rounds differently with the number of threads.
-        weights = weights.astype(np.float64)
-        mean = float(np.einsum("i,i", scaled, weights)) / size
-        scaled -= mean
-        scaled *= scaled
-        variance = float(np.einsum("i,i", scaled, weights)) / size
-        return cls(size, origin + mean * scale, math.sqrt(variance) * scale)
-
-    def plus(self, other: "Moments") -> "Moments":
-        if not (self.size and other.size):
-            return self if self.size else other
-        size = self.size + other.size
-        a, b = self.size / size, other.size / size
-        both = math.sqrt(a * b)
-        between = self.mean * both - other.mean * both
-        std = math.hypot(self.std * math.sqrt(a), other.std * math.sqrt(b), between)
-        return Moments(size, self.mean * a + other.mean * b, std)

@@ -6,7 +6,7 @@ do. Averages of keys cannot overflow, and one huge value cannot drag them far.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _POINTS_AT_ONCE = 1 << 16
 _KEY_ROUNDING = 1 << 11
 _BAND_BITS = 52
 _INT64 = np.iinfo(np.int64)
+_LARGEST_KEY = np.nextafter(2.0**63, 0)
 # The library's cross-language format: a header, then the centroids. It has no other way
 # to list them, and its own quantiles interpolate between values that are tied.
 _HEADER_BYTES = 32
@@ -45,18 +46,15 @@ class Digest:
         floats = added.values.dtype.kind == "f"
         for start in range(STRIDE // 2, total, STRIDE * _POINTS_AT_ONCE):
             stop = min(total, start + STRIDE * _POINTS_AT_ONCE)
-            if total == added.values.size:
-                points = added.values[start:stop:STRIDE]
-            else:
-                points = added.at(np.arange(start, stop, STRIDE))
-            keys = _flip_negatives(points.view(np.int64)) if floats else points
-            scale = floats, _origin(keys)
-            if scale in parts:
-                digest = datasketches.tdigest_double.deserialize(parts[scale])
-            else:
-                digest = datasketches.tdigest_double(_K)
-            digest.update(_distances(keys, scale[1]))
-            parts[scale] = digest.serialize()
+            points = added.at(np.arange(start, stop, STRIDE))
+            keys = flip_negatives(points.view(np.int64)) if floats else points
+            for origin, band in _bands(keys):
+                if (floats, origin) in parts:
+                    digest = datasketches.tdigest_double.deserialize(parts[floats, origin])
+                else:
+                    digest = datasketches.tdigest_double(_K)
+                digest.update((band - origin).astype(np.float64))
+                parts[floats, origin] = digest.serialize()
         return Digest(parts)
 
     def merge(self, other: "Digest") -> "Digest":
@@ -77,40 +75,34 @@ class Digest:
             if len(stored) <= _HEADER_BYTES:  # A lone point is stored bare, and moves no rank.
                 continue
             centroids = np.frombuffer(stored, _CENTROID, offset=_HEADER_BYTES)
-            keys = _keys(centroids["mean"], origin)
+            keys = origin + np.rint(centroids["mean"]).clip(max=_LARGEST_KEY).astype(np.int64)
             values = _floats(keys) if floats else keys
             found.append(counts.collapse(values, centroids["weight"] * STRIDE))
         return counts.combine(*found)
 
 
-def _flip_negatives(bits: np.ndarray) -> np.ndarray:
+def flip_negatives(bits: np.ndarray) -> np.ndarray:
     """Turns the bits of floats into integers in the same order, and back."""
-    return bits ^ ((bits >> 63) & _INT64.max)
+    flipped = bits >> 63
+    flipped &= _INT64.max
+    flipped ^= bits
+    return flipped
 
 
 def _floats(keys: np.ndarray) -> np.ndarray:
     # Rounding may have pushed the largest floats' keys among those of infinity and NaN.
     largest = np.float64(np.finfo(np.float64).max).view(np.int64)
-    return _flip_negatives(np.clip(keys, -largest - 1, largest)).view(np.float64) + 0.0
+    return flip_negatives(np.clip(keys, -largest - 1, largest)).view(np.float64) + 0.0
 
 
-def _origin(keys: np.ndarray) -> int:
-    """Zero, or a round key near the most crowded `keys` if float64 would blur them."""
+def _bands(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Splits sorted keys by origin. Keys that float64 would blur get an origin of their own."""
     gaps = np.diff(keys).view(np.uint64)
-    crowded = keys[1:][(gaps > 0) & (gaps < _KEY_ROUNDING)]
-    crowded = crowded[np.abs(crowded >> _BAND_BITS) > 1]
-    if not crowded.size:
-        return 0
-    return int(crowded[crowded.size // 2]) >> _BAND_BITS << _BAND_BITS
-
-
-def _distances(keys: np.ndarray, origin: int) -> np.ndarray:
-    """`keys - origin` in float64. The halves are subtracted apart, so nothing overflows."""
-    return ((keys >> 32) - (origin >> 32)) * 2.0**32 + (keys & 0xFFFFFFFF)
-
-
-def _keys(distances: np.ndarray, origin: int) -> np.ndarray:
-    """The inverse of `_distances`, to the nearest int64."""
-    upper, lower = (half.astype(np.int64) for half in np.divmod(np.rint(distances), 2.0**32))
-    upper += origin >> 32
-    return np.where(upper >= 2**31, _INT64.max, (upper << 32) + lower)
+    bands = keys >> _BAND_BITS
+    blurred = np.unique(bands[1:][(gaps > 0) & (gaps < _KEY_ROUNDING)])
+    blurred = blurred[np.abs(blurred) > 1]
+    for band in blurred:
+        yield int(band) << _BAND_BITS, keys[bands == band]
+    rest = keys[~np.isin(bands, blurred)] if blurred.size else keys
+    if rest.size:
+        yield 0, rest

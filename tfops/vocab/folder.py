@@ -21,7 +21,9 @@ _MAX_STEM_BYTES = 200
 def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
     """Replaces the vocabulary in `directory`, and leaves its other files alone."""
     if not features:
-        raise ValueError(f"A vocabulary needs a feature to be saved. Received none for {directory}.")
+        raise ValueError(
+            f"A vocabulary needs a feature to be saved. Received none for {directory}."
+        )
     files = _file_names(features)
     with atomic.new_directory(directory, stale=_is_buckets) as staged:
         for name, feature in features.items():

@@ -122,8 +122,10 @@ _list = _expect(lambda value: isinstance(value, list))
 _count = _expect(lambda value: type(value) is int and 0 <= value < 2**63)
 _positive = _expect(lambda value: _count(value) > 0)
 _finite = _expect(
-    lambda value: (type(value) is int and -(2**63) <= value < 2**63)
-    or (type(value) is float and math.isfinite(value))
+    lambda value: (
+        (type(value) is int and -(2**63) <= value < 2**63)
+        or (type(value) is float and math.isfinite(value))
+    )
 )
 
 

@@ -1,11 +1,14 @@
 """What a sketch remembers of one feature, and the vocabulary entry that it makes of it."""
 
+import copy
+
 import numpy as np
 
-from tfops.vocab import counts
-from tfops.vocab.counts import Counts, Moments
+from tfops.vocab import counts, thinning
+from tfops.vocab.counts import Counts
 from tfops.vocab.digest import STRIDE, Digest
 from tfops.vocab.feature import Crowd, Feature, Landmark
+from tfops.vocab.moments import Moments
 
 EXACT_LIMIT = 65_536
 # Values are counted this many at a time, so the result does not depend on the batch size.
@@ -57,7 +60,17 @@ class Tally:
                     return
                 piece = np.frombuffer(waiting, piece.dtype)
                 waiting = self._waiting[piece.dtype] = bytearray()
-            self._absorb(counts.count(piece))
+            self._absorb(self._count(piece))
+
+    def _count(self, values: np.ndarray) -> Counts:
+        """Counts a chunk. Once the exact limit is passed, rare values skip the counting."""
+        if not self._digest.parts or values.size < EXACT_LIMIT:
+            return counts.count(values)
+        values = values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
+        rare, exact = thinning.split(values)
+        self._digest = self._digest.add(rare)
+        self._digest_moments = self._digest_moments.plus(Moments.of(values[~exact]))
+        return counts.count(values[exact])
 
     def _absorb(self, added: Counts) -> None:
         if added.values.size > EXACT_LIMIT:
@@ -76,37 +89,37 @@ class Tally:
             frequent = np.sort(frequent[by_weight[-_FREQUENT_LIMIT:]])
         rare = Counts(*(np.delete(each, frequent) for each in inner)) if frequent.size else inner
         self._digest = self._digest.add(rare)
-        self._digest_moments = self._digest_moments.plus(Moments.of(rare))
+        self._digest_moments = self._digest_moments.plus(Moments.of(*rare))
         return exact.select(np.concatenate([[0, 1], frequent + 2, [-2, -1]]))
 
-    def _exact(self) -> Counts:
+    def _settle(self) -> tuple[Counts, Counts, Moments]:
+        """Exact counts, centroids and the moments of both, with the waiting values taken in."""
+        # A shallow copy will do: the waiting values are only read, and the rest is replaced.
+        ahead = copy.copy(self)
         waiting = [np.frombuffer(raw, dtype) for dtype, raw in self._waiting.items() if raw]
-        return counts.combine(self._counts, *map(counts.count, waiting))
-
-    def _centroids(self, exact: Counts) -> Counts:
-        values, weights = self._digest.centroids()
-        if not values.size:
-            return counts.EMPTY
-        finite = exact.finite().values
-        return counts.collapse(np.clip(values, finite[0], finite[-1]), weights)
+        last = [ahead._count(values) for values in waiting]
+        exact = counts.combine(ahead._counts, *last)
+        finite = exact.finite()
+        values, weights = ahead._digest.centroids()
+        if values.size:
+            values = np.clip(values, finite.values[0], finite.values[-1])
+        moments = Moments.of(*finite).plus(ahead._digest_moments)
+        return exact, counts.collapse(values, weights), moments
 
     def distribution(self) -> Counts:
         """The values seen: exact counts, and centroids past the exact limit."""
-        exact = self._exact()
-        return counts.combine(exact, self._centroids(exact))
+        return counts.combine(*self._settle()[:2])
 
     def finish(self, num_quantiles: int, distinct: bool) -> Feature | None:
         """The entry for the values so far, or None if none of them was finite."""
-        exact = self._exact()
-        if not exact.finite().values.size:
+        exact, centroids, moments = self._settle()
+        if not moments.size:
             return None
-        centroids = self._centroids(exact)
         seen = counts.combine(exact, centroids)
         # The digest cannot tell which of its values were repeats, but they were all rare.
         once = Counts(exact.values, np.ones_like(exact.weights)).finite()
         once = counts.combine(once, centroids)
         edges = counts.quantiles(once if distinct else seen, num_quantiles)
-        moments = Moments.of(exact).plus(self._digest_moments)
         return Feature(
             edges,
             count=self.size,
