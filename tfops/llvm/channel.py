@@ -5,8 +5,8 @@
             channel.reply(channel.header.unpack(observation)["inlining_default"][0])
         channel.finish()
 
-Clang opens `<base>.in` and `<base>.out`. Here they are links to pipes that it inherits, not FIFOs
-on disk: no open can block, and the stream ends exactly when the compiler does.
+Clang opens `<base>.in` and `<base>.out`. Here they are links to pipes that it inherits, not FIFOs:
+no open can block, the stream ends exactly when the compiler does, and nothing is left to remove.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import struct
 import time
 
 from tfops import logformat
-from tfops.llvm import process
+from tfops.llvm import cache, process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,37 +29,42 @@ __all__ = ["EVICTION", "INLINING", "Channel", "CompileError", "Decision", "defau
 
 DEFAULT_TIMEOUT = 600.0
 
+# The compiler's descriptors. It reaches the links' folder by number too, so that its command
+# line, which an object may record, is the same on every machine.
+_FOLDER, _INPUT, _OUTPUT = range(process.FIRST_INHERITED - 3, process.FIRST_INHERITED)
+_BASE = f"/proc/self/fd/{_FOLDER}/channel"
+
 
 class Decision:
     """A kind of decision that clang can hand over.
 
-    `action` names the reply, and `default` the feature that holds clang's own choice, if any.
+    `action` names the reply, and `mask` the feature that says which replies are allowed, if any.
+    `flags` open the channel, for the driver and for `-cc1` alike.
     """
 
-    def __init__(self, name: str, action: str, default: str | None, *options: str) -> None:
-        self.name, self.action, self.default, self._options = name, action, default, options
-
-    def flags(self, base: str) -> list[str]:
-        """The flags that open the channel at `base`, for the driver and for `-cc1` alike."""
-        return [flag for option in self._options for flag in ("-mllvm", option.format(base=base))]
+    def __init__(self, name: str, action: str, mask: str | None, *options: str) -> None:
+        self.name, self.action, self.mask = name, action, mask
+        self.flags = [flag for option in options for flag in ("-mllvm", option)]
 
 
 INLINING = Decision(
     "inlining",
     "inlining_decision",
-    "inlining_default",
+    None,
     "-enable-ml-inliner=release",
-    "-inliner-interactive-channel-base={base}",
+    f"-inliner-interactive-channel-base={_BASE}",
     "-inliner-interactive-include-default",
 )
 EVICTION = Decision(
     "eviction",
     "index_to_evict",
-    None,
+    "mask",
     "-regalloc-enable-advisor=release",
-    "-regalloc-evict-interactive-channel-base={base}",
+    f"-regalloc-evict-interactive-channel-base={_BASE}",
 )
 DECISIONS = {decision.name: decision for decision in (INLINING, EVICTION)}
+# The inliner stops asking once a module has doubled, a limit that clang's own choices never meet.
+REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
 
 
 class CompileError(RuntimeError):
@@ -75,19 +80,28 @@ def default_advisor(header: logformat.Header) -> Callable[[bytes], int]:
     return lambda observation: struct.unpack_from("=q", observation, offset)[0]
 
 
+def _open_links() -> int:
+    folder = cache.folder()
+    for suffix, descriptor in ((".in", _INPUT), (".out", _OUTPUT)):
+        try:
+            os.symlink(f"/proc/self/fd/{descriptor}", f"{folder}/channel{suffix}")
+        except FileExistsError:
+            continue
+    return os.open(folder, os.O_RDONLY)
+
+
 class Channel:
     """One run of the compiler. Leaving the `with` block ends it and all that it started.
 
     Args:
-        command: the compiler and its arguments, without the channel's flags.
+        command: the compiler and its arguments.
         decision: what the compiler asks about. With None it runs as usual, and asks nothing.
         stdin: what the compiler reads on its standard input.
         timeout: the seconds that we wait for the compiler in all, or None for no limit.
         name: what errors call this compile.
         descriptors: open files that the compiler inherits, by its numbers for them.
         capture: whether to keep the compiler's streams, rather than give it ours.
-        flags_at: where in `command` the channel's flags go; by default at the end.
-        spell: rewrites the channel's flags.
+        add_flags: whether to append `decision.flags`; if not, `command` has them already.
     """
 
     def __init__(
@@ -100,13 +114,12 @@ class Channel:
         name: str = "the module",
         descriptors: Mapping[int, int] | None = None,
         capture: bool = True,
-        flags_at: int | None = None,
-        spell: Callable[[list[str]], list[str]] = list,
+        add_flags: bool = True,
     ) -> None:
         self.diagnostics = ""
         self._name, self._timeout, self._seconds_left = name, timeout, timeout
         self._open: list[int] = []
-        self._folder: str | None = None
+        self._ended = False
         self._child: process.Child | None = None
         self._streams: dict[int, int] = {}
         self._reader = logformat.Reader(self._read, f"The compiler's channel for {name}")
@@ -120,14 +133,14 @@ class Channel:
                     file.seek(0)
             self._incoming, their_output = map(self._keep, os.pipe())
             their_input, self._outgoing = map(self._keep, os.pipe())
-            theirs, flags = [their_output, their_input], []
-            if decision:
-                theirs.append(self._make_links(their_input, their_output))
-                flags = spell(decision.flags(f"/proc/self/fd/{theirs[-1]}/channel"))
-            at = len(command) if flags_at is None else flags_at
+            theirs = {
+                _FOLDER: self._keep(_open_links()),
+                _INPUT: their_input,
+                _OUTPUT: their_output,
+            }
             self._child = process.Child(
-                [*command[:at], *flags, *command[at:]],
-                {**self._streams, **(descriptors or {}), **{number: number for number in theirs}},
+                [*command, *(decision.flags if decision and add_flags else ())],
+                {**self._streams, **(descriptors or {}), **theirs},
             )
             # We keep their input open, so that a reply to a dead compiler raises no SIGPIPE.
             self._open.remove(their_output)
@@ -204,11 +217,6 @@ class Channel:
         finally:
             while self._open:
                 os.close(self._open.pop())
-            if self._folder:
-                folder, self._folder = self._folder, None
-                for link in os.listdir(folder):
-                    os.unlink(f"{folder}/{link}")
-                os.rmdir(folder)
 
     def __enter__(self) -> Channel:
         return self
@@ -216,22 +224,9 @@ class Channel:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    _ended = False
-
     def _keep(self, descriptor: int) -> int:
         self._open.append(process.inheritable(descriptor))
         return self._open[-1]
-
-    def _make_links(self, their_input: int, their_output: int) -> int:
-        """Opens a folder of the two links. Clang reaches it by descriptor, so that its command
-        line, which an object may record, holds no random name."""
-        parent = os.environ.get("TMPDIR", "")
-        folder = f"{parent if os.path.isdir(parent) else '/tmp'}/tfops-{os.urandom(8).hex()}"
-        os.mkdir(folder, 0o700)
-        self._folder = os.path.abspath(folder)
-        os.symlink(f"/proc/self/fd/{their_input}", f"{folder}/channel.in")
-        os.symlink(f"/proc/self/fd/{their_output}", f"{folder}/channel.out")
-        return self._keep(os.open(folder, os.O_RDONLY))
 
     def _read(self, count: int) -> bytes:
         if self._seconds_left is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from tfops.llvm import channel
+from tfops.llvm import cache, channel
 
 __all__ = ["check", "find"]
 
@@ -37,15 +37,10 @@ def check(compiler: str) -> None:
     if compiler in _checked:
         return
     file = os.stat(compiler)
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    marker = f"{cache}/tfops/checked-clang-{file.st_ino}-{file.st_size}-{file.st_ctime_ns}"
+    marker = f"{cache.folder()}/checked-{file.st_ino}-{file.st_size}-{file.st_ctime_ns}"
     if not os.path.exists(marker):
         _probe(compiler)
-        try:
-            os.makedirs(os.path.dirname(marker), exist_ok=True)
-            open(marker, "w").close()
-        except OSError:
-            pass  # Without a cache, each process probes for itself.
+        open(marker, "w").close()
     _checked.add(compiler)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import overload
 
 from tfops import atomic
-from tfops.llvm import clang
+from tfops.llvm import channel, clang
 
 __all__ = ["Corpus", "LoadedModuleSpec", "ModuleSpec", "compile_command", "write"]
 
@@ -35,6 +35,7 @@ _DROPPED_PREFIXES = (
     "-stats-file=",
     "-coverage-notes-file=",
 )
+_CHANNEL_FLAGS = {*channel.INLINING.flags, *channel.EVICTION.flags}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -205,7 +206,9 @@ def compile_command(
         if option in _DROPPED_WITH_VALUE:
             next(options, None)
         elif option == "-mllvm":
-            kept += [option, next(options, "")]
+            # A build made by tfops-cc records the flags of its own channel.
+            if (value := next(options, "")) not in _CHANNEL_FLAGS:
+                kept += [option, value]
         elif option not in _DROPPED and not option.startswith(_DROPPED_PREFIXES):
             kept.append(option)
     # A `global_command_override` may be written for the driver.

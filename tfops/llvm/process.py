@@ -6,7 +6,6 @@ The compiler wrapper loads this module for every compile, so it avoids `subproce
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found, unused-ignore]
-import contextlib
 import fcntl
 import os
 import select
@@ -16,14 +15,14 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 # Above the descriptors that shells and Make hand down, and below the smallest usual limit.
-_FIRST_INHERITED = 200
+FIRST_INHERITED = 200
 _SECONDS_TO_TIDY_UP = 2.0
 
 
 def inheritable(descriptor: int) -> int:
-    """Moves a descriptor to a number that a child can keep, and that repeats from run to run."""
+    """Moves a descriptor out of the way of those that a child gets by fixed numbers."""
     try:
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_INHERITED)
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, FIRST_INHERITED)
     finally:
         os.close(descriptor)
 
@@ -84,5 +83,7 @@ class Child:
             self.wait()
 
     def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError):
+        try:
             os.killpg(self.pid, number)
+        except ProcessLookupError:
+            return

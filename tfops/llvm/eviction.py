@@ -1,0 +1,27 @@
+"""A teacher for register eviction, whose channel does not tell clang's own choice."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tfops import logformat
+from tfops.llvm import observations
+
+
+def weight_advisor(header: logformat.Header) -> Callable[[bytes], int]:
+    """Takes a free register, or else gives up the allowed live range that is used least densely.
+
+    The last position stands for the range being allocated: choosing it evicts nothing. This is
+    the main rule of LLVM's greedy allocator, without its exceptions for hints and splitting.
+    """
+    record = observations.layout(header)
+
+    def decide(observation: bytes) -> int:
+        seen = observations.one(observation, record)
+        # A range that cannot be spilled has infinite weight, which normalizing turns into NaN.
+        weight = np.nan_to_num(seen["use_def_density"], nan=np.inf)
+        prefer_no_eviction = np.arange(len(weight)) != len(weight) - 1
+        keys = (prefer_no_eviction, weight, seen["is_free"] == 0, seen["mask"] == 0)
+        return int(np.lexsort(keys)[0])
+
+    return decide

@@ -1,0 +1,27 @@
+"""Views the compiler's raw observations as NumPy arrays, in the shapes that traces use."""
+
+import numpy as np
+
+from tfops import logformat
+
+
+def layout(header: logformat.Header) -> np.dtype:
+    """A record type for one observation. Shape [1] becomes a scalar, and [1, n] a vector."""
+    return np.dtype(
+        [
+            (name, spec.dtype, spec.shape[1:] if spec.shape[:1] == (1,) else spec.shape)
+            for name, spec in header.features.items()
+        ]
+    )
+
+
+def one(observation: bytes, record: np.dtype) -> dict[str, np.ndarray]:
+    """Each feature of one observation."""
+    row = np.frombuffer(observation, record).reshape(())
+    return {name: row[name] for name in record.names or ()}
+
+
+def stacked(observations: list[bytes], record: np.dtype) -> dict[str, np.ndarray]:
+    """Each feature as `[steps, ...]`."""
+    rows = np.frombuffer(b"".join(observations), record)
+    return {name: rows[name].copy() for name in record.names or ()}
