@@ -1,0 +1,93 @@
+"""`tfops record`: the compiler's decisions on a corpus become traces."""
+
+import collections
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+
+from tfops import data
+from tfops.cli import console
+from tfops.llvm import advisors, channel, corpus, parallel, recording
+
+TRACES = "traces.tfrecord.gz"
+
+
+@click.command("record")
+@click.argument("corpus_dir", metavar="CORPUS", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The traces' folder.")
+@click.option("--policy", default="default", help="An exported policy, to decide in clang's place.")
+@click.option(
+    "--decision",
+    type=click.Choice(list(channel.DECISIONS)),
+    help="What to record. [default: the policy's own, or inlining]",
+)
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True, max=1e6),
+    default=channel.DEFAULT_TIMEOUT,
+    show_default=True,
+    help="Seconds for one compile.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def command(
+    corpus_dir: Path,
+    out: Path,
+    policy: str,
+    decision: str | None,
+    jobs: int | None,
+    timeout: float,
+    as_json: bool,
+) -> None:
+    """Record the compiler's decisions on a corpus as traces, one episode for each module.
+
+    The result compares the objects' code and data with what clang makes alone.
+    """
+    modules = corpus.Corpus(corpus_dir)
+    advisor, kind = None, channel.DECISIONS[decision or "inlining"]
+    if policy != "default":
+        advisor, kind = advisors.load(policy)
+        if decision not in (None, kind.name):
+            raise ValueError(f"The policy in {policy} decides {kind.name}, not {decision}.")
+    if out.exists() and not out.is_dir():
+        raise NotADirectoryError(f"The output must be a folder. Received the file {out}.")
+    totals: collections.Counter[str] = collections.Counter()
+    failures: list[str] = []
+
+    def record(index: int) -> recording.Recording | channel.CompileError:
+        try:
+            return recording.record_module(modules[index], advisor, kind, timeout=timeout)
+        except channel.CompileError as error:
+            return error
+
+    def episodes() -> Iterator[dict[str, np.ndarray]]:
+        with console.progress(f"Recording {kind.name}", len(modules)) as update:
+            for done, result in enumerate(parallel.in_order(record, range(len(modules)), jobs), 1):
+                if isinstance(result, channel.CompileError):
+                    failures.append(str(result))
+                    continue
+                totals.update(
+                    modules=1,
+                    decisions=result.steps,
+                    baseline_bytes=result.baseline_bytes,
+                    policy_bytes=result.policy_bytes,
+                )
+                update(done, f"{totals['decisions']:,} decisions")
+                if result.steps:
+                    yield result.episode
+        if not totals["decisions"]:
+            cause = failures[0] if failures else "Was it built with -Oz?"
+            raise ValueError(f"No module of {corpus_dir} gave an {kind.name} decision. {cause}")
+
+    data.write_episodes(out / TRACES, episodes())
+    for failure in failures:
+        console.notice(f"Skipped: {failure}")
+    if as_json:
+        print(json.dumps({"out": str(out / TRACES), **totals, "failures": failures}))
+        return
+    header = ("Modules", "Decisions", "Bytes, clang alone", "Bytes, as recorded", "Failed")
+    console.table(header, [[f"{count:,}" for count in (*totals.values(), len(failures))]])
+    console.say(f"Wrote {out / TRACES}")

@@ -1,0 +1,140 @@
+"""The compiler as an environment: an episode is a module, and a step is one decision.
+
+`CompilerEnvironment` has Gymnasium's step API and needs no TensorFlow, so PPO's workers stay
+light. `py_environment` gives the same as a TF-Agents PyEnvironment.
+"""
+
+import hashlib
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gin
+import numpy as np
+
+from tfops import atomic
+from tfops.llvm import channel, compiling, observations, recording, sizes
+from tfops.llvm.corpus import Corpus, LoadedModuleSpec
+
+__all__ = ["CompilerEnvironment", "modules", "py_environment"]
+
+Observation = dict[str, np.ndarray]
+# Eviction chooses among 32 registers and the live range itself.
+_NUM_ACTIONS = {"inlining": 2, "eviction": 33}
+
+
+@gin.configurable(module="tfops.llvm")
+def modules(corpus: atomic.StrPath) -> Corpus:
+    """A corpus for `train_ppo.tasks`, which sends each module to the worker that compiles it."""
+    return Corpus(corpus)
+
+
+@gin.configurable(module="tfops.llvm")
+class CompilerEnvironment:
+    """Clang, paused at each decision. The last step's reward is the share of bytes saved.
+
+    Args:
+        corpus: a corpus folder or its modules. Without one, each `reset` brings its module.
+        decision: "inlining" or "eviction".
+        timeout: the seconds that a compile may take, not counting the agent's time.
+    """
+
+    def __init__(
+        self,
+        corpus: atomic.StrPath | Sequence[LoadedModuleSpec] | None = None,
+        decision: str = "inlining",
+        timeout: float | None = channel.DEFAULT_TIMEOUT,
+    ) -> None:
+        if decision not in channel.DECISIONS:
+            raise ValueError(
+                f"`decision` must be {' or '.join(channel.DECISIONS)}. Received {decision!r}."
+            )
+        self.num_actions = _NUM_ACTIONS[decision]
+        if corpus is not None and (isinstance(corpus, str) or not isinstance(corpus, Sequence)):
+            corpus = Corpus(corpus)
+        self._modules = corpus
+        self._decision, self._timeout = channel.DECISIONS[decision], timeout
+        self._random = random.Random(0)
+        self._baselines: dict[tuple[bytes, tuple[str, ...]], int] = {}
+        self._compiler: channel.Channel | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[Observation | None, dict[str, Any]]:
+        """Starts on `options["task"]`, or else on a random module that has a decision to make.
+
+        The observation is None for a task that has none.
+        """
+        if seed is not None:
+            self._random.seed(int(seed))
+        if options and options.get("task") is not None:
+            return self._start(options["task"]), {"module": self._module.name}
+        if not self._modules:
+            raise ValueError("The environment has no modules. Give it a `corpus`.")
+        for index in self._random.sample(range(len(self._modules)), len(self._modules)):
+            if (observation := self._start(self._modules[index])) is not None:
+                return observation, {"module": self._module.name}
+        raise ValueError(
+            f"No module has an {self._decision.name} decision to make. Was it built with -Oz?"
+        )
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Replies, and returns the observation, reward, terminated, truncated and info."""
+        if self._compiler is None:
+            raise RuntimeError("No compile is under way. Call `reset` first.")
+        action, mask = int(action), self._decision.mask
+        if not 0 <= action < self.num_actions or (mask and not self._observation[mask][action]):
+            rule = f"one that `{mask}` allows" if mask else "0 or 1"
+            raise ValueError(f"The action must be {rule}. Received {action}.")
+        self._compiler.reply(action)
+        if (result := self._advance()) is None:
+            return self._observation, 0.0, False, False, {}
+        size, baseline = sizes.object_bytes(result), self._baseline()
+        info = {"policy_bytes": size, "baseline_bytes": baseline}
+        return self._observation, recording.size_reward(size, baseline), True, False, info
+
+    def close(self) -> None:
+        """Ends the compile that is under way, if any."""
+        if self._compiler:
+            self._compiler.close()
+            self._compiler = None
+
+    def _start(self, module: LoadedModuleSpec) -> Observation | None:
+        self.close()
+        self._module = module
+        self._record: np.dtype | None = None
+        self._compiler = compiling.start(module, self._decision, timeout=self._timeout)
+        return self._observation if self._advance() is None else None
+
+    def _advance(self) -> bytes | None:
+        """Takes the next observation or, when there is none, returns the object."""
+        assert self._compiler is not None
+        try:
+            raw = next(self._compiler, None)
+            result = self._compiler.finish() if raw is None else None
+        except BaseException:
+            self.close()
+            raise
+        if raw is None:
+            self.close()
+            return result
+        if self._record is None:
+            self._record = observations.layout(self._compiler.header)
+        self._observation = observations.one(raw, self._record)
+        return None
+
+    def _baseline(self) -> int:
+        key = (hashlib.sha256(self._module.loaded_ir).digest(), tuple(self._module.orig_options))
+        if key not in self._baselines:
+            plain = compiling.compile_module(self._module, timeout=self._timeout)
+            self._baselines[key] = sizes.object_bytes(plain)
+        return self._baselines[key]
+
+
+def py_environment(
+    corpus: atomic.StrPath | Sequence[LoadedModuleSpec], decision: str = "inlining"
+) -> Any:
+    """A TF-Agents PyEnvironment over a corpus. Its specs come from the compiler's header."""
+    from tfops.agents import environments
+
+    return environments.AsPyEnvironment(CompilerEnvironment(corpus, decision))
