@@ -50,7 +50,7 @@ def command(
     if others := [spec.name for spec in specs if "-Oz" not in spec.command_line]:
         console.notice(
             f"{len(others)} of {len(specs)} modules, such as {others[0]}, were not built with "
-            "-Oz, the only level at which tfops-cc applies a policy."
+            "-Oz, the level at which tfops-cc applies a policy."
         )
     size = sum(spec.size for spec in specs)
     if as_json:

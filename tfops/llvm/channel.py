@@ -95,13 +95,12 @@ class Channel:
 
     Args:
         command: the compiler and its arguments.
-        decision: what the compiler asks about. With None it runs as usual, and asks nothing.
+        decision: what the compiler asks about. With None, no flags are added to `command`.
         stdin: what the compiler reads on its standard input.
         timeout: the seconds that we wait for the compiler in all, or None for no limit.
         name: what errors call this compile.
         descriptors: open files that the compiler inherits, by its numbers for them.
         capture: whether to keep the compiler's streams, rather than give it ours.
-        add_flags: whether to append `decision.flags`; if not, `command` has them already.
     """
 
     def __init__(
@@ -114,7 +113,6 @@ class Channel:
         name: str = "the module",
         descriptors: Mapping[int, int] | None = None,
         capture: bool = True,
-        add_flags: bool = True,
     ) -> None:
         self.diagnostics = ""
         self._name, self._timeout, self._seconds_left = name, timeout, timeout
@@ -139,7 +137,7 @@ class Channel:
                 _OUTPUT: their_output,
             }
             self._child = process.Child(
-                [*command, *(decision.flags if decision and add_flags else ())],
+                [*command, *(decision.flags if decision else ())],
                 {**self._streams, **(descriptors or {}), **theirs},
             )
             # We keep their input open, so that a reply to a dead compiler raises no SIGPIPE.

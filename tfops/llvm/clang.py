@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from tfops.llvm import cache, channel
+from tfops.llvm import cache
 
 __all__ = ["check", "find"]
 
@@ -23,13 +23,18 @@ def find() -> str:
     for name in [chosen] if chosen else _NAMES:
         for folder in [""] if os.sep in name else folders:
             path = os.path.join(folder, name)
-            if os.access(path, os.X_OK) and os.path.isfile(path):
+            if os.access(path, os.X_OK) and os.path.isfile(path) and not _is_wrapper(path):
                 return os.path.abspath(path)
     if chosen:
-        raise FileNotFoundError(f"TFOPS_CLANG must name a program. Received {chosen!r}.")
+        raise FileNotFoundError(f"TFOPS_CLANG must name a clang. Received {chosen!r}.")
     raise FileNotFoundError(
         "No clang was found. Install it (apt-get install clang-22), or set TFOPS_CLANG."
     )
+
+
+def _is_wrapper(path: str) -> bool:
+    """A link named `clang` is one way to put the wrapper into a build. It must not find itself."""
+    return os.path.basename(os.path.realpath(path)) in ("tfops-cc", "tfops-c++")
 
 
 def check(compiler: str) -> None:
@@ -45,6 +50,9 @@ def check(compiler: str) -> None:
 
 
 def _probe(compiler: str) -> None:
+    # Imported here, since the wrapper needs only `find` for a command that it passes on.
+    from tfops.llvm import channel
+
     advice = "Use clang 22 or later: install clang-22, or set TFOPS_CLANG."
     defaults = []
     command = [compiler, "-Oz", "-S", "-emit-llvm", "-x", "c", "-", "-o", "-"]

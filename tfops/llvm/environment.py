@@ -5,6 +5,7 @@ light. `py_environment` gives the same as a TF-Agents PyEnvironment.
 """
 
 import hashlib
+import os
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -50,9 +51,7 @@ class CompilerEnvironment:
                 f"`decision` must be {' or '.join(channel.DECISIONS)}. Received {decision!r}."
             )
         self.num_actions = _NUM_ACTIONS[decision]
-        if corpus is not None and (isinstance(corpus, str) or not isinstance(corpus, Sequence)):
-            corpus = Corpus(corpus)
-        self._modules = corpus
+        self._modules = Corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
         self._decision, self._timeout = channel.DECISIONS[decision], timeout
         self._random = random.Random(0)
         self._baselines: dict[tuple[bytes, tuple[str, ...]], int] = {}

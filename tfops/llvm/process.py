@@ -13,6 +13,7 @@ import select
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import Any
 
 # Above the descriptors that shells and Make hand down, and below the smallest usual limit.
 FIRST_INHERITED = 200
@@ -39,6 +40,9 @@ class Child:
         self.status: int | None = None
         watched, self._lifeline = os.pipe()
         watched = inheritable(watched)
+        # A group in the background of a terminal is stopped if it reads it; a new session is not.
+        typed = 0 not in descriptors and "-" in command and os.isatty(0)
+        group: dict[str, Any] = {"setsid": True} if typed else {"setpgroup": 0}
         try:
             self.pid = os.posix_spawnp(
                 command[0],
@@ -48,8 +52,8 @@ class Child:
                     (os.POSIX_SPAWN_DUP2, ours, theirs)
                     for theirs, ours in {**descriptors, watched: watched}.items()
                 ],
-                setpgroup=0,
-                setsigmask=(),
+                **group,
+                setsigmask=(_signal.SIGTTOU,),
                 setsigdef=(_signal.SIGTERM, _signal.SIGPIPE, _signal.SIGXFSZ),
             )
             fcntl.fcntl(watched, fcntl.F_SETOWN, -self.pid)

@@ -1,0 +1,140 @@
+"""Makes an advisor from the runtime's file, without NumPy where the policy allows.
+
+The usual inlining policy is an encoder, dense ReLU layers and the largest score. Any other, and
+any file or compiler that is at fault, goes to `tfops.runtime`, which evaluates or explains it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import zlib
+
+from tfops.llvm import channel
+from tfops.llvm.wrapper import encoding, network
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from tfops import logformat
+
+_FILE_NAME = "policy.tfops"
+_CODES = {"float32": "f", "float64": "d", "int64": "q", "uint64": "Q"}
+
+
+def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
+    """The advisor for an export's folder, and what it decides."""
+    if not os.path.exists(directory):
+        relative = "" if os.path.isabs(directory) else f" in {os.getcwd()}; give its full path"
+        raise FileNotFoundError(
+            "TFOPS_POLICY must be `default` or an exported policy's folder. "
+            f"There is no {directory}{relative}."
+        )
+    try:
+        with open(os.path.join(directory, _FILE_NAME), "rb") as file:
+            chain = Chain(file.read())
+    except (NotImplementedError, OSError, ValueError, LookupError, TypeError, struct.error):
+        return _with_numpy(directory)
+
+    def advisor(header: logformat.Header) -> Callable[[bytes], int]:
+        slowly: list[Callable[[bytes], int]] = []
+        try:
+            quickly = chain.bind(header)
+        except (NotImplementedError, OverflowError):
+            return _with_numpy(directory)[0](header)
+
+        def decide(observation: bytes) -> int:
+            try:
+                return quickly(observation)
+            except OverflowError:
+                if not slowly:
+                    slowly.append(_with_numpy(directory)[0](header))
+                return slowly[0](observation)
+
+        return decide
+
+    return advisor, channel.INLINING
+
+
+def _with_numpy(directory: str) -> tuple[channel.Advisor, channel.Decision]:
+    # One decision at a time gains nothing from threads, and the build has other uses for cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tfops.llvm import advisors
+
+    return advisors.load(directory)
+
+
+class Chain:
+    """The usual inlining policy. Raises NotImplementedError for any other."""
+
+    def __init__(self, content: bytes) -> None:
+        first, _, body = content.partition(b"\n")
+        if first != b"tfops-runtime 1 %d %d" % (len(body), zlib.crc32(body)):
+            raise NotImplementedError
+        text, _, self._arrays = body.partition(b"\n")
+        description = json.loads(text)
+        nodes, (output,) = description["nodes"], description["outputs"]
+        node = nodes[output["node"]]
+        if (description["structure"], node["op"], node.get("first")) != ("single", "argmax", 0):
+            raise NotImplementedError
+        self._layers: list[dict[str, Any]] = []
+        while (node := nodes[node["inputs"][0]])["op"] == "dense":
+            if node["activation"] not in (None, "Relu") or set(node["shape"][:-1]) - {1}:
+                raise NotImplementedError
+            self._layers.insert(0, node)
+        sources = [nodes[index] for index in node["inputs"]]
+        if node["op"] != "encode" or self._layers[-1]["shape"][-1] != 2:
+            raise NotImplementedError
+        if any(
+            (s["op"], s["dtype"]) != ("input", "int64") or set(s["shape"]) - {1} for s in sources
+        ):
+            raise NotImplementedError
+        self._names = [source["name"] for source in sources]
+        self._features, self._parameters = node["features"], description["parameters"]
+
+    def bind(self, header: logformat.Header) -> Callable[[bytes], int]:
+        """The action for an observation. A value too large for it raises OverflowError."""
+        if any((spec.code, spec.size) != ("q", 1) for spec in header.features.values()):
+            raise NotImplementedError
+        if not header.features.keys() >= set(self._names):
+            raise NotImplementedError
+        parameters = self._array(self._parameters)
+        first, *others = (network.Dense(layer, parameters) for layer in self._layers)
+        # The first layer is a sum over features, and a feature takes few values in one module.
+        # So each value's share of that sum is worked out once.
+        shares = {name: network.Shares(first) for name in header.features}
+        constant, row = first.bias, 0
+        columns: Sequence[float]
+        for feature in self._features:
+            if feature.get("operand") is None:
+                columns = self._array(feature["constant"]) if "constant" in feature else ()
+                constant += first.product(row, columns)
+            else:
+                encode = encoding.encoder(feature, self._array)
+                shares[self._names[feature["operand"]]].parts.append((row, encode))
+                columns = encode(0)
+            row += len(columns)
+        if row != self._layers[0]["fan_in"]:
+            raise NotImplementedError
+        used = [each for each in shares.values() if each.parts]
+        unpack = struct.Struct(
+            "=" + "".join("q" if s.parts else "8x" for s in shares.values())
+        ).unpack
+
+        def decide(observation: bytes) -> int:
+            outputs = first.outputs(sum(map(dict.__getitem__, used, unpack(observation)), constant))
+            for layer in others:
+                outputs = layer(outputs)
+            return int(outputs[1] > outputs[0])
+
+        return decide
+
+    def _array(self, reference: dict[str, Any]) -> tuple[float, ...]:
+        size = 1
+        for length in reference["shape"]:
+            size *= length
+        layout = f"<{size}{_CODES[reference['dtype']]}"
+        return struct.unpack_from(layout, self._arrays, reference["offset"])
