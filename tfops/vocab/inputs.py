@@ -117,7 +117,9 @@ def _from_objects(name: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
             missing += 1
         else:
             found.append(cell)
-    whole = all(isinstance(cell, numbers.Integral) and -(2**63) <= cell < 2**63 for cell in found)
+    whole = all(
+        isinstance(cell, numbers.Integral) and -(2**63) <= int(cell) < 2**63 for cell in found
+    )
     try:
         return np.array(found, np.int64 if whole else np.float64), missing
     except OverflowError as error:

@@ -49,7 +49,19 @@ class Sketch:
 
     def finish(self, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
         """The vocabulary of the data so far, as `fit` gives it. The sketch can go on."""
-        return finish(self, num_quantiles, distinct)
+        limits.check_num_quantiles(num_quantiles)
+        found, parts = self._tallies, int(num_quantiles)
+        if not any(tally.size or tally.missing for tally in found.values()):
+            raise ValueError("A fit needs at least one row. Received no rows.")
+        total = len(found) * (parts - 1)
+        limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", f"{len(found):,} features")
+        for name, tally in found.items():
+            if not tally.has_finite_value():
+                raise ValueError(
+                    f"Feature {name!r} needs at least one finite value. "
+                    f"Received {tally.missing:,} missing and {tally.size:,} infinite ones."
+                )
+        return Vocabulary({name: tally.finish(parts, distinct) for name, tally in found.items()})
 
     def _tally(self, name: str) -> Tally:
         if name not in self._tallies:
@@ -66,25 +78,6 @@ class Sketch:
 def tallies(sketch: Sketch) -> dict[str, Tally]:
     """A sketch's state by feature, for the other modules of this package."""
     return sketch._tallies
-
-
-def finish(sketch: Sketch, num_quantiles: int, distinct: bool) -> Vocabulary:
-    limits.check_num_quantiles(num_quantiles)
-    found = tallies(sketch)
-    if not any(tally.size or tally.missing for tally in found.values()):
-        raise ValueError("A fit needs at least one row. Received no rows.")
-    total = len(found) * (int(num_quantiles) - 1)
-    limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", f"{len(found):,} features")
-    features = {}
-    for name, tally in found.items():
-        feature = tally.finish(int(num_quantiles), distinct)
-        if feature is None:
-            raise ValueError(
-                f"Feature {name!r} needs at least one finite value. "
-                f"Received {tally.missing:,} missing and {tally.size:,} infinite ones."
-            )
-        features[name] = feature
-    return Vocabulary(features)
 
 
 def fit(data: Any, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:

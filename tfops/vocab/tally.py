@@ -106,15 +106,19 @@ class Tally:
         moments = Moments.of(*finite).plus(ahead._digest_moments)
         return exact, counts.collapse(values, weights), moments
 
+    def has_finite_value(self) -> bool:
+        """Whether there is anything to place an edge at."""
+        return bool(self._counts.finite().values.size) or any(
+            np.isfinite(np.frombuffer(raw, dtype)).any() for dtype, raw in self._waiting.items()
+        )
+
     def distribution(self) -> Counts:
         """The values seen: exact counts, and centroids past the exact limit."""
         return counts.combine(*self._settle()[:2])
 
-    def finish(self, num_quantiles: int, distinct: bool) -> Feature | None:
-        """The entry for the values so far, or None if none of them was finite."""
+    def finish(self, num_quantiles: int, distinct: bool) -> Feature:
+        """The entry for the values so far, of which one must be finite."""
         exact, centroids, moments = self._settle()
-        if not moments.size:
-            return None
         seen = counts.combine(exact, centroids)
         # The digest cannot tell which of its values were repeats, but they were all rare.
         once = Counts(exact.values, np.ones_like(exact.weights)).finite()
@@ -129,12 +133,13 @@ class Tally:
             mean=moments.mean,
             std=moments.std,
             exact=not self._digest.parts,
-            landmarks=_landmarks(seen),
+            landmarks=landmarks(seen),
             crowd=_crowd(once, edges),
         )
 
 
-def _landmarks(seen: Counts) -> tuple[Landmark, ...]:
+def landmarks(seen: Counts) -> tuple[Landmark, ...]:
+    """The values at each percentile, the extremes among them."""
     through = np.cumsum(seen.weights)
     ranks = np.linspace(0, through[-1] - 1, _LANDMARKS).astype(np.int64)
     at = np.unique(np.searchsorted(through, ranks, side="right"))

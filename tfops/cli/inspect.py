@@ -1,0 +1,143 @@
+"""`tfops inspect`: a vocabulary's health, and its drift against new data."""
+
+import dataclasses
+import json
+import math
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfops import atomic, vocab
+from tfops.cli import console, reading
+from tfops.vocab import page, report
+from tfops.vocab.files import sketch_files
+from tfops.vocab.sketch import tallies
+
+
+@click.command("inspect")
+@click.argument("folder", metavar="VOCAB")
+# click has no option that takes any number of values, so the later ones arrive here.
+@click.argument("more", nargs=-1, metavar="")
+@click.option(
+    "--against", multiple=True, metavar="FILE...", help="New data to rank features' drift on."
+)
+@click.option(
+    "--max-drift",
+    type=float,
+    metavar="X",
+    help="Exit with status 1 if a feature's drift, from 0 to 1, is above X.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write a self-contained page with a plot for each feature.",
+)
+@reading.options
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def command(
+    folder: str,
+    more: tuple[str, ...],
+    against: tuple[str, ...],
+    max_drift: float | None,
+    html: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Report a vocabulary's health, and its drift against new data."""
+    _check_usage(more, against, max_drift)
+    vocabulary = _chosen(_load(folder), options["columns"], options["exclude"])
+    health = vocab.check_health(vocabulary)
+    new, drifts, unknown = None, [], []
+    if against:
+        with console.progress("Reading") as update:
+            new = sketch_files(
+                against + more,
+                progress=lambda rows: update(rows, f"{rows:,} rows"),
+                notice=console.notice,
+                **options,
+            )
+        drifts = vocab.measure_drift(vocabulary, new)
+        unknown = sorted(tallies(new).keys() - vocabulary.keys())
+    over = [each for each in drifts if max_drift is not None and each.drift > max_drift]
+    if html:
+        atomic.write_text(html, page.render(folder, vocabulary, health, drifts, new))
+
+    if as_json:
+        result: dict[str, Any] = {"features": health_as_json(health)}
+        if against:
+            result["drift"] = [_as_json(each) for each in drifts]
+            result["over_max_drift"] = [each.name for each in over]
+            result["not_in_vocabulary"] = unknown
+        click.echo(json.dumps(result, indent=2))
+    else:
+        if drifts:
+            console.table(*report.drift_table(drifts))
+        if unknown:
+            console.say(f"In the data but not in the vocabulary: {', '.join(unknown)}")
+        print_health(health)
+        if html:
+            console.say(f"Wrote {html}")
+    if over:
+        worst = ", ".join(f"{each.name} ({each.drift:.3f})" for each in over[:5])
+        others = f" and {len(over) - 5:,} more" if len(over) > 5 else ""
+        raise RuntimeError(f"Drift is above {max_drift:g} in {worst}{others}.")
+
+
+def _check_usage(more: tuple[str, ...], against: tuple[str, ...], max_drift: float | None) -> None:
+    if more and not against:
+        raise click.UsageError(
+            f"Give one vocabulary, and data after --against. Received {more[0]}."
+        )
+    if max_drift is None:
+        return
+    if not against:
+        raise click.UsageError("--max-drift needs new data: add --against FILE.")
+    if not max_drift >= 0:
+        raise click.UsageError(f"--max-drift must be 0 or more. Received {max_drift}.")
+    if max_drift >= 1:
+        console.notice(f"Drift runs from 0 to 1, so --max-drift {max_drift:g} can never fail.")
+
+
+def _load(folder: str) -> vocab.Vocabulary:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        vocabulary = vocab.load(folder)
+    for warning in caught or ():
+        console.notice(str(warning.message))
+    return vocabulary
+
+
+def _chosen(
+    vocabulary: vocab.Vocabulary, columns: tuple[str, ...] | None, exclude: tuple[str, ...]
+) -> vocab.Vocabulary:
+    try:
+        chosen = {name: vocabulary[name] for name in columns or vocabulary if name not in exclude}
+    except KeyError as error:
+        raise ValueError(error.args[0]) from None
+    if not chosen:
+        raise ValueError("--exclude leaves no feature to inspect.")
+    return vocab.Vocabulary(chosen)
+
+
+def print_health(health: Mapping[str, vocab.Health]) -> None:
+    """Prints the health table, and a line for each warning."""
+    console.table(*report.health_table(health.values()))
+    for name, each in health.items():
+        for warning in each.warnings:
+            console.say(f"Warning: {name}: {warning}")
+
+
+def health_as_json(health: Mapping[str, vocab.Health]) -> list[dict[str, Any]]:
+    """The health report in JSON's types."""
+    return [_as_json(each) for each in health.values()]
+
+
+def _as_json(row: vocab.Health | vocab.Drift) -> dict[str, Any]:
+    # JSON has no infinity.
+    return {
+        key: str(value) if isinstance(value, float) and math.isinf(value) else value
+        for key, value in dataclasses.asdict(row).items()
+    }

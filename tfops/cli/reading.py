@@ -1,0 +1,67 @@
+"""The options that `tfops fit` and `tfops inspect` share: how files are read, and where."""
+
+import csv
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Splits lists of names as CSV does, so a name with a comma can be quoted."""
+    if not given:
+        return None if option.name == "columns" else ()
+    try:
+        rows = list(csv.reader(given, skipinitialspace=True))
+    except csv.Error as error:
+        raise click.BadParameter(f"{given} is not a list of names.") from error
+    return tuple(name.strip() for row in rows for name in row if name.strip())
+
+
+_OPTIONS = [
+    click.option(
+        "--columns",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="Read only these columns.  [default: all that hold numbers]",
+    ),
+    click.option(
+        "--exclude", multiple=True, callback=_names, metavar="A,B", help="Leave these columns out."
+    ),
+    click.option(
+        "--format",
+        metavar="NAME",
+        help="tfrecord, log, csv, tsv, parquet or jsonl.  [default: by extension]",
+    ),
+    click.option("--separator", metavar="CHAR", help="What stands between cells: ';' or 'tab'."),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+    click.option(
+        "--header-line", type=int, metavar="N", help="The line with the column names; 0 for none."
+    ),
+    click.option(
+        "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."
+    ),
+    click.option(
+        "--missing", multiple=True, metavar="WORD", help="Another word for a missing value."
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        default=1,
+        metavar="N",
+        help="Spread the files over N local processes.",
+    ),
+    click.option(
+        "--dask", metavar="ADDRESS", help="Spread the files over this Dask scheduler's workers."
+    ),
+]
+
+
+def options(command: _Command) -> _Command:
+    """Adds the options, named as the keyword arguments of `vocab.fit_files`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,110 @@
+"""The report as one self-contained HTML page: no scripts, and nothing to fetch."""
+
+import html
+from collections.abc import Mapping, Sequence
+
+from tfops.vocab import plot, report
+from tfops.vocab.drift import Drift
+from tfops.vocab.health import Health, spell
+from tfops.vocab.sketch import Sketch, tallies
+from tfops.vocab.vocabulary import Vocabulary
+
+_STYLE = """
+:root { color-scheme: light dark; --ink: #1c2128; --soft: #59636e; --line: #d8dee4;
+  --paper: #fff; --fitted: #0969da; --new: #d1570f; --warning: #fff3cd }
+@media (prefers-color-scheme: dark) { :root { --ink: #e6edf3; --soft: #9198a1; --line: #3d444d;
+  --paper: #0d1117; --fitted: #58a6ff; --new: #ffa657; --warning: #473a0c } }
+body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);
+  max-width: 1240px; margin: 2em auto; padding: 0 1em }
+h1 { font-size: 1.5em } h2 { font-size: 1.2em; margin-top: 1.8em } h3 { font-size: 1em; margin: 0 }
+h1, h3, p, td a { overflow-wrap: anywhere } a { color: var(--fitted) }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2em .9em; text-align: right; white-space: nowrap;
+  border-bottom: 1px solid var(--line) }
+th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: normal;
+  min-width: 12em }
+mark, .warning { background: var(--warning); color: inherit; border-radius: 4px;
+  padding: .1em .4em }
+.plots { display: grid; gap: 1em; grid-template-columns: repeat(auto-fill, minmax(320px, 1fr)) }
+section { border: 1px solid var(--line); border-radius: 6px; padding: .8em; break-inside: avoid }
+section:target { outline: 2px solid var(--fitted) }
+section p { margin: .3em 0; font-size: .9em } .note { color: var(--soft) }
+svg text { font-size: 11px; fill: var(--soft) } svg path, svg polyline { fill: none }
+.grid { stroke: var(--line) } .edges { stroke: var(--soft); color: var(--soft) }
+.fitted { stroke: var(--fitted); color: var(--fitted); stroke-width: 2 }
+.new { stroke: var(--new); color: var(--new); stroke-width: 2; stroke-dasharray: 5 3 }
+"""
+
+
+def _text(text: str) -> str:
+    """Users' text as text. Control characters are spelt out, so none can reorder a line."""
+    return html.escape("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
+
+
+def render(
+    title: str,
+    vocabulary: Vocabulary,
+    health: Mapping[str, Health],
+    drifts: Sequence[Drift],
+    new: Sketch | None,
+) -> str:
+    """The page. Plots come in order of drift, or else those with warnings first."""
+    by_name = {each.name: each for each in drifts}
+    names = list(by_name) or sorted(health, key=lambda name: not health[name].warnings)
+    anchors = {name: f"f{index}" for index, name in enumerate(names)}
+    warned = {name for name, each in health.items() if each.warnings}
+    body = [
+        f"<h1>Vocabulary {_text(title)}</h1>",
+        f"<p>Features: {len(health):,}. With warnings: {len(warned):,}.</p>",
+    ]
+    key = '<b class="fitted">━ fitted data</b> &nbsp; <b class="edges">||| edges</b>'
+    if drifts:
+        key += ' &nbsp; <b class="new">╍ new data</b>'
+        body += [
+            '<h2>Drift</h2><p class="note">From 0 to 1: the largest gap between the fitted and '
+            "the new cumulative distribution, or between their missing shares.</p>",
+            _table(report.drift_table(drifts), anchors, set()),
+        ]
+    body += [
+        '<h2>Health</h2><p class="note">Ties are edges that repeat the one before.</p>',
+        _table(report.health_table(health.values()), anchors, warned),
+        f'<h2>Distributions</h2><p class="note">The share of values up to each value. {key}</p>',
+        '<div class="plots">',
+    ]
+    for name in names:
+        tally = tallies(new).get(name) if new else None
+        figure = plot.draw(vocabulary[name], tally.distribution() if tally and tally.size else None)
+        body.append(_card(anchors[name], health[name], by_name.get(name), figure))
+    return "\n".join(
+        [
+            '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<meta http-equiv="Content-Security-Policy" '
+            "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+            f"<title>Vocabulary {_text(title)}</title><style>{_STYLE}</style></head><body>",
+            *body,
+            "</div></body></html>\n",
+        ]
+    )
+
+
+def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) -> str:
+    lines = ["<tr>" + "".join(f"<th>{title}</th>" for title in table.header) + "</tr>"]
+    for name, *cells in table.rows:
+        mark = " <mark>warning</mark>" if name in warned else ""
+        first = f'<td><a href="#{anchors[name]}">{_text(name)}</a>{mark}</td>'
+        lines.append(f"<tr>{first}{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>")
+    return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
+
+
+def _card(anchor: str, health: Health, drift: Drift | None, figure: str) -> str:
+    low, high = spell(health.min), spell(health.max)
+    facts = f"Range {low} to {high}. Distinct edges: {health.distinct_edges:,}."
+    if drift:
+        facts += f" Drift {drift.drift:.3f}" + ("." if drift.count else ": absent from the data.")
+    warnings = "".join(f'<p class="warning">{_text(warning)}</p>' for warning in health.warnings)
+    return (
+        f'<section id="{anchor}"><h3>{_text(health.name)}</h3>'
+        f'<p class="note">{facts}</p>{figure}{warnings}</section>'
+    )
