@@ -11,6 +11,11 @@ def brew(leaves, minutes=3, cups=1):
     return leaves, minutes, cups
 
 
+@gin.configurable(module="tests")
+def pour(pots=()):
+    return pots
+
+
 @pytest.fixture(autouse=True)
 def clean_gin():
     yield
@@ -88,6 +93,12 @@ def test_the_operative_config_has_the_defaults_that_were_used(tmp_path):
     run_brew(tmp_path, "brew.leaves = 'green'")
     assert "brew.minutes = 3" in (tmp_path / "operative_config.gin").read_text()
     assert "minutes" not in (tmp_path / "config.gin").read_text()
+
+
+def test_the_operative_config_keeps_bindings_that_only_workers_use(tmp_path):
+    run_brew(tmp_path, "brew.leaves = 'green'", f"pour.pots = {list(range(99))}")
+    ginconfig.parse([tmp_path / "operative_config.gin"])
+    assert (brew(), pour()) == (("green", 3, 1), list(range(99)))
 
 
 def test_a_resume_under_other_bindings_is_refused_unless_they_may_change(tmp_path):

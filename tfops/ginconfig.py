@@ -138,6 +138,17 @@ def _values(text: str, may_change: Collection[str]) -> dict[str, str]:
     return values
 
 
+def _operative() -> str:
+    """gin's operative config, and the bindings that it lacks because only workers use them."""
+    operative = gin.operative_config_str()
+    used = _values(operative, ())
+    statements = re.split(r"\n+(?=\S)", gin.config_str())
+    others = [text for text in statements if _values(text, ()).keys() - used.keys()]
+    if not others:
+        return operative
+    return "\n".join([operative, "# Bound for workers, or not used:", *others, ""])
+
+
 @contextlib.contextmanager
 def recorded(
     directory: atomic.StrPath, may_change: Collection[str] = ()
@@ -161,7 +172,7 @@ def recorded(
     written: dict[str, str] = {}
 
     def save() -> None:
-        texts = {CONFIG: gin.config_str(), OPERATIVE_CONFIG: gin.operative_config_str()}
+        texts = {CONFIG: gin.config_str(), OPERATIVE_CONFIG: _operative()}
         for name, text in texts.items():
             if written.get(name) != text:
                 atomic.write_text(folder / name, text)
