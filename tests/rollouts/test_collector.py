@@ -1,0 +1,62 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.rollouts import games
+from tfops.rollouts import CartPoleEnvironment, collector
+
+
+def pool(game, num_workers=0):
+    return collector.open_pool(
+        game, mask=None, max_steps=500, num_workers=num_workers, scheduler=None, timeout=120
+    )
+
+
+def collect(tasks, min_steps=1, num_workers=0):
+    with pool(games.Scripted, num_workers) as players:
+        return collector.Collector(players, 0, tasks).collect(None, 1, 10, min_steps)
+
+
+def test_rounds_go_on_until_there_are_enough_steps():
+    assert [len(episode) for episode in collect([2], min_steps=41).episodes] == [2] * 30
+
+
+def test_failed_and_empty_episodes_are_left_out():
+    episodes, failures = collect([0, 2, 2, 2, "fail"], min_steps=100)
+    assert failures > 0 and {len(episode) for episode in episodes} == {2}
+
+
+def test_a_worker_that_dies_costs_only_its_episode():
+    episodes, failures = collect([2, 2, 2, "die"], num_workers=1)
+    assert failures > 0 and failures + len(episodes) == 10
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        (["fail"], "Under 40% .* 3 rounds in a row.*OSError: the disk is full"),
+        ([0], "ended before any decision"),
+    ],
+)
+def test_a_run_that_can_get_no_steps_stops_with_the_cause(tasks, message):
+    with pytest.raises(RuntimeError, match=message):
+        collect(tasks)
+
+
+def test_episodes_do_not_depend_on_the_workers():
+    played = []
+    for num_workers in (0, 2):
+        with pool(CartPoleEnvironment, num_workers) as players:
+            episodes, _ = collector.Collector(players, 7).collect(None, 1, 4, 200)
+        played.append([episode.choices.tolist() for episode in episodes])
+    assert played[0] == played[1]
+
+
+def test_a_policy_cannot_win_by_failing_its_hard_episodes():
+    assert collector.Score(finished=9, mean_return=5.0) < collector.Score(10, 1.0)
+
+
+def test_workers_need_no_tensorflow():
+    code = "import sys, tfops.rollouts.collector; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,157 @@
+"""Hands out episodes to workers, with seeds that do not depend on who plays them."""
+
+import functools
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfops.es import pools
+from tfops.rollouts.environments import Actions
+from tfops.rollouts.player import Episode, Player
+
+MIN_SUCCESS = 0.4
+MAX_BAD_ROUNDS = 3
+_TRAINING, _VALIDATION = range(2)
+
+
+class Harvest(NamedTuple):
+    """The episodes with at least one step, and how many others failed."""
+
+    episodes: list[Episode]
+    failures: int
+
+
+class Score(NamedTuple):
+    """Orders policies so that none gains from failing its hard episodes."""
+
+    finished: int
+    mean_return: float
+
+
+def open_pool(
+    environment_fn: Callable[[], Any],
+    *,
+    mask: str | None,
+    max_steps: int,
+    num_workers: int,
+    scheduler: str | None,
+    timeout: float | None,
+) -> pools.Pool:
+    """Players on a Dask cluster, in `num_workers` local processes, or in this process for 0."""
+    if not callable(environment_fn):
+        raise ValueError(
+            "`environment_fn` must be a class, or a function that makes an environment. "
+            f"Received {environment_fn!r}. In gin, write `@Name` without brackets."
+        )
+    factory = functools.partial(Player, environment_fn, mask, max_steps)
+    if scheduler is not None:
+        return pools.DaskPool(factory, address=scheduler, timeout=timeout)
+    if num_workers:
+        return pools.LocalPool(factory, num_workers=num_workers, timeout=timeout)
+    return _ThisProcess(factory())
+
+
+class _ThisProcess(pools.Pool):
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[pools.Outcome]:
+        return [self._call(getattr(self._player, method), args) for args in arguments]
+
+    def close(self) -> None:
+        self._player.close()
+
+    @staticmethod
+    def _call(method: Callable[..., Any], args: Sequence[Any]) -> pools.Outcome:
+        try:
+            return pools.Outcome(method(*args))
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{Path(place.filename).name}, line {place.lineno}"
+            return pools.Outcome(error=f"{type(error).__name__}: {error} ({where})")
+
+
+class Collector:
+    """Plays rounds of episodes on a pool of `Player`s.
+
+    Args:
+        tasks: What training episodes are about. Each is given one, drawn at random.
+        validation_tasks: Each is played once for a score. By default, draws from `tasks`.
+    """
+
+    def __init__(
+        self,
+        pool: pools.Pool,
+        seed: int,
+        tasks: Sequence[Any] | None = None,
+        validation_tasks: Sequence[Any] | None = None,
+    ) -> None:
+        for name, given in (("tasks", tasks), ("validation_tasks", validation_tasks)):
+            if given is not None and not len(given):
+                raise ValueError(f"`{name}` must hold at least one task. Received none.")
+        self._pool = pool
+        self._seed = seed
+        self._tasks = tasks
+        self._validation_tasks = validation_tasks
+
+    def actions(self) -> Actions:
+        (outcome,) = self._pool.map("actions", [()])
+        if outcome.error:
+            raise RuntimeError(f"The environment could not start. {outcome.error}")
+        actions: Actions = outcome.value
+        return actions
+
+    def collect(
+        self, policy: bytes | None, iteration: int, episodes: int, min_steps: int
+    ) -> Harvest:
+        """Plays rounds of `episodes` until there are `min_steps` steps.
+
+        A round in which under 40% succeed is dropped, since those left are a biased sample.
+        """
+        random = np.random.default_rng([self._seed, _TRAINING, iteration])
+        kept: list[Episode] = []
+        steps = failures = bad_rounds = empty = 0
+        while steps < max(min_steps, 1):
+            calls = self._calls(policy, random, self._draw(random, episodes))
+            outcomes = self._pool.map("play", calls)
+            errors = [outcome.error for outcome in outcomes if outcome.error]
+            failures += len(errors)
+            if episodes - len(errors) < MIN_SUCCESS * episodes:
+                bad_rounds += 1
+                if bad_rounds == MAX_BAD_ROUNDS:
+                    raise RuntimeError(
+                        f"Under {MIN_SUCCESS:.0%} of episodes succeeded in {bad_rounds} rounds "
+                        f"in a row. The last error: {errors[-1]}"
+                    )
+                continue
+            played = [o.value for o in outcomes if not o.error and len(o.value)]
+            bad_rounds, empty = 0, 0 if played else empty + episodes
+            if empty >= 100:
+                raise RuntimeError(f"{empty} episodes in a row ended before any decision.")
+            kept += played
+            steps += sum(map(len, played))
+        return Harvest(kept, failures)
+
+    def validate(self, policy: bytes, episodes: int) -> Score:
+        """Scores the policy's best actions, on the same episodes every time."""
+        random = np.random.default_rng([self._seed, _VALIDATION])
+        tasks = self._validation_tasks or self._draw(random, episodes)
+        outcomes = self._pool.map("score", self._calls(policy, random, tasks))
+        returns = [outcome.value for outcome in outcomes if not outcome.error]
+        if not returns:
+            raise RuntimeError(f"No validation episode succeeded. {outcomes[-1].error}")
+        return Score(len(returns), float(np.mean(returns)))
+
+    def _draw(self, random: np.random.Generator, count: int) -> list[Any]:
+        if self._tasks is None:
+            return [None] * count
+        return [self._tasks[int(i)] for i in random.integers(len(self._tasks), size=count)]
+
+    @staticmethod
+    def _calls(
+        policy: bytes | None, random: np.random.Generator, tasks: Iterable[Any]
+    ) -> Iterable[tuple[Any, ...]]:
+        return ((policy, int(random.integers(2**31)), task) for task in tasks)
