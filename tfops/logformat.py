@@ -11,8 +11,9 @@ The compiler wrapper loads this module for every compile, so it imports next to 
 
 from __future__ import annotations
 
-import json
 import struct
+
+from tfops import quickjson
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -157,7 +158,7 @@ class Reader:
         if started and line.startswith(_OBSERVATION_START) and line.endswith(b"}"):
             return OBSERVATION, self._payload(self.header.nbytes)
         try:
-            entry = json.loads(line.decode())
+            entry = quickjson.loads(line.decode())
         except (ValueError, RecursionError):
             entry = None
         if not isinstance(entry, dict):

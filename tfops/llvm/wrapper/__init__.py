@@ -4,6 +4,32 @@ A build starts Python once for each file, so this package imports almost nothing
 would take longer than most C files do.
 """
 
-from tfops.llvm.wrapper.driver import cc, cxx
+import os
+import sys
+
+from tfops.llvm import cache
 
 __all__ = ["cc", "cxx"]
+
+
+def cc() -> None:
+    """The `tfops-cc` command."""
+    _run("tfops-cc")
+
+
+def cxx() -> None:
+    """The `tfops-c++` command."""
+    _run("tfops-c++")
+
+
+def _run(program: str) -> None:
+    # An install without bytecode, under PYTHONDONTWRITEBYTECODE, would parse our source for
+    # every file of the build. The bytecode goes to the user's cache, not beside the source.
+    if sys.dont_write_bytecode and not os.path.exists(__spec__.cached or ""):
+        try:
+            sys.pycache_prefix, sys.dont_write_bytecode = f"{cache.folder()}/bytecode", False
+        except PermissionError:
+            sys.pycache_prefix = None
+    from tfops.llvm.wrapper import driver
+
+    driver.main(program)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found, unused-ignore]
+import gc
 import os
 import sys
 
@@ -16,17 +17,9 @@ if TYPE_CHECKING:
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shipped")
 
 
-def cc() -> NoReturn:
-    """The `tfops-cc` command."""
-    _main("tfops-cc")
-
-
-def cxx() -> NoReturn:
-    """The `tfops-c++` command."""
-    _main("tfops-c++")
-
-
-def _main(program: str) -> NoReturn:
+def main(program: str) -> NoReturn:
+    """Runs `sys.argv` as `program`, and ends as clang did."""
+    gc.disable()
     try:
         compiler = clang.find()
         status = _run(compiler, _for_cxx(compiler) if "++" in program else [compiler], sys.argv[1:])

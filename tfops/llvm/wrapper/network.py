@@ -1,12 +1,13 @@
 """Dense layers at near-native speed in plain Python, with big integers standing in for vectors.
 
-A row of weights is one integer, with a 104-bit lane for each unit. Multiplying it by an input
-scales every lane at once, and adding such products is the layer. The arithmetic is fixed-point
-and finer than float32, and gives the same result on every machine.
+A row of weights is one integer, with a 96-bit lane for each unit. Multiplying it by an input
+scales every lane at once, and adding such products is the layer. The arithmetic is fixed-point,
+about as fine as float32, and gives the same result on every machine.
 """
 
 from __future__ import annotations
 
+import math
 import struct
 
 TYPE_CHECKING = False
@@ -14,82 +15,72 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-# A lane holds value * weight. Its top 64 bits are then a value again, with the same scale.
+# A lane holds value * 2^24 * weight * 2^32. Its top 64 bits are then a value again.
 _VALUE_SCALE = 2.0**24
-_WEIGHT_BYTES = 5
-_WEIGHT_SCALE = 2.0 ** (8 * _WEIGHT_BYTES)
-_LANE_BYTES = _WEIGHT_BYTES + 8
-# Added to a signed number so that it borrows nothing from the next lane.
-_HALF = 1 << 63
+_LANE_BYTES = 12
+# In a float64 near this number, the last bit is worth 2^-32. Adding it converts a weight.
+_TO_FIXED_POINT = 1.5 * 2.0**20
+_LARGEST_WEIGHT = 256
+_SIGN = 1 << 63
+_multiply = int.__mul__
 
 
 class Dense:
-    """One `dense` node. An input that could overflow a lane raises OverflowError."""
+    """One `dense` node. An input or weight that could overflow a lane raises OverflowError."""
 
     def __init__(self, node: dict[str, Any], parameters: Sequence[float]) -> None:
         units, fan_in = node["shape"][-1], node["fan_in"]
-        self._units, self._relu = units, node["activation"] == "Relu"
-        self._pack = struct.Struct("<" + f"Q{_WEIGHT_BYTES}x" * units).pack
-        self._unpack = struct.Struct("<" + f"{_WEIGHT_BYTES}xQ" * units).unpack
-        self._halves = int.from_bytes(self._pack(*[_HALF] * units), "little")
-        self._kernel = parameters[node["kernel"] : node["kernel"] + fan_in * units]
-        bias = (0.0,) * units if node["bias"] is None else parameters[node["bias"] :][:units]
-        largest = max(max(self._kernel), -min(self._kernel), max(bias), -min(bias), 1.0)
-        if largest * _WEIGHT_SCALE >= _HALF:
+        self._nbytes, self._relu = units * _LANE_BYTES, node["activation"] == "Relu"
+        self._pack = struct.Struct("<" + "d4x" * units).pack
+        self._unpack = struct.Struct("<" + "4xq" * units).unpack
+        self._zeros = int.from_bytes(self._pack(*[_TO_FIXED_POINT] * units), "little")
+        self._signs = int.from_bytes((bytes(_LANE_BYTES - 1) + b"\x80") * units, "little")
+        self.limit = _SIGN // _LARGEST_WEIGHT // (fan_in + 1)
+        starts = range(node["kernel"], node["kernel"] + fan_in * units, units)
+        self.rows = [self._lanes(parameters[start : start + units]) for start in starts]
+        bias = 0 if node["bias"] is None else self._lanes(parameters[node["bias"] :][:units])
+        # With its top bit added, a negative lane borrows nothing from the next.
+        self.bias = bias * int(_VALUE_SCALE) + self._signs
+
+    def __call__(self, inputs: Sequence[int]) -> Sequence[int]:
+        if math.hypot(*inputs) > self.limit:
             raise OverflowError
-        self._limit = _HALF / 2 / largest / fan_in
-        self._rows = _Rows(lambda row: self._lanes(self._kernel[row * units : (row + 1) * units]))
-        self.bias = self._lanes(bias) * int(_VALUE_SCALE) + (self._halves << 8 * _WEIGHT_BYTES)
+        return self.outputs(sum(filter(None, map(_multiply, inputs, self.rows)), self.bias))
 
-    def __call__(self, inputs: list[int]) -> list[int]:
-        if max(inputs) > self._limit or min(inputs) < -self._limit:
+    def product(self, rows: Sequence[int], columns: Sequence[float]) -> int:
+        """What the inputs `columns`, whose weights are `rows`, add to the layer's sum."""
+        if not math.hypot(*columns) * _VALUE_SCALE <= self.limit:
             raise OverflowError
-        rows = self._rows
-        return self.outputs(sum([x * rows[i] for i, x in enumerate(inputs) if x], self.bias))
+        return sum([int(x * _VALUE_SCALE) * rows[i] for i, x in enumerate(columns) if x])
 
-    def product(self, first_row: int, columns: Sequence[float]) -> int:
-        """What some neighbouring inputs add to the layer's sum."""
-        total = 0
-        for row, column in enumerate(columns, first_row):
-            if column:
-                if abs(x := round(column * _VALUE_SCALE)) > self._limit:
-                    raise OverflowError
-                total += x * self._rows[row]
-        return total
-
-    def outputs(self, total: int) -> list[int]:
+    def outputs(self, total: int) -> Sequence[int]:
         """The units' values, from the sum of `bias` and every input's product."""
-        lanes = self._unpack(total.to_bytes(self._units * _LANE_BYTES, "little"))
         if self._relu:
-            return [lane - _HALF if lane > _HALF else 0 for lane in lanes]
-        return [lane - _HALF for lane in lanes]
+            positive = total & self._signs
+            total &= positive - (positive >> 63)
+        else:
+            total ^= self._signs
+        return self._unpack(total.to_bytes(self._nbytes, "little"))
 
     def _lanes(self, weights: Sequence[float]) -> int:
-        packed = self._pack(*[int(weight * _WEIGHT_SCALE) + _HALF for weight in weights])
-        return int.from_bytes(packed, "little") - self._halves
-
-
-class _Rows(dict[int, int]):
-    """Packs a row when it is first used: in a small module, many never are."""
-
-    def __init__(self, pack: Callable[[int], int]) -> None:
-        self._pack = pack
-
-    def __missing__(self, row: int) -> int:
-        packed = self[row] = self._pack(row)
-        return packed
+        if not math.hypot(*weights) <= _LARGEST_WEIGHT:
+            raise OverflowError
+        packed = self._pack(*[weight + _TO_FIXED_POINT for weight in weights])
+        return int.from_bytes(packed, "little") - self._zeros
 
 
 class Shares(dict[int, int]):
-    """A feature's value -> what its columns add to the first layer's sum.
+    """A feature's value -> what it adds to the first layer's sum, beyond what 0 adds.
 
-    `parts` holds the first row and the encoder of each run of its columns.
+    A feature takes few values in one module, so each is worked out once. Most are 0.
     """
 
-    def __init__(self, layer: Dense) -> None:
-        self._layer = layer
-        self.parts: list[tuple[int, Callable[[int], Sequence[float]]]] = []
+    def __init__(self, layer: Dense, first_row: int, encode: Callable[[int], Sequence[float]]):
+        columns = encode(0)
+        self.rows = layer.rows[first_row : first_row + len(columns)]
+        self.at_zero = layer.product(self.rows, columns)
+        self._product, self._encode = layer.product, encode
 
     def __missing__(self, value: int) -> int:
-        share = self[value] = sum(self._layer.product(row, f(value)) for row, f in self.parts)
+        share = self[value] = self._product(self.rows, self._encode(value)) - self.at_zero
         return share

@@ -6,11 +6,13 @@ any file or compiler that is at fault, goes to `tfops.runtime`, which evaluates 
 
 from __future__ import annotations
 
-import json
+import math
 import os
 import struct
+import sys
 import zlib
 
+from tfops import quickjson
 from tfops.llvm import channel
 from tfops.llvm.wrapper import encoding, network
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from tfops import logformat
 
 _FILE_NAME = "policy.tfops"
-_CODES = {"float32": "f", "float64": "d", "int64": "q", "uint64": "Q"}
+_CODES: dict[str, Any] = {"float32": "f", "float64": "d", "int64": "q", "uint64": "Q"}
 
 
 def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
@@ -71,11 +73,13 @@ class Chain:
     """The usual inlining policy. Raises NotImplementedError for any other."""
 
     def __init__(self, content: bytes) -> None:
-        first, _, body = content.partition(b"\n")
-        if first != b"tfops-runtime 1 %d %d" % (len(body), zlib.crc32(body)):
+        start = content.index(b"\n") + 1
+        end, body = content.index(b"\n", start), memoryview(content)[start:]
+        expected = b"tfops-runtime 1 %d %d\n" % (len(body), zlib.crc32(body))
+        if content[:start] != expected or sys.byteorder != "little":
             raise NotImplementedError
-        text, _, self._arrays = body.partition(b"\n")
-        description = json.loads(text)
+        description = quickjson.loads(content[start:end].decode())
+        self._arrays = memoryview(content)[end + 1 :]
         nodes, (output,) = description["nodes"], description["outputs"]
         node = nodes[output["node"]]
         if (description["structure"], node["op"], node.get("first")) != ("single", "argmax", 0):
@@ -103,38 +107,35 @@ class Chain:
             raise NotImplementedError
         parameters = self._array(self._parameters)
         first, *others = (network.Dense(layer, parameters) for layer in self._layers)
-        # The first layer is a sum over features, and a feature takes few values in one module.
-        # So each value's share of that sum is worked out once.
-        shares = {name: network.Shares(first) for name in header.features}
+        shares: dict[str, network.Shares] = {}
         constant, row = first.bias, 0
-        columns: Sequence[float]
         for feature in self._features:
             if feature.get("operand") is None:
                 columns = self._array(feature["constant"]) if "constant" in feature else ()
-                constant += first.product(row, columns)
+                constant += first.product(first.rows[row:], columns)
+                row += len(columns)
             else:
-                encode = encoding.encoder(feature, self._array)
-                shares[self._names[feature["operand"]]].parts.append((row, encode))
-                columns = encode(0)
-            row += len(columns)
-        if row != self._layers[0]["fan_in"]:
+                share = network.Shares(first, row, encoding.encoder(feature, self._array))
+                if shares.setdefault(self._names[feature["operand"]], share) is not share:
+                    raise NotImplementedError
+                constant += share.at_zero
+                row += len(share.rows)
+        if row != len(first.rows):
             raise NotImplementedError
-        used = [each for each in shares.values() if each.parts]
-        unpack = struct.Struct(
-            "=" + "".join("q" if s.parts else "8x" for s in shares.values())
-        ).unpack
+        in_order = [shares[name] for name in header.features if name in shares]
+        layout = "".join("q" if name in shares else "8x" for name in header.features)
+        unpack = struct.Struct(f"={layout}").unpack
 
         def decide(observation: bytes) -> int:
-            outputs = first.outputs(sum(map(dict.__getitem__, used, unpack(observation)), constant))
+            parts = map(dict.__getitem__, in_order, unpack(observation))
+            outputs = first.outputs(sum(filter(None, parts), constant))
             for layer in others:
                 outputs = layer(outputs)
             return int(outputs[1] > outputs[0])
 
         return decide
 
-    def _array(self, reference: dict[str, Any]) -> tuple[float, ...]:
-        size = 1
-        for length in reference["shape"]:
-            size *= length
-        layout = f"<{size}{_CODES[reference['dtype']]}"
-        return struct.unpack_from(layout, self._arrays, reference["offset"])
+    def _array(self, reference: dict[str, Any]) -> Sequence[float]:
+        code, start = _CODES[reference["dtype"]], reference["offset"]
+        end = start + math.prod(reference["shape"]) * struct.calcsize(code)
+        return self._arrays[start:end].cast(code)
