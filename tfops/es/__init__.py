@@ -1,5 +1,39 @@
-"""Evolution strategies in NumPy, on local processes or a Dask cluster."""
+"""Evolution strategies in NumPy, on local processes or a Dask cluster.
 
+from tfops import es
+
+result = es.evolve(model, score, "run", steps=200)
+"""
+
+from tfops.es import testing
+from tfops.es.evaluators import (
+    DELTA,
+    Evaluator,
+    FunctionEvaluator,
+    SamplingEvaluator,
+    TraceEvaluator,
+)
+from tfops.es.evolution import Result, evolve
+from tfops.es.gradients import Gradient
+from tfops.es.learner import Step
+from tfops.es.optimizers import Adam, Momentum
 from tfops.es.pools import DaskPool, LocalPool, Outcome, Pool
 
-__all__ = ["DaskPool", "LocalPool", "Outcome", "Pool"]
+__all__ = [
+    "DELTA",
+    "Adam",
+    "DaskPool",
+    "Evaluator",
+    "FunctionEvaluator",
+    "Gradient",
+    "LocalPool",
+    "Momentum",
+    "Outcome",
+    "Pool",
+    "Result",
+    "SamplingEvaluator",
+    "Step",
+    "TraceEvaluator",
+    "evolve",
+    "testing",
+]

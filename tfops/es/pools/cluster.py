@@ -15,20 +15,20 @@ from tfops.es.pools.recipe import Recipe
 _SECONDS_BETWEEN_ROLL_CALLS = 2.0
 
 
-@gin.configurable(module="tfops.es", denylist=["worker_factory"])
+@gin.configurable(module="tfops.es", allowlist=["security", "patience"])
 class DaskPool(Pool):
     """One worker process for each thread of the Dask cluster at `address`.
 
     Workers run beside Dask's own processes, so a crash or a hang past `timeout` seconds
-    costs the cluster nothing. `security` is a `distributed.Security`; by default TLS
-    follows Dask's configuration. The pool gives up after `patience` seconds without a
-    scheduler, or without any Dask worker.
+    costs the cluster nothing. `security` is a `distributed.Security` or its arguments as a
+    dict; by default TLS follows Dask's configuration. The pool gives up after `patience`
+    seconds without a scheduler, or without any Dask worker.
     """
 
     def __init__(
         self,
         worker_factory: Callable[[], Any],
-        address: str | None = None,
+        address: str,
         timeout: float | None = None,
         *,
         security: Any = None,

@@ -4,7 +4,6 @@ import concurrent.futures
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import gin
 import loky
 
 from tfops.es.pools.pool import Outcome, Pool, checked_timeout
@@ -12,7 +11,6 @@ from tfops.es.pools.process import Crew, pack, unpack
 from tfops.es.pools.recipe import Recipe
 
 
-@gin.configurable(module="tfops.es", denylist=["worker_factory"])
 class LocalPool(Pool):
     """Up to `num_workers` processes, by default one for each usable core.
 

@@ -1,0 +1,115 @@
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import gin
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from tests.es import workers
+from tfops import runs
+from tfops.cli.main import main
+
+BOWL = """
+import tests.es.workers
+evolve.policy = [0, 0, 0]
+evolve.worker = @Bowl
+evolve.evaluator = @SamplingEvaluator()
+evolve.steps = 40
+SamplingEvaluator.modules = @ten_modules()
+Gradient.directions = 2
+Bowl.seconds = 0.02
+"""
+
+
+@pytest.fixture
+def run_es(tmp_path):
+    """Runs the command in this process, on bare weights so that it needs no TensorFlow."""
+
+    def run(file, *options, bindings=()):
+        arguments = ["es", "--gin-file", file, "--out", tmp_path / "run", "--workers", 1, *options]
+        for binding in "evolve.policy = [0, 0, 0]", *bindings:
+            arguments += ["--gin-binding", binding]
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+    yield run
+    gin.clear_config()
+
+
+@pytest.mark.parametrize(
+    ("file", "bindings", "start_score"),
+    [
+        # Two modules are held out, and come to 2 + 4 against 100 + 100.
+        ("mock_es", ["ESWorker.delta = 2.0"], 0.97),
+        ("mock_es", ["evolve.worker = @SizeReturningESWorker"], 0),
+        ("mock_trace_es", [], 1 - 1.01 / 10.01),
+    ],
+)
+def test_each_mock_worker_is_chosen_and_set_up_by_gin(
+    run_es, tmp_path, file, bindings, start_score
+):
+    result = run_es(file, "--json", "--seed", 7, bindings=bindings)
+    report = json.loads(result.stdout)
+    assert (report["start_score"], report["step"]) == (pytest.approx(start_score), 5)
+    assert all(os.path.exists(path) for path in report["files"].values())
+    operative = (tmp_path / "run" / "operative_config.gin").read_text()
+    for line in "evolve.seed = 7", "Gradient.sigma = 0.05", *bindings:
+        assert line in operative
+
+
+def test_a_rerun_resumes_unless_the_config_differs(run_es):
+    run_es("mock_es")
+    assert "resumed at 5" in run_es("mock_es", "--steps", 6, "--seed", 0).stdout
+    assert "`seed` was 0 and is now 1" in run_es("mock_es", "--seed", 1).stderr
+    assert "ESWorker.delta" in run_es("mock_es", bindings=["ESWorker.delta = 3"]).stderr
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("ESWorker.detla = 2.0", "Did you mean 'delta'"),
+        ("evolve.worker = @NoSuchWorker", "NoSuchWorker"),
+        ("evolve.worker = @ESWorker()", "with no brackets"),
+        ("evolve.evaluator = @SamplingEvaluator", "@SamplingEvaluator()"),
+        ("evolve.evaluator = None", "`evolve.evaluator` is not set"),
+        ("Gradient.sigma = 'big'", "`sigma` must be a number above 0. Received 'big'."),
+        ("evolve.scheduler = 8786", "`address` must be"),
+        ("evolve.worker = @ESTraceWorker", "no attribute 'compile'"),
+    ],
+)
+def test_a_wrong_binding_is_one_line(run_es, binding, message):
+    result = run_es("mock_es", bindings=[binding])
+    assert (result.exit_code, type(result.exception)) == (1, SystemExit)
+    last = result.stderr.splitlines()[-1]
+    assert last.startswith("Error: ") and message in last and "In call to" not in last
+
+
+def test_runs_killed_at_random_moments_end_as_an_unbroken_run(run_es, tmp_path, pytestconfig):
+    config, out = tmp_path / "bowl.gin", tmp_path / "killed"
+    config.write_text(BOWL)
+    assert run_es(config, bindings=["Bowl.seconds = 0"]).exit_code == 0
+    command = [sys.executable, "-m", "tfops", "es", "--gin-file", config, "--out", out]
+    command += ["--workers", "1"]
+    moments = random.Random(0)
+    for step in moments.randrange(1, 10), moments.randrange(15, 25):
+        with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL) as run:
+            try:
+                workers.wait_for(lambda step=step: len(runs.read_curve(out)) > step)
+                time.sleep(moments.uniform(0, 0.08))
+                started = [child.pid for child in psutil.Process(run.pid).children(recursive=True)]
+            finally:
+                run.kill()
+        assert run.returncode == -signal.SIGKILL
+        workers.wait_for(lambda started=started: workers.ended(started))
+    subprocess.run(command, cwd=pytestconfig.rootpath, check=True, capture_output=True)
+
+    def outcome(folder):
+        files = [(folder / f"{name}_weights.npy").read_bytes() for name in ("final", "best")]
+        return files, [row | {"seconds": 0} for row in runs.read_curve(folder)]
+
+    assert outcome(out) == outcome(tmp_path / "run")

@@ -1,0 +1,132 @@
+"""`tfops es`: trains a policy by evolution strategies, from gin files."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+import gin
+
+from tfops import es, ginconfig
+from tfops.cli import console, startup
+from tfops.es.evolution import DEFAULT_STEPS
+
+_MOST_NOTICES = 5
+# A run may be resumed for longer, or on other workers.
+_MAY_CHANGE = [
+    "DaskPool",
+    # The run compares seeds itself, so that 0 is the same whether it is bound or not.
+    "evolve.seed",
+    *(
+        f"evolve.{name}"
+        for name in (
+            "steps",
+            "minutes",
+            "target",
+            "num_workers",
+            "scheduler",
+            "timeout",
+            "max_skipped_steps",
+            "export",
+        )
+    ),
+]
+
+
+@click.command("es")
+@click.option(
+    "--gin-file", "files", multiple=True, metavar="FILE", help="A path or a shipped name."
+)
+@click.option("--gin-binding", "bindings", multiple=True, metavar="'NAME.PARAMETER = VALUE'")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The run's folder.")
+@click.option("--seed", type=click.IntRange(min=0), help="Sets evolve.seed.")
+@click.option("--steps", type=click.IntRange(min=0), help="Sets evolve.steps.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Sets evolve.minutes.")
+@click.option(
+    "--workers",
+    "num_workers",
+    type=click.IntRange(min=1),
+    help="Local processes. [default: all cores]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster's workers instead.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def command(
+    files: tuple[str, ...],
+    bindings: tuple[str, ...],
+    out: Path,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train a policy by evolution strategies. Run it again to resume.
+
+    \b
+    tfops es --gin-file cartpole_es --out run
+    """
+    ginconfig.parse(files, bindings)
+    with gin.unlock_config():
+        for name, value in options.items():
+            if value is not None:
+                gin.bind_parameter(f"tfops.es.evolve.{name}", value)
+    for name in "policy", "evaluator":
+        if _bound(name) is None:
+            examples = [each for each in ginconfig.shipped() if "es" in each.split("_")]
+            raise ValueError(
+                f"`evolve.{name}` is not set. Pass a --gin-file of your own, or one of: "
+                f"{', '.join(examples)}."
+            )
+    if not isinstance(_bound("policy"), list | tuple):
+        startup.start_tensorflow(agents=True)
+    result = _run(out)
+    files_written = {**result.files, "config": out / ginconfig.OPERATIVE_CONFIG}
+    if as_json:
+        figures = {k: v for k, v in vars(result).items() if isinstance(v, int | float | None)}
+        click.echo(json.dumps({**figures, "files": files_written}, default=str, indent=2))
+    else:
+        _report(result, files_written)
+
+
+def _bound(parameter: str, default: Any = None) -> Any:
+    try:
+        return gin.query_parameter(f"tfops.es.evolve.{parameter}")
+    except ValueError:
+        return default
+
+
+def _run(out: Path) -> es.Result:
+    steps = _bound("steps", None if _bound("minutes") else DEFAULT_STEPS)
+    total = steps if isinstance(steps, int) else None
+    reported: set[str] = set()
+    with (
+        ginconfig.recorded(out, _MAY_CHANGE) as save_config,
+        console.progress("Evolving", total) as update,
+    ):
+        save_config_once = functools.cache(save_config)
+
+        def show(step: es.Step) -> None:
+            save_config_once()
+            if step.error and step.error not in reported and len(reported) < _MOST_NOTICES:
+                reported.add(step.error)
+                console.notice(f"Step {step.step}: {step.error}")
+            update(step.step, f"reward {_number(step.reward)}, best {_number(step.best_score)}")
+
+        return es.evolve(gin.REQUIRED, gin.REQUIRED, out, on_step=show)
+
+
+def _number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.6g}"
+
+
+def _report(result: es.Result, files: dict[str, Path]) -> None:
+    resumed = "" if result.resumed_from is None else f", resumed at {result.resumed_from:,}"
+    rows = [
+        ("Steps", f"{result.step:,} in {result.seconds:,.1f} s{resumed}"),
+        ("Validation score at the start", _number(result.start_score)),
+        ("Best validation score", f"{_number(result.best_score)} at step {result.best_step:,}"),
+        ("Evaluations", f"{result.evaluations:,}, of which {result.failed_evaluations:,} failed"),
+        ("Dropped pairs", f"{result.dropped_pairs:,}"),
+        ("Skipped steps", f"{result.skipped_steps:,}"),
+    ]
+    console.table(["Evolution strategies", ""], rows)
+    for name, path in files.items():
+        console.say(f"{name.capitalize()}: {path}")

@@ -1,0 +1,76 @@
+"""What the learner asks of an evaluator."""
+
+import abc
+import math
+import reprlib
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tfops.es.pools import Outcome, Pool
+
+# Below this share of successful evaluations, a result says more about faults than policies.
+LEAST_SUCCESS = 0.4
+_VALIDATION_ATTEMPTS = 5
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Evaluator(abc.ABC):
+    """Scores policies, each given as the bytes of its float32 weights. Higher is better."""
+
+    @abc.abstractmethod
+    def rewards(
+        self, pool: Pool, pairs: Sequence[Sequence[bytes]], random: np.random.Generator
+    ) -> list[list[Outcome]]:
+        """A reward for each policy. The policies of a pair are scored on the same data."""
+
+    @abc.abstractmethod
+    def validate(self, pool: Pool, policy: bytes) -> Outcome:
+        """The policy's score on validation data, which is the same for every policy."""
+
+    def settings(self) -> dict[str, Any]:
+        """JSON values that must not change when a run is resumed."""
+        return {}
+
+    def state(self) -> dict[str, Any]:
+        """JSON values to keep in a checkpoint."""
+        return {}
+
+    def restore(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """Takes back `state()`. A new run passes {}."""
+
+
+def as_number(outcome: Outcome) -> Outcome:
+    """Turns an answer that is not one finite number into a failure."""
+    if outcome.error is not None:
+        return outcome
+    value = np.asarray(outcome.value, dtype=object)
+    if value.size == 1 and not isinstance(value.item(), str | bytes):
+        try:
+            if math.isfinite(number := float(value.item())):
+                return Outcome(number)
+        except (TypeError, ValueError, OverflowError):
+            pass
+    return Outcome(
+        error=f"A score must be a finite number. Received {reprlib.repr(outcome.value)}."
+    )
+
+
+def ask(pool: Pool, method: str, calls: Mapping[Key, Sequence[Any]]) -> dict[Key, Outcome]:
+    """Makes each call once, and returns numbers under the same keys."""
+    return dict(zip(calls, map(as_number, pool.map(method, calls.values())), strict=True))
+
+
+def insist(pool: Pool, method: str, calls: Mapping[Key, Sequence[Any]]) -> dict[Key, Outcome]:
+    """Like `ask`, but repeats the failed calls for as long as that helps."""
+    answers = ask(pool, method, calls)
+    for _ in range(_VALIDATION_ATTEMPTS - 1):
+        failed = {key: calls[key] for key, answer in answers.items() if answer.error is not None}
+        if not failed:
+            break
+        answers |= ask(pool, method, failed)
+        if all(answers[key].error is not None for key in failed):
+            break
+    return answers

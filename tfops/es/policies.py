@@ -1,0 +1,190 @@
+"""The kinds of starting policy: how each becomes flat weights, and takes them back."""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from tfops import runtime
+from tfops.es.evaluators.function import Loader
+
+
+class Start:
+    """Bare weights. A scoring function gets them in their first shape."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        with np.errstate(over="ignore"):
+            self.weights = weights.astype(np.float32).ravel()
+        self._shape = weights.shape
+        if not self.weights.size:
+            raise ValueError("`policy` has no trainable weights. Build a Keras model first.")
+        if not (finite := np.isfinite(self.weights)).all():
+            at = finite.argmin()
+            raise ValueError(
+                f"A policy's weights must be finite. Received {self.weights[at]} at index {at}."
+            )
+
+    def structure(self) -> bytes | None:
+        """The policy for `runtime.from_bytes`."""
+        return None
+
+    def fingerprint(self) -> str:
+        """Tells policies apart by all but their trainable weights, which a resume replaces."""
+        return str(list(self._shape))
+
+    def loader_factory(self) -> Callable[[], Loader]:
+        return functools.partial(_array_loader, self._shape)
+
+    def adopt(self, weights: np.ndarray) -> None:
+        """Gives the weights to the caller's object."""
+
+    def export(self, directory: Path) -> bool:
+        """Saves the policy with the adopted weights, and says if there was one to save."""
+        return False
+
+
+class _RuntimeStart(Start):
+    def __init__(self, policy: runtime.Policy) -> None:
+        super().__init__(policy.parameters)
+        self._policy = policy
+
+    def structure(self) -> bytes:
+        return self._policy.to_bytes()
+
+    def fingerprint(self) -> str:
+        blank = self._policy.copy()
+        blank.set_parameters(np.zeros_like(self.weights))
+        return _digest(blank.to_bytes())
+
+    def loader_factory(self) -> Callable[[], Loader]:
+        return functools.partial(_runtime_loader, self.structure())
+
+    def adopt(self, weights: np.ndarray) -> None:
+        self._policy.set_parameters(weights)
+
+    def export(self, directory: Path) -> bool:
+        self._policy.save(directory)
+        return True
+
+
+class _AgentStart(_RuntimeStart):
+    def __init__(self, policy: Any, saved: runtime.Policy | None = None) -> None:
+        from tfops import agents, export
+
+        super().__init__(saved or export.to_runtime(policy))
+        self._agent_policy = policy
+        self._variables = agents.network_of(policy).trainable_variables
+
+    def adopt(self, weights: np.ndarray) -> None:
+        _assign(self._variables, weights)
+
+    def export(self, directory: Path) -> bool:
+        from tfops import agents
+
+        agents.PolicySaver(self._agent_policy).save(directory)
+        return True
+
+
+class _KerasStart(Start):
+    def __init__(self, model: Any, in_numpy: bool) -> None:
+        variables = model.trainable_variables if model.built else []
+        super().__init__(np.concatenate([[], *(np.ravel(v.numpy()) for v in variables)]))
+        self._model = model
+        self._in_numpy = in_numpy
+
+    def structure(self) -> bytes:
+        from tfops import export
+
+        return export.to_runtime(self._model).to_bytes()
+
+    def fingerprint(self) -> str:
+        # Layers' names are left out: Keras numbers them afresh for each model that it builds.
+        return _digest(str([tuple(weight.shape) for weight in self._model.weights]).encode())
+
+    def loader_factory(self) -> Callable[[], Loader]:
+        if self._in_numpy:
+            return functools.partial(_runtime_loader, self.structure())
+        legacy = any(base.__module__.startswith("tf_keras") for base in type(self._model).__mro__)
+        classes = {type(layer).__name__: type(layer) for layer in self._model._flatten_layers()}
+        packed = cloudpickle.dumps(classes), cloudpickle.dumps(self._model)
+        return functools.partial(_keras_loader, legacy, *packed)
+
+    def adopt(self, weights: np.ndarray) -> None:
+        _assign(self._model.trainable_variables, weights)
+
+    def export(self, directory: Path) -> bool:
+        from tfops import export
+
+        export.save(self._model, directory)
+        return True
+
+
+def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
+    if isinstance(policy, str | os.PathLike):
+        saved = runtime.load(policy)
+        if not exporting or not saved.description["logits"]:
+            return _RuntimeStart(saved)
+        from tfops import agents
+
+        # Rebuilt now, so that one which cannot be exported is refused before hours of training.
+        return _AgentStart(agents.load_policy(policy), saved)
+    if isinstance(policy, runtime.Policy):
+        return _RuntimeStart(policy)
+    if hasattr(policy, "action_spec"):
+        return _AgentStart(policy)
+    if hasattr(policy, "get_weights"):
+        return _KerasStart(policy, in_numpy)
+    weights = np.asarray(policy)
+    if weights.dtype.kind not in "iuf":
+        raise ValueError(
+            "`policy` must be an export's folder, a TF-Agents policy, a Keras model, a "
+            f"runtime.Policy or an array of numbers. Received {policy!r}."
+        )
+    return Start(weights)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _assign(variables: Sequence[Any], weights: np.ndarray) -> None:
+    ends = np.cumsum([np.prod(variable.shape, dtype=int) for variable in variables])
+    for variable, values in zip(variables, np.split(weights, ends[:-1]), strict=True):
+        dtype = getattr(variable.dtype, "name", variable.dtype)
+        variable.assign(values.reshape(variable.shape).astype(dtype))
+
+
+def _array_loader(shape: tuple[int, ...]) -> Loader:
+    return lambda weights: weights.reshape(shape).copy()
+
+
+def _runtime_loader(structure: bytes) -> Loader:
+    policy = runtime.from_bytes(structure)
+
+    def load(weights: np.ndarray) -> runtime.Policy:
+        policy.set_parameters(weights)
+        return policy
+
+    return load
+
+
+def _keras_loader(legacy: bool, classes: bytes, packed_model: bytes) -> Loader:
+    if "tensorflow" not in sys.modules:
+        os.environ["TF_USE_LEGACY_KERAS"] = str(int(legacy))
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import tensorflow as tf
+
+    with tf.keras.utils.custom_object_scope(cloudpickle.loads(classes)):
+        model = cloudpickle.loads(packed_model)
+
+    def load(weights: np.ndarray) -> Any:
+        _assign(model.trainable_variables, weights)
+        return model
+
+    return load
