@@ -200,12 +200,14 @@ class Channel:
         """Returns the compiler's standard output and sets `diagnostics`, or raises CompileError."""
         status = self.wait()
         self.diagnostics = self._captured(2).decode(errors="replace")
-        if status:
+        output = self._captured(1)
+        # Given a damaged ThinLTO index, clang complains, writes nothing and exits with 0.
+        if status or (not output and self.diagnostics.startswith("Error loading")):
             lines = self.diagnostics.strip().splitlines()
             errors = [line for line in lines if "error" in line.lower()] or lines or ["no message"]
-            how = f"exit status {status}" if status > 0 else f"signal {-status}"
+            how = f"exit status {status}" if status >= 0 else f"signal {-status}"
             raise CompileError(f"Clang failed on {self._name} with {how}: {errors[0][:500]}")
-        return self._captured(1)
+        return output
 
     def close(self) -> None:
         """Ends and reaps the compiler if it still runs. Clang spins for ever on a closed pipe."""
