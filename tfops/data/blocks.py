@@ -1,0 +1,115 @@
+"""Blocks, which every format's reader yields, and how they are joined and cut into batches."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+
+# Readers parse about this much at once: enough to hide Python's overhead, and no more.
+BLOCK_BYTES = 4 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Unusable:
+    """Stands for a column that holds no numbers."""
+
+    holds: str
+
+
+# None is a column with no value in this block, whose type the block cannot tell.
+Column = np.ndarray | Unusable | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one source."""
+
+    source: str
+    columns: dict[str, Column]
+    rows: int
+    # The steps of each episode, where the format has episodes. They are never split.
+    episode_lengths: Sequence[int] | None = None
+    # Whether a column that is absent here may be present in the source's other blocks.
+    sparse: bool = False
+
+
+def missing_like(example: np.ndarray, rows: int) -> np.ndarray:
+    """Rows of `example`'s type and shape with no values: NaN, empty text or masked integers."""
+    shape = (rows, *example.shape[1:])
+    if example.dtype.kind in "fO":
+        return np.full(shape, np.nan if example.dtype.kind == "f" else "", example.dtype)
+    return np.ma.MaskedArray(np.zeros(shape, example.dtype), mask=True)
+
+
+def scatter(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Puts `values` in the rows where `present` is true, and leaves the others missing."""
+    if present.all():
+        return values
+    column = missing_like(values, len(present))
+    column[present] = values
+    return column
+
+
+def convert(column: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Changes a column's type. Masked integers become NaN in a float type."""
+    column = column.astype(dtype, copy=False)
+    return np.ma.filled(column, np.nan) if dtype.kind == "f" else column
+
+
+def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
+    """Some rows of a batch. A column stays masked only if these rows lack a value."""
+    part = {name: column[rows] for name, column in batch.items()}
+    for name, column in part.items():
+        if isinstance(column, np.ma.MaskedArray) and not column.mask.any():
+            part[name] = column.data
+    return part
+
+
+def size(batch: Batch) -> int:
+    """The rows in a batch."""
+    return len(next(iter(batch.values())))
+
+
+def join(parts: Sequence[Batch]) -> Batch:
+    """The rows of several batches, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: _concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _concatenate(columns: Sequence[np.ndarray]) -> np.ndarray:
+    if any(isinstance(column, np.ma.MaskedArray) for column in columns):
+        joined = np.ma.concatenate(columns)
+        return convert(joined, joined.dtype)
+    return np.concatenate(columns)
+
+
+def regroup(parts: Iterable[Batch], multiple: int) -> Iterator[Batch]:
+    """The same rows in groups whose size is a multiple of `multiple`, but for the last."""
+    waiting: list[Batch] = []
+    rows = 0
+    for part in parts:
+        waiting.append(part)
+        rows += size(part)
+        if rows >= multiple:
+            joined, whole = join(waiting), rows - rows % multiple
+            yield take(joined, slice(whole))
+            rows -= whole
+            waiting = [take(joined, slice(whole, None))] if rows else []
+    if rows:
+        yield join(waiting)
+
+
+def batches(parts: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
+    """The same rows in batches of `batch_size`; the last may be smaller."""
+    for group in regroup(parts, batch_size):
+        for start in range(0, size(group), batch_size):
+            yield take(group, slice(start, start + batch_size))
+
+
+def shuffled(parts: Iterable[Batch], buffer: int, random: np.random.Generator) -> Iterator[Batch]:
+    """The same rows in random order, mixed at least `buffer` at a time."""
+    for group in regroup(parts, buffer):
+        yield take(group, random.permutation(size(group)))

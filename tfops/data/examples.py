@@ -1,0 +1,122 @@
+"""Reads TFRecord files of `Example` or `SequenceExample` into blocks."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tfops.data import blocks, feature_lists, messages, tfrecord
+from tfops.data.options import Selection
+
+_Named = dict[str, bytes]
+_MAX_BLOCK_RECORDS = 8192
+
+
+def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
+    """One row for each `Example`, and for each step of a `SequenceExample`."""
+    first = 1
+    for records in _groups(tfrecord.records(path)):
+        try:
+            yield _block(records, _Place(path, first), selection)
+        except (DecodeError, UnicodeDecodeError) as error:
+            raise ValueError(
+                f"{path} holds a record that is neither an Example nor a SequenceExample, "
+                f"among records {first} to {first + len(records) - 1}."
+            ) from error
+        first += len(records)
+
+
+def _groups(records: Iterator[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        size += len(record)
+        if size >= blocks.BLOCK_BYTES or len(group) == _MAX_BLOCK_RECORDS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+class _Place:
+    """Names the records of one block in errors."""
+
+    def __init__(self, path: Path, first_record: int) -> None:
+        self.path, self._first = path, first_record
+
+    def record(self, index: int) -> str:
+        return f"record {self._first + index} of {self.path}"
+
+    def steps(self, name: str, lists: Sequence[bytes] | None) -> Callable[[int], str]:
+        def where(step: int) -> str:
+            if lists is not None:
+                counts = [len(messages.FeatureList.FromString(each).feature) for each in lists]
+                step = int(np.searchsorted(np.cumsum(counts), step, "right"))
+            return f"Feature {name!r} in {self.record(step)}"
+
+        return where
+
+
+def _block(records: Sequence[bytes], place: _Place, selection: Selection) -> blocks.Block:
+    features, lists = zip(*map(messages.split, records), strict=True)
+    source = str(place.path)
+    per_record = _names(features)
+    if all(each is None for each in lists):
+        chosen = selection.choose(per_record, source)
+        columns = {
+            name: _usable(_per_record(features, per_record[i], place), name, selection)
+            for i, name in chosen.items()
+        }
+        return blocks.Block(source, columns, len(records), sparse=True)
+
+    episodes = [each or {} for each in lists]
+    per_step = _names(episodes)
+    keys = per_step + sorted(set(per_record) - set(per_step))
+    chosen = selection.choose(keys, source)
+    step_keys = [keys[i] for i in chosen if i < len(per_step)]
+    decoded, lengths = _per_step(episodes, step_keys, place)
+    for key in (keys[i] for i in chosen if i >= len(per_step)):
+        context = _per_record(features, key, place)
+        decoded[key] = None if context is None else context.repeat(lengths, axis=0)
+    columns = {name: _usable(decoded[keys[i]], name, selection) for i, name in chosen.items()}
+    return blocks.Block(source, columns, int(lengths.sum()), lengths[lengths > 0].tolist())
+
+
+def _names(records: Sequence[_Named]) -> list[str]:
+    return sorted(set(itertools.chain.from_iterable(records)))
+
+
+def _per_record(records: Sequence[_Named], key: str, place: _Place) -> np.ndarray | None:
+    as_list = messages.FeatureList(feature=[record.get(key, b"") for record in records])
+    return feature_lists.decode([as_list.SerializeToString()], place.steps(key, None))[0]
+
+
+def _per_step(
+    episodes: Sequence[_Named], keys: Sequence[str], place: _Place
+) -> tuple[dict[str, np.ndarray | None], np.ndarray]:
+    """The features' values, and the steps of each episode, on which they must agree."""
+    decoded, lengths = {}, None
+    for key in keys:
+        lists = [episode.get(key, b"") for episode in episodes]
+        decoded[key], steps = feature_lists.decode(lists, place.steps(key, lists))
+        if lengths is None:
+            lengths = steps
+        elif (steps != lengths).any():
+            index = int(np.argmax(steps != lengths))
+            raise ValueError(
+                f"Features must have one value for each step. In {place.record(index)}, "
+                f"{keys[0]!r} has {lengths[index]} steps and {key!r} has {steps[index]}. "
+                "Leave one out with `exclude` (--exclude)."
+            )
+    if lengths is None:
+        first_lists = (next(iter(episode.values()), b"") for episode in episodes)
+        lengths = np.array([len(messages.FeatureList.FromString(f).feature) for f in first_lists])
+    return decoded, lengths
+
+
+def _usable(values: np.ndarray | None, name: str, selection: Selection) -> blocks.Column:
+    if values is not None and values.dtype == object and not selection.keeps_text(name):
+        return blocks.Unusable("text")
+    return values

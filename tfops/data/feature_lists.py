@@ -1,0 +1,140 @@
+"""Decodes one feature's serialized `FeatureList`s, from many records at once.
+
+Writers give each step the form `0a size kind size 0a size values`. Where that holds, NumPy
+decodes all steps together. Anything else goes through the protobuf library, step by step.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops.data import blocks, messages
+
+_FIELD_1, _FLOAT_LIST, _INT64_LIST = 0x0A, 0x12, 0x1A
+_HEADER_BYTES = 6
+_MAX_VARINT_BYTES = 10
+_DTYPES = {"int64_list": np.int64, "float_list": np.float32, "bytes_list": object}
+
+
+def decode(
+    lists: Sequence[bytes], where: Callable[[int], str]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """All steps' values, or None if there are none, and the number of steps in each list.
+
+    `where` names the place of a step, for errors.
+    """
+    ends = np.cumsum([0, *map(len, lists)])
+    # The padding lets the fast paths read a whole word at the last step.
+    buffer = np.frombuffer(b"".join([*lists, bytes(16)]), np.uint8)
+    decoded = _equal_steps(buffer, int(ends[-1])) or _single_integers(buffer, int(ends[-1]))
+    if decoded:
+        values, starts = decoded
+        firsts = np.searchsorted(starts, ends)
+        if (starts[firsts] == ends).all():
+            return values, np.diff(firsts)
+    steps = [messages.FeatureList.FromString(each).feature for each in lists]
+    features = [messages.Feature.FromString(step) for each in steps for step in each]
+    return _any_steps(features, where), np.array([len(each) for each in steps])
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _header(kind: int, value_bytes: int) -> bytes:
+    header = b""
+    for tag in (_FIELD_1, kind, _FIELD_1):
+        header = bytes([tag]) + _varint(len(header) + value_bytes) + header
+    return header
+
+
+def _equal_steps(buffer: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Steps that all take the same bytes: floats, or integers from 0 to 127."""
+    # Tags and sizes are all varints, so the header ends with the sixth.
+    last_bytes = np.flatnonzero(buffer[:18] < 0x80)[:6].tolist()
+    if not size or len(last_bytes) < 6:
+        return None
+    kind = int(buffer[last_bytes[2]])
+    groups = buffer[last_bytes[4] + 1 : last_bytes[5] + 1].tolist()
+    value_bytes = sum((group & 0x7F) << 7 * place for place, group in enumerate(groups))
+    header = _header(kind, value_bytes)
+    stride = len(header) + value_bytes
+    if not value_bytes or size % stride:
+        return None
+    count = size // stride
+    for offset in range(0, len(header), 2):
+        pair = header[min(offset, len(header) - 2) :][:2]
+        found = np.ndarray(count, "<u2", buffer, min(offset, len(header) - 2), stride)
+        if (found != int.from_bytes(pair, "little")).any():
+            return None
+    raw = buffer[:size].reshape(count, stride)[:, len(header) :]
+    if kind == _FLOAT_LIST and value_bytes % 4 == 0:
+        values = raw.view("<f4").astype(np.float32)
+    elif kind == _INT64_LIST and raw.max() < 0x80:
+        values = raw.astype(np.int64)
+    else:
+        return None
+    return (values[:, 0] if values.shape[1] == 1 else values), np.arange(0, size + 1, stride)
+
+
+def _single_integers(buffer: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Steps of one integer each, of any size."""
+    if not size or buffer[0] != _FIELD_1 or buffer[2] != _INT64_LIST:
+        return None
+    # No three bytes inside such a step repeat the pattern of its tags.
+    is_tag = buffer == _FIELD_1
+    is_start = is_tag[: size + 1] & is_tag[4 : size + 5] & (buffer[2 : size + 3] == _INT64_LIST)
+    is_start[size] = True
+    starts = np.flatnonzero(is_start)
+    widths = np.diff(starts) - _HEADER_BYTES
+    if starts[0] or widths.min() < 1 or widths.max() > _MAX_VARINT_BYTES:
+        return None
+    words = np.ndarray(size, "<i8", buffer, 0, 1)[starts[:-1]]
+    headers = int.from_bytes(_header(_INT64_LIST, 0), "little") + widths * 0x0100_0100_0100
+    if (words & 0xFFFF_FFFF_FFFF != headers).any():
+        return None
+
+    values = (words >> 48) & 0x7F
+    continues = (words & (0x80 << 48)) != 0
+    if (continues != (widths > 1)).any():
+        return None
+    longer = np.flatnonzero(continues)
+    for place in range(1, int(widths.max())):
+        groups = buffer[starts[longer] + (_HEADER_BYTES + place)]
+        continues = widths[longer] > place + 1
+        if (continues != (groups >= 0x80)).any():
+            return None
+        values[longer] |= (groups & 0x7F).astype(np.int64) << 7 * place
+        longer = longer[continues]
+    return values, starts
+
+
+def _any_steps(features: Sequence[Any], where: Callable[[int], str]) -> np.ndarray | None:
+    present = np.zeros(len(features), bool)
+    rows: list[list[Any]] = []
+    first = None
+    for step, feature in enumerate(features):
+        for field, content in feature.ListFields()[-1:]:
+            if not (row := content.value[:]):
+                continue
+            first = first or (field.name, len(row))
+            # Text has no fixed width to keep: most callers skip it.
+            if field.name != first[0] or (len(row) != first[1] and field.name != "bytes_list"):
+                raise ValueError(
+                    f"{where(step)} is {field.name} of length {len(row)}, after {first[0]} of "
+                    f"length {first[1]}. A feature must keep its type and length; "
+                    "leave this one out with `exclude` (--exclude)."
+                )
+            present[step] = True
+            rows.append(row)
+    if first is None:
+        return None
+    if first[0] == "bytes_list":
+        width = max(map(len, rows))
+        rows = [
+            [word.decode(errors="backslashreplace") for word in row] + [""] * (width - len(row))
+            for row in rows
+        ]
+    values = np.array(rows, _DTYPES[first[0]])
+    return blocks.scatter(values[:, 0] if values.shape[1] == 1 else values, present)
