@@ -33,7 +33,7 @@ def _dask(*arguments: str) -> Iterator[int]:
         cwd=_ROOT,
         env=os.environ | {"PYTHONPATH": str(_ROOT)},
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        process_group=0,
     ) as process:
         try:
             yield process.pid

@@ -8,6 +8,7 @@ from typing import Any
 
 import gin
 
+from tfops.es.arguments import require_positive
 from tfops.es.pools.pool import Outcome, Pool, checked_timeout
 from tfops.es.pools.process import pack, unpack
 from tfops.es.pools.recipe import Recipe
@@ -45,15 +46,24 @@ class DaskPool(Pool):
                 "`address` must be a Dask scheduler's, such as tcp://127.0.0.1:8786. "
                 f"Received {address!r}."
             )
+        require_positive("patience", patience)
         self.address = address.strip()
         self._patience = patience
         self._name = f"tfops-{secrets.token_hex(8)}"
         host = dask_plugins.Host(Recipe.of(worker_factory), checked_timeout(timeout))
+        # A client that fails to connect must still be closed, or it holds up Python's exit.
+        self._client = distributed.Client.__new__(distributed.Client)
         try:
-            self._client = distributed.Client(
-                self.address, timeout=patience, security=security, set_as_default=False
+            distributed.Client.__init__(
+                self._client,
+                self.address,
+                timeout=patience,
+                security=security,
+                set_as_default=False,
             )
         except (OSError, ValueError, TypeError) as error:
+            with contextlib.suppress(Exception):
+                self._client.close()
             raise ConnectionError(f"No Dask scheduler answers at {address}: {error}") from error
         try:
             self._client.register_plugin(

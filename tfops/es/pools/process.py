@@ -51,6 +51,7 @@ class _Process:
         )
         with far_end:
             self._pid = self._executor.submit(os.getpid)
+        self._process: psutil.Process | None = None
         self._built = False
         self._ending = threading.Lock()
 
@@ -73,9 +74,9 @@ class _Process:
 
     def _running(self) -> psutil.Process | None:
         with contextlib.suppress(psutil.Error, RuntimeError, TimeoutError):
-            process = psutil.Process(self._pid.result(0))
-            if process.ppid() == os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
-                return process
+            self._process = self._process or psutil.Process(self._pid.result(0))
+            if self._process.status() != psutil.STATUS_ZOMBIE:
+                return self._process
         return None
 
     @property
@@ -92,7 +93,8 @@ class _Process:
         with self._ending:
             if self._lifeline.closed:
                 return
-            if process := self._running():
+            # Unlike its status, `is_running` notices that a pid has gone to another process.
+            if (process := self._running()) and process.is_running():
                 with contextlib.suppress(psutil.Error):
                     # Children that have left the worker's process group are found only so.
                     for child in process.children(recursive=True):

@@ -21,7 +21,11 @@ _guard: subprocess.Popen[bytes] | None = None
 def settle(lifeline: Connection) -> None:
     """Ties this process and its future children to the other end of `lifeline`."""
     global _guard
-    os.setsid()
+    # A new session would also escape the user's `nice`, where Linux schedules by session.
+    os.setpgid(0, 0)
+    # Outside the terminal's process group, reading from it would stop the worker.
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
     # A thread could not do this while the worker hangs in native code, or once it is dead.
     _guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=lifeline.fileno())
     # loky would replace a process that has grown by 300 MB, and its state would be lost.
