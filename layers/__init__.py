@@ -1,0 +1,13 @@
+"""Keras layers that turn raw, skewed features into a network's inputs.
+
+They subclass `tf.keras.layers.Layer`, so they run under Keras 3 and legacy Keras alike.
+Importing this package registers them, so a saved model loads with no `custom_objects`.
+"""
+
+from tfops.layers.discard import Discard
+from tfops.layers.feature_encoder import FeatureEncoder
+from tfops.layers.identity import Identity
+from tfops.layers.piecewise_linear import PiecewiseLinear
+from tfops.layers.quantile_normalize import QuantileNormalize
+
+__all__ = ["Discard", "FeatureEncoder", "Identity", "PiecewiseLinear", "QuantileNormalize"]

@@ -1,0 +1,33 @@
+"""The Discard layer."""
+
+import numbers
+from typing import Any
+
+import tensorflow as tf
+
+from tfops.columns import Definition, Zeros
+from tfops.layers.base import ColumnLayer
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class Discard(ColumnLayer):
+    """Accepts values of any type, strings too, and ignores them.
+
+    >>> Discard()([[2], [8]]).shape
+    TensorShape([2, 1, 0])
+
+    Args:
+        width: The number of zero columns that each value gives.
+    """
+
+    def __init__(self, width: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(width, numbers.Integral) or width < 0:
+            raise ValueError(f"`width` must be an integer, zero or more. Received {width!r}.")
+        self.width = int(width)
+
+    def definitions(self) -> tuple[Definition, ...]:
+        return (Zeros(self.width),)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "width": self.width}

@@ -1,0 +1,18 @@
+"""The Identity layer."""
+
+import tensorflow as tf
+
+from tfops.columns import Definition, Raw
+from tfops.layers.base import ColumnLayer
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class Identity(ColumnLayer):
+    """Passes each value on as one float32 column. NaN stays NaN.
+
+    >>> Identity()([2, 8]).numpy().tolist()
+    [[2.0], [8.0]]
+    """
+
+    def definitions(self) -> tuple[Definition, ...]:
+        return (Raw(),)

@@ -1,0 +1,63 @@
+"""The names under which a layer's `preprocessing_fn` is saved."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.columns.scale import NAMED_PREPROCESSING, Preprocessing
+
+_ALIASES = {
+    "log1p": (math.log1p, np.log1p, tf.math.log1p),
+    "square": (np.square, tf.math.square),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorFunction:
+    """A user's function. It gets a float32 tensor, even when NumPy code calls it."""
+
+    function: Callable[[tf.Tensor], tf.Tensor]
+
+    def __call__(self, x: Any) -> tf.Tensor:
+        if tf.is_tensor(x):
+            return self.function(x)
+        with tf.init_scope():
+            return self.function(tf.constant(x))
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", repr(self.function))
+
+
+def resolve(given: Any) -> Preprocessing:
+    """None, a built-in name, or the function that `given` is or names."""
+    if given is None or (isinstance(given, str) and given in NAMED_PREPROCESSING):
+        return given
+    for name, aliases in _ALIASES.items():
+        if any(given is alias for alias in aliases):
+            return name
+    function = tf.keras.utils.get_registered_object(given) if isinstance(given, str) else given
+    if not callable(function):
+        raise ValueError(
+            '`preprocessing_fn` must be "log1p", "square", a function, or the name of one that '
+            f"was registered with `keras.utils.register_keras_serializable`. Received {given!r}."
+        )
+    return TensorFunction(function)
+
+
+def name_of(preprocessing: Any) -> str | None:
+    """The name that `resolve` turns back into `preprocessing`."""
+    if not isinstance(preprocessing, TensorFunction):
+        return preprocessing
+    function = preprocessing.function
+    name = tf.keras.utils.get_registered_name(function) if hasattr(function, "__name__") else ""
+    if tf.keras.utils.get_registered_object(name) is not function:
+        raise ValueError(
+            'A layer saves its `preprocessing_fn` by name. Use "log1p" or "square", or decorate '
+            f"the function with `keras.utils.register_keras_serializable()`. Received "
+            f"{preprocessing!r}, which is not registered."
+        )
+    return name

@@ -1,0 +1,128 @@
+"""The QuantileNormalize layer."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.columns import Quantile
+from tfops.layers import preprocessing
+from tfops.layers.fitted import FittedLayer
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class QuantileNormalize(FittedLayer):
+    """Replaces each value by its rank among the edges: q, q², √q and z, on a new last axis.
+
+    >>> layer = QuantileNormalize([2, 2, 2, 3, 4, 5, 8, 16, 51])
+    >>> [round(float(column), 3) for column in layer([8])[0]]
+    [0.778, 0.605, 0.882, -0.156]
+
+    Args:
+        edges: Sorted numbers with repeats kept, or one such list for each column. Leave
+            them out to `adapt` them.
+        num_quantiles: `adapt` fits `num_quantiles - 1` edges.
+        with_sqrt: Adds √q.
+        with_z_score: Adds z = (p(x) - mean(p(edges))) / (std(p(edges)) + eps).
+        ties: With "upper", q is the share of edges ≤ x. With "mid", it is the mean of that
+            and the share of edges < x.
+        with_missing: Adds a column that is 1 for NaN. NaN always gives q = 0.5 and z = 0.
+        with_quantile: False leaves out q, q² and √q.
+        eps: Added to the standard deviation, unless that is 0; the divisor is then 1.
+        preprocessing_fn: p. "log1p", "square", or an elementwise function of a float32
+            tensor, which must be registered with Keras for the layer to be saved.
+        round_edges: Rounds the edges to a float input's type, so that float32 0.7 is on the
+            edge 0.7 and not just below it. By default they are rounded only if `adapt` finds
+            a tie that float32 cannot hold.
+        distinct: `adapt` counts each distinct value once.
+        axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
+        flatten: Merges the new axis into the input's last one, ready for a Dense layer.
+    """
+
+    def __init__(
+        self,
+        edges: Any = None,
+        num_quantiles: int = 1000,
+        with_sqrt: bool = True,
+        with_z_score: bool = True,
+        ties: str = "upper",
+        *,
+        with_missing: bool = False,
+        with_quantile: bool = True,
+        eps: float = 1e-8,
+        preprocessing_fn: Any = None,
+        round_edges: bool | None = None,
+        distinct: bool = False,
+        axis: int | None = -1,
+        flatten: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
+        if ties not in ("upper", "mid"):
+            raise ValueError(f'`ties` must be "upper" or "mid". Received {ties!r}.')
+        if not (math.isfinite(eps) and eps >= 0):
+            raise ValueError(f"`eps` must be zero or more. Received {eps!r}.")
+        if not (with_quantile or with_z_score):
+            raise ValueError("`with_quantile` or `with_z_score` must be true. Received neither.")
+        self.with_sqrt = bool(with_sqrt)
+        self.with_z_score = bool(with_z_score)
+        self.ties = ties
+        self.with_missing = bool(with_missing)
+        self.with_quantile = bool(with_quantile)
+        self.eps = float(eps)
+        self.preprocessing_fn = preprocessing_fn
+        self.round_edges = round_edges
+        self._preprocessing = preprocessing.resolve(preprocessing_fn)
+        self._accept(edges)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "preprocessing_fn": preprocessing.name_of(self._preprocessing),
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        names = (
+            *("with_sqrt", "with_z_score", "ties", "with_missing", "with_quantile"),
+            *("eps", "preprocessing_fn", "round_edges"),
+        )
+        return {**super()._settings(), **{name: getattr(self, name) for name in names}}
+
+    def _learn(self, features: Sequence[Any]) -> None:
+        # `fit` and `predict` cast float64 arrays to float32, which would move such a tie.
+        if self.round_edges is None and any(_has_wide_tie(each.edges) for each in features):
+            self.round_edges = True
+        super()._learn(features)
+
+    def _define(self, lists: Sequence[np.ndarray]) -> list[Quantile]:
+        definitions = [self._definition(edges) for edges in lists]
+        if self.with_z_score:
+            for definition in definitions:
+                _ = definition.scale  # Refuses a preprocessing that does not suit the edges.
+        return definitions
+
+    def _definition(self, edges: np.ndarray) -> Quantile:
+        return Quantile(
+            edges,
+            with_quantile=self.with_quantile,
+            with_sqrt=self.with_sqrt,
+            with_z_score=self.with_z_score,
+            with_missing=self.with_missing,
+            ties=self.ties,
+            eps=self.eps,
+            preprocessing=self._preprocessing,
+            round_edges=bool(self.round_edges),
+        )
+
+    def _widths(self, shape: Any) -> list[int]:
+        if not self._fit.edges:  # The width is known, so a model can be built before `adapt`.
+            return [len(self._definition(np.zeros(1)).names)]
+        return super()._widths(shape)
+
+
+def _has_wide_tie(edges: np.ndarray) -> bool:
+    tied = edges[1:][edges[1:] == edges[:-1]]
+    with np.errstate(over="ignore"):
+        return bool((tied.astype(np.float32) != tied).any())

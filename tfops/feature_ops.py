@@ -1,0 +1,64 @@
+"""The layers as plain functions, under the names that MLGO's `feature_ops` uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfops import layers, vocab
+from tfops.atomic import StrPath
+from tfops.columns import Raw, Zeros
+from tfops.layers.fused import eager, graph
+
+__all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"]
+
+
+def build_quantile_map(directory: StrPath) -> dict[str, list[float]]:
+    """The edges of each `<feature>.buckets` file in `directory`. Subfolders are not read."""
+    return {name: feature.edges.tolist() for name, feature in vocab.load(directory).items()}
+
+
+def discard_fn(obs: Any) -> tf.Tensor:
+    """No columns: shape [2, 1] gives [2, 1, 0]."""
+    return graph.encode_each(eager.as_tensor(obs), [Zeros()], may_compile=False)
+
+
+def identity_fn(obs: Any) -> tf.Tensor:
+    """The value as one float32 column: shape [2, 1] gives [2, 1, 1]."""
+    return graph.encode_each(eager.as_tensor(obs), [Raw()], may_compile=False)
+
+
+def get_normalize_fn(
+    quantile: Any,
+    with_sqrt: bool,
+    with_z_score_normalization: bool,
+    eps: float = 1e-8,
+    preprocessing_fn: Any = None,
+) -> Callable[[Any], tf.Tensor]:
+    """A function from values to q, q², √q and z, on a new last axis.
+
+    >>> normalize = get_normalize_fn([2, 2, 2, 3, 4, 5, 8, 16, 51], False, False)
+    >>> [round(float(column), 3) for column in normalize([8])[0]]
+    [0.778, 0.605]
+
+    Args:
+        quantile: Sorted edges, with repeats kept.
+        with_sqrt: Adds √q.
+        with_z_score_normalization: Adds z.
+        eps: Added to z's divisor.
+        preprocessing_fn: Applied to the values and the edges, for z only.
+    """
+    layer = layers.QuantileNormalize(
+        quantile,
+        with_sqrt=with_sqrt,
+        with_z_score=with_z_score_normalization,
+        eps=eps,
+        preprocessing_fn=preprocessing_fn,
+    )
+    layer.definitions()  # Refuses `quantile=None` now, and not at the first call.
+
+    def normalize(obs: Any) -> tf.Tensor:
+        obs = eager.as_tensor(obs)
+        return layer(obs) if eager.is_keras_tensor(obs) else layer.call(obs)
+
+    return normalize
