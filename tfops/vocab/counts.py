@@ -6,8 +6,8 @@ import numpy as np
 
 from tfops.vocab.feature import EXACT_FLOAT
 
-# Integers this close to the smallest are counted in a table, which is faster than a sort.
-_TABLE = 1 << 14
+# Integers this close to zero, or to the smallest, are counted in a table and not sorted.
+_TABLE = 1 << 15
 
 
 class Counts(NamedTuple):
@@ -42,19 +42,21 @@ def count(values: np.ndarray) -> Counts:
         distinct, weights = _count_by_sorting(values)
         # Adding zero makes one value of -0.0 and 0.0, whichever came first.
         return Counts(np.add(distinct, 0.0, dtype=np.float64), weights)
-    low, high = int(values.min()), int(values.max())
-    if low >= 0 and high < _TABLE:
-        low, slots = 0, values
-    else:
+    # Read as unsigned, a negative value is huge, so one pass checks both ends.
+    low, slots, reach = 0, values, int(values.view(np.uint64).max())
+    if reach >= _TABLE and (reach >= 2**63 or values[:: 1 + values.size // 64].min() > _TABLE // 8):
+        low = int(values.min())
         # A difference past the int64 range wraps, and is right again when read as unsigned.
         slots = values - low
-        np.minimum(slots.view(np.uint64), _TABLE, out=slots.view(np.uint64))
+        reach = int(slots.view(np.uint64).max())
+    if reach >= _TABLE:
+        slots = np.minimum(slots.view(np.uint64), _TABLE).view(np.int64)
     table = np.bincount(slots)[:_TABLE]
     seen = np.flatnonzero(table != 0)
     near = Counts(seen + low, table[seen])
-    if high - low < _TABLE:
+    if reach < _TABLE:
         return near
-    far = _count_by_sorting(values[slots == _TABLE])
+    far = _count_by_sorting(values.take(np.flatnonzero(slots == _TABLE)))
     return Counts(*map(np.concatenate, zip(near, far, strict=True)))
 
 

@@ -48,9 +48,15 @@ def missing_share(count: int | None, missing: int | None) -> float | None:
 
 
 def spell(value: float) -> str:
-    """A number as the reports show it: integers in full, others to six digits."""
-    whole = isinstance(value, int) or (abs(value) < 1e15 and value == int(value))
-    return str(int(value)) if whole else f"{value:.6g}"
+    """A number as the reports show it: in full before the point, and to six digits or more."""
+    whole = isinstance(value, int) or (abs(value) < 1e15 and (abs(value) >= 1e5 or value % 1 == 0))
+    return str(round(value)) if whole else f"{value:.6g}"
+
+
+def spell_apart(low: float, high: float) -> tuple[str, str]:
+    """Two numbers, with all their digits if six would make them look the same."""
+    alike = low != high and spell(low) == spell(high)
+    return (repr(low), repr(high)) if alike else (spell(low), spell(high))
 
 
 def _health(name: str, feature: Feature) -> Health:
@@ -74,9 +80,7 @@ def _warnings(feature: Feature) -> Iterator[str]:
     if feature.min is not None and feature.min == feature.max:
         yield f"It is constant: every value is {spell(feature.min)}. Discard it, or fit more data."
     elif crowd and crowd.share >= _CROWDED and crowd.share > min(2 / (edges.size + 1), 0.99):
-        low, high = spell(crowd.low), spell(crowd.high)
-        if low == high:
-            low, high = repr(crowd.low), repr(crowd.high)
+        low, high = spell_apart(crowd.low, crowd.high)
         yield (
             f"The edges cannot tell {low} from {high}: {crowd.share:.0%} of the distinct values "
             "share one bucket. Fit with distinct=True (--distinct)."

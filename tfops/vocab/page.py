@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tfops.vocab import plot, report
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import Health, spell
+from tfops.vocab.health import Health, spell_apart
 from tfops.vocab.sketch import Sketch, tallies
 from tfops.vocab.vocabulary import Vocabulary
 
@@ -18,7 +18,9 @@ body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var
   max-width: 1240px; margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.5em } h2 { font-size: 1.2em; margin-top: 1.8em } h3 { font-size: 1em; margin: 0 }
 h1, h3, p, td a { overflow-wrap: anywhere } a { color: var(--fitted) }
-.scroll { overflow-x: auto }
+.scroll { overflow: auto; max-height: 27em; width: fit-content; max-width: 100% }
+th { position: sticky; top: 0; background: var(--paper) }
+@media print { .scroll { max-height: none } }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .9em; text-align: right; white-space: nowrap;
   border-bottom: 1px solid var(--line) }
@@ -99,8 +101,8 @@ def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) ->
 
 
 def _card(anchor: str, health: Health, drift: Drift | None, figure: str) -> str:
-    low, high = spell(health.min), spell(health.max)
-    facts = f"Range {low} to {high}. Distinct edges: {health.distinct_edges:,}."
+    low, high = spell_apart(health.min, health.max)
+    facts = f"From {low} to {high}."
     if drift:
         facts += f" Drift {drift.drift:.3f}" + ("." if drift.count else ": absent from the data.")
     warnings = "".join(f'<p class="warning">{_text(warning)}</p>' for warning in health.warnings)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import Health, spell
+from tfops.vocab.health import Health, spell, spell_apart
 
 _UNKNOWN = "-"
 
@@ -30,8 +30,7 @@ def health_table(health: Iterable[Health]) -> Table:
             each.name,
             _UNKNOWN if each.count is None else f"{each.count:,}",
             percent(each.missing_share),
-            spell(each.min),
-            spell(each.max),
+            *spell_apart(each.min, each.max),
             f"{each.distinct_edges:,} of {each.edges:,}",
             percent(each.tie_share),
         )

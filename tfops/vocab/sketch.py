@@ -1,10 +1,17 @@
 """The one-pass, mergeable fit."""
 
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tfops.vocab import inputs, limits
 from tfops.vocab.tally import Tally
 from tfops.vocab.vocabulary import Vocabulary
+
+_MAX_THREADS = 4
+_THREADED_VALUES = 1 << 20
+_THREADED_VALUES_A_FEATURE = 1 << 15
 
 
 class Sketch:
@@ -32,10 +39,10 @@ class Sketch:
         for columns in inputs.batches(batch):
             self._check_room(columns)
             flat = {name: inputs.flatten(name, column) for name, column in columns.items()}
-            for name, (values, missing) in flat.items():
-                tally = self._tally(name)
-                tally.missing += missing
-                tally.add(values)
+            for name, (_, missing) in flat.items():
+                self._tally(name).missing += missing
+            jobs = [(self._tallies[name], values) for name, (values, _) in flat.items()]
+            _each(Tally.add, jobs, sum(values.size for _, values in jobs))
         return self
 
     def merge(self, other: "Sketch") -> "Sketch":
@@ -61,7 +68,9 @@ class Sketch:
                     f"Feature {name!r} needs at least one finite value. "
                     f"Received {tally.missing:,} missing and {tally.size:,} infinite ones."
                 )
-        return Vocabulary({name: tally.finish(parts, distinct) for name, tally in found.items()})
+        jobs = [(tally, parts, distinct) for tally in found.values()]
+        features = _each(Tally.finish, jobs, sum(tally.size for tally in found.values()))
+        return Vocabulary(dict(zip(found, features, strict=True)))
 
     def _tally(self, name: str) -> Tally:
         if name not in self._tallies:
@@ -73,6 +82,15 @@ class Sketch:
         limits.check(len(self._tallies) + len(new), limits.MAX_FEATURES, "features", "the data")
         for name in new:
             limits.check_name(name)
+
+
+def _each(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], values: int) -> list[Any]:
+    """Runs one job a feature: on threads, if there are enough `values` to pay for them."""
+    threads = min(len(jobs), os.cpu_count() or 1, _MAX_THREADS)
+    if threads < 2 or values < max(_THREADED_VALUES, _THREADED_VALUES_A_FEATURE * len(jobs)):
+        return [work(*job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda job: work(*job), jobs))
 
 
 def tallies(sketch: Sketch) -> dict[str, Tally]:

@@ -13,6 +13,7 @@ from tfops.vocab.moments import Moments
 EXACT_LIMIT = 65_536
 # Values are counted this many at a time, so the result does not depend on the batch size.
 _CHUNK = 131_072
+_CHUNKS_AT_ONCE = 8
 _FREQUENT_LIMIT = 4_096
 _LANDMARKS = 101
 
@@ -51,6 +52,8 @@ class Tally:
 
     def _queue(self, values: np.ndarray) -> None:
         waiting = self._waiting.setdefault(values.dtype, bytearray())
+        if values.dtype.kind == "i" and not waiting:
+            values = self._count_at_once(values)
         while values.size:
             room = _CHUNK - len(waiting) // values.itemsize
             piece, values = values[:room], values[room:]
@@ -61,6 +64,16 @@ class Tally:
                 piece = np.frombuffer(waiting, piece.dtype)
                 waiting = self._waiting[piece.dtype] = bytearray()
             self._absorb(self._count(piece))
+
+    def _count_at_once(self, values: np.ndarray) -> np.ndarray:
+        """Counts several chunks a time while that gives the same result. Returns the rest."""
+        while not self._digest.parts and values.size >= 2 * _CHUNK:
+            size = min(values.size // _CHUNK, _CHUNKS_AT_ONCE) * _CHUNK
+            exact = counts.combine(self._counts, counts.count(values[:size]))
+            if exact.values.size > EXACT_LIMIT:
+                break
+            self._counts, values = exact, values[size:]
+        return values
 
     def _count(self, values: np.ndarray) -> Counts:
         """Counts a chunk. Once the exact limit is passed, rare values skip the counting."""

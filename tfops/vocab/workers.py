@@ -54,8 +54,13 @@ def in_order(jobs: Sequence[Job], *, workers: int, dask: str | None) -> Generato
 def _processes(count: int) -> Iterator[_Pool]:
     # Not fork: the caller may have threads, as TensorFlow and pyarrow do.
     context = multiprocessing.get_context("spawn")
-    with futures.ProcessPoolExecutor(count, context, _start_worker) as executor:
+    everyone = context.Barrier(count)
+    with futures.ProcessPoolExecutor(count, context, _start_worker, (everyone,)) as executor:
         try:
+            # The executor starts a process at each call, but watches it only from the next one.
+            # So all are started here, or the death of the last could go unnoticed for ever.
+            for _ in range(count + 1):
+                executor.submit(int)
             yield _Pool(executor.submit, lambda: count, futures.BrokenExecutor)
         except BaseException:
             # Or an error would wait for every running shard. Python 3.14 makes this public.
@@ -64,7 +69,7 @@ def _processes(count: int) -> Iterator[_Pool]:
             raise
 
 
-def _start_worker() -> None:
+def _start_worker(everyone: threading.Barrier) -> None:
     """Leaves Ctrl-C to the parent, and ends this process if the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -74,6 +79,7 @@ def _start_worker() -> None:
             os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    everyone.wait()
 
 
 @contextlib.contextmanager
