@@ -1,0 +1,103 @@
+"""`tfops evaluate`: a policy's bytes against clang's own."""
+
+import json
+from pathlib import Path
+
+import click
+
+from tfops import atomic, llvm
+from tfops.cli import console
+from tfops.llvm import advisors, channel, corpus, evaluation
+
+_SHIPPED = Path(llvm.__file__).parent / "shipped"
+_REPORT, _PLOT = "evaluation.json", "evaluation.png"
+
+
+@click.command("evaluate")
+@click.argument("policy")
+@click.argument("corpus_dir", metavar="CORPUS", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="A folder for the JSON and the plot. [default: tfops-evaluation; none with --json]",
+)
+@click.option("--projects", is_flag=True, help="Link each top folder of the corpus on its own.")
+@click.option("--modules", "list_modules", is_flag=True, help="List every module in the table.")
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def command(
+    policy: str,
+    corpus_dir: Path,
+    out: Path | None,
+    projects: bool,
+    list_modules: bool,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Measure a policy's code and data against clang's own, as the linker would keep them.
+
+    POLICY is an export's folder, `shipped`, or `default` to replay clang's own choices.
+    """
+    modules = corpus.Corpus(corpus_dir)
+    replay = policy == "default"
+    if replay:
+        advisor, decision = channel.default_advisor, channel.INLINING
+    else:
+        advisor, decision = advisors.load(_SHIPPED if policy == "shipped" else policy)
+    with console.progress("Compiling with and without the policy", len(modules)) as update:
+        result = evaluation.evaluate(
+            modules,
+            advisor,
+            decision,
+            flags=channel.REPLAY_FLAGS if replay else (),
+            projects=projects,
+            jobs=jobs,
+            on_module=lambda done: update(done, ""),
+        )
+    for failure in result.failures:
+        console.notice(f"Left out of every figure: {failure}")
+    report = json.dumps(result.as_json(), indent=2)
+    if as_json:
+        print(report)
+    else:
+        _print(result, list_modules)
+    if out or not as_json:
+        from tfops.llvm import evaluation_plot
+
+        out = out or Path("tfops-evaluation")
+        with atomic.new_directory(out) as staged:
+            (staged / _REPORT).write_text(report + "\n")
+            evaluation_plot.draw(result, staged / _PLOT)
+        (console.notice if as_json else console.say)(f"Wrote {out / _REPORT} and {out / _PLOT}")
+
+
+def _print(result: evaluation.Evaluation, list_modules: bool) -> None:
+    if list_modules:
+        _table("Module, before linking", result.modules)
+    if result.worst:
+        _table("Worst regressions, before linking", result.worst)
+    _table("Linked", [*result.projects, result.total][-1 if len(result.projects) == 1 else 0 :])
+    growth = [module.growth for module in result.modules]
+    smaller, larger = sum(g < 0 for g in growth), sum(g > 0 for g in growth)
+    console.say(f"Of {len(growth):,} modules, {smaller:,} shrank and {larger:,} grew.")
+    console.say(
+        f"Compiling from bitcode took {result.policy_seconds:.1f} s with the policy and "
+        f"{result.baseline_seconds:.1f} s without: "
+        f"{result.policy_seconds / result.baseline_seconds:.2f} times as long."
+    )
+
+
+def _table(title: str, rows: list[evaluation.Comparison]) -> None:
+    console.table(
+        (title, "Clang's bytes", "Policy's bytes", "Smaller by", ".text alone"),
+        [
+            (
+                row.name,
+                f"{row.baseline.total:,}",
+                f"{row.policy.total:,}",
+                f"{evaluation.percent_smaller(row.baseline.total, row.policy.total):.2f}%",
+                f"{evaluation.percent_smaller(row.baseline.text, row.policy.text):.2f}%",
+            )
+            for row in rows
+        ],
+    )

@@ -1,0 +1,33 @@
+"""Draws an evaluation: what each module gained or lost, by its size."""
+
+from matplotlib.figure import Figure
+
+from tfops import atomic
+from tfops.llvm.evaluation import Evaluation, percent_smaller
+
+_WORST_NAMED = 3
+
+
+def draw(evaluation: Evaluation, path: atomic.StrPath) -> None:
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    points = {
+        module.name: (module.baseline.total, module.as_json()["percent_smaller"])
+        for module in evaluation.modules
+        if module.baseline.total
+    }
+    for size, gain in points.values():
+        axes.plot(size, gain, "o", color="tab:red" if gain < 0 else "tab:blue", alpha=0.6)
+    for module in evaluation.worst[:_WORST_NAMED]:
+        if module.name in points:
+            style = {"xytext": (-6, -10), "textcoords": "offset points", "ha": "right"}
+            axes.annotate(module.name, points[module.name], fontsize=8, parse_math=False, **style)
+    total = evaluation.total
+    linked = percent_smaller(total.baseline.total, total.policy.total)
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.axhline(linked, color="tab:green", linestyle="--", label=f"after linking: {linked:.2f}%")
+    axes.set(xscale="log", xlabel="A module's bytes without the policy", ylabel="% smaller")
+    axes.set_title(f"{total.baseline.total:,} linked bytes became {total.policy.total:,}")
+    axes.legend()
+    with atomic.new_file(path) as staged:
+        figure.savefig(staged)
