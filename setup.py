@@ -16,6 +16,8 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.11",
+    # An explicit root makes an editable install a plain path, which starts tfops-cc faster.
+    package_dir={"": "."},
     packages=find_packages(include=["tfops", "tfops.*"]),
     package_data={"tfops": ["py.typed", "configs/**/*", "traces/*", "llvm/shipped/**/*"]},
     install_requires=[
@@ -33,6 +35,10 @@ setup(
         "click>=8.2",
         "rich",
         "matplotlib",
+        "cloudpickle",
+        "google-crc32c",
+        "loky>=3.5",
+        "protobuf",
         "psutil",
         "pyelftools",
     ],

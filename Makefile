@@ -1,0 +1,51 @@
+# Each target makes the environment that it needs. TF-Agents needs Python 3.11.
+PYTHON ?= $(shell for p in python3.11 python3; do $$p -c '' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCHMARKS := encode encode_tflite fit read runtime es_overhead
+
+.PHONY: demo test lint bench clrs-check clrs-bench
+
+demo: $(VENV)/installed
+	$(BIN)/tfops demo
+
+# Everything runs under legacy Keras, and what concerns Keras runs again under Keras 3.
+test: $(VENV)/installed-test
+	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile -m both_keras
+
+# mypy has its own environment, since TF-Agents pins a typing-extensions that is too old for it.
+lint: $(VENV)/installed-test .venv-lint/installed
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy --python-executable $(BIN)/python -p tfops
+
+bench: $(VENV)/installed-test
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+clrs-check: .venv-clrs/installed
+	.venv-clrs/bin/python -m benchmarks.clrs_check
+
+clrs-bench: .venv-clrs/installed
+	.venv-clrs/bin/python -m benchmarks.clrs_speed
+
+$(VENV)/installed: setup.py
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("This needs Python 3.11. Install it, or run: make PYTHON=/path/to/python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing tfops and TensorFlow into $(VENV), which takes a few minutes."
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/installed-test: $(VENV)/installed
+	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+.venv-lint/installed:
+	$(PYTHON) -m venv .venv-lint
+	.venv-lint/bin/pip install -q 'ruff~=0.17.8' 'mypy~=2.5.0'
+	touch $@
+
+.venv-clrs/installed: benchmarks/clrs-requirements.txt
+	$(PYTHON) -m venv .venv-clrs
+	.venv-clrs/bin/pip install -q -r $<
+	touch $@
