@@ -27,7 +27,7 @@ TRACES = "traces.tfrecord.gz"
 @click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True, max=1e6),
+    type=click.FloatRange(0, min_open=True),
     default=channel.DEFAULT_TIMEOUT,
     show_default=True,
     help="Seconds for one compile.",

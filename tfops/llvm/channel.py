@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["EVICTION", "INLINING", "Channel", "CompileError", "Decision", "default_advisor"]
 
 DEFAULT_TIMEOUT = 600.0
+_LONGEST_POLL_SECONDS = 2e6
 
 # The compiler's descriptors. It reaches the links' folder by number too, so that its command
 # line, which an object may record, is the same on every machine.
@@ -114,8 +115,11 @@ class Channel:
         descriptors: Mapping[int, int] | None = None,
         capture: bool = True,
     ) -> None:
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"`timeout` must be a positive number of seconds. Received {timeout}.")
         self.diagnostics = ""
-        self._name, self._timeout, self._seconds_left = name, timeout, timeout
+        self._name, self._timeout = name, timeout
+        self._seconds_left = timeout and min(timeout, _LONGEST_POLL_SECONDS)
         self._open: list[int] = []
         self._ended = False
         self._child: process.Child | None = None

@@ -49,8 +49,10 @@ def _for_cxx(compiler: str) -> list[str]:
 
 def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     request, policy = arguments.Request(given), os.environ.get("TFOPS_POLICY") or SHIPPED
-    # The channel's flags in an object would make it differ from clang's own.
-    if request.level not in _levels() or (policy == "default" and request.records_command):
+    # A replay would not give clang's own object if that records the channel's flags. Nor does it
+    # always at -O2, where a function marked `flatten` can come out in another order.
+    inexact = policy == "default" and (request.records_command or request.level != "z")
+    if request.level not in _levels() or inexact:
         for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(ignored_by_python, _signal.SIG_DFL)
         os.execv(driver[0], [*driver, *given])
