@@ -38,6 +38,7 @@ class Feature:
     Attributes:
         operand: Which of the node's operands holds its values. None for a feature that is
             pinned or discarded, whose columns are `constant`.
+        elements: Which of the operand's elements are its own, in each group.
         width: The number of columns for each element.
     """
 
@@ -45,6 +46,7 @@ class Feature:
         self.name: str = description["name"]
         self.operand: int | None = description.get("operand")
         self.preprocessed: int | None = description.get("preprocessed")
+        self.elements = slice(*description.get("elements", [None]))
         self.constant: np.ndarray = description.get("constant", np.zeros(0, np.float32))
         self.edges: np.ndarray = description["settings"].get("edges", np.zeros(0))
         self.definition = KINDS[description["kind"]](**description["settings"])
@@ -52,6 +54,10 @@ class Feature:
         z = description.get("z")
         self._scale = z and Scale(Fraction(*z["centre"]), z["factor"])
         self._steps = functools.cache(self._tabulate)
+
+    def of(self, operands: Sequence[np.ndarray], groups: int) -> np.ndarray:
+        """The columns of its own elements of the values, and of p(values) if those follow."""
+        return self(*(x.reshape(len(x), groups, -1)[..., self.elements] for x in operands))
 
     def __call__(self, x: np.ndarray, preprocessed: np.ndarray | None = None) -> np.ndarray:
         """The columns of `x`, on a new last axis."""
@@ -69,7 +75,7 @@ class Feature:
             if preprocessed is None:
                 result[..., at] = z_score(x, self._scale, definition.preprocessing)
             else:
-                z = z_score(preprocessed.reshape(x.shape), self._scale, None)
+                z = z_score(preprocessed, self._scale, None)
                 result[..., at] = np.where(step < 0, 0, z)
         return result
 
@@ -95,8 +101,8 @@ class Encoder:
             if feature.operand is None:
                 part = feature.constant[None]
             else:
-                p = None if feature.preprocessed is None else operands[feature.preprocessed]
-                part = feature(operands[feature.operand], p)
+                own = (feature.operand, feature.preprocessed)
+                part = feature.of([operands[at] for at in own if at is not None], groups)
             part = part.reshape(len(part), groups, part[0].size // groups)
             parts.append(part if len(part) == rows else part.repeat(rows, axis=0))
         return np.concatenate(parts, axis=-1)

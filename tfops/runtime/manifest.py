@@ -39,6 +39,13 @@ class Manifest:
         (directory / FILE_NAME).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def locate(directory: Path, file_name: str = FILE_NAME) -> Path:
+    """The export at `directory`, which may be a training run's folder that holds one."""
+    inner = directory / "policy"
+    in_run = not (directory / file_name).exists() and (inner / file_name).exists()
+    return inner if in_run else directory
+
+
 def read(directory: Path) -> Manifest:
     """Reads the manifest of an export."""
     path = directory / FILE_NAME

@@ -83,6 +83,11 @@ class Policy:
             return decide
         return decision.bind_any(fields, self._needed, self.logits if logits else self)
 
+    @property
+    def has_fast_path(self) -> bool:
+        """Whether `bind` decides by table: an encoder of int64 features, then dense layers."""
+        return self._chain is not None
+
     def set_parameters(self, parameters: Any) -> None:
         """Overwrites the parameters in place, from an array or from raw float32 bytes."""
         if isinstance(parameters, bytes | bytearray | memoryview):
@@ -191,10 +196,10 @@ def from_bytes(content: bytes, source: str = "The policy") -> Policy:
 
 
 def load(directory: atomic.StrPath) -> Policy:
-    """Opens the policy in an export's folder. Loading runs no code from it."""
+    """Opens the policy in an export's or a run's folder. Loading runs no code from it."""
     path = Path(directory)
     if not path.is_file():
-        path /= storage.FILE_NAME
+        path = manifest.locate(path, storage.FILE_NAME) / storage.FILE_NAME
     if not path.is_file():
         raise FileNotFoundError(_why_missing(path))
     return from_bytes(path.read_bytes(), str(path))

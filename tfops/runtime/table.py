@@ -41,7 +41,7 @@ class Table:
 
         `places` gives each operand's positions in `values`. The array ends in an extra 1.
         """
-        slots = [(f, at) for f in self._features if f.operand is not None for at in places[f.operand]]
+        slots = [(f, at) for f in self._features if f.operand is not None for at in places[f.operand][f.elements]]
         positions = np.array([at for _, at in slots])
         low, high, offset = np.array([self._windows[f] for f, _ in slots]).T.copy()
         scratch, order = self._arrange(places, len(slots))
@@ -86,7 +86,7 @@ class Table:
                 constants += feature.constant.tolist()
                 order += range(start, size + len(constants))
                 continue
-            for _ in places[feature.operand]:
+            for _ in places[feature.operand][feature.elements]:
                 order += range(row, row + feature.width)
                 row += self._width
         scratch = np.array([*[0.0] * size, *constants, 1.0], np.float32)

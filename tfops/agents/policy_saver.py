@@ -1,0 +1,168 @@
+"""Saves a policy in the forms that LLVM and `tfops.runtime` load."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tf_agents.policies import greedy_policy, policy_saver, tf_policy
+from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import TimeStep, policy_step
+
+from tfops import atomic
+from tfops.export import Report, llvm_rules, saving, subjects, translation, verification
+
+_logger = logging.getLogger(__name__)
+
+
+class PolicySaver:
+    """Writes a SavedModel, model.tflite, output_spec.json and the NumPy runtime's file.
+
+        PolicySaver(agent.policy).save("policy")
+
+    Each `save` takes the policy's weights and edges as they are then. A policy that
+    samples is saved as its most likely action.
+
+    Args:
+        policy: A TF-Agents policy with no state.
+        output_name: The decision's name in output_spec.json. The default is the name of the
+            action spec, or "inlining_decision" if it has none.
+        pinned: A constant for each feature to fold in, by name. Its input stays.
+        batch_size: The rows that the `action` signature takes: 1, as LLVM needs, or None
+            for any number.
+        train_step: A variable to save as TF-Agents' train step.
+        metadata: More variables to save, by name.
+    """
+
+    def __init__(
+        self,
+        policy: tf_policy.TFPolicy,
+        *,
+        output_name: str | None = None,
+        pinned: Mapping[str, Any] | None = None,
+        batch_size: int | None = 1,
+        train_step: tf.Variable | None = None,
+        metadata: dict[str, tf.Variable] | None = None,
+    ) -> None:
+        if not isinstance(policy, tf_policy.TFPolicy):
+            raise ValueError(
+                f"`policy` must be a TF-Agents TFPolicy. Received {type(policy).__name__}. "
+                "Save a Keras model with tfops.export.save."
+            )
+        if batch_size not in (None, 1):
+            raise ValueError(f"`batch_size` must be 1 or None. Received {batch_size!r}.")
+        self._subject = subjects.describe(policy, pinned=pinned)
+        for name in self._subject.inputs.keys() & llvm_rules.TIME_STEP.keys():
+            raise ValueError(f"A feature cannot be called {name!r}: that is the time step's input.")
+        _, names = subjects.output_names(policy.action_spec)
+        actions = tf.nest.flatten(policy.action_spec)
+        keys = [spec.name or name for spec, name in zip(actions, names, strict=True)]
+        one_index = len(actions) == 1 and _is_index(actions[0])
+        keys[0] = output_name or actions[0].name or ("inlining_decision" if one_index else "action")
+        self._signature = saving.Signature(
+            "action",
+            saving.keys_for(self._subject.inputs),
+            dict(zip(names, saving.keys_for(keys).values(), strict=True)),
+        )
+        self._widen = one_index and keys[0] in llvm_rules.DECISIONS
+        self._options = {"batch_size": batch_size, "train_step": train_step, "metadata": metadata}
+
+    def save(
+        self,
+        directory: atomic.StrPath,
+        verify: bool = True,
+        data: Any = None,
+        *,
+        tolerance: float = verification.TOLERANCE,
+    ) -> Report | None:
+        """Exports the policy, and returns the report of its check unless `verify` is false.
+
+        `data` and `tolerance` are as in `export.verify`.
+
+        Raises:
+            export.VerificationError: The check failed. An earlier export is left as it was.
+        """
+        traced = self._trace(self._subject.owner)
+        if traced.draws_random_numbers():
+            _logger.warning("The policy samples. %s holds its most likely action.", directory)
+            try:
+                traced = self._trace(greedy_policy.GreedyPolicy(self._subject.owner))
+            except NotImplementedError as error:
+                raise ValueError(
+                    f"{type(self._subject.owner).__name__} is random and has no most likely "
+                    "action. Save the agent's `policy`, not its `collect_policy`."
+                ) from error
+
+        def write(folder: Path) -> None:
+            deployed = _Deployed(traced.subject, self._signature, self._options["batch_size"])
+            saver = policy_saver.PolicySaver(
+                deployed, use_nest_path_signatures=False, **self._options
+            )
+            # A saved distribution would make TensorFlow Probability necessary for loading.
+            del saver.policy.distribution
+            saver.save(str(folder))
+
+        return saving.publish(
+            traced, self._signature, write, directory, verify=verify, data=data, tolerance=tolerance
+        )
+
+    def _trace(self, policy: tf_policy.TFPolicy) -> translation.Trace:
+        subject = subjects.describe(policy, pinned=self._subject.pinned)
+        if self._widen:
+            act = subject.function
+            subject = dataclasses.replace(
+                subject,
+                function=lambda x: tf.nest.map_structure(lambda a: tf.cast(a, tf.int64), act(x)),
+            )
+        return translation.trace(subject)
+
+
+def _is_index(spec: tf.TensorSpec) -> bool:
+    return bool(spec.dtype.is_integer and spec.shape.num_elements() == 1)
+
+
+def _renamed(spec: tf.TensorSpec, name: str, dtype: tf.DType | None = None) -> tf.TensorSpec:
+    if tensor_spec.is_bounded(spec):
+        return tensor_spec.BoundedTensorSpec(
+            spec.shape, dtype or spec.dtype, spec.minimum, spec.maximum, name
+        )
+    return tf.TensorSpec(spec.shape, dtype or spec.dtype, name)
+
+
+class _Deployed(tf_policy.TFPolicy):
+    """The specialized policy, with its specs named as LLVM binds them."""
+
+    def __init__(
+        self, subject: subjects.Subject, signature: saving.Signature, batch_size: int | None
+    ) -> None:
+        policy, function = subject.owner, saving.folded(subject, batch_size)
+        step = policy.time_step_spec
+        observation = map(_renamed, tf.nest.flatten(step.observation), signature.inputs.values())
+        action = map(
+            _renamed,
+            tf.nest.flatten(policy.action_spec),
+            signature.outputs.values(),
+            [tensor.dtype for tensor in function.outputs],
+        )
+        super().__init__(
+            TimeStep(
+                observation=tf.nest.pack_sequence_as(step.observation, list(observation)),
+                **{key: tf.TensorSpec([], dtype, key) for key, dtype in llvm_rules.TIME_STEP.items()},
+            ),
+            tf.nest.pack_sequence_as(policy.action_spec, list(action)),
+            clip=False,
+        )
+        names = list(subject.inputs)
+        # Closures, because a SavedModel would take in whatever an attribute holds.
+        self._act = lambda x: function(dict(zip(names, tf.nest.flatten(x), strict=True)))
+        self._variables = lambda: policy.variables()
+        self._tracked = saving.tracked(subject, function)
+
+    def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> Any:
+        return policy_step.PolicyStep(self._act(time_step.observation), policy_state)
+
+    def _distribution(self, time_step: Any, policy_state: Any) -> Any:
+        """TF-Agents' saver always traces this. `PolicySaver.save` then drops it."""
+        return self._action(time_step, policy_state)

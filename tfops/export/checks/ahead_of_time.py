@@ -1,0 +1,128 @@
+"""LLVM's release path: compiles a SavedModel to an object file, and runs it from C++."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.export.checks.answers import Answers, Rows, Runner, by_row, row_count
+from tfops.runtime.manifest import Manifest
+
+_SECONDS = 600
+_RUNTIME_SOURCES = (
+    "tensorflow/compiler/tf2xla/allocator.cc",
+    "tensorflow/compiler/tf2xla/xla_compiled_cpu_function.cc",
+    "xla/backends/cpu/runtime/rng_state_lib.cc",
+    "xla/executable_run_options.cc",
+)
+# These take long to compile, so each is added only if the model's header asks for it.
+_KERNEL_SOURCES = {
+    "dot_lib.h": (
+        "xla/backends/cpu/runtime/dot_lib_f32.cc",
+        "xla/tsl/framework/contraction/eigen_contraction_kernel.cc",
+    ),
+    "sort_lib.h": ("xla/backends/cpu/runtime/sort_lib.cc",),
+}
+# Tensors are bound by name, as LLVM binds them. The arguments are pairs of a name and a size.
+_DRIVER = r"""
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+#include "model.h"
+
+int main(int argc, char** argv) {
+  Model model;
+  std::vector<char> unused;
+  for (;;) {
+    for (int i = 1; i < argc; i += 2) {
+      size_t size = std::atol(argv[i + 1]);
+      if (std::string(argv[i]).rfind("fetch_", 0) == 0) continue;
+      int feed = model.LookupArgIndex(argv[i]);
+      unused.resize(size);
+      void* buffer = feed < 0 ? unused.data() : model.arg_data(feed);
+      if (std::fread(buffer, 1, size, stdin) != size) return 0;
+    }
+    if (!model.Run()) return 1;
+    for (int i = 1; i < argc; i += 2) {
+      int fetch = model.LookupResultIndex(argv[i]);
+      if (fetch >= 0) std::fwrite(model.result_data(fetch), 1, std::atol(argv[i + 1]), stdout);
+    }
+  }
+}
+"""
+
+
+def find_compiler() -> str:
+    """The C++ compiler: $CXX, or c++."""
+    name = os.environ.get("CXX", "c++")
+    if path := shutil.which(name):
+        return path
+    raise FileNotFoundError(f"The ahead-of-time check needs a C++ compiler, and {name} was not found.")
+
+
+def runner(
+    directory: Path, manifest: Manifest, specs: Mapping[str, tf.TensorSpec], results: Any, scratch: Path
+) -> Runner:
+    """Builds a program in `scratch`. `results` are the output tensors for one row."""
+    program = _build(directory, manifest.signature, scratch)
+    layout = np.dtype(
+        [(f"f{at}", t.dtype.as_numpy_dtype, t.shape.as_list()) for at, t in enumerate(results)]
+    )
+    arguments = []
+    for each in manifest.inputs:
+        spec = specs[each["name"]]
+        arguments += [f"feed_{each['key']}", spec.shape.num_elements() * spec.dtype.size]
+    for at, each in enumerate(manifest.outputs):
+        arguments += [f"fetch_{each['key']}", layout[at].itemsize]
+
+    def run(rows: Rows) -> Answers:
+        count = row_count(rows)
+        fed = np.hstack([by_row(rows[each["name"]], count).copy().view(np.uint8) for each in manifest.inputs])
+        fetched = np.frombuffer(_call([program, *arguments], fed.tobytes()), layout, count)
+        return Answers({e["name"]: by_row(fetched[f"f{at}"], count) for at, e in enumerate(manifest.outputs)})
+
+    return run
+
+
+def _build(directory: Path, signature: str, scratch: Path) -> Path:
+    _call(
+        [
+            *(sys.executable, "-m", "tensorflow.python.tools.saved_model_cli", "aot_compile_cpu"),
+            *(f"--dir={directory}", "--tag_set=serve", f"--signature_def_key={signature}"),
+            *(f"--output_prefix={scratch / 'model'}", "--cpp_class=Model"),
+            *(f"--target_triple={platform.machine()}-pc-linux", "--multithreading=false"),
+        ],
+        # It leaves a temporary folder behind.
+        env={**os.environ, "TMPDIR": str(scratch)},
+    )
+    header, library = (scratch / "model.h").read_text(), Path(tf.sysconfig.get_lib())
+    kernels = [s for name, sources in _KERNEL_SOURCES.items() if name in header for s in sources]
+    # One translation unit, since most of the time goes into parsing the same headers.
+    includes = "".join(f'#include "{source}"\n' for source in (*_RUNTIME_SOURCES, *kernels))
+    (scratch / "main.cc").write_text(includes + _DRIVER)
+    _call(
+        [
+            *(find_compiler(), "-w", *tf.sysconfig.get_compile_flags()),
+            *(f"-I{library / 'xla_aot_runtime_src'}", scratch / "main.cc", *scratch.glob("*.o")),
+            *(*tf.sysconfig.get_link_flags(), f"-Wl,-rpath,{library}", "-o", scratch / "main"),
+        ]
+    )
+    return scratch / "main"
+
+
+def _call(command: list[Any], stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    done = subprocess.run(
+        list(map(str, command)), input=stdin, capture_output=True, env=env, timeout=_SECONDS
+    )
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        causes = [line for line in lines if "rror: " in line or "undefined reference" in line]
+        raise RuntimeError((causes or lines[-1:] or [f"exit status {done.returncode}"])[0])
+    return done.stdout

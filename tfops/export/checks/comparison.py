@@ -1,0 +1,138 @@
+"""Measures how far two runtimes' answers are apart, row by row."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfops.export.checks.answers import Answers, Intermediate
+from tfops.export.checks.numpy_runner import Encoding
+
+# A difference is relative to the value, but to no less than these.
+_SMALLEST_COLUMN = 0.01
+_SMALLEST_OUTPUT = 1.0
+# Past this, whether a float32 sum overflows depends on the order of its terms.
+_LARGEST_MAGNITUDE = 1e35
+
+
+@dataclasses.dataclass(frozen=True)
+class Gap:
+    """One quantity in two runtimes, as arrays of [rows, size].
+
+    Attributes:
+        encoding: The layer, if the quantity is a tfops layer's columns.
+        wrong: Where they are further apart than allowed.
+    """
+
+    name: str
+    encoding: Encoding | None
+    expected: np.ndarray
+    received: np.ndarray
+    difference: np.ndarray
+    wrong: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """All that two runtimes could be compared on."""
+
+    gaps: list[Gap]
+    near_ties: int
+
+    @property
+    def wrong_rows(self) -> np.ndarray:
+        return np.any([gap.wrong.any(axis=1) for gap in self.gaps], axis=0)
+
+    @property
+    def largest(self) -> float:
+        return max(float(gap.difference.max(initial=0)) for gap in self.gaps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    """Compares answers to one batch.
+
+    Attributes:
+        columns: The NumPy runtime's value of each encoding, by which others' are recognized.
+        saved: The SavedModel's answers, for the magnitudes and for logits that others lack.
+    """
+
+    encodings: Sequence[Encoding]
+    columns: Sequence[Intermediate]
+    saved: Answers
+    column_tolerance: float
+    output_tolerance: float
+
+    def __call__(self, expected: Answers, received: Answers) -> Comparison:
+        gaps, near_ties = [], 0
+        for encoding, known in zip(self.encodings, self.columns, strict=False):
+            theirs, ours = (self._recognized(a, encoding, known) for a in (expected, received))
+            if ours is not None:
+                gaps.append(self._columns(encoding, known.values if theirs is None else theirs, ours))
+        logits = self.saved.logits if expected.logits is None else expected.logits
+        if logits is not None and np.shape(received.logits) == logits.shape:
+            gaps.append(self._floats("logit", logits, np.asarray(received.logits)))
+        for name, values in expected.outputs.items():
+            others = received.outputs.get(name)
+            if others is None or others.shape != values.shape:
+                raise ValueError(f"it has no output {name!r} of size {values.shape[1]}")
+            if values.dtype.kind in "fV":
+                gaps.append(self._floats(name, values, others))
+                continue
+            changed = (values != others) & self._comparable()
+            tied = changed & self._near_tie(logits, values, others)
+            near_ties += int(tied.any(axis=1).sum())
+            gaps.append(Gap(name, None, values, others, np.zeros(values.shape), changed & ~tied))
+        return Comparison(gaps, near_ties)
+
+    def _recognized(self, answers: Answers, encoding: Encoding, known: Intermediate) -> np.ndarray | None:
+        """The intermediate that is this layer's output, unless a converter merged it away."""
+        alike = [
+            each.values
+            for each in answers.intermediates
+            if each.values.shape == known.values.shape
+            and (each.features is None or each.features >= encoding.features)
+        ]
+        agreement = [1 - self._columns(encoding, known.values, x).wrong.mean() for x in alike]
+        return alike[int(np.argmax(agreement))] if max(agreement, default=0) > 0.5 else None
+
+    def _columns(self, encoding: Encoding, expected: np.ndarray, received: np.ndarray) -> Gap:
+        distance, size = _distance(expected, received)
+        difference = distance / np.maximum(size, _SMALLEST_COLUMN)
+        other_bucket = distance > np.array([column.step / 2 for column in encoding.columns])
+        wrong = (difference > self.column_tolerance) | other_bucket
+        return Gap("column", encoding, expected, received, difference, wrong)
+
+    def _floats(self, name: str, expected: np.ndarray, received: np.ndarray) -> Gap:
+        distance, size = _distance(expected, received)
+        difference = np.where(self._comparable(), distance, 0) / np.maximum(size, self._scale())
+        return Gap(name, None, expected, received, difference, difference > self.output_tolerance)
+
+    def _near_tie(self, logits: np.ndarray | None, expected: np.ndarray, received: np.ndarray) -> np.ndarray:
+        """Whether the logits of the two actions are equal, within what each may be off by."""
+        if logits is None or expected.dtype.kind not in "iu" or logits.shape[1] % expected.shape[1]:
+            return np.zeros(expected.shape, bool)
+        scores = logits.reshape(*expected.shape, -1).astype(np.float64)
+        # Actions may start from any number. The SavedModel's own choice tells which.
+        own = next((a for a in self.saved.outputs.values() if a.shape == expected.shape), expected)
+        first = int(np.median(own - scores.argmax(axis=-1)))
+        indices = np.stack([expected, received], axis=-1).astype(np.int64) - first
+        valid = ((indices >= 0) & (indices < scores.shape[-1])).all(axis=-1)
+        pair = np.take_along_axis(scores, indices.clip(0, scores.shape[-1] - 1), axis=-1)
+        distance, size = _distance(pair[..., 0], pair[..., 1])
+        return valid & (distance <= 2 * self.output_tolerance * np.maximum(size, self._scale()))
+
+    def _scale(self) -> np.ndarray:
+        return np.clip(np.asarray(self.saved.magnitude), _SMALLEST_OUTPUT, _LARGEST_MAGNITUDE)[:, None]
+
+    def _comparable(self) -> np.ndarray:
+        return (np.asarray(self.saved.magnitude) < _LARGEST_MAGNITUDE)[:, None]
+
+
+def _distance(expected: np.ndarray, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far apart values are, with NaN equal only to NaN; and the finite size of `expected`."""
+    expected, received = expected.astype(np.float64), received.astype(np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        distance = np.nan_to_num(np.abs(expected - received), nan=np.inf, posinf=np.inf)
+    same = (expected == received) | (np.isnan(expected) & np.isnan(received))
+    return np.where(same, 0.0, distance), np.where(np.isfinite(expected), np.abs(expected), 0)

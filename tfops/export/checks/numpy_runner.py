@@ -1,0 +1,101 @@
+"""Runs an export's NumPy runtime, and reads from it which feature each column encodes."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from tfops import runtime
+from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
+from tfops.runtime import features
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """One encoded column.
+
+    Attributes:
+        feature: The input that it encodes, and `element` the position in that input.
+        step: The least change that another bucket makes in it, or infinity.
+    """
+
+    feature: str
+    element: int
+    name: str
+    step: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    """The output of one tfops layer, and the inputs that it may depend on."""
+
+    node: int
+    features: frozenset[str]
+    columns: list[Column]
+
+
+def encodings(policy: runtime.Policy) -> list[Encoding]:
+    """Describes each tfops layer that reads an input."""
+    nodes = policy.description["nodes"]
+    behind: list[frozenset[str]] = []
+    found = []
+    for index, node in enumerate(nodes):
+        own = frozenset([node["name"]] if node["op"] == "input" else [])
+        behind.append(own.union(*(behind[source] for source in node["inputs"])))
+        if node["op"] != "encode" or not behind[index]:
+            continue
+        blocks = []
+        for feature in features.Encoder(node["features"]).features:
+            name, size = feature.name, len(feature.constant) // max(feature.width, 1)
+            elements = np.arange(size)
+            if feature.operand is not None:
+                source = node["inputs"][feature.operand]
+                every = np.arange(math.prod(nodes[source]["shape"])).reshape(node["groups"], -1)
+                elements = every[:, feature.elements].ravel()
+                name = min(behind[source]) if len(behind[source]) == 1 else name
+            step = 0.5 / max(len(feature.edges), 1)
+            block = [
+                Column(name, element, column, step if column == "q" else np.inf)
+                for element in elements.tolist()
+                for column in feature.definition.names
+            ]
+            blocks.append(np.array(block, object).reshape(node["groups"], len(block) // node["groups"]))
+        found.append(Encoding(index, behind[index], np.hstack(blocks).ravel().tolist()))
+    return found
+
+
+def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
+    """Its intermediates are `layers`, in order."""
+    description = policy.description
+    logits = [description["logits"]] if description["logits"] else []
+    wanted = [*({"node": e.node, "shape": [len(e.columns)]} for e in layers), *logits]
+
+    def run(rows: Rows) -> Answers:
+        count = row_count(rows)
+        inside = [by_row(values, count) for values in policy.evaluate(rows, wanted)]
+        results = policy.evaluate(rows, description["outputs"])
+        return Answers(
+            {o["name"]: by_row(r, count) for o, r in zip(description["outputs"], results, strict=True)},
+            inside[-1] if logits else None,
+            [Intermediate(e.features, values) for e, values in zip(layers, inside, strict=False)],
+        )
+
+    return run
+
+
+def one_at_a_time(policy: runtime.Policy) -> Runner | None:
+    """Runs `Policy.bind`, if it takes a path of its own for this policy."""
+    if not policy.has_fast_path or {spec.dtype.name for spec in policy.inputs.values()} != {"int64"}:
+        return None
+    description = policy.description
+    decide, score = (policy.bind(policy.inputs, logits=logits) for logits in (False, True))
+
+    def run(rows: Rows) -> Answers:
+        count = row_count(rows)
+        stacked = np.hstack([by_row(rows[name], count) for name in policy.inputs])
+        with np.errstate(all="ignore"):
+            outputs = by_row([decide(row) for row in stacked], count)
+            logits = by_row([score(row) for row in stacked], count) if description["logits"] else None
+        return Answers({description["outputs"][0]["name"]: outputs}, logits)
+
+    return run

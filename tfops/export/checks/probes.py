@@ -1,0 +1,144 @@
+"""The inputs that a check runs on: those most likely to split two runtimes."""
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.export.checks.answers import Rows, row_count
+from tfops.export.fake_arguments import fake_arguments
+from tfops.runtime import observations
+
+_FAKE_ROWS = 32
+_LEAST_EDGE_ROWS = 96
+_ROWS_AT_ONCE = 4096
+
+
+def generate(
+    function: Any,
+    names: Sequence[str],
+    edges: Mapping[str, list[Any]],
+    accepts: Callable[[Rows], bool],
+    seed: int,
+) -> dict[str, np.ndarray]:
+    """Fake arguments, every edge with its neighbours, zeros, and each type's extremes.
+
+    `function` takes one row of the features `names`. A feature that `accepts` refuses
+    such values for, like an embedding's index, keeps its fake ones.
+    """
+    draws = [fake_arguments(function, seed=seed * _FAKE_ROWS + n) for n in range(_FAKE_ROWS)]
+    fake = {name: np.concatenate([draw[at] for draw in draws]) for at, name in enumerate(names)}
+    free = [name for name in names if fake[name].dtype.kind in "biuf" and fake[name].size]
+    rows = _rows(fake, free, edges, seed)
+    if not accepts(rows):
+        free = [name for name in free if accepts(_rows(fake, [name], edges, seed))]
+        rows = _rows(fake, free, edges, seed)
+    return rows
+
+
+def _rows(
+    fake: Rows, free: Sequence[str], edges: Mapping[str, list[Any]], seed: int
+) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(seed)
+    near = {name: _around(edges[name], fake[name].dtype) for name in free if edges.get(name)}
+    near = {name: values for name, values in near.items() if values.size}
+    count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][0].size) for n, x in near.items())])
+    extremes = {name: _extremes(fake[name].dtype) for name in free}
+    together = max(map(len, extremes.values()), default=0)
+    total = count + together + sum(map(len, extremes.values()))
+    rows = {}
+    for name, values in fake.items():
+        rows[name] = values[random.integers(len(values), size=total)]
+        if name in near:
+            cycled = np.resize(random.permutation(near[name]), rows[name].shape)
+            # Shuffled again, so that features with the same edges do not move in step.
+            rows[name] = np.concatenate([random.permutation(cycled[:count]), cycled[count:]])
+        elif name in free:
+            rows[name][random.random(rows[name].shape) < 0.25] = 0  # So that masks vary.
+    # An extreme swamps the rest of its row, so each also gets a row in which it is alone.
+    alone = count + together
+    for name, values in extremes.items():
+        flat = rows[name].reshape(total, -1)
+        flat[count : count + together] = np.resize(values, together)[:, None]
+        flat[alone : alone + len(values)] = values[:, None]
+        alone += len(values)
+    return {name: np.concatenate([rows[name], values]) for name, values in fake.items()}
+
+
+def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
+    """Each edge as `dtype`, with the value below and the value above."""
+    if dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            nearest = np.array(edges, np.float64).astype(dtype)
+            sides = [np.nextafter(nearest, dtype.type(end)) for end in (-np.inf, np.inf)]
+        return np.unique([nearest, *sides])
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    whole = {n for edge in edges for n in range(math.ceil(edge) - 1, math.floor(edge) + 2)}
+    return np.array(sorted(n for n in whole if low <= n <= high), dtype)
+
+
+def _extremes(dtype: np.dtype) -> np.ndarray:
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        return np.array([0, limits.min, limits.max, limits.tiny, -np.inf, np.inf, np.nan], dtype)
+    return np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+
+
+def batches(data: Any, specs: Mapping[str, tf.TensorSpec], read: Collection[str]) -> Iterator[Rows]:
+    """The user's data in batches of every feature. Those that are not `read` may be absent."""
+    inputs = {
+        name: observations.Input(tuple(spec.shape[1:]), np.dtype(spec.dtype.as_numpy_dtype))
+        for name, spec in specs.items()
+    }
+    for batch in _iterate(data, [name for name in inputs if name in read]):
+        if isinstance(batch, tuple) and not isinstance(data, tuple):
+            batch = batch[0]  # As in Keras, a dataset's tuple is (features, labels).
+        features = observations.by_name(batch, inputs)
+        given = {name: spec for name, spec in inputs.items() if name in read or name in features}
+        rows, _ = observations.as_rows(features, given)
+        count = row_count(rows) if rows else 0
+        for name in inputs.keys() - rows.keys():
+            rows[name] = tf.zeros([count, *inputs[name].shape], specs[name].dtype).numpy()
+        yield from in_parts({name: rows[name] for name in inputs})
+
+
+def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        import tfops.data
+
+        return iter(tfops.data.read(paths, batch_size=_ROWS_AT_ONCE, columns=columns))
+    if hasattr(data, "columns"):
+        return iter([{name: data[name] for name in data.columns}])
+    if isinstance(data, Mapping | np.ndarray | tuple | tf.Tensor):
+        return iter([data])
+    return iter(data)
+
+
+def in_parts(rows: Rows) -> Iterator[Rows]:
+    """Cuts rows into batches that bound the memory of a check."""
+    for start in range(0, row_count(rows), _ROWS_AT_ONCE):
+        yield {name: values[start : start + _ROWS_AT_ONCE] for name, values in rows.items()}
+
+
+def regrouped(parts: Iterator[Rows]) -> Iterator[Rows]:
+    """Joins small batches, since each batch has a fixed cost in every runtime."""
+    waiting: list[Rows] = []
+    count = 0
+    for part in parts:
+        waiting.append(part)
+        count += row_count(part)
+        if count >= _ROWS_AT_ONCE:
+            yield _joined(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,107 @@
+"""What a check of an export found."""
+
+import dataclasses
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """One fault. `feature` and `value` are the input behind it, where one is."""
+
+    runtime: str
+    message: str
+    feature: str | None = None
+    value: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.runtime}: {self.message}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """How one runtime did.
+
+    Attributes:
+        status: "ok", "failed", or "skipped" if it cannot run this kind of model.
+        largest_difference: The largest relative difference from the reference, over the
+            encoded columns, the logits and the outputs. None if it did not run.
+        near_ties: The rows where it chose another action, whose logit was equal within
+            the tolerance. They are not faults.
+    """
+
+    status: str
+    largest_difference: float | None = None
+    near_ties: int = 0
+    note: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """The outcome of `verify`. Print it for a table.
+
+    Attributes:
+        rows: The number of inputs that each runtime was given.
+        runtimes: Each runtime's result, by name.
+    """
+
+    HEADER = ("Runtime", "Result", "Largest difference", "Near-ties", "Note")
+
+    directory: str
+    rows: int
+    runtimes: dict[str, Result]
+    problems: tuple[Problem, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no fault was found."""
+        return not self.problems
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why each skipped runtime was skipped."""
+        return {name: r.note for name, r in self.runtimes.items() if r.status == "skipped"}
+
+    def table(self) -> list[tuple[str, ...]]:
+        """One row of text for each runtime, under `HEADER`."""
+        rows: list[tuple[str, ...]] = []
+        for name, result in self.runtimes.items():
+            difference = result.largest_difference
+            figures = ("", "") if difference is None else (f"{difference:.1e}", str(result.near_ties))
+            rows.append((name, result.status, *figures, result.note))
+        return rows
+
+    def verdict(self) -> str:
+        """The outcome in one sentence."""
+        if not self.ok:
+            count = len(self.problems)
+            return f"{self.directory} failed its check, with {count} problem{'s' * (count > 1)}."
+        return f"{self.directory} passed: its runtimes agree on {self.rows:,} inputs."
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain values."""
+        return {"ok": self.ok, **dataclasses.asdict(self)}
+
+    def __str__(self) -> str:
+        rows = [self.HEADER, *self.table()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, *map(str, self.problems), self.verdict()])
+
+
+class VerificationError(RuntimeError):
+    """An export failed its check, and was not written. `report` has the details."""
+
+    def __init__(self, report: Report) -> None:
+        problems = " ".join(map(str, report.problems[:3]))
+        super().__init__(f"{report.verdict()} Nothing was written. {problems}")
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.report,)
+
+
+def first_line(error: BaseException) -> str:
+    """The line of an error that states its cause. TensorFlow's errors run to pages."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    causes = [line for line in lines if "unsupported op" in line or "error: " in line]
+    return (causes or lines or [type(error).__name__])[0].rpartition("error: ")[2][:300]

@@ -1,0 +1,158 @@
+"""Runs an export's SavedModel, plainly and under XLA, and the model it was made from."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.export import encoders, folding, interception, subjects
+from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
+from tfops.export.specialization import specialize
+from tfops.runtime.manifest import Manifest
+
+_SUMS = ("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "Einsum", "FusedBatchNorm", "Mean", "Sum")
+
+
+class SavedModel:
+    """The signature of a SavedModel, and the same computation as one flat graph.
+
+    Attributes:
+        specs: The spec of one row of each feature.
+        flat: A concrete function of one row's features, in the order of `specs`.
+        read: The features that have any effect.
+    """
+
+    def __init__(self, directory: Path, manifest: Manifest, widths: Collection[int]) -> None:
+        self._loaded = tf.saved_model.load(str(directory))
+        if manifest.signature not in self._loaded.signatures:
+            raise ValueError(f"it has no signature {manifest.signature!r}")
+        self._signature = self._loaded.signatures[manifest.signature]
+        self._taken = self._signature.structured_input_signature[1]
+        self._keys = {each["name"]: each["key"] for each in manifest.inputs}
+        self._outputs = {each["name"]: each["key"] for each in manifest.outputs}
+        for key in self._keys.values() - self._taken.keys():
+            raise ValueError(f"its signature has no input {key!r}")
+        for key in self._outputs.values() - self._signature.structured_outputs.keys():
+            raise ValueError(f"its signature has no output {key!r}")
+        self.specs = {name: subjects.closed(self._taken[key]) for name, key in self._keys.items()}
+        self.flat = specialize(lambda *row: self._call(row), *self.specs.values())
+        self._body = folding.Body.of(self.flat)
+        ops = self.flat.graph.get_operations()
+        behind = {t.op.name: frozenset([n]) for n, t in zip(self.specs, self.flat.inputs, strict=False)}
+        for op in ops:
+            behind.setdefault(op.name, frozenset().union(*(behind.get(t.op.name, ()) for t in op.inputs)))
+        self.read = frozenset().union(*(behind[tensor.op.name] for tensor in self.flat.outputs))
+        live = [t for op in ops for t in op.outputs if t.dtype.is_floating and behind[op.name]]
+        self.precision = max((t.dtype for t in live), key=_coarseness, default=tf.float32)
+        self._intermediates = {
+            t.name: behind[t.op.name] for t in live if t.shape.num_elements() in widths
+        }
+        choices = [op.inputs[0].name for op in ops if op.type == "ArgMax"]
+        self._logits = choices if len(choices) == 1 else []
+        self._summed = [
+            t.name for t in live if any(op.type.startswith(_SUMS) for op in (t.op, *t.consumers()))
+        ]
+
+    def accepts(self, rows: Rows) -> bool:
+        """Whether the signature runs on every row."""
+        try:
+            self._outputs_for(rows)
+        except tf.errors.OpError:
+            return False
+        return True
+
+    def plain(self) -> Runner:
+        """Takes outputs from the signature itself, and the rest from the flat graph."""
+        outputs, inside = self._outputs_for, self._row_by_row(self._look_inside)
+        return lambda rows: self._answers({**inside(rows), "outputs": outputs(rows)}, rows)
+
+    def compiled(self) -> Runner:
+        """Runs the graph for one row under XLA, as ahead-of-time compilation does."""
+        run = self._row_by_row(tf.function(self._look_inside, jit_compile=True, autograph=False))
+        return lambda rows: self._answers(run(rows), rows)
+
+    @functools.cached_property
+    def _outputs_for(self) -> Callable[[Rows], Any]:
+        """Calls the signature as a user would: on the whole batch, if it takes one."""
+        if any(spec.shape[0] is not None for spec in self._taken.values()):
+            return self._row_by_row(self._call)
+        return lambda rows: self._call([tf.constant(rows[name]) for name in self.specs])
+
+    def _call(self, row: Any) -> list[tf.Tensor]:
+        given = dict(zip(self._keys.values(), row, strict=True))
+        rest = {k: tf.zeros(subjects.closed(s).shape, s.dtype) for k, s in self._taken.items() if k not in given}
+        results = self._signature(**given, **rest)
+        return [results[key] for key in self._outputs.values()]
+
+    def _look_inside(self, row: Any) -> dict[str, Any]:
+        wanted = {
+            "outputs": self._body.outputs,
+            "logits": self._logits,
+            "intermediates": list(self._intermediates),
+            "summed": self._summed,
+        }
+        found = tf.nest.pack_sequence_as(wanted, self._body(row, tf.nest.flatten(wanted)))
+        sizes = [tf.reshape(tf.abs(tf.cast(t, tf.float32)), [-1]) for t in found.pop("summed")]
+        sizes = tf.concat([[0.0], *sizes], 0)
+        found["magnitude"] = tf.reduce_max(tf.where(tf.math.is_nan(sizes), np.inf, sizes))
+        return found
+
+    def _row_by_row(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
+        """Loops in a graph, because a call from Python costs more than a row does."""
+        one = tf.function(function, autograph=False).get_concrete_function(list(self.specs.values()))
+        dtypes = tf.nest.map_structure(lambda tensor: tensor.dtype, one.structured_outputs)
+        batches = [tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in self.specs.values()]
+
+        def every_row(*columns: tf.Tensor) -> Any:
+            return tf.map_fn(
+                lambda at: one([tf.gather(column, [at]) for column in columns]),
+                tf.range(tf.shape(columns[0])[0]),
+                fn_output_signature=dtypes,
+                parallel_iterations=1,
+            )
+
+        loop = tf.function(every_row, autograph=False).get_concrete_function(*batches)
+        return lambda rows: loop(*(tf.constant(rows[name]) for name in self.specs))
+
+    def _answers(self, found: Mapping[str, Any], rows: Rows) -> Answers:
+        count = row_count(rows)
+        sources = self._intermediates.values()
+        return Answers(
+            {n: by_row(t, count) for n, t in zip(self._outputs, found["outputs"], strict=True)},
+            by_row(found["logits"][0], count) if found["logits"] else None,
+            [Intermediate(f, by_row(t, count)) for f, t in zip(sources, found["intermediates"], strict=True)],
+            found["magnitude"].numpy(),
+        )
+
+
+def _coarseness(dtype: tf.DType) -> int:
+    return {tf.float16: 1, tf.bfloat16: 2}.get(dtype, 0)
+
+
+def in_memory(subject: subjects.Subject) -> Runner:
+    """Calls the model eagerly on the whole batch, with nothing folded."""
+
+    def run(rows: Rows) -> Answers:
+        count, encoded = row_count(rows), []
+
+        def around(layer: Any, inputs: Any, proceed: Callable[[], Any]) -> Any:
+            outputs = proceed()
+            if encoders.is_ours(layer) and not tf.is_symbolic_tensor(outputs):
+                encoded.append(outputs.numpy())
+            return outputs
+
+        with interception.layer_calls(around):
+            outputs = subject({name: tf.constant(values) for name, values in rows.items()})
+        _, names = subjects.output_names(outputs)
+        for name, value in zip(names, tf.nest.flatten(outputs), strict=True):
+            if value.shape[:1] != [count]:
+                raise ValueError(f"{name} has shape {value.shape}, not one row for each input")
+        return Answers(
+            {n: by_row(t, count) for n, t in zip(names, tf.nest.flatten(outputs), strict=True)},
+            intermediates=[Intermediate(None, by_row(x, count)) for x in encoded if len(x) == count],
+        )
+
+    return run

@@ -1,0 +1,130 @@
+"""Inlines a traced function's calls and folds its constants, with Grappler."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import convert_to_constants
+from tensorflow.python.grappler import tf_optimizer
+
+# No arithmetic optimizer: it may round differently from the model in training.
+_PASSES = ("function", "constfold", "dependency", "pruning")
+_WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceStridedSliceAssign", "Rng")
+
+
+@dataclasses.dataclass(frozen=True)
+class Body:
+    """A function's graph, in a form that can be copied into another function.
+
+    Attributes:
+        inputs: The names of the tensors that stand for its flat arguments.
+        outputs: The names of its flat results.
+        captures: The tensors that it closes over, by the names that stand for them.
+    """
+
+    graph: Any
+    inputs: list[str]
+    outputs: list[str]
+    captures: dict[str, tf.Tensor]
+    variables: list[tf.Variable]
+
+    @classmethod
+    def of(cls, function: Any) -> "Body":
+        """The body of a concrete function."""
+        graph = function.graph
+        captures = {inner.name: outer for outer, inner in graph.captures}
+        inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
+        outputs = [tensor.name for tensor in graph.outputs]
+        return cls(graph.as_graph_def(), inputs, outputs, captures, list(graph.variables))
+
+    def __call__(self, arguments: Sequence[tf.Tensor], fetch: Sequence[str]) -> list[tf.Tensor]:
+        """Copies the body into the graph being traced, and returns the named tensors."""
+        target = tf.compat.v1.get_default_graph()
+        given = dict(zip(self.inputs, arguments, strict=True))
+        replaced = {_node(name) for name in (*given, *self.captures)}
+        graph = tf.compat.v1.GraphDef(library=self.graph.library, versions=self.graph.versions)
+        graph.node.extend(node for node in self.graph.node if node.name not in replaced)
+        for node in graph.node:
+            node.input[:] = [i for i in node.input if not (i[0] == "^" and i[1:] in replaced)]
+        read = {_node(name) for node in graph.node for name in node.input}
+        captured = {n: target.capture(t) for n, t in self.captures.items() if _node(n) in read}
+        for variable in self.variables:
+            target.watch_variable(variable)
+        bound = {n: tensor for n, tensor in {**given, **captured}.items() if _node(n) in read}
+        inner = [name for name in fetch if name not in given]
+        found = tf.graph_util.import_graph_def(graph, bound, inner, name="") or []
+        tensors = {**given, **dict(zip(inner, found, strict=True))}
+        return [tensors[name] for name in fetch]
+
+
+def fold(function: Any, *, keep_variables: bool) -> Body:
+    """The function's body with calls inlined. Variables that it only reads become constants."""
+    body = Body.of(function)
+    writes = any(node.op.startswith(_WRITES) for node in _nodes(body.graph))
+    if body.variables and not (keep_variables or writes):
+        # Loading any SavedModel leaves an entry here that the converter warns about.
+        function.graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
+        _, frozen = convert_to_constants.convert_variables_to_constants_v2_as_graph(
+            function, lower_control_flow=False
+        )
+        open_ends = {node.name for node in frozen.node if node.op == "Placeholder"}
+        captures = {n: tensor for n, tensor in body.captures.items() if _node(n) in open_ends}
+        body = dataclasses.replace(body, graph=frozen, captures=captures, variables=[])
+    handles = {n: tensor for n, tensor in body.captures.items() if tensor.dtype == tf.resource}
+    for node in body.graph.node:
+        value = body.captures.get(f"{node.name}:0")
+        if value is not None and value.dtype != tf.resource:
+            node.op = "Const"
+            node.ClearField("attr")
+            node.attr["dtype"].type = value.dtype.as_datatype_enum
+            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
+    body = dataclasses.replace(body, captures=handles)
+    if not any(node.op.startswith("Xla") for node in _nodes(body.graph)):
+        _drop_attributes(body.graph, "_XlaMustCompile", "_noinline")
+    # Lowered control flow would keep the graph from TFLite and XLA.
+    _drop_attributes(body.graph, "_lower_using_switch_merge")
+    while True:
+        body = dataclasses.replace(body, graph=_optimized(body))
+        if not _take_known_branches(body.graph):
+            return body
+
+
+def _take_known_branches(graph: Any) -> bool:
+    """Makes a plain call of each `If` on a constant, which Grappler does only once lowered."""
+    constants = {node.name: node.attr["value"].tensor for node in graph.node if node.op == "Const"}
+    known = [n for n in graph.node if n.op in ("If", "StatelessIf") and n.input[0] in constants]
+    for node in known:
+        taken = "then_branch" if tf.make_ndarray(constants[node.input.pop(0)]) else "else_branch"
+        node.op = "StatefulPartitionedCall" if node.op == "If" else "PartitionedCall"
+        node.attr["f"].CopyFrom(node.attr[taken])
+        for name in set(node.attr) - {"f", "Tin", "Tout"}:
+            del node.attr[name]
+    return bool(known)
+
+
+def _optimized(body: Body) -> Any:
+    config = tf.compat.v1.ConfigProto()
+    options = config.graph_options.rewrite_options
+    options.min_graph_nodes = -1
+    options.optimizers.extend(_PASSES)
+    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=body.graph)
+    # Grappler keeps what this collection names.
+    meta_graph.collection_def["train_op"].node_list.value.extend(map(_node, body.outputs))
+    return tf_optimizer.OptimizeGraph(config, meta_graph) if body.outputs else body.graph
+
+
+def _node(tensor_name: str) -> str:
+    return tensor_name.partition(":")[0]
+
+
+def _nodes(graph: Any) -> Iterator[Any]:
+    return itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
+
+
+def _drop_attributes(graph: Any, *names: str) -> None:
+    for holder in itertools.chain(_nodes(graph), graph.library.function):
+        for name in names:
+            if name in holder.attr:
+                del holder.attr[name]

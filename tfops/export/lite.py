@@ -1,0 +1,63 @@
+"""Converts a SavedModel to model.tflite, and opens that file."""
+
+import contextlib
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from ai_edge_litert import interpreter as litert
+from ai_edge_litert import schema_py_generated as schema
+
+FILE_NAME = "model.tflite"
+
+
+def convert(directory: Path, signature: str) -> None:
+    """Writes model.tflite beside the SavedModel, with built-in ops only."""
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(directory), signature_keys=[signature])
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    with contextlib.redirect_stdout(io.StringIO()):
+        (directory / FILE_NAME).write_bytes(converter.convert())
+
+
+def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:
+    """An interpreter of the export's model, with its tensors allocated."""
+    with warnings.catch_warnings(action="ignore"):  # It warns of the memory that they take.
+        opened = litert.Interpreter(
+            model_path=str(directory / FILE_NAME),
+            num_threads=1,
+            experimental_preserve_all_tensors=keep_intermediates,
+        )
+    opened.allocate_tensors()
+    return opened
+
+
+def signature_tensors(opened: Any, signature: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The details of the inputs and of the outputs, by their keys in the signature."""
+    known = opened.get_signature_list()
+    if signature not in known and len(known) != 1:
+        raise ValueError(f"it has no signature {signature!r}")
+    runner = opened.get_signature_runner(signature if signature in known else None)
+    return runner.get_input_details(), runner.get_output_details()
+
+
+def operators(directory: Path) -> list[tuple[str, list[int], list[int]]]:
+    """The name, inputs and outputs of each operator. Custom ones start with "custom:"."""
+    model = schema.Model.GetRootAs((directory / FILE_NAME).read_bytes())
+    builtin = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+    names = [
+        f"custom:{code.CustomCode().decode()}"
+        if code.CustomCode()
+        else builtin.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "")
+        for code in map(model.OperatorCodes, range(model.OperatorCodesLength()))
+    ]
+    graph = model.Subgraphs(0)
+    return [
+        (
+            names[op.OpcodeIndex()],
+            [op.Inputs(at) for at in range(op.InputsLength())],
+            [op.Outputs(at) for at in range(op.OutputsLength())],
+        )
+        for op in map(graph.Operators, range(graph.OperatorsLength()))
+    ]

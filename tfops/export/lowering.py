@@ -1,0 +1,175 @@
+"""Turns one TensorFlow op into the runtime's nodes.
+
+A value is either an array, if it is the same for all inputs and parameters, or the index
+of a node.
+"""
+
+import inspect
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.export.nodes import Nodes
+from tfops.runtime.elementwise import ELEMENTWISE
+from tfops.runtime.operations import REDUCTIONS
+
+Value = np.ndarray | int
+
+_SAME_ELEMENTS = {
+    *("Cast", "CheckNumerics", "EnsureShape", "ExpandDims", "Identity", "PreventGradient"),
+    *("ReadVariableOp", "Reshape", "Snapshot", "Squeeze", "StopGradient"),
+}
+_MOVES = {
+    *("BroadcastTo", "GatherV2", "ReverseV2", "Slice", "Split", "SplitV", "StridedSlice"),
+    *("Tile", "Transpose", "Unpack"),
+}
+_FROM_SHAPE_ALONE = {"OnesLike", "Rank", "Shape", "ShapeN", "Size", "ZerosLike"}
+_ALIASES = {"BiasAdd": "AddV2", "Select": "SelectV2"}
+_WITHOUT_SETTINGS = {"Softmax": "softmax", "LogSoftmax": "log_softmax"}
+
+
+class Unsupported(Exception):
+    """The runtime has no node for an op, or for this use of it."""
+
+
+def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value]:
+    """The values of an op's outputs, given those of its inputs."""
+    live = [i for i, value in enumerate(values) if isinstance(value, int)]
+    if op.type == "Placeholder":  # A resource that is not a variable, such as a lookup table.
+        raise Unsupported(op.type)
+    if op.type == "IdentityN":
+        return list(values)
+    if op.type == "ReadVariableOp" and not live:
+        return [values[0]]
+    if op.type in _FROM_SHAPE_ALONE or not (live or op.op_def.is_stateful):
+        return list(_run(op, [_sample(value, nodes) for value in values]))
+    if op.type in _MOVES and len(live) == 1 and live[0] == (op.type == "Split"):
+        return _moved(op, values, live[0], nodes)
+    if (described := _describe(op, values, nodes)) is None:
+        raise Unsupported(op.type)
+    kind, operands, details = described
+    output = op.outputs[0]
+    shape = output.shape
+    if not shape.is_fully_defined():
+        shape = _run(op, [_sample(value, nodes) for value in values])[0].shape
+    return [nodes.add(kind, [node_of(v, nodes) for v in operands], shape, dtype_of(output), **details)]
+
+
+def node_of(value: Value, nodes: Nodes) -> int:
+    """The index of a node that gives `value`."""
+    if isinstance(value, int):
+        return value
+    if value.dtype.kind not in "biuf":
+        raise Unsupported(f"{value.dtype} values")
+    return nodes.constant(value)
+
+
+def dtype_of(tensor: tf.Tensor) -> str:
+    """The NumPy name of a tensor's type."""
+    dtype = tensor.dtype
+    if not (dtype.is_bool or dtype.is_integer or dtype.is_floating) or dtype == tf.bfloat16:
+        raise Unsupported(f"{dtype.name} values")
+    return np.dtype(dtype.as_numpy_dtype).name
+
+
+def _describe(
+    op: tf.Operation, values: Sequence[Value], nodes: Nodes
+) -> tuple[str, Sequence[Value], dict[str, Any]] | None:
+    """The kind of node for an op, its operands and its details."""
+    kind = _ALIASES.get(op.type, op.type)
+    shapes = [_sample(value, nodes).shape for value in values]
+    rank = len(shapes[0]) if shapes else 0
+
+    def fixed(position: int) -> np.ndarray:
+        value = values[position]
+        if isinstance(value, int):
+            raise Unsupported(f"{op.type} with a computed argument")
+        return value
+
+    if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
+        return None
+    if op.type == "Select" and shapes[0] not in ((), shapes[1]):
+        return None
+    if kind in _SAME_ELEMENTS:
+        return "convert", values[:1], {}
+    if kind == "LeakyRelu":
+        return kind, values, {"settings": {"alpha": op.get_attr("alpha")}}
+    if kind in ELEMENTWISE or kind in _WITHOUT_SETTINGS:
+        return _WITHOUT_SETTINGS.get(kind, kind), values, {}
+    if kind in REDUCTIONS:
+        return kind, values[:1], {"axes": [int(axis) % rank for axis in fixed(1).ravel()]}
+    if kind == "ArgMax":
+        return "argmax", values[:1], {"axis": int(fixed(1)) % rank, "first": 0}
+    if kind == "ArgMin":
+        return "argmin", values[:1], {"settings": {"axis": int(fixed(1)) % rank}}
+    if kind in ("MatMul", "BatchMatMulV2", "BatchMatMulV3"):
+        flags = ("transpose_a", "transpose_b") if kind == "MatMul" else ("adj_x", "adj_y")
+        x, y = map(op.get_attr, flags)
+        return "matmul", values, {"settings": {"transpose_x": x, "transpose_y": y}}
+    if kind == "ConcatV2":
+        return "concat", values[:-1], {"settings": {"axis": int(fixed(-1)) % rank}}
+    if kind == "Pack":
+        return "stack", values, {"settings": {"axis": op.get_attr("axis") % (rank + 1)}}
+    if kind == "Bucketize":
+        boundaries = np.array(op.get_attr("boundaries"), np.float32)
+        if op.inputs[0].dtype == tf.float64:
+            boundaries = boundaries.astype(np.float64)
+        return "bucketize", values, {"settings": {"boundaries": boundaries}}
+    if kind == "OneHot" and op.get_attr("axis") in (-1, rank):
+        settings = {"depth": int(fixed(1)), "on": fixed(2), "off": fixed(3)}
+        return "one_hot", values[:1], {"settings": settings}
+    if kind in ("GatherV2", "ResourceGather") and not op.get_attr("batch_dims"):
+        reached = nodes.reached_from([node_of(values[0], nodes)])
+        shared = all(nodes[index]["op"] != "input" for index in reached)
+        if shared and (kind == "ResourceGather" or int(fixed(2)) % rank == 0):
+            return "lookup", values[:2], {"settings": {"name": op.name}}
+    if kind == "FusedBatchNormV3" and op.get_attr("is_training"):
+        # Legacy Keras computes LayerNormalization this way, and scales it afterwards.
+        if (fixed(1) == 1).all() and not fixed(2).any():
+            channel = op.get_attr("data_format").index(b"C")
+            axes = [axis for axis in range(rank) if axis != channel]
+            return "standardize", values[:1], {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}}
+    return None
+
+
+def _moved(op: tf.Operation, values: Sequence[Value], data: int, nodes: Nodes) -> list[Value]:
+    """Learns where an op that only moves elements takes each from, by moving their indices."""
+    source = node_of(values[data], nodes)
+    samples = [_sample(value, nodes) for value in values]
+    indices = np.arange(samples[data].size).reshape(samples[data].shape)
+    samples[data] = indices
+    moved: list[Value] = []
+    for positions in _run(op, samples):
+        form = positions.shape, nodes[source]["dtype"]
+        if np.array_equal(positions.ravel(), indices.ravel()):
+            moved.append(nodes.add("convert", [source], *form))
+        else:
+            moved.append(nodes.add("take", [source], *form, settings={"positions": positions}))
+    return moved
+
+
+def _sample(value: Value, nodes: Nodes) -> np.ndarray:
+    if isinstance(value, int):
+        return np.zeros(nodes[value]["shape"], nodes[value]["dtype"])
+    return value
+
+
+def _run(op: tf.Operation, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Runs an op of a graph eagerly."""
+    if op.type == "Const":
+        return [np.asarray(tf.make_ndarray(op.get_attr("value")))]
+    function = getattr(tf.raw_ops, op.type, None)
+    if function is None or any(op.node_def.attr[a].HasField("func") for a in op.node_def.attr):
+        raise Unsupported(op.type)
+    accepted = inspect.signature(function).parameters
+    arguments = {name: op.get_attr(name) for name in op.node_def.attr if name in accepted}
+    tensors = map(tf.constant, arrays)
+    for argument, name in zip(op.op_def.input_arg, accepted, strict=False):
+        if argument.number_attr:
+            arguments[name] = list(itertools.islice(tensors, op.get_attr(argument.number_attr)))
+        else:
+            arguments[name] = list(tensors) if argument.type_list_attr else next(tensors)
+    return [np.asarray(tensor.numpy()) for tensor in tf.nest.flatten(function(**arguments))]

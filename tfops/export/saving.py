@@ -1,0 +1,188 @@
+"""Writes every form of a model into one folder, and checks them before they replace any."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfops import atomic
+from tfops.export import interception, lite, llvm_rules, subjects, translation, verification
+from tfops.export.checks.report import Report, VerificationError, first_line
+from tfops.export.specialization import specialize
+from tfops.runtime import manifest, storage
+
+_OWN_FILES = {
+    *("saved_model.pb", "fingerprint.pb", "variables", "policy_specs.pbtxt"),
+    *(lite.FILE_NAME, llvm_rules.FILE_NAME, storage.FILE_NAME),
+}
+_logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A SavedModel's signature, and the key in it of each input and output, by name."""
+
+    name: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+
+def save(
+    model: Any,
+    directory: atomic.StrPath,
+    *,
+    inputs: Any = None,
+    pinned: Mapping[str, Any] | None = None,
+    batch_size: int | None = None,
+    verify: bool = True,
+    data: Any = None,
+    tolerance: float = verification.TOLERANCE,
+) -> Report | None:
+    """Exports a Keras model as a SavedModel, a TFLite file and a NumPy runtime file.
+
+    If TFLite or the NumPy runtime cannot express the model, its file is left out and the
+    report says why.
+
+    Args:
+        model: A Keras model or layer. Policies go through `agents.PolicySaver`.
+        directory: The export's folder. Other files in it are kept.
+        inputs: A batch of examples or a `tf.TensorSpec` for each input. Only a model with
+            no `Input` needs it.
+        pinned: A constant for each feature to fold in, by name. Its input stays.
+        batch_size: A fixed number of rows for the signature. Only None or 1.
+        verify: Whether to check that all runtimes agree with `model`.
+        data: More inputs for the check, as in `verify`.
+        tolerance: The largest relative difference that the check allows.
+
+    Returns:
+        The check's report, or None if `verify` is false.
+
+    Raises:
+        VerificationError: The check failed. An earlier export is left as it was.
+    """
+    if subjects.is_policy(model):
+        raise ValueError("Save a policy with tfops.agents.PolicySaver(policy).save(directory).")
+    if batch_size not in (None, 1):
+        raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
+    subject = subjects.describe(model, inputs=inputs, pinned=pinned)
+    traced = translation.trace(subject)
+    _, outputs = subjects.output_names(traced.function.structured_outputs)
+    signature = Signature("serving_default", keys_for(subject.inputs), keys_for(outputs))
+
+    def write(folder: Path) -> None:
+        _write_saved_model(subject, signature, batch_size, folder)
+
+    return publish(traced, signature, write, directory, verify=verify, data=data, tolerance=tolerance)
+
+
+def keys_for(names: Iterable[str]) -> dict[str, str]:
+    """A key for each name. A signature needs identifiers that differ in more than case."""
+    keys = {name: re.sub(r"^(?![A-Za-z])", "x", re.sub(r"(?a)\W", "_", name)) for name in names}
+    used = set()
+    for name in sorted(keys, key=lambda name: keys[name].lower() != name):
+        while keys[name].lower() in used:
+            keys[name] += "_"
+        used.add(keys[name].lower())
+    return keys
+
+
+def folded(subject: subjects.Subject, batch_size: int | None) -> Any:
+    """The subject as one flat concrete function of its features, with live variables."""
+    with interception.functions_inlined():
+        return specialize(lambda x: subject(x), subject.specs(batch_size), keep_variables=True)
+
+
+def tracked(subject: subjects.Subject, function: Any) -> list[Any]:
+    """What a SavedModel of `function` must hold. Keras' layers would only slow the save."""
+    owned = tf.train.TrackableView(subject.owner).descendants() if subject.is_trackable else []
+    resources = [x for x in owned if isinstance(x, tf.saved_model.experimental.TrackableResource)]
+    return [*function.variables, *resources]
+
+
+def publish(
+    traced: translation.Trace,
+    signature: Signature,
+    write_saved_model: Callable[[Path], None],
+    directory: atomic.StrPath,
+    *,
+    verify: bool,
+    data: Any,
+    tolerance: float,
+) -> Report | None:
+    """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
+    subject, skipped = traced.subject, {}
+    with atomic.new_directory(directory, stale=_stale_in(Path(directory))) as folder:
+        write_saved_model(folder)
+        assets = folder / "assets"
+        if assets.is_dir() and not any(assets.iterdir()):
+            assets.rmdir()  # It would replace a folder of the user's that has this name.
+        try:
+            lite.convert(folder, signature.name)
+            lite.interpreter(folder)
+        except Exception as error:  # The converter's own error type is not public.
+            (folder / lite.FILE_NAME).unlink(missing_ok=True)
+            skipped["TFLite"] = f"TFLite's built-in ops cannot express it: {first_line(error)}"
+            if subject.kind == "policy":
+                raise ValueError(f"LLVM could not load this policy. {skipped['TFLite']}") from error
+        if subject.kind == "policy":
+            llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
+        try:
+            translation.translate(traced).save(folder)
+        except ValueError as error:
+            skipped["NumPy"] = str(error)
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        manifest.Manifest(
+            kind=subject.kind,
+            signature=signature.name,
+            inputs=[{"name": name, "key": key} for name, key in signature.inputs.items()],
+            outputs=[{"name": name, "key": key} for name, key in signature.outputs.items()],
+            edges=traced.edges(),
+            pinned={name: _plain(value) for name, value in subject.pinned.items()},
+            skipped=skipped,
+            sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
+        ).write(folder)
+        report = None
+        if verify:
+            report = verification.check(folder, data, subject, tolerance=tolerance)
+            report = dataclasses.replace(report, directory=str(directory))
+            if not report.ok:
+                raise VerificationError(report)
+    for name, why in skipped.items():
+        _logger.warning("%s has no %s form. %s", directory, name, why)
+    return report
+
+
+def _plain(value: Any) -> Any:
+    return (value.astype(str) if value.dtype.kind == "O" else value).tolist()
+
+
+def _stale_in(directory: Path) -> Callable[[Path], bool]:
+    """A file of the earlier export must not outlive it, as when a runtime is now skipped."""
+    was_export = (directory / manifest.FILE_NAME).exists()
+    return lambda entry: entry.name == storage.FILE_NAME or (was_export and entry.name in _OWN_FILES)
+
+
+def _write_saved_model(
+    subject: subjects.Subject, signature: Signature, batch_size: int | None, folder: Path
+) -> None:
+    function, specs = folded(subject, batch_size), subject.specs(batch_size)
+
+    def flat(*tensors: tf.Tensor) -> Any:
+        return function(dict(zip(specs, tensors, strict=True)))
+
+    def serving(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        return dict(zip(signature.outputs.values(), tf.nest.flatten(flat(*tensors)), strict=True))
+
+    named = [tf.TensorSpec(s.shape, s.dtype, signature.inputs[name]) for name, s in specs.items()]
+    unnamed = tf.nest.pack_sequence_as(subject.structure, list(specs.values()))
+    module = tf.Module()
+    module.weights = tracked(subject, function)
+    module.serve = module.__call__ = tf.function(
+        lambda inputs: flat(*tf.nest.flatten(inputs)), [unnamed], autograph=False
+    )
+    concrete = tf.function(serving, autograph=False).get_concrete_function(*named)
+    tf.saved_model.save(module, str(folder), signatures={signature.name: concrete})

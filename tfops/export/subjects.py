@@ -1,0 +1,243 @@
+"""Gives Keras models and TF-Agents policies one form: a function of named features."""
+
+import dataclasses
+import difflib
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.runtime.observations import exactly
+
+# Any length serves to check an axis that a model leaves open, such as time.
+_OPEN_AXIS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """What is being exported.
+
+    Attributes:
+        kind: "policy" or "model".
+        structure: The nest of specs that `function` takes, each with a batch axis.
+        inputs: The same specs, flat and by name.
+        pinned: The value that stands in for a feature in every row, by name.
+    """
+
+    kind: str
+    owner: Any
+    function: Callable[[Any], Any]
+    structure: Any
+    inputs: dict[str, tf.TensorSpec]
+    pinned: dict[str, np.ndarray]
+
+    def __call__(self, features: Mapping[str, tf.Tensor]) -> Any:
+        """Runs it on a batch. Pinned features are accepted and not read."""
+        batch = _batch_size(features)
+        flat = [
+            _repeated(self.pinned[name], batch) if name in self.pinned else features[name]
+            for name in self.inputs
+        ]
+        return self.function(tf.nest.pack_sequence_as(self.structure, flat))
+
+    @property
+    def is_trackable(self) -> bool:
+        """Whether the owner is an object that can hold resources, not a plain function."""
+        return hasattr(self.owner, "_trackable_children")
+
+    def specs(self, batch_size: int | None) -> dict[str, tf.TensorSpec]:
+        """The inputs for a batch. One row gets a length for every axis."""
+        specs = {}
+        for name, spec in self.inputs.items():
+            shape = closed(spec).shape if batch_size == 1 else spec.shape
+            specs[name] = tf.TensorSpec([batch_size, *shape[1:]], spec.dtype)
+        return specs
+
+
+def closed(spec: tf.TensorSpec) -> tf.TensorSpec:
+    """The spec of one row, with no axis left open."""
+    return tf.TensorSpec([1, *(_OPEN_AXIS if n is None else n for n in spec.shape[1:])], spec.dtype)
+
+
+def is_policy(value: Any) -> bool:
+    """Whether `value` is a TF-Agents policy. This package never imports TF-Agents."""
+    return hasattr(value, "time_step_spec") and hasattr(value, "action")
+
+
+def describe(model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None) -> Subject:
+    """The subject for a Keras model or layer, or for a policy."""
+    if is_policy(model):
+        if not isinstance(model, tf.Module):
+            raise ValueError(f"The policy must be a TFPolicy. Received {type(model).__name__}.")
+        if tf.nest.flatten(model.policy_state_spec):
+            raise ValueError(
+                "A policy must have no state, since nothing carries it between decisions. "
+                f"Received the state {model.policy_state_spec}."
+            )
+        specs = model.time_step_spec.observation
+        structure = tf.nest.map_structure(
+            lambda spec: tf.TensorSpec([None, *spec.shape], spec.dtype, spec.name), specs
+        )
+        kind, function = "policy", functools.partial(_act, model)
+    elif callable(model):
+        structure = tf.nest.map_structure(_spec, _keras_inputs(model) if inputs is None else inputs)
+        kind, function = "model", model
+    else:
+        raise ValueError(f"Expected a Keras model or a policy. Received {model!r:.80}.")
+    named = dict(zip(_input_names(structure, kind), tf.nest.flatten(structure), strict=True))
+    if not named or len(named) != len(tf.nest.flatten(structure)):
+        raise ValueError(f"Each input must have a name of its own. Received {structure}.")
+    pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
+    return Subject(kind, model, function, structure, named, pins)
+
+
+def output_names(outputs: Any) -> tuple[str, list[str]]:
+    """Whether the outputs are "single", a "list" or a "dict", and their flat names."""
+    if not tf.nest.is_nested(outputs):
+        return "single", ["output_0"]
+    if isinstance(outputs, Mapping):
+        return "dict", _paths(outputs)
+    return "list", [f"output_{index}" for index in range(len(tf.nest.flatten(outputs)))]
+
+
+def on_features(fn: Any) -> Callable[..., Any]:
+    """`fn` as `specialize` calls it: a layer or policy gets constants as whole batches."""
+    if is_policy(fn):
+        return functools.partial(_act_on_constants, fn)
+    if not hasattr(fn, "trainable_weights"):
+        return fn
+
+    @tf.autograph.experimental.do_not_convert
+    def batched(features: Any) -> Any:
+        known = _declared_inputs(fn)
+        return _with_constants(features, known and tf.nest.map_structure(_spec, known))
+
+    return lambda features, *args, **kwargs: fn(batched(features), *args, **kwargs)
+
+
+def _act(policy: Any, observation: Any) -> Any:
+    """The action, with the rest of the time step at zero, as LLVM leaves it."""
+    spec = policy.time_step_spec
+    first = tf.nest.flatten(observation)[0]
+    rank = first.shape.rank - tf.nest.flatten(spec.observation)[0].shape.rank
+    batch = [first.shape[axis] or tf.shape(first)[axis] for axis in range(rank)]
+    rest = tf.nest.map_structure(
+        lambda each: tf.zeros([*batch, *each.shape], each.dtype), spec._replace(observation=())
+    )
+    return policy.action(rest._replace(observation=observation)).action
+
+
+def _act_on_constants(policy: Any, step: Any) -> Any:
+    structure = describe(policy).structure
+    if not hasattr(step, "observation"):
+        return _act(policy, _with_constants(step, structure))
+    observation = _with_constants(step.observation, structure)
+    return policy.action(step._replace(observation=observation)).action
+
+
+def _with_constants(features: Any, known: Any) -> Any:
+    """Makes tensors of a dict's constants, with as many rows as its other features have."""
+    if not isinstance(features, Mapping):
+        is_plain = not any(tf.is_tensor(leaf) for leaf in tf.nest.flatten(features))
+        return tf.constant(np.asarray(features)) if is_plain else features
+    constants = {
+        name: tf.get_static_value(value) if tf.is_tensor(value) else np.asarray(value)
+        for name, value in features.items()
+        if not isinstance(value, Mapping)
+    }
+    live = {name: features[name] for name, value in constants.items() if value is None}
+    result = dict(features)
+    for name, value in constants.items():
+        if value is None:
+            continue
+        spec = known.get(name) if isinstance(known, Mapping) else None
+        value = np.asarray(value if spec is None else exactly(value, _dtype(spec), name))
+        if not value.ndim:
+            value = np.broadcast_to(value, [1] if spec is None else closed(spec).shape)
+        one_row = live and len(value) == 1
+        result[name] = _repeated(value[0], _batch_size(live)) if one_row else tf.constant(value)
+    return result
+
+
+def _batch_size(features: Mapping[str, tf.Tensor]) -> Any:
+    first = next(iter(features.values()))
+    return tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
+
+
+def _repeated(value: np.ndarray, rows: Any) -> tf.Tensor:
+    return tf.broadcast_to(tf.constant(np.asarray(value)[None]), [rows, *np.shape(value)])
+
+
+def _dtype(spec: tf.TensorSpec) -> np.dtype:
+    return np.dtype(spec.dtype.as_numpy_dtype)
+
+
+def _pin(name: str, value: Any, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarray:
+    if name not in inputs:
+        nearest = difflib.get_close_matches(str(name), inputs, n=1, cutoff=0)[0]
+        raise ValueError(f"Cannot pin {name!r}: it is not an input. The nearest is {nearest!r}.")
+    array, shape = exactly(value, _dtype(inputs[name]), name), inputs[name].shape[1:]
+    if not shape.is_fully_defined() or array.size not in (1, shape.num_elements()):
+        raise ValueError(
+            f"The value pinned for {name!r} must be one number or have shape {shape}. "
+            f"Received shape {array.shape}."
+        )
+    return np.resize(array, shape.as_list())
+
+
+def _declared_inputs(model: Any) -> Any:
+    """The inputs of a functional or Sequential model, in their nest. Otherwise None."""
+    inner = getattr(model, "_functional", None) or model  # As Keras 3 keeps a Sequential.
+    return inner.input if getattr(inner, "inputs", None) else None
+
+
+def _keras_inputs(model: Any) -> Any:
+    declared = _declared_inputs(model)
+    if declared is not None:
+        return declared
+    # Legacy Keras remembers what a subclassed model was first called on.
+    if remembered := getattr(model, "save_spec", lambda: None)():
+        return remembered[0][0]
+    # Keras 3 forgets their types, but a tfops layer that comes first does not.
+    inner = [model, *getattr(model, "layers", [])]
+    first = next((each for each in inner if not hasattr(each, "layers")), None)
+    if (remembered := getattr(first, "last_inputs", None)) is not None:
+        return remembered
+    raise ValueError(
+        f"{type(model).__name__} {getattr(model, 'name', '')!r} does not declare its inputs. Pass "
+        "`inputs`: a batch of examples, or a tf.TensorSpec for each input."
+    )
+
+
+def _spec(value: Any) -> tf.TensorSpec:
+    """The spec of a Keras input, a spec or an example batch, with an open batch axis."""
+    if not hasattr(value, "shape") or not len(value.shape):
+        raise ValueError(f"An input must have a batch axis. Received {value!r:.80}.")
+    is_text = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
+    name = value.name if isinstance(value, tf.TensorSpec) else None
+    if hasattr(value, "_keras_history"):
+        name = value._keras_history[0].name
+    return tf.TensorSpec([None, *value.shape[1:]], tf.string if is_text else value.dtype, name)
+
+
+def _paths(nest: Any) -> list[str]:
+    if isinstance(nest, Mapping):
+        parts = [(str(key), nest[key]) for key in sorted(nest)]
+    else:
+        parts = list(zip(getattr(nest, "_fields", map(str, range(len(nest)))), nest, strict=True))
+    return [
+        f"{key}/{path}" if path else key
+        for key, part in parts
+        for path in (_paths(part) if tf.nest.is_nested(part) else [""])
+    ]
+
+
+def _input_names(structure: Any, kind: str) -> list[str]:
+    """A dict's keys, joined by / where it is nested. Otherwise the specs' own names."""
+    if not tf.nest.is_nested(structure):
+        return [structure.name or ("observation" if kind == "policy" else "inputs")]
+    if isinstance(structure, Mapping) or any(map(tf.nest.is_nested, structure)):
+        return _paths(structure)
+    return [spec.name or path for spec, path in zip(structure, _paths(structure), strict=True)]

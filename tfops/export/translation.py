@@ -1,0 +1,258 @@
+"""Builds the NumPy runtime's form of a model from a trace of one row.
+
+Tracing finds the computation whatever holds the layers: Sequential, functional and
+subclassed models, and TF-Agents' networks, masks and normalizers.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops import runtime
+from tfops.export import encoders, interception, lowering, subjects
+from tfops.export.lowering import Unsupported, Value
+from tfops.export.nodes import Nodes
+from tfops.runtime import features
+
+_RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    """A model's graph for one row, and what its layers contributed.
+
+    Attributes:
+        encodings: The features behind each output of a tfops layer, by the tensor's name.
+        spans: Each layer that was called and the ops it made, inner layers first.
+    """
+
+    subject: subjects.Subject
+    function: Any
+    inputs: dict[str, tf.Tensor]
+    encodings: dict[str, list[encoders.Part]]
+    spans: list[tuple[Any, range]]
+    networks: list[Any]
+
+    def sources(self, op: tf.Operation) -> list[tf.Tensor]:
+        """What an op's value is made from, with each tfops layer as one step."""
+        parts = self.encodings.get(op.outputs[0].name) if op.outputs else None
+        if parts is None:
+            return list(op.inputs)
+        return [tensor for part in parts for tensor in part.tensors]
+
+    def ops_behind(self, tensors: list[tf.Tensor]) -> list[tf.Operation]:
+        """The ops that `tensors` need, in order."""
+        needed, ops = {tensor.op.name for tensor in tensors}, []
+        for op in reversed(self.function.graph.get_operations()):
+            if op.name in needed:
+                ops.append(op)
+                needed.update(tensor.op.name for tensor in self.sources(op))
+        return ops[::-1]
+
+    def draws_random_numbers(self) -> bool:
+        """Whether the outputs are a sample."""
+        return any(op.type.startswith(_RANDOM_OPS) for op in self.ops_behind(self.function.outputs))
+
+    def edges(self) -> dict[str, list[Any]]:
+        """The distinct finite edges that each input meets."""
+        names = {tensor.op.name: name for name, tensor in self.inputs.items()}
+        met: dict[str, set[Any]] = {}
+        for part in (part for parts in self.encodings.values() for part in parts):
+            edges = getattr(part.definition, "edges", np.zeros(0))
+            for op in self.ops_behind(part.tensors) if edges.size else []:
+                if op.name in names:
+                    met.setdefault(names[op.name], set()).update(edges[np.isfinite(edges)].tolist())
+        return {name: sorted(values) for name, values in met.items()}
+
+
+def trace(subject: subjects.Subject) -> Trace:
+    """Traces one row, and notes which layer made each op."""
+    inputs: dict[str, tf.Tensor] = {}
+    encodings: dict[str, list[encoders.Part]] = {}
+    spans: list[tuple[Any, range]] = []
+    open_layers: list[tuple[Any, Any]] = []
+    networks: list[Any] = []
+
+    def around(layer: Any, layer_inputs: Any, proceed: Callable[[], Any]) -> Any:
+        graph = tf.compat.v1.get_default_graph()
+        if graph is not next(iter(inputs.values())).graph:
+            return proceed()  # Keras builds some layers in a graph of their own.
+        start = len(graph.get_operations())
+        if not open_layers:
+            networks.append(layer)
+        open_layers.append((layer, layer_inputs))
+        outputs = proceed()
+        open_layers.pop()
+        spans.append((layer, range(start, len(graph.get_operations()))))
+        return outputs
+
+    def after(blocks: Any, encoded: tf.Tensor) -> tf.Tensor:
+        if tf.compat.v1.get_default_graph() is not next(iter(inputs.values())).graph:
+            return encoded
+        layer, given = open_layers[-1] if open_layers else (None, None)
+        parts = encoders.parts(layer, blocks, stacked=not isinstance(given, Mapping))
+        marked = tf.identity(encoded)
+        encodings[marked.name] = parts
+        return marked
+
+    def one_row(*tensors: tf.Tensor) -> Any:
+        inputs.update(zip(subject.inputs, tensors, strict=True))
+        return subject(inputs)
+
+    with interception.functions_inlined(), interception.layer_calls(around), interception.encodings(after):
+        function = tf.function(one_row).get_concrete_function(*subject.specs(1).values())
+    return Trace(subject, function, inputs, encodings, spans, networks)
+
+
+def to_runtime(
+    model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None
+) -> runtime.Policy:
+    """The NumPy runtime's form of a Keras model or a TF-Agents policy. It writes no file.
+
+    `inputs` and `pinned` are as in `save`.
+
+    Raises:
+        ValueError: The runtime cannot express one of the layers, which the message names.
+    """
+    return translate(trace(subjects.describe(model, inputs=inputs, pinned=pinned)))
+
+
+def translate(traced: Trace) -> runtime.Policy:
+    """The runtime's form of a trace."""
+    graph, nodes = traced.function.graph, Nodes()
+    ops = traced.ops_behind(graph.outputs)
+    values, parameters = _starting_values(traced, ops, nodes)
+    for op in ops:
+        if op.outputs[0].name in values:
+            continue
+        try:
+            if op.outputs[0].name in traced.encodings:
+                results: list[Value] = [_encode(traced, op.outputs[0], values, nodes)]
+            else:
+                results = lowering.lower(op, [values[t.name] for t in op.inputs], nodes)
+        except (Unsupported, KeyError) as error:
+            raise _refusal(traced, op, error) from error
+        values.update({t.name: value for t, value in zip(op.outputs, results, strict=False)})
+    structure, names = subjects.output_names(traced.function.structured_outputs)
+    ends = [lowering.node_of(values[tensor.name], nodes) for tensor in graph.outputs]
+    choices = [i for i in nodes.reached_from(ends) if nodes[i]["op"] == "argmax"]
+    ends += nodes[choices[0]]["inputs"] if len(choices) == 1 else []
+    kept = nodes.reached_from([nodes.unshaped(end) for end in ends])
+    index = {old: new for new, old in enumerate(kept)}
+    results_by_row = [
+        {"node": index[nodes.unshaped(end)], "shape": _row_shape(nodes[end]["shape"]), "dtype": nodes[end]["dtype"]}
+        for end in ends
+    ]
+    return runtime.Policy(
+        {
+            "inputs": [
+                {"name": name, "shape": spec.shape.as_list()[1:], "dtype": _input_dtype(spec)}
+                for name, spec in traced.subject.inputs.items()
+            ],
+            "structure": structure,
+            "outputs": [{"name": n, **r} for n, r in zip(names, results_by_row, strict=False)],
+            "logits": results_by_row[-1] if len(choices) == 1 else None,
+            "parameters": parameters,
+            "nodes": [{**nodes[i], "inputs": [index[j] for j in nodes[i]["inputs"]]} for i in kept],
+        }
+    )
+
+
+def _row_shape(shape: list[int]) -> list[int]:
+    return shape[1:] if shape[:1] == [1] else shape
+
+
+def _input_dtype(spec: tf.TensorSpec) -> str:
+    return np.dtype(spec.dtype.as_numpy_dtype).name
+
+
+def _starting_values(
+    traced: Trace, ops: list[tf.Operation], nodes: Nodes
+) -> tuple[dict[str, Value], np.ndarray]:
+    """The values of the inputs, variables and captured tensors; and the flat parameters."""
+    values: dict[str, Value] = {}
+    for name, tensor in traced.inputs.items():
+        spec = traced.subject.inputs[name]
+        if not spec.shape[1:].is_fully_defined():
+            raise ValueError(
+                "The NumPy runtime needs every axis but the batch to have a known length. "
+                f"Received shape {spec.shape} for {name!r}."
+            )
+        values[tensor.name] = nodes.add("input", [], tensor.shape, _input_dtype(spec), name=name)
+    graph, needed = traced.function.graph, {op.name for op in ops}
+    captured = {id(outer): inner for outer, inner in graph.captures if inner.op.name in needed}
+    for outer, inner in graph.captures:
+        if inner.op.name in needed and outer.dtype != tf.resource:
+            values[inner.name] = np.asarray(outer)
+    for variable in graph.variables:
+        if id(variable.handle) in captured:
+            values[captured[id(variable.handle)].name] = np.asarray(variable.numpy())
+    trainable = {
+        id(variable.handle): variable
+        for network in traced.networks
+        # A policy may also run a value network, which has no part in the action.
+        if any(id(variable.handle) in captured for variable in network.variables)
+        for variable in network.trainable_variables
+    }
+    weights = [np.asarray(variable.numpy()) for variable in trainable.values()]
+    start = 0
+    for handle, array in zip(trainable, weights, strict=True):
+        if handle in captured:
+            node = nodes.add("parameter", [], array.shape, array.dtype.name, start=start)
+            values[captured[handle].name] = node
+        start += array.size
+    return values, np.concatenate([np.zeros(0), *(w.ravel() for w in weights)], dtype=np.float32)
+
+
+def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: Nodes) -> int:
+    """The node for a tfops layer. Features that are constant become constant columns."""
+    operands: list[int] = []
+    descriptions = []
+    parts = traced.encodings[output.name]
+    groups = output.shape[0]
+
+    def operand(value: Value) -> int:
+        node = nodes.unshaped(lowering.node_of(value, nodes))
+        if node not in operands:
+            operands.append(node)
+        return operands.index(node)
+
+    for part in parts:
+        description = {"name": part.name, **features.describe(part.definition)}
+        if not part.whole:
+            description["elements"] = [part.elements.start, part.elements.stop]
+        given = [values[tensor.name] for tensor in part.tensors]
+        arrays = [value[None] for value in given if isinstance(value, np.ndarray)]
+        if not given:
+            count = groups * len(part.elements) * len(part.definition.names)
+            description["constant"] = np.zeros(count, np.float32)
+        elif len(arrays) == len(given):
+            description["constant"] = features.Feature(description).of(arrays, groups).ravel()
+        else:
+            description.update(zip(("operand", "preprocessed"), map(operand, given), strict=False))
+        descriptions.append(description)
+    return nodes.add("encode", operands, output.shape, "float32", groups=groups, features=descriptions)
+
+
+def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
+    """Names the innermost layer that made `op`, or that uses it if none did."""
+    positions = {each.name: at for at, each in enumerate(op.graph.get_operations())}
+    suspects = [op, *(user for tensor in op.outputs for user in tensor.consumers())]
+    found = [
+        (layer, each)
+        for each in suspects
+        for layer, span in traced.spans
+        if positions[each.name] in span
+    ]
+    layer, op = found[0] if found else (None, op)
+    if op.type == "Placeholder":
+        op = suspects[1]
+    where = f"layer {layer.name!r} ({type(layer).__name__})" if layer else f"the op {op.name!r}"
+    if op.type.startswith(_RANDOM_OPS):
+        advice = " Wrap the policy in GreedyPolicy." if traced.subject.kind == "policy" else ""
+        return ValueError(f"The NumPy runtime cannot express {where}: it is random.{advice}")
+    what = op.type if isinstance(error, KeyError) or str(error) == "Placeholder" else error
+    return ValueError(f"The NumPy runtime cannot express {where}: it uses {what}.")

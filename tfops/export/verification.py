@@ -1,0 +1,230 @@
+"""Runs every form of an export on the same inputs, and reports where they differ."""
+
+import contextlib
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfops import atomic, runtime
+from tfops.export import lite, llvm_rules, subjects
+from tfops.export.checks import ahead_of_time, blame, lite_runner, numpy_runner, probes
+from tfops.export.checks import tensorflow_runners
+from tfops.export.checks.answers import Answers, Rows, Runner, row_count
+from tfops.export.checks.comparison import Comparison, Judge
+from tfops.export.checks.report import Problem, Report, Result, first_line
+from tfops.runtime import manifest, storage
+
+TOLERANCE = 1e-5
+
+_MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
+_BOUND, _AOT, _LLVM = "NumPy, bound", "AOT", "LLVM rules"
+_FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
+_FILES[_NUMPY] = (storage.FILE_NAME,)
+# A few roundings of a network that computes in 16 bits.
+_COARSE_TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 1e-1}
+
+
+def verify(
+    directory: atomic.StrPath,
+    data: Any = None,
+    *,
+    model: Any = None,
+    aot: bool = False,
+    tolerance: float = TOLERANCE,
+    seed: int = 0,
+) -> Report:
+    """Checks that the SavedModel, XLA, TFLite and the NumPy runtime of an export agree.
+
+    A fault is reported, not raised: see `Report.ok`. A policy is also held to LLVM's rules.
+
+    Args:
+        directory: A folder written by `save` or `agents.PolicySaver`, or a run's folder.
+        data: More inputs to check: a dict of arrays, an iterable or dataset of them, or
+            the paths of data files.
+        model: The model or policy in memory, to compare with as well.
+        aot: Also compile the policy ahead of time and run it from C++.
+        tolerance: The largest relative difference allowed. Buckets must be identical.
+        seed: Seeds the generated inputs.
+    """
+    folder = manifest.locate(Path(directory))
+    subject = None
+    if model is not None:
+        subject = subjects.describe(model, pinned=manifest.read(folder).pinned)
+    return check(folder, data, subject, aot=aot, tolerance=tolerance, seed=seed)
+
+
+def check(
+    folder: Path,
+    data: Any,
+    subject: subjects.Subject | None,
+    *,
+    aot: bool = False,
+    tolerance: float = TOLERANCE,
+    seed: int = 0,
+) -> Report:
+    """`verify`, for a subject that is already described."""
+    if not tolerance >= 0:
+        raise ValueError(f"`tolerance` must be 0 or more. Received {tolerance}.")
+    if aot:
+        ahead_of_time.find_compiler()
+    state = _Check(folder, manifest.read(folder), tolerance)
+    with tempfile.TemporaryDirectory(prefix="tfops-") as scratch:
+        saved = state.open_runtimes(subject, Path(scratch) if aot else None)
+        if saved:
+            given = iter(()) if data is None else probes.batches(data, saved.specs, saved.read)
+            # Bad data is refused before the slow part, and is no fault of the export.
+            given = itertools.chain(list(itertools.islice(given, 1)), given)
+            for rows in probes.regrouped(itertools.chain(state.probes(saved, seed), given)):
+                state.compare(rows)
+    return state.report()
+
+
+class _Check:
+    """The runtimes of one export, and what has been found in them so far."""
+
+    def __init__(self, folder: Path, contents: manifest.Manifest, tolerance: float) -> None:
+        self._folder, self._manifest = folder, contents
+        self._tolerances = tolerance, tolerance
+        self._runners: dict[str, Runner] = {}
+        self._results = {name: Result("skipped", note=why) for name, why in contents.skipped.items()}
+        self._problems: list[Problem] = []
+        self._encodings: list[numpy_runner.Encoding] = []
+        self._rows = 0
+
+    def open_runtimes(
+        self, subject: subjects.Subject | None, scratch: Path | None
+    ) -> tensorflow_runners.SavedModel | None:
+        """Returns the SavedModel, without which there is nothing to make inputs for."""
+        folder, contents, saved = self._folder, self._manifest, None
+        if _NUMPY not in contents.skipped:
+            with self._faults_of(_NUMPY, "does not load"):
+                policy = runtime.load(folder)
+                self._encodings = numpy_runner.encodings(policy)
+                self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
+                if bound := numpy_runner.one_at_a_time(policy):
+                    self._runners[_BOUND] = bound
+        widths = {len(encoding.columns) for encoding in self._encodings}
+        with self._faults_of(_SAVED, "does not load"):
+            saved = tensorflow_runners.SavedModel(folder, contents, widths)
+        if not saved:
+            return None
+        tolerance = self._tolerances[0]
+        self._tolerances = tolerance, max(tolerance, _COARSE_TOLERANCES.get(saved.precision, 0))
+        self._runners.update({_SAVED: saved.plain(), _XLA: saved.compiled()})
+        if subject:
+            self._runners[_MEMORY] = tensorflow_runners.in_memory(subject)
+        if _LITE not in contents.skipped:
+            with self._faults_of(_LITE, "does not load"):
+                self._runners[_LITE] = lite_runner.runner(folder, contents, saved.specs, widths)
+        if contents.kind == "policy":
+            self._results[_LLVM] = Result("ok")
+            with self._faults_of(_LLVM, f"cannot be checked without {lite.FILE_NAME}"):
+                self._fail(_LLVM, [Problem(_LLVM, m) for m in llvm_rules.violations(folder, contents)])
+        if scratch:
+            with self._faults_of(_AOT, "does not compile"):
+                self._runners[_AOT] = ahead_of_time.runner(folder, contents, saved.specs, saved.flat.outputs, scratch)
+        return saved
+
+    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
+        """The generated inputs, in batches."""
+        names, edges = list(saved.specs), self._manifest.edges
+        return probes.in_parts(probes.generate(saved.flat, names, edges, saved.accepts, seed))
+
+    def compare(self, rows: Rows) -> None:
+        """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
+        answers = {}
+        for name, run in list(self._runners.items()):
+            with self._faults_of(name, "does not run"):
+                answers[name] = run(rows)
+        if _SAVED not in answers:
+            return
+        self._rows += row_count(rows)
+        judge = self._judge(answers)
+        reference = _reference(answers, judge)
+        # Blame runs the NumPy runtime again, even after it has been dropped.
+        runners = dict(self._runners)
+        for name in answers:
+            with self._faults_of(name, "does not match"):
+                found = judge(answers[reference], answers[name])
+                before = self._results.get(name, Result("ok"))
+                self._results[name] = Result(
+                    "ok",
+                    max(found.largest, before.largest_difference or 0.0),
+                    found.near_ties + before.near_ties,
+                    "the reference" if name == reference else "",
+                )
+                if found.wrong_rows.any():
+                    retry = self._retry(runners, reference, name)
+                    where = "the model in memory" if reference == _MEMORY else reference
+                    self._fail(name, blame.explain(name, where, rows, found, retry))
+
+    def report(self) -> Report:
+        """Everything found, with runtimes in the order of deployment."""
+        for name in self._runners.keys() - self._results.keys():
+            self._results[name] = Result("skipped", note="There is no SavedModel to compare with.")
+        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _BOUND, _AOT, _LLVM)
+        results = {name: self._results[name] for name in order if name in self._results}
+        problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
+        return Report(str(self._folder), self._rows, results, tuple(problems))
+
+    def _judge(self, answers: Mapping[str, Answers]) -> Judge:
+        columns = answers[_NUMPY].intermediates if _NUMPY in answers else []
+        return Judge(self._encodings, columns, answers[_SAVED], *self._tolerances)
+
+    def _retry(self, runners: Mapping[str, Runner], reference: str, suspect: str) -> blame.Retry:
+        def retry(expected: Rows, received: Rows) -> Comparison:
+            needed = {reference, _SAVED, _NUMPY} & runners.keys()
+            answers = {name: runners[name](expected) for name in needed}
+            return self._judge(answers)(answers[reference], runners[suspect](received))
+
+        return retry
+
+    def _fail(self, name: str, problems: list[Problem]) -> None:
+        if problems:
+            self._problems += problems
+            self._runners.pop(name, None)
+            before = self._results.get(name, Result("failed"))
+            self._results[name] = dataclasses.replace(before, status="failed")
+
+    @contextlib.contextmanager
+    def _faults_of(self, name: str, failure: str) -> Iterator[None]:
+        """Reports an error as a fault of one runtime. Loaders raise errors of every type."""
+        try:
+            yield
+        except Exception as error:
+            if name == _XLA and "unsupported op" in str(error):
+                del self._runners[name]
+                self._results[name] = Result("skipped", note=first_line(error))
+                return
+            files = _FILES.get(name, ())
+            message = f"{files[0] if files else 'it'} {failure}: {first_line(error)}"
+            self._fail(name, [Problem(name, self._cut_off(files) or message)])
+
+    def _cut_off(self, prefixes: tuple[str, ...]) -> str | None:
+        """Names a file that is shorter than it was written. Loaders seldom do."""
+        for file, size in self._manifest.sizes.items():
+            path = self._folder / file
+            if file.startswith(prefixes) and not path.is_file():
+                return f"{file} is missing."
+            if file.startswith(prefixes) and path.stat().st_size < size:
+                return f"{file} is cut off: it holds {path.stat().st_size:,} of {size:,} bytes."
+        return None
+
+
+def _reference(answers: Mapping[str, Answers], judge: Callable[..., Comparison]) -> str:
+    """The model in memory. Without it the SavedModel, unless both other files outvote it."""
+
+    def agree(one: str, other: str) -> bool:
+        with contextlib.suppress(ValueError):
+            return not judge(answers[one], answers[other]).wrong_rows.any()
+        return False
+
+    if _MEMORY in answers:
+        return _MEMORY
+    outvoted = {_LITE, _NUMPY} <= answers.keys() and not agree(_SAVED, _NUMPY)
+    return _NUMPY if outvoted and agree(_NUMPY, _LITE) else _SAVED
