@@ -1,0 +1,114 @@
+"""Rebuilds an in-memory policy from the runtime's description in an export."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tf_agents import policies
+
+from tfops import atomic, layers, runtime
+from tfops.agents import networks
+from tfops.rollouts.environments import Actions
+
+Node = dict[str, Any]
+
+
+def load_policy(
+    directory: atomic.StrPath, parameters: Any = None, *, action_name: str | None = None
+) -> policies.TFPolicy:
+    """The policy in an export, as `make_policy` would give it. Loading runs no code from it.
+
+    Args:
+        directory: An export of an encoder and dense layers, with or without a mask.
+        parameters: A flat vector, as in `tfops.runtime`, in place of the saved weights.
+        action_name: Renames the action.
+    """
+    saved = runtime.load(directory)
+    if parameters is not None:
+        saved.set_parameters(parameters)
+    try:
+        policy = _rebuild(saved, action_name or _action_name(Path(directory)))
+    except ValueError as error:
+        raise ValueError(f"{directory} cannot be made into a trainable policy. {error}") from error
+    networks.set_parameters(policy, saved.parameters)
+    return policy
+
+
+def _action_name(directory: Path) -> str | None:
+    path = directory / "output_spec.json"
+    try:
+        return str(json.loads(path.read_bytes())[0]["logging_name"]) if path.exists() else None
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{path} is cut off or damaged: {error}") from error
+
+
+def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolicy:
+    """Walks from the action back to the encoder."""
+    nodes, (output, *others) = saved.description["nodes"], saved.description["outputs"]
+
+    def operand(node: Node, position: int = 0) -> Node:
+        source = nodes[node["inputs"][position]]
+        return operand(source) if source["op"] == "convert" else source
+
+    choice = nodes[output["node"]]
+    choice = _expect(operand(choice) if choice["op"] == "convert" else choice, "argmax")
+    node, mask, dense = operand(choice), None, []
+    if node["op"] == "SelectV2":
+        mask, node = _expect(operand(node), "input")["name"], operand(node, 1)
+    while node["op"] == "dense":
+        dense.insert(0, node)
+        node = operand(node)
+    if others or not dense:
+        raise ValueError("It must have dense layers, and one output.")
+    ops = {name: layers.Discard() for name in saved.inputs}
+    features = _expect(node, "encode")["features"]
+    for feature in features:
+        if "operand" in feature:
+            _expect(operand(node, feature["operand"]), "input")
+    for name, parts in itertools.groupby(features, lambda feature: feature["name"]):
+        ops[name] = _layer(name, list(parts))
+    inputs = {
+        name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in saved.inputs.items()
+    }
+    actions = Actions(dense[-1]["shape"][-1], choice["first"], output["dtype"], action_name)
+    stack = [
+        layers.FeatureEncoder({}, ops, batch_dims=1),
+        *(_dense(node, f"policy_{depth}") for depth, node in enumerate(dense)),
+    ]
+    return networks.assemble(inputs, actions, stack, mask)
+
+
+def _expect(node: Node, op: str) -> Node:
+    if node["op"] != op:
+        raise ValueError(
+            "It must be a FeatureEncoder of tfops layers, dense layers and the choice of the "
+            f"largest score. It has {node['op']} in place of {op}."
+        )
+    return node
+
+
+def _layer(name: str, parts: list[Node]) -> tf.keras.layers.Layer:
+    """The layer for a feature. It has several parts if its elements have their own edges."""
+    kind, settings = parts[0]["kind"], dict(parts[0]["settings"])
+    if kind == "zeros":
+        return layers.Discard(settings["width"])
+    if "constant" in parts[0]:
+        raise ValueError(f"Feature {name!r} was pinned to a constant.")
+    if "preprocessed" in parts[0]:
+        raise ValueError(f"Feature {name!r} has a preprocessing function of its own.")
+    if kind == "raw":
+        return layers.Identity()
+    edges = [part["settings"]["edges"] for part in parts]
+    settings["edges"] = edges if len(edges) > 1 else edges[0]
+    if kind == "piecewise":
+        return layers.PiecewiseLinear(flatten=not settings.pop("min_bins"), **settings)
+    return layers.QuantileNormalize(preprocessing_fn=settings.pop("preprocessing"), **settings)
+
+
+def _dense(node: Node, name: str) -> tf.keras.layers.Dense:
+    activation = node["activation"] and node["activation"].lower()
+    return tf.keras.layers.Dense(
+        node["shape"][-1], activation, node["bias"] is not None, dtype="float32", name=name
+    )

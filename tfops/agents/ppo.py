@@ -1,0 +1,252 @@
+"""PPO: play episodes, update, validate, and keep the best policy."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gin
+import numpy as np
+from tf_agents import policies
+
+from tfops import atomic, runs
+from tfops import export as exports
+from tfops import vocab as vocabularies
+from tfops.agents import checks, encoders, loading, networks, ppo_learner, results
+from tfops.rollouts import collector, player
+from tfops.rollouts.environments import Actions
+
+_METRIC = "validation_return"
+_SEEN = "seen."
+
+
+@gin.configurable(module="tfops.agents", denylist=["out", "progress"])
+def train_ppo(
+    environment_fn: Callable[[], Any],
+    out: atomic.StrPath,
+    *,
+    iterations: int = 100,
+    target_return: float | None = None,
+    initial_policy: atomic.StrPath | None = None,
+    mask: str | None = None,
+    action_name: str | None = None,
+    vocab: Any = None,
+    num_quantiles: int = 1000,
+    encoding: str = "quantile",
+    ops: Mapping[str, Any] | None = None,
+    hidden: Sequence[int] = (64, 32),
+    episodes_per_round: int = 8,
+    min_steps: int = 2048,
+    max_episode_steps: int = 100_000,
+    epochs: int = 10,
+    batch_size: int = 256,
+    learning_rate: float = 1e-3,
+    discount: float = 0.99,
+    gae_lambda: float = 0.95,
+    clip: float = 0.2,
+    entropy: float = 0.0,
+    validation_episodes: int = 20,
+    validate_every: int = 2,
+    tasks: Sequence[Any] | None = None,
+    validation_tasks: Sequence[Any] | None = None,
+    num_workers: int = 0,
+    scheduler: str | None = None,
+    timeout: float | None = 600.0,
+    seed: int = 0,
+    export: bool = True,
+    progress: results.Progress | None = None,
+) -> results.Result:
+    """Trains with TF-Agents' PPO agent, and resumes if `out` holds the run.
+
+    Args:
+        environment_fn: Makes a TF-Agents PyEnvironment, or one with Gymnasium's methods.
+            Its observations are dicts, and its action is one integer.
+        out: The run's folder. The best policy on validation is exported to `out/policy`.
+        iterations: The most updates to make.
+        target_return: The run ends once validation reaches this.
+        initial_policy: An export to start from. It brings its own encoder, network and mask.
+        mask: The feature that is nonzero for the allowed actions.
+        action_name: The name of the export's output. By default, the action spec's.
+        vocab: A Vocabulary or its folder. By default it is fitted to random rollouts.
+        num_quantiles: For that fit.
+        encoding: As for `make_policy`, like `ops` and `hidden`.
+        episodes_per_round: Episodes that are handed to the workers together.
+        min_steps: An iteration plays rounds until it has this many steps.
+        max_episode_steps: A longer episode is cut short.
+        epochs: Passes over an iteration's steps, in minibatches of `batch_size`.
+        clip: How far from 1 the ratio of new to old probability is rewarded.
+        entropy: The weight of the entropy bonus.
+        validation_episodes: Played with the best actions, every `validate_every` iterations.
+        tasks: Each episode's `reset` gets one of these, as `options["task"]`.
+        validation_tasks: If given, validation plays each of these once.
+        num_workers: Local processes that play episodes. With 0, this process does.
+        scheduler: The address of a Dask scheduler, whose cluster then plays them.
+        timeout: Seconds that a worker may spend on an episode.
+        export: False leaves the policy in memory and in the checkpoint only.
+        progress: Called after each iteration with its number, `iterations` and its row.
+    """
+    checks.at_least(0, iterations=iterations, min_steps=min_steps, num_workers=num_workers)
+    counts = {
+        "episodes_per_round": episodes_per_round,
+        "max_episode_steps": max_episode_steps,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "validation_episodes": validation_episodes,
+        "validate_every": validate_every,
+    }
+    checks.at_least(1, **counts)
+    checks.at_least(0, seed=seed)
+    checks.positive(learning_rate=learning_rate, clip=clip)
+    checks.between(0, 1, discount=discount, gae_lambda=gae_lambda)
+    checks.between(0, np.inf, entropy=entropy)
+    if target_return is not None:
+        checks.between(-np.inf, np.inf, target_return=target_return)
+    encoders.check_encoding(encoding)
+    vocab, hidden = encoders.as_vocabulary(vocab), checks.widths(hidden)
+    policy = None
+    if initial_policy is not None:
+        policy = loading.load_policy(initial_policy, action_name=action_name)
+        mask = _mask_of(policy, mask, initial_policy)
+    learning: dict[str, Any] = {
+        "learning_rate": learning_rate,
+        "discount": discount,
+        "gae_lambda": gae_lambda,
+        "clip": clip,
+        "entropy": entropy,
+        "seed": seed,
+    }
+    shape: dict[str, Any] = {"hidden": hidden, "encoding": encoding, "mask": mask, "seed": seed}
+    sizes = {"tasks": len(tasks or ()), "validation_tasks": len(validation_tasks or ())}
+    fit = {"min_steps": min_steps, "num_quantiles": num_quantiles}
+
+    with (
+        runs.Run(out, "ppo", counts | learning | shape | sizes | fit) as run,
+        collector.open_pool(
+            environment_fn,
+            mask=mask,
+            max_steps=max_episode_steps,
+            num_workers=num_workers,
+            scheduler=scheduler,
+            timeout=timeout,
+        ) as pool,
+    ):
+        players = collector.Collector(pool, seed, tasks, validation_tasks)
+        actions = players.actions()
+        if policy is not None:
+            _check_actions(policy, actions, initial_policy)
+        if run.checkpoint:
+            state, arrays = run.checkpoint.state, run.checkpoint.arrays
+            seen = {n.removeprefix(_SEEN): a for n, a in arrays.items() if n.startswith(_SEEN)}
+        else:
+            start = policy and exports.to_runtime(policy).to_bytes()
+            first = players.collect(start, 0, episodes_per_round, min_steps).episodes
+            seen = player.stack([episode.observations for episode in first])
+            scale = ppo_learner.reward_scale(first, discount)
+            state = {"step": 0, "environment_steps": sum(map(len, first)), "reward_scale": scale}
+        if policy is None:
+            folder = run.directory / results.VOCABULARY
+            if vocab is None and run.checkpoint:
+                vocab = vocabularies.load(folder)
+            elif vocab is None:
+                vocab = vocabularies.fit(seen, num_quantiles)
+            actions = dataclasses.replace(actions, name=action_name or actions.name or "action")
+            policy = networks.make_policy(encoders.specs_of(seen), actions, vocab, ops=ops, **shape)
+            if not run.checkpoint:
+                vocab.save(folder)
+        training = _Training(run, players, policy, state, results.sample(seen), counts, learning)
+        while state["step"] < iterations and not training.reached(target_return):
+            training.iterate(min_steps, last=state["step"] + 1 == iterations)
+            if progress:
+                progress(state["step"], iterations, run.curve[-1])
+        pool.close()
+        networks.set_parameters(policy, training.best)
+        run.plot("environment_steps", ["training_return", _METRIC])
+        return results.finish(run, policy, _METRIC, state, training.seen if export else None)
+
+
+def _mask_of(policy: policies.TFPolicy, mask: str | None, source: object) -> str | None:
+    own = networks.mask_of(policy)
+    if mask not in (None, own):
+        raise ValueError(
+            f"`mask` is {mask!r}, and the policy in {source} has {own!r}. Clone it with that mask."
+        )
+    return own
+
+
+def _check_actions(policy: policies.TFPolicy, offered: Actions, source: object) -> None:
+    own = Actions.from_spec(policy.action_spec)
+    if (own.first, own.count) != (offered.first, offered.count):
+        raise ValueError(
+            f"The policy in {source} has {own.count} actions from {own.first}, and the "
+            f"environment has {offered.count} from {offered.first}."
+        )
+
+
+class _Training:
+    """A run from its first or its latest checkpoint on. It updates `state` in place."""
+
+    def __init__(
+        self,
+        run: runs.Run,
+        players: collector.Collector,
+        policy: policies.TFPolicy,
+        state: dict[str, Any],
+        seen: player.Features,
+        counts: Mapping[str, int],
+        learning: Mapping[str, Any],
+    ) -> None:
+        self.seen = seen
+        self._run, self._players, self._policy = run, players, policy
+        self._state, self._counts, self._seed = state, counts, learning["seed"]
+        self._runtime = exports.to_runtime(policy)
+        self._learner = ppo_learner.Learner(policy, **learning)
+        start = {"starting policy": results.policy_digest(policy)}
+        if run.checkpoint:
+            runs.require_same(run.directory, state["start"], start)
+            self._learner.trainer.restore(run.checkpoint.arrays)
+            self.best = run.checkpoint.arrays["best"]
+        else:
+            state["start"] = start
+            self._record(self._validate())
+
+    def reached(self, target: float | None) -> bool:
+        return target is not None and self._state["score"] >= target
+
+    def iterate(self, min_steps: int, last: bool) -> None:
+        state, counts = self._state, self._counts
+        state["step"] = step = state["step"] + 1
+        episodes, failures = self._players.collect(
+            self._current(), step, counts["episodes_per_round"], min_steps
+        )
+        state["environment_steps"] += sum(map(len, episodes))
+        row = self._learner.update(
+            episodes,
+            state["reward_scale"],
+            np.random.default_rng([self._seed, 2, step]),
+            epochs=counts["epochs"],
+            batch_size=counts["batch_size"],
+        )
+        row["training_return"] = float(np.mean([episode.total for episode in episodes]))
+        row["failed_episodes"] = failures
+        if last or step % counts["validate_every"] == 0:
+            row |= self._validate()
+        self._record(row)
+
+    def _current(self) -> bytes:
+        self._runtime.set_parameters(networks.get_parameters(self._policy))
+        return self._runtime.to_bytes()
+
+    def _validate(self) -> dict[str, float]:
+        state = self._state
+        score = self._players.validate(self._current(), self._counts["validation_episodes"])
+        if "score" not in state or score > (state["finished"], state["score"]):
+            state.update(finished=score.finished, score=score.mean_return, best_step=state["step"])
+            self.best = networks.get_parameters(self._policy)
+        return {_METRIC: score.mean_return, "validation_episodes": score.finished}
+
+    def _record(self, row: Mapping[str, float]) -> None:
+        state = self._state
+        results.log(
+            self._run, iteration=state["step"], environment_steps=state["environment_steps"], **row
+        )
+        seen = {_SEEN + name: values for name, values in self.seen.items()}
+        self._run.save(state, {**self._learner.trainer.arrays(), **seen, "best": self.best})

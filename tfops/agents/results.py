@@ -1,0 +1,103 @@
+"""What cloning and PPO have in common: fingerprints, logs, the export and the result."""
+
+import dataclasses
+import hashlib
+import json
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents import policies
+
+from tfops import runs
+from tfops.agents import networks, policy_saver
+
+POLICY = "policy"
+VOCABULARY = "vocab"
+SUMMARIES = "tensorboard"
+_ROWS_TO_VERIFY = 500
+
+# A writer closes its file when its run is dropped.
+_writers: weakref.WeakKeyDictionary[runs.Run, Any] = weakref.WeakKeyDictionary()
+
+Progress = Callable[[int, int, Mapping[str, Any]], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The outcome of a run.
+
+    Attributes:
+        policy: The policy that did best on validation.
+        score: What those very weights scored, as the curve's column `metric`.
+        best_step: The epoch or iteration that made them. 0 is the starting policy.
+        steps: Epochs or iterations done, counting those before a resume.
+        curve: A row for each step.
+        directory: The export, unless it was turned off.
+    """
+
+    policy: policies.TFPolicy
+    metric: str
+    score: float
+    best_step: int
+    steps: int
+    curve: list[dict[str, Any]]
+    directory: Path | None
+
+
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    """A short fingerprint, by which a resume tells that its data has changed."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:12]
+
+
+def policy_digest(policy: policies.TFPolicy) -> str:
+    """A fingerprint of a policy's weights and of what its encoder does."""
+
+    def unnamed(value: Any) -> Any:
+        # Keras numbers its layers' names in the order in which a process makes them.
+        if isinstance(value, Mapping):
+            return {k: unnamed(v) for k, v in value.items() if (k, type(v)) != ("name", str)}
+        return [unnamed(item) for item in value] if isinstance(value, list) else value
+
+    config = json.dumps(unnamed(networks.network_of(policy).layers[0].get_config()), default=str)
+    return digest([networks.get_parameters(policy), np.frombuffer(config.encode(), np.uint8)])
+
+
+def log(run: runs.Run, **row: float) -> None:
+    """Adds a row to the curve and to TensorBoard. Its first value is the step."""
+    run.log(**row)
+    (_, step), *figures = row.items()
+    if run not in _writers:
+        _writers[run] = tf.summary.create_file_writer(str(run.directory / SUMMARIES))
+    with _writers[run].as_default(int(step)):
+        for name, value in figures:
+            tf.summary.scalar(name, value)
+    _writers[run].flush()
+
+
+def finish(
+    run: runs.Run,
+    policy: policies.TFPolicy,
+    metric: str,
+    state: Mapping[str, Any],
+    seen: Mapping[str, np.ndarray] | None,
+) -> Result:
+    """Exports the policy and checks it on a sample of `seen`, unless that is None."""
+    directory = None
+    if seen is not None:
+        directory = run.directory / POLICY
+        policy_saver.PolicySaver(policy).save(directory, data=sample(seen))
+    return Result(
+        policy, metric, state["score"], state["best_step"], state["step"], run.curve, directory
+    )
+
+
+def sample(features: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Evenly spread rows, few enough to keep in a checkpoint and to verify quickly."""
+    return {name: rows[:: -(-len(rows) // _ROWS_TO_VERIFY)] for name, rows in features.items()}
