@@ -1,0 +1,109 @@
+"""The fit at the exact limit and past it."""
+
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tests.vocab.ranks import rank_error
+from tfops import vocab
+
+N = 600_000
+HARD = {
+    "skewed": lambda r: r.lognormal(0, 3, N),
+    "float32": lambda r: r.normal(size=N).astype(np.float32),
+    "ascending": lambda r: np.sort(r.normal(size=N)),
+    "closing in on zero": lambda r: r.normal(size=N) * np.exp(np.linspace(0, -40, N)),
+    "every magnitude": lambda r: r.choice([-1, 1], N) * 10 ** r.uniform(-308, 308, N),
+    "neighbouring floats": lambda r: 1 + r.integers(0, 100_000, N) * 2.0**-52,
+    "a tie in the middle": lambda r: np.where(r.random(N) < 0.4, 0.1, r.normal(size=N)),
+    "thousands of ties": lambda r: np.append(r.integers(0, 8000, N) / 8000, r.random(N // 4)),
+    "timestamps": lambda r: 1_700_000_000_000_000_000 + r.integers(0, 100_000, N),
+    "two huge clusters": lambda r: (
+        r.choice([-(2**63), 2**63 - 70_000], N) + r.integers(0, 70_000, N)
+    ),
+    "hashes": lambda r: r.integers(-(2**63), 2**63 - 1, N),
+    "row numbers": lambda r: np.arange(N),
+}
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_rank_error_stays_within_a_thousandth_in_one_pass_and_merged(kind):
+    random = np.random.default_rng(1)
+    values = HARD[kind](random)
+    shards = np.split(values, [5, 30_000, 60_000, 150_000, 450_000])
+    merged = vocab.Sketch()
+    for index in random.permutation(len(shards)):
+        merged.merge(vocab.Sketch().update({"x": shards[index]}))
+    for x in vocab.fit({"x": values})["x"], merged.finish()["x"]:
+        assert not x.exact
+        assert rank_error(values, x.edges) <= 0.001
+        assert (x.count, x.min, x.max) == (values.size, values.min(), values.max())
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_65536_distinct_values_are_exact(dtype):
+    values = np.random.default_rng(0).permutation(np.arange(65_536).repeat(5) ** 2).astype(dtype)
+    x = vocab.fit({"x": values})["x"]
+    assert x.exact
+    np.testing.assert_array_equal(x.edges, np.quantile(values, np.arange(1, 1000) / 1000))
+
+
+def test_ties_infinities_and_moments_survive_the_sketch():
+    finite = np.random.default_rng(0).normal(1e6, 1, 400_000)
+    finite[::2] = 1e6
+    x = vocab.fit({"x": np.concatenate([[np.inf] * 4000, finite, [-np.inf, np.nan]])})["x"]
+    assert set(x.edges[260:730]) == {1e6}
+    assert (x.edges[-1], x.min, x.max, x.missing) == (finite.max(), -np.inf, np.inf, 1)
+    assert (x.mean, x.std) == pytest.approx((finite.mean(), finite.std()), rel=1e-9)
+
+
+def test_integers_may_turn_into_floats_midway():
+    random = np.random.default_rng(0)
+    batches = [random.integers(0, 10**9, 300_000), random.uniform(0, 2e9, 300_000)]
+    edges = vocab.fit({"x": batch} for batch in batches)["x"].edges
+    assert rank_error(np.concatenate(batches), edges) <= 0.001
+
+
+def test_distinct_counts_a_frequent_value_once_past_the_limit():
+    values = np.random.default_rng(0).random(600_000)
+    values[::2] = 0
+    edges = vocab.fit({"x": values}, distinct=True)["x"].edges
+    assert rank_error(np.unique(values), edges) <= 0.001
+
+
+@pytest.mark.parametrize("kind", ["skewed", "timestamps"])
+def test_batch_size_early_finishes_and_pickling_do_not_change_the_result(kind):
+    values, sketch = HARD[kind](np.random.default_rng(0)), vocab.Sketch()
+    for index, batch in enumerate(np.array_split(values, 23)):
+        sketch.update({"x": batch})
+        if index == 12:
+            sketch.finish()
+            sketch = pickle.loads(pickle.dumps(sketch))
+    assert sketch.finish() == vocab.fit({"x": values})
+
+
+def test_a_new_process_gives_the_same_vocabulary(tmp_path):
+    fit = "vocab.fit({'x': np.random.default_rng(0).lognormal(0, 3, 2_000_000)})"
+    code = f"import numpy as np; from tfops import vocab; {fit}.save('v')"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    values = np.random.default_rng(0).lognormal(0, 3, 2_000_000)
+    assert vocab.load(tmp_path / "v") == vocab.fit({"x": values})
+
+
+def test_memory_stays_flat_as_rows_grow():
+    def peak(batches):
+        random = np.random.default_rng(0)
+        tracemalloc.start()
+        try:
+            x = vocab.fit({"x": random.random(100_000)} for _ in range(batches))["x"]
+            # The values are uniform, so an edge is its own rank, give or take sampling.
+            assert x.edges == pytest.approx(np.arange(1, 1000) / 1000, abs=0.002)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(100) < 1.2 * peak(10)
