@@ -1,6 +1,6 @@
 """Traces and tables as NumPy batches, `tf.data` datasets and TF-Agents trajectories.
 
-TensorFlow is imported only when `dataset` or `trajectories` is called.
+Importing this needs NumPy alone. TensorFlow, pyarrow and protobuf load when they are used.
 """
 
 from tfops.data import padding

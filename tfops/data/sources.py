@@ -1,9 +1,11 @@
 """Turns any mix of files and frames into one stream of blocks with the same columns."""
 
+import contextlib
 import dataclasses
 import importlib
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +61,7 @@ def _is_frame(source: object) -> bool:
     return hasattr(source, "columns")
 
 
-def _blocks(sources: Sequence[Any], selection: Selection) -> Iterator[blocks.Block]:
+def _blocks(sources: Sequence[Any], selection: Selection) -> Generator[blocks.Block, None, None]:
     for source in sources:
         is_file = isinstance(source, Path)
         module = _READERS[paths.format_of(source, selection.options.format)] if is_file else "tables"
@@ -72,13 +74,18 @@ def _blocks(sources: Sequence[Any], selection: Selection) -> Iterator[blocks.Blo
             raise ValueError(f"{source if is_file else 'The frame'} has no rows of data.")
 
 
-def chunks(sources: Sequence[Any], options: Options) -> Iterator[Chunk]:
-    """Reads resolved sources. The first block decides which columns there are."""
+def chunks(sources: Sequence[Any], options: Options, part: slice | None = None) -> Iterator[Chunk]:
+    """Reads resolved sources, or only `sources[part]`.
+
+    The first block of the first source decides which columns there are, so all parts agree.
+    """
     selection = Selection(options)
-    layout: _Layout | None = None
-    for block in _blocks(sources, selection):
-        layout = layout or _Layout(block, sources, selection)
-        yield Chunk(block.source, layout.conform(block), block.episode_lengths)
+    with contextlib.closing(_blocks(sources, selection)) as stream:
+        first = next(stream)
+        layout = _Layout(first, sources, selection)
+        wanted = itertools.chain([first], stream) if part is None else _blocks(sources[part], selection)
+        for block in wanted:
+            yield Chunk(block.source, layout.conform(block), block.episode_lengths)
 
 
 class _Layout:
