@@ -47,3 +47,12 @@ def tfops_cli():
         return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A real Dask scheduler and two workers, each in its own process, on loopback."""
+    from benchmarks.loopback_cluster import loopback_cluster
+
+    with loopback_cluster(workers=2) as started:
+        yield started

@@ -7,7 +7,7 @@ import click
 
 from tfops import atomic, llvm
 from tfops.cli import console
-from tfops.llvm import advisors, channel, corpus, evaluation
+from tfops.llvm import advisors, channel, compiling, corpus, evaluation
 
 _SHIPPED = Path(llvm.__file__).parent / "shipped"
 _REPORT, _PLOT = "evaluation.json", "evaluation.png"
@@ -40,6 +40,7 @@ def command(
     """
     modules = corpus.Corpus(corpus_dir)
     replay = policy == "default"
+    advisor: compiling.Advisor
     if replay:
         advisor, decision = channel.default_advisor, channel.INLINING
     else:

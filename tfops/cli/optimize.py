@@ -1,0 +1,116 @@
+"""`tfops optimize`: from a corpus to an exported inlining policy."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+import gin
+
+from tfops import atomic, ginconfig
+from tfops.cli import console, startup
+from tfops.llvm import corpus
+from tfops.llvm.optimize import pipeline
+from tfops.llvm.optimize.study import Standing
+
+_RESULT = "result.json"
+_MOST_NOTICES = 5
+# A run may be resumed for longer, or on other workers.
+_MAY_CHANGE = ["DaskPool", "patience", "timeout", "minutes", "rounds", "num_workers", "scheduler"]
+
+
+@click.command("optimize")
+@click.argument("corpus_dir", metavar="CORPUS", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The run's folder.")
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0, min_open=True),
+    help="The time to spend, over all resumes. [default: 10, unless --rounds is given]",
+)
+@click.option("--rounds", type=click.IntRange(min=0), help="Stop here. Such a run repeats exactly.")
+@click.option("--projects", is_flag=True, help="Each top folder of the corpus is its own project.")
+@click.option(
+    "--validate", multiple=True, metavar="FOLDER", help="Keep these modules out of training."
+)
+@click.option("--seed", type=click.IntRange(min=0))
+@click.option("--workers", "-j", "num_workers", type=click.IntRange(min=1), help="[default: cores]")
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster's workers instead.")
+@click.option("--gin-file", "files", multiple=True, help="Such as optimize_es or optimize_ppo.")
+@click.option("--gin-binding", "bindings", multiple=True, metavar="'NAME.PARAMETER = VALUE'")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def command(
+    corpus_dir: Path,
+    out: Path,
+    files: tuple[str, ...],
+    bindings: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train a policy that makes a corpus smaller than -Oz. Run it again to resume."""
+    corpus.Corpus(corpus_dir)  # A wrong path is reported before TensorFlow starts.
+    startup.start_tensorflow(agents=True)
+    ginconfig.parse(files, bindings)
+    with gin.unlock_config():
+        for name, value in options.items():
+            if value is not None and value is not False and value != ():
+                gin.bind_parameter(f"tfops.llvm.optimize.{name}", value)
+    with (
+        ginconfig.recorded(out, [*_MAY_CHANGE, "seed"]) as save_config,
+        console.progress("Optimizing", _seconds()) as update,
+    ):
+
+        def show(standing: Standing, activity: str) -> None:
+            save_config()
+            gain = standing.percent_smaller
+            so_far = "" if gain is None else f"{_verdict(gain)} after round {standing.round}; "
+            update(standing.seconds, so_far + activity)
+
+        result = pipeline.optimize(corpus_dir, out, progress=show)
+    _report(result, out, as_json)
+
+
+def _seconds() -> float | None:
+    bound = gin.get_bindings(pipeline.optimize)
+    minutes = bound.get("minutes", None if "rounds" in bound else pipeline.DEFAULT_MINUTES)
+    return 60 * minutes if isinstance(minutes, int | float) else None
+
+
+def _verdict(gain: float) -> str:
+    return f"{abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
+
+
+def _report(result: pipeline.Result, out: Path, as_json: bool) -> None:
+    standing, gain = result.standing, result.standing.percent_smaller or 0.0
+    summary = {
+        **dataclasses.asdict(standing),
+        "percent_smaller": gain,
+        "beats_baseline": gain > 0,
+        "held_out": result.held_out,
+        "failures": result.failures,
+    }
+    atomic.write_text(out / _RESULT, json.dumps(summary, indent=2) + "\n")
+    for name, error in list(result.failures.items())[:_MOST_NOTICES]:
+        console.notice(f"{name} failed: {error}")
+    if as_json:
+        print(json.dumps({**summary, "policy": str(result.policy)}, indent=2))
+    else:
+        judges = "held out" if result.held_out else "also trained on"
+        rows = [
+            ("Validation modules", f"{result.validation_modules:,}, {judges}"),
+            ("Linked bytes, clang alone", f"{standing.baseline_bytes:,}"),
+            ("Linked bytes, with the policy", f"{standing.policy_bytes:,}, {_verdict(gain)}"),
+            ("Best round", f"{standing.best_round} of {standing.round}"),
+            ("Priced decisions", f"{standing.labels:,}"),
+            ("Modules that failed", f"{len(result.failures):,}"),
+            ("Minutes", f"{standing.seconds / 60:.1f}"),
+        ]
+        console.table(["Inlining policy", ""], rows)
+        console.say(f"Wrote {result.policy}, {result.plot} and {out / _RESULT}")
+    if gain <= 0:
+        console.notice(
+            f"Warning: this policy {'lost to' if gain < 0 else 'did not beat'} -Oz on validation. "
+            "Build with plain clang, or run again with more --minutes."
+        )
+    elif not as_json:
+        console.say(f"Build with: TFOPS_POLICY={result.policy.resolve()} CC=tfops-cc CXX=tfops-c++")

@@ -1,0 +1,3 @@
+"""From a corpus to an inlining policy. `tfops optimize` is its command."""
+
+__all__: list[str] = []

@@ -1,0 +1,92 @@
+"""A corpus on a pool of compilers: surveys for training, and linked sizes for validation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops import es
+from tfops.llvm import linking
+from tfops.llvm.corpus import Corpus
+from tfops.llvm.optimize.explorer import Survey
+from tfops.llvm.optimize.split import Split
+
+# Between batches the clock is read, so this is also how far a round can overrun.
+_BATCH = 64
+
+
+class Compilers:
+    """Hands modules to `Explorer` workers. A policy is runtime bytes, or None for clang's own.
+
+    Attributes:
+        validation: The modules that judge a policy. `baseline` drops those that do not compile.
+        failures: The latest error of each module that has had one.
+    """
+
+    def __init__(
+        self, corpus: Corpus, split: Split, pool: es.Pool, *, projects: bool, most: int, seed: int
+    ) -> None:
+        self.corpus, self.split, self.projects = corpus, split, projects
+        self._pool, self._most, self._seed = pool, most, seed
+        spread = np.linspace(0, len(split.validation) - 1, min(most, len(split.validation)))
+        self.validation = [split.validation[round(at)] for at in spread]
+        self.failures: dict[str, str] = {}
+
+    def survey(
+        self, policy: bytes | None, labels: int, round_: int, go_on: Callable[[], bool]
+    ) -> list[Survey]:
+        """Surveys training modules in a seeded order, a batch at a time while `go_on()`."""
+        order = np.random.default_rng([self._seed, round_]).permutation(self.split.training)
+        surveys: list[Survey] = []
+        for batch in _batches(order[: self._most].tolist()):
+            found = self._map(
+                "survey", batch, lambda at: (policy, labels, (self._seed, round_, at))
+            )
+            surveys += found.values()
+            if any(survey.trace.calls for survey in surveys) and not go_on():
+                break
+        if not any(survey.trace.calls for survey in surveys):
+            cause = next(iter(self.failures.values()), "Was it built with -Oz?")
+            raise ValueError(f"No module of {self.corpus.path} gave an inlining decision. {cause}")
+        return surveys
+
+    def baseline(self) -> int:
+        """The linked bytes of the validation modules under clang's own choices."""
+        objects = self._objects(None)
+        if not objects:
+            raise ValueError(f"No validation module compiles. {next(iter(self.failures.values()))}")
+        self.validation = sorted(objects)
+        return self._link(objects)
+
+    def linked_bytes(self, policy: bytes) -> int | None:
+        """The same under `policy`, or None if a module fails, since that would flatter it."""
+        objects = self._objects(policy)
+        return self._link(objects) if len(objects) == len(self.validation) else None
+
+    def _objects(self, policy: bytes | None) -> dict[int, bytes]:
+        objects: dict[int, bytes] = {}
+        for batch in _batches(self.validation):
+            objects |= self._map("compile", batch, lambda at: (policy,))
+        return objects
+
+    def _link(self, objects: dict[int, bytes]) -> int:
+        named = {self.corpus.module_specs[at].name: content for at, content in objects.items()}
+        return sum(size.total for size in linking.linked_sizes(named, self.projects).values())
+
+    def _map(
+        self, method: str, batch: Sequence[int], arguments: Callable[[int], tuple[Any, ...]]
+    ) -> dict[int, Any]:
+        # The largest go first, so that no worker is left alone with one at the end.
+        batch = sorted(batch, key=lambda at: -self.corpus.module_specs[at].size)
+        outcomes = self._pool.map(method, [(self.corpus[at], *arguments(at)) for at in batch])
+        values = {}
+        for at, outcome in zip(batch, outcomes, strict=True):
+            if outcome.error is None:
+                values[at] = outcome.value
+            else:
+                self.failures[self.corpus.module_specs[at].name] = outcome.error
+        return values
+
+
+def _batches(positions: list[int]) -> Iterator[list[int]]:
+    return (positions[start : start + _BATCH] for start in range(0, len(positions), _BATCH))

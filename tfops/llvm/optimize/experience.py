@@ -1,0 +1,82 @@
+"""What has been learnt about a corpus so far: priced decisions, and plain ones to stay near."""
+
+import collections
+import dataclasses
+import zlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tfops.llvm import linking
+from tfops.llvm.optimize.explorer import Survey
+
+# Old labels go first. This bounds the checkpoint at about 100 MB.
+_MOST_LABELS = 300_000
+# An equal number from each module, so that small C files count beside template-heavy C++.
+_STATES_PER_MODULE = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Experience:
+    """Arrays with a row for each label, oldest first, and `states`, which have no label.
+
+    Attributes:
+        costs: The bytes that inlining adds to the linked program. Below 0, it pays.
+        rounds: When each label was measured.
+        keys: Equal for two labels of the same decision.
+    """
+
+    observations: np.ndarray
+    costs: np.ndarray
+    rounds: np.ndarray
+    keys: np.ndarray
+    states: np.ndarray
+
+    @classmethod
+    def of(cls, surveys: Sequence[Survey], round_: int, projects: bool) -> "Experience":
+        """Prices one round's labels as the linker would."""
+        holders = collections.Counter(
+            (linking.project_of(survey.name, projects), function)
+            for survey in surveys
+            for function in survey.trace.functions.shared
+        )
+        observations, costs, keys, states = [], [], [], []
+        random = np.random.default_rng(round_)
+        for survey in (survey for survey in surveys if survey.trace.calls):
+            project, own = linking.project_of(survey.name, projects), survey.trace.functions.shared
+            for label in survey.labels:
+                # Each of the n modules that hold a shared function pays 1/n of it.
+                share = {f: holders[project, f] + (f not in own) for f in label.shared}
+                costs.append(sum(size / share.get(f, 1) for f, size in label.growth.items()))
+                observations.append(label.observation)
+                keys.append(zlib.crc32(survey.name.encode()) << 32 | label.key)
+            states.append(random.permutation(survey.trace.observations)[:_STATES_PER_MODULE])
+        return cls(
+            np.array(observations, np.int64).reshape(len(costs), states[0].shape[1]),
+            np.array(costs, np.float32),
+            np.full(len(costs), round_, np.int32),
+            np.array(keys, np.uint64),
+            np.concatenate(states),
+        )
+
+    def then(self, newer: "Experience") -> "Experience":
+        """Both, with a decision's newer label in place of its older one."""
+        kept = ~np.isin(self.keys, newer.keys)
+        joined = {
+            name: np.concatenate([old[kept], getattr(newer, name)])[-_MOST_LABELS:]
+            for name, old in self.arrays().items()
+            if name != "states"
+        }
+        return Experience(**joined, states=newer.states)
+
+    def unlabelled(self) -> "Experience":
+        """The states alone."""
+        empty = {name: rows[:0] for name, rows in self.arrays().items() if name != "states"}
+        return Experience(**empty, states=self.states)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Experience":
+        return cls(**{field.name: arrays[field.name] for field in dataclasses.fields(cls)})

@@ -1,0 +1,162 @@
+"""Fits a policy's network to priced decisions.
+
+Each label is a classification example weighted by the bytes at stake, so the network inlines
+where the expected cost is below 0. Unlabelled states pull it towards clang's own choice, which
+decides wherever labels are few.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gin
+import numpy as np
+
+from tfops import vocab
+from tfops.llvm import channel
+from tfops.llvm.optimize import flips
+from tfops.llvm.optimize.experience import Experience
+
+_BATCH, _STEPS_AT_ONCE = 256, 100
+_PIECEWISE_BINS = 16
+# Clang's choice is a soft target, so that enough bytes can outweigh it.
+_TRUST_IN_CLANG = 0.9
+
+
+@gin.configurable(module="tfops.llvm")
+@dataclasses.dataclass(frozen=True)
+class Learning:
+    """How the network is built and fitted.
+
+    Attributes:
+        encoding: "piecewise", "quantile", "zscore" or "raw".
+        hidden: Widths of the hidden layers. Wider ones slow every build down.
+        steps: Of AdamW in each round, from the same first weights.
+        weight_decay: Lower values fit the corpus at hand, and higher ones carry over to others.
+        most_bytes: No label weighs more than this.
+        anchor: The weight of clang's own choices, beside 1 for all labels.
+        ageing: A label's weight is multiplied by this each round, since the policy has moved on.
+        jitter: The spread of a random factor on the module's size, which would otherwise
+            identify the module.
+    """
+
+    encoding: str = "piecewise"
+    hidden: Sequence[int] = (64, 32)
+    steps: int = 6000
+    learning_rate: float = 3e-3
+    weight_decay: float = 1.0
+    most_bytes: float = 400.0
+    anchor: float = 0.1
+    ageing: float = 0.9
+    jitter: float = 0.5
+
+
+class Learner:
+    """A TF-Agents policy over `names`, the order of the columns in an `Experience`."""
+
+    def __init__(
+        self, names: Sequence[str], fitted: vocab.Vocabulary, learning: Learning, seed: int
+    ) -> None:
+        # Imported here, so that a mistake in the arguments is reported before TensorFlow starts.
+        from tfops import agents
+
+        # isort: split
+        import tensorflow as tf
+        from tf_agents import specs
+
+        from tfops import export, layers
+
+        ops = None
+        if learning.encoding == "piecewise":
+            ops = {name: layers.PiecewiseLinear(_thinned(fitted[name].edges)) for name in names}
+        self.policy = agents.make_policy(
+            {name: tf.TensorSpec((), tf.int64) for name in names},
+            specs.BoundedTensorSpec((), tf.int64, 0, 1, channel.INLINING.action),
+            fitted,
+            hidden=learning.hidden,
+            encoding=learning.encoding,
+            ops=ops,
+            seed=seed,
+        )
+        self.runtime = export.to_runtime(self.policy)
+        self._names, self._learning, self._seed = list(names), learning, seed
+        self._first = self.runtime.parameters.copy()
+        self._reset, self._train = _training_steps(agents.network_of(self.policy), names, learning)
+
+    def adopt(self, parameters: np.ndarray) -> None:
+        """Gives both `policy` and `runtime` these flat parameters."""
+        from tfops.agents import networks
+
+        networks.set_parameters(self.policy, parameters)
+        self.runtime.set_parameters(parameters)
+
+    def fit(self, experience: Experience, round_: int) -> np.ndarray:
+        """Trains from the first weights, and returns the new ones. With no labels, it clones."""
+        from tfops.agents import networks
+
+        rows, targets, weights = _examples(experience, self._names, self._learning)
+        random = np.random.default_rng([self._seed, round_])
+        wide = [at for at, name in enumerate(self._names) if name in flips.MODULE_WIDE]
+        shape = (-(-self._learning.steps // _STEPS_AT_ONCE), _STEPS_AT_ONCE, _BATCH)
+        self.adopt(self._first)
+        self._reset()
+        for drawn in random.choice(len(rows), shape, p=weights / weights.sum()):
+            batches = rows[drawn]
+            noise = random.normal(size=(*drawn.shape, 1))
+            noise = noise + random.normal(size=(*drawn.shape, len(wide))) / 4
+            batches[..., wide] = np.rint(batches[..., wide] * np.exp(self._learning.jitter * noise))
+            self._train(batches, targets[drawn])
+        self.adopt(networks.get_parameters(self.policy))
+        return self.runtime.parameters.copy()
+
+
+def _thinned(edges: np.ndarray) -> np.ndarray:
+    """Few bins, for speed, that still reach the first and last edge, where big callees lie."""
+    return np.unique(np.quantile(edges, np.linspace(0, 1, _PIECEWISE_BINS + 1)))
+
+
+def _examples(
+    experience: Experience, names: list[str], learning: Learning
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows of features, the probability that each should be inlined, and each one's weight."""
+    age = experience.rounds.max(initial=0) - experience.rounds
+    stakes = np.minimum(np.abs(experience.costs), learning.most_bytes) * learning.ageing**age
+    default = experience.states[:, names.index("inlining_default")]
+    anchored = np.where(default, _TRUST_IN_CLANG, 1 - _TRUST_IN_CLANG)
+    anchor = learning.anchor * stakes.sum() if stakes.any() else 1.0
+    return (
+        np.concatenate([experience.observations, experience.states]),
+        np.concatenate([experience.costs < 0, anchored]).astype(np.float32),
+        np.concatenate([stakes, np.full(len(default), anchor / len(default))]),
+    )
+
+
+def _training_steps(
+    network: Any, names: Sequence[str], learning: Learning
+) -> tuple[Callable[[], None], Callable[[np.ndarray, np.ndarray], None]]:
+    """A function that restarts the optimizer, and one that takes a step for each batch."""
+    import tensorflow as tf
+
+    variables = network.trainable_variables
+    rate = tf.keras.optimizers.schedules.CosineDecay(learning.learning_rate, learning.steps)
+    optimizer = tf.keras.optimizers.AdamW(rate, learning.weight_decay, jit_compile=False)
+    optimizer.exclude_from_weight_decay([v for v in variables if v.shape.rank == 1])
+    optimizer.build(variables)
+
+    def reset() -> None:
+        for variable in optimizer.variables:
+            variable.assign(tf.zeros_like(variable))
+
+    @tf.function(jit_compile=True)
+    def train(batches: tf.Tensor, targets: tf.Tensor) -> None:
+        for step in tf.range(_STEPS_AT_ONCE):
+            features = dict(zip(names, tf.unstack(batches[step], axis=1), strict=True))
+            with tf.GradientTape() as tape:
+                scores, _ = network(features)
+                margin = scores[:, 1] - scores[:, 0]
+                loss = tf.reduce_mean(
+                    tf.nn.sigmoid_cross_entropy_with_logits(targets[step], margin)
+                )
+            optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+
+    return reset, train

@@ -1,0 +1,170 @@
+"""Ways to improve on the clone of clang. In gin: `optimize.method = @Flips()`."""
+
+import dataclasses
+import functools
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import Protocol, overload
+
+import gin
+
+from tfops import es
+from tfops.llvm.corpus import Corpus, LoadedModuleSpec
+from tfops.llvm.environment import CompilerEnvironment
+from tfops.llvm.optimize.experience import Experience
+from tfops.llvm.optimize.study import Study
+from tfops.llvm.worker import InliningWorker
+
+# A round that is cut short by the clock must still be fitted, validated and exported.
+_SECONDS_TO_EXPORT = 20.0
+
+
+class Method(Protocol):
+    @property
+    def labels(self) -> int:
+        """How many decisions of each module to price while clang's own are recorded."""
+
+    def improve(self, study: Study) -> None:
+        """Spends the study's budget, and calls `finish_round` for each candidate."""
+
+
+@gin.configurable(module="tfops.llvm")
+@dataclasses.dataclass(frozen=True)
+class Flips:
+    """Policy iteration: price flipped decisions under the current policy, then fit a new one.
+
+    Attributes:
+        labels: Decisions to price in each module, each round.
+        patience: Stop after this many rounds with no better policy.
+    """
+
+    labels: int = 100
+    patience: int = 12
+
+    def improve(self, study: Study) -> None:
+        standing, last = study.standing, study.budget.rounds
+        closing = 0.0
+
+        def go_on() -> bool:
+            study.report("flipping decisions")
+            return study.seconds_left > closing + _SECONDS_TO_EXPORT
+
+        while (last is None or standing.round < last) and (
+            standing.round - standing.best_round < self.patience
+        ):
+            # The first round learns from the labels that came with the recording.
+            if standing.round:
+                if not go_on():
+                    break
+                policy = study.learner.runtime.to_bytes()
+                surveys = study.compilers.survey(policy, self.labels, standing.round, go_on)
+                found = Experience.of(surveys, standing.round, study.compilers.projects)
+                study.experience = study.experience.then(found)
+            began = time.monotonic()
+            study.report("fitting")
+            study.learner.fit(study.experience, standing.round + 1)
+            study.finish_round(standing.round + 1)
+            closing = time.monotonic() - began
+
+
+@gin.configurable(module="tfops.llvm")
+@dataclasses.dataclass(frozen=True)
+class Evolution:
+    """Evolution strategies, set up by the bindings of `evolve`. A round is one of its steps."""
+
+    modules_per_pair: int = 2
+    labels: int = dataclasses.field(default=0, init=False)
+
+    def improve(self, study: Study) -> None:
+        training, validation = _modules(study)
+        budget = study.budget
+        result = es.evolve(
+            _clone(study),
+            es.SamplingEvaluator(training, validation, self.modules_per_pair),
+            study.run.directory / "es",
+            worker=functools.partial(InliningWorker, timeout=budget.timeout),
+            steps=budget.rounds,
+            minutes=_minutes_after_cloning(study),
+            seed=study.seed,
+            num_workers=budget.num_workers,
+            scheduler=budget.scheduler,
+            export=False,
+            on_step=lambda step: study.report(
+                f"ES step {step.step}, {100 * (step.best_score or 0):.2f}% before linking"
+            ),
+        )
+        study.learner.adopt(result.best_weights)
+        study.finish_round(result.step)
+
+
+@gin.configurable(module="tfops.llvm")
+@dataclasses.dataclass(frozen=True)
+class PPO:
+    """PPO, set up by the bindings of `train_ppo`. A round is one of its iterations."""
+
+    labels: int = dataclasses.field(default=0, init=False)
+
+    def improve(self, study: Study) -> None:
+        from tfops import agents
+
+        training, validation = _modules(study)
+        budget = study.budget
+        result = agents.train_ppo(
+            functools.partial(CompilerEnvironment, timeout=budget.timeout),
+            study.run.directory / "ppo",
+            initial_policy=_clone(study),
+            tasks=training,
+            validation_tasks=validation,
+            iterations=sys.maxsize if budget.rounds is None else budget.rounds,
+            minutes=_minutes_after_cloning(study),
+            seed=study.seed,
+            num_workers=budget.num_workers or len(os.sched_getaffinity(0)),
+            scheduler=budget.scheduler,
+            export=False,
+            progress=lambda step, _, row: study.report(f"PPO iteration {step}"),
+        )
+        study.learner.adopt(agents.networks.get_parameters(result.policy))
+        study.finish_round(result.steps)
+
+
+def _clone(study: Study) -> str:
+    """The folder of the policy to start from, which stays the same when the run resumes."""
+    folder = study.run.directory / "clone"
+    if study.standing.round == 0:
+        study.learner.runtime.save(folder)
+    return str(folder)
+
+
+def _minutes_after_cloning(study: Study) -> float | None:
+    if study.budget.minutes is None:
+        return None
+    spent = study.run.curve[0]["seconds"] + _SECONDS_TO_EXPORT
+    return max(study.budget.minutes * 60 - spent, 1.0) / 60
+
+
+def _modules(study: Study) -> tuple["_Part", "_Part"]:
+    compilers = study.compilers
+    training, validation = compilers.split.training, compilers.validation
+    return _Part(compilers.corpus, training), _Part(compilers.corpus, validation)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Part(Sequence[LoadedModuleSpec]):
+    """Some modules of a corpus, read only when asked for."""
+
+    corpus: Corpus
+    positions: list[int]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @overload
+    def __getitem__(self, index: int) -> LoadedModuleSpec: ...
+    @overload
+    def __getitem__(self, index: slice) -> "_Part": ...
+    def __getitem__(self, index: int | slice) -> "LoadedModuleSpec | _Part":
+        if isinstance(index, slice):
+            return _Part(self.corpus, self.positions[index])
+        return self.corpus[self.positions[index]]
