@@ -1,10 +1,12 @@
 """What all tfops layers share: exact inputs, a versioned config, and the fused call."""
 
+import inspect
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from tfops.columns import Definition
@@ -13,14 +15,22 @@ from tfops.layers.fused import eager, graph
 CONFIG_VERSION = 1
 
 
-class Unwatched:
-    """Holds what Keras should not scan, wrap or checkpoint as it does a layer's attributes."""
+class _Traces:
+    """The graphs that hold a layer's constants, and the latest inputs. A copy starts empty."""
 
-    def __init__(self, **values: Any) -> None:
-        vars(self).update(values)
+    def __init__(self) -> None:
+        self.graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
+        self.inputs: Any = None
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Traces, ()
+
+
+def plain_python(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps out AutoGraph, which would spend seconds on this package and change nothing."""
+    wrapper = tf.autograph.experimental.do_not_convert(function)
+    wrapper.__signature__ = inspect.signature(function)  # Legacy Keras reads the arguments.
+    return wrapper
 
 
 def is_inferring_shapes() -> bool:
@@ -29,13 +39,25 @@ def is_inferring_shapes() -> bool:
     return not tf.executing_eagerly() and "scratch_graph" in name
 
 
+def _batch_spec(x: Any, name: str | None) -> tf.TensorSpec:
+    shape = tf.TensorShape(x.shape)
+    shape = tf.TensorShape([None]).concatenate(shape[1:]) if shape.rank else shape
+    is_text = isinstance(x, np.ndarray) and x.dtype.kind in "OSUMm"
+    return tf.TensorSpec(shape, tf.string if is_text else x.dtype, name)
+
+
 class ExactLayer(tf.keras.layers.Layer):
     """A layer whose inputs keep their type and whose output is float32, under any policy."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
         self._eager = eager.Graphs()
-        self._traces = Unwatched(graphs=weakref.WeakSet())
+        self._traces = _Traces()
+
+    @property
+    def last_inputs(self) -> Any:
+        """The `tf.TensorSpec`, or dict of them, of the latest trace or `adapt`; None before."""
+        return self._traces.inputs
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, "version": CONFIG_VERSION}
@@ -53,6 +75,12 @@ class ExactLayer(tf.keras.layers.Layer):
                 f"This tfops reads layer configs up to version {CONFIG_VERSION}. Received version "
                 f"{version} for layer {config.get('name')!r}. Upgrade tfops to load it."
             )
+
+    def _note_inputs(self, inputs: Any) -> None:
+        if isinstance(inputs, Mapping):
+            self._traces.inputs = {name: _batch_spec(x, name) for name, x in inputs.items()}
+        else:
+            self._traces.inputs = _batch_spec(inputs, None)
 
     def _note_trace(self) -> None:
         if not tf.executing_eagerly() and not is_inferring_shapes():
@@ -80,13 +108,16 @@ class ColumnLayer(ExactLayer):
         """The arithmetic: one definition for all values, or one for each slot of the last axis."""
         raise NotImplementedError
 
+    @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(eager.as_tensor(inputs), *args, **kwargs)
 
     def build(self, input_shape: Any) -> None:
         self.built = True
 
+    @plain_python
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        self._note_inputs(inputs)
         if is_inferring_shapes() and inputs.shape.rank is not None:
             return tf.compat.v1.placeholder(tf.float32, self.compute_output_shape(inputs.shape))
         self._note_trace()

@@ -1,7 +1,6 @@
 """Gives each feature of a FeatureEncoder its layer, from a vocabulary or from data."""
 
 import collections
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,14 +55,14 @@ def from_vocabulary(vocab: Mapping[str, Any] | None, ops: Layers, default: Any) 
     return layers
 
 
-def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, dict[str, int]]:
-    """Each feature's layer and its number of elements. Keras' layers are adapted in place."""
+def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, dict[str, Any]]:
+    """Each feature's layer and its first batch. Keras' layers are adapted in place."""
     sketches: dict[tuple[int, bool], vocabularies.Sketch] = {}
     held: dict[str, list[tf.Tensor]] = collections.defaultdict(list)
     layers: dict[str, Any] = {}
-    sizes: dict[str, int] = {}
+    samples: dict[str, np.ndarray] = {}
     for batch in adapting.batches(data):
-        if not isinstance(batch, Mapping) and not hasattr(batch, "columns"):
+        if not adapting.has_names(batch):
             raise ValueError(
                 "FeatureEncoder adapts to dicts of named features; QuantileNormalize adapts to a "
                 f"matrix. Received {type(batch).__name__}."
@@ -71,12 +70,13 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
         for name in getattr(batch, "column_names", None) or batch:
             layer, values = layers.setdefault(name, ops.get(name, default)), batch[name]
             if is_blank(layer):
+                _check_not_text(name, values)
                 settings = layer.num_quantiles, layer.distinct
                 sketches.setdefault(settings, vocabularies.Sketch()).update({name: values})
             elif not isinstance(layer, ColumnLayer) and keras_ops.needs_adapting(layer):
                 held[name].append(eager.as_tensor(values, f"Feature {name!r}"))
-            if isinstance(layer, ColumnLayer) and name not in sizes:
-                sizes[name] = math.prod(np.shape(values)[axes:])
+            if name not in samples:
+                samples[name] = np.asarray(values)
     if not layers:
         raise ValueError("`adapt` needs at least one row. Received no rows.")
     for name, layer in ops.items():
@@ -89,7 +89,16 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
             layers[name] = _fitted(name, layers[name], feature, adapted=True)
     for name, batches in held.items():
         keras_ops.adapt(layers[name], batches, min(axes, batches[0].shape.rank))
-    return {**ops, **layers}, sizes
+    return {**ops, **layers}, samples
+
+
+def _check_not_text(name: str, values: Any) -> None:
+    first = np.asarray(values[:1] if np.iterable(values) else values, object).ravel()[:1]
+    if first.size and isinstance(first[0], str | bytes):
+        raise ValueError(
+            f"Feature {name!r} must hold real numbers. Received {first[0]!r:.60}. For text, give "
+            "it a layer such as `StringLookup` or `Discard` in `ops`."
+        )
 
 
 def _fitted(name: str, template: FittedLayer, feature: Any, *, adapted: bool) -> FittedLayer:

@@ -1,5 +1,6 @@
 """The FeatureEncoder layer."""
 
+import dataclasses
 import math
 import os
 import types
@@ -10,11 +11,31 @@ import tensorflow as tf
 
 from tfops import vocab as vocabularies
 from tfops.columns import Definition
-from tfops.layers import encoder_fit, features, keras_ops
-from tfops.layers.base import ColumnLayer, ExactLayer, Unwatched, is_inferring_shapes
+from tfops.layers import adapting, encoder_fit, features, keras_ops
+from tfops.layers.base import ColumnLayer, ExactLayer, is_inferring_shapes, plain_python
 from tfops.layers.discard import Discard
 from tfops.layers.fused import eager, graph
 from tfops.layers.quantile_normalize import QuantileNormalize
+
+
+@dataclasses.dataclass
+class _Features:
+    """Kept in one object, which Keras does not scan or wrap as it does a layer's dicts.
+
+    Attributes:
+        ops, default: As given, so that a second `adapt` starts from the same templates.
+        layers: Each feature's own layer, in name order, and `ours` those that are fused.
+        needed: The features that give columns.
+        sizes: Each feature's elements; for one of Keras' layers, its columns.
+    """
+
+    ops: dict[str, tf.keras.layers.Layer]
+    default: ColumnLayer
+    layers: dict[str, tf.keras.layers.Layer] = dataclasses.field(default_factory=dict)
+    ours: Sequence[ColumnLayer] = ()
+    needed: Sequence[str] = ()
+    sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    ready: bool = False
 
 
 @tf.keras.utils.register_keras_serializable(package="tfops")
@@ -55,7 +76,7 @@ class FeatureEncoder(ExactLayer):
         ops = dict(ops or {})
         default = QuantileNormalize() if default is None else default
         encoder_fit.check_settings(vocab, ops, default)
-        self._features = Unwatched(ops=ops, default=default, layers={}, sizes={}, ours=())
+        self._features = _Features(ops, default)
         # In a list, Keras finds their weights, and no feature's name becomes a path in a file.
         self.keras_layers = [
             ops[name] for name in sorted(ops) if not isinstance(ops[name], ColumnLayer)
@@ -94,12 +115,19 @@ class FeatureEncoder(ExactLayer):
                 `tf.data.Dataset`. Its features become the encoder's.
         """
         state, axes = self._features, 1 if self.batch_dims is None else self.batch_dims
-        layers, state.sizes = encoder_fit.from_data(data, state.ops, state.default, axes)
+        layers, samples = encoder_fit.from_data(data, state.ops, state.default, axes)
         self._set_layers(layers)
+        self._note_inputs(samples)
+        state.sizes = {
+            name: math.prod(x.shape[axes:])
+            for name, x in samples.items()
+            if isinstance(layers[name], ColumnLayer)
+        }
         self._warn_if_traced()
 
+    @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
+        if adapting.has_names(inputs):
             inputs = {
                 name: x if isinstance(x, tf.Tensor) else eager.as_tensor(x, f"Input {name!r}")
                 for name, x in inputs.items()
@@ -118,6 +146,7 @@ class FeatureEncoder(ExactLayer):
     def build(self, input_shape: Any) -> None:
         self.built = True
 
+    @plain_python
     def call(self, inputs: Any) -> tf.Tensor:
         layers = self._ready_layers()
         if not tf.executing_eagerly():
@@ -200,6 +229,7 @@ class FeatureEncoder(ExactLayer):
 
     def _encode(self, inputs: Mapping[str, tf.Tensor], may_compile: bool) -> tf.Tensor:
         state = self._features
+        self._note_inputs(inputs)
         used = {name: inputs[name] for name in state.needed} or inputs
         axes = features.count_batch_axes(used) if self.batch_dims is None else self.batch_dims
         if axes > 1 and is_inferring_shapes():
@@ -240,6 +270,7 @@ class FeatureEncoder(ExactLayer):
             else:
                 definitions = [layer.definitions()[0] for layer in layers.values()]
                 encoded = graph.encode([graph.Block(rows, definitions)], may_compile)
+            self._note_inputs(x)
             return graph.restore_axes(encoded, x, x.shape.rank - 1, encoded.shape[-1])
 
         if self.keras_layers or not tf.executing_eagerly():

@@ -1,6 +1,7 @@
 """The base of the layers that learn edges."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,19 @@ from tfops import vocab
 from tfops.columns import Definition
 from tfops.columns.edges import as_edges
 from tfops.layers import adapting
-from tfops.layers.base import ColumnLayer, Unwatched
+from tfops.layers.base import ColumnLayer
 from tfops.layers.fused import graph
 from tfops.vocab.limits import check_num_quantiles
+
+
+@dataclasses.dataclass
+class _Fit:
+    """Kept in one object, which Keras does not scan or wrap as it does a layer's tuples."""
+
+    edges: tuple[np.ndarray, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+    sketch: vocab.Sketch | None = None
+    columns: int = 0
 
 
 class FittedLayer(ColumnLayer):
@@ -35,7 +46,7 @@ class FittedLayer(ColumnLayer):
         self.distinct = bool(distinct)
         self.axis = axis
         self.flatten = bool(flatten)
-        self._fit = Unwatched(edges=(), definitions=(), sketch=None, columns=None)
+        self._fit = _Fit()
 
     @property
     def edges(self) -> Any:
@@ -63,18 +74,25 @@ class FittedLayer(ColumnLayer):
         """
         self.reset_state()
         try:
-            for batch in adapting.matrices(data):
+            for batch in adapting.batches(data):
                 self.update_state(batch)
+            if self._fit.sketch is None:
+                raise ValueError("`adapt` needs at least one row. Received no rows.")
             self.finalize_state()
         finally:
             self.reset_state()
 
     def reset_state(self) -> None:
         """Forgets the batches given to `update_state`. The edges stay."""
-        self._fit.sketch, self._fit.columns = None, None
+        self._fit.sketch, self._fit.columns = None, 0
 
     def update_state(self, batch: Any) -> None:
         """Adds one batch to the fit that `finalize_state` completes."""
+        if isinstance(batch, Mapping):
+            raise ValueError(
+                "This layer adapts to arrays; FeatureEncoder adapts to dicts. "
+                f"Received a dict of {list(batch)!r:.60}."
+            )
         values = np.asanyarray(batch)
         columns = values.shape[-1] if self.axis is not None and values.ndim > 1 else 1
         if self._fit.sketch is None:
@@ -84,14 +102,17 @@ class FittedLayer(ColumnLayer):
                 f"Every batch must have {self._fit.columns} columns, as the first did. Received "
                 f"shape {values.shape}. Pass `axis=None` to fit all values together."
             )
-        by_column = values.reshape(-1, columns).T if columns else []
+        self._note_inputs(values)
+        by_column = values.reshape(-1, columns).T if columns else np.zeros(0)
         self._fit.sketch.update({f"column {at}": each for at, each in enumerate(by_column)})
 
     def finalize_state(self) -> None:
         """Sets the edges from all batches since `reset_state`."""
-        sketch = self._fit.sketch or vocab.Sketch()
-        fitted = sketch.finish(self.num_quantiles, distinct=self.distinct)
+        if self._fit.sketch is None:  # Legacy Keras calls this whenever it sets a model's weights.
+            return
+        fitted = self._fit.sketch.finish(self.num_quantiles, distinct=self.distinct)
         self._learn([fitted[f"column {at}"] for at in range(self._fit.columns)])
+        self.reset_state()
         self._warn_if_traced()
 
     def fitted_to(self, feature: vocab.Feature | np.ndarray, *, adapted: bool = False) -> Self:

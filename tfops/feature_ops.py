@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfops import layers, vocab
 from tfops.atomic import StrPath
-from tfops.columns import Raw, Zeros
+from tfops.layers.base import ColumnLayer, plain_python
 from tfops.layers.fused import eager, graph
 
 __all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"]
@@ -18,14 +18,16 @@ def build_quantile_map(directory: StrPath) -> dict[str, list[float]]:
     return {name: feature.edges.tolist() for name, feature in vocab.load(directory).items()}
 
 
+@plain_python
 def discard_fn(obs: Any) -> tf.Tensor:
     """No columns: shape [2, 1] gives [2, 1, 0]."""
-    return graph.encode_each(eager.as_tensor(obs), [Zeros()], may_compile=False)
+    return _apply(layers.Discard(), obs)
 
 
+@plain_python
 def identity_fn(obs: Any) -> tf.Tensor:
     """The value as one float32 column: shape [2, 1] gives [2, 1, 1]."""
-    return graph.encode_each(eager.as_tensor(obs), [Raw()], may_compile=False)
+    return _apply(layers.Identity(), obs)
 
 
 def get_normalize_fn(
@@ -57,8 +59,14 @@ def get_normalize_fn(
     )
     layer.definitions()  # Refuses `quantile=None` now, and not at the first call.
 
-    def normalize(obs: Any) -> tf.Tensor:
-        obs = eager.as_tensor(obs)
-        return layer(obs) if eager.is_keras_tensor(obs) else layer.call(obs)
+    return plain_python(lambda obs: _apply(layer, obs))
 
-    return normalize
+
+def _apply(layer: ColumnLayer, obs: Any) -> tf.Tensor:
+    """Only a functional model needs the layer's own bookkeeping."""
+    obs = eager.as_tensor(obs)
+    if eager.is_keras_tensor(obs):
+        return layer(obs)
+    if isinstance(layer, layers.QuantileNormalize):
+        return layer.call(obs)
+    return graph.encode_each(obs, layer.definitions(), may_compile=False)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from tfops.columns import Definition, Piecewise, Quantile, Raw, Zeros
 from tfops.layers.fused import buckets, keys, lines
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
-COMPILE_FROM = 2**15
+COMPILE_FROM = 2**12
 _PASS_THROUGH = {"BroadcastTo", "Cast", "ExpandDims", "Identity", "Reshape", "Squeeze"}
 
 
@@ -64,6 +65,8 @@ def restore_axes(encoded: tf.Tensor, like: tf.Tensor, axes: int | None, width: i
         return encoded
     if known.is_fully_defined():
         return tf.reshape(encoded, known)
+    if known.rank and known.as_list().count(None) == 1 and 0 not in known.as_list():
+        return tf.reshape(encoded, [size or -1 for size in known])
     restored = tf.reshape(encoded, tf.concat([tf.shape(like)[:axes], [width]], axis=0))
     restored.set_shape(known)
     return restored
@@ -111,11 +114,28 @@ def _columns(blocks: Sequence[Block]) -> list[_Column]:
     for index, block in enumerate(blocks):
         for position, definition in enumerate(block.definitions):
             key = definition, block.values.dtype
-            if key not in steps and isinstance(definition, Quantile) and definition.names != ("z",):
+            if key not in steps and isinstance(definition, Quantile) and definition.with_quantile:
+                _warn_if_narrowed(definition, block)
                 steps[key] = buckets.Buckets.of(definition, block.values.dtype)
             if definition.names:
                 columns.append(_Column(index, position, definition, steps.get(key)))
     return columns
+
+
+def _warn_if_narrowed(definition: Quantile, block: Block) -> None:
+    """Keras casts a model's inputs to the type of its Input, which is float32 by default."""
+    dtype, edges = block.values.dtype, definition.edges
+    if not dtype.is_floating or dtype == tf.float64 or definition.round_edges:
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = edges[edges.astype(dtype.as_numpy_dtype).astype(edges.dtype) != edges]
+    if lost.size and np.abs(lost).max() <= 2**64 and (edges == np.round(edges)).all():
+        warnings.warn(
+            f"{block.label} is {dtype.name}, which cannot hold the edge {int(lost[0])}. If the "
+            'values are integers, keep them so, as with `keras.Input(..., dtype="int64")`.',
+            RuntimeWarning,
+            stacklevel=2,
+        )
 
 
 def _is_integer_lookup(column: _Column, blocks: Sequence[Block]) -> bool:
@@ -158,16 +178,17 @@ def _encode_group(blocks: Sequence[Block], group: Sequence[_Column], direct: boo
         return tf.cast(x, tf.float32)
     if isinstance(first, Piecewise):
         return _piecewise(x, [column.definition for column in group])
+    parts = []
+    if first.with_quantile:
+        features = [column.buckets for column in group if column.buckets]
+        parts.append((buckets.look_up if direct else buckets.bisect)(x, features))
     if first.with_z_score:
         z = lines.z_score(x, [column.definition.scale for column in group], first.preprocessing)
-        if first.names == ("z",):
-            return z
-    features = [column.buckets for column in group if column.buckets]
-    table, index = (buckets.look_up if direct else buckets.bisect)(x, features)
-    encoded = tf.gather(table, index)
-    if first.with_z_score:
-        encoded = tf.where(np.array(first.names) == "z", tf.expand_dims(z, 2), encoded)
-    return tf.reshape(encoded, [-1, width])
+        parts.append(tf.expand_dims(z, 2))
+    if first.with_missing:
+        parts.append(tf.expand_dims(tf.cast(lines.is_missing(x), tf.float32), 2))
+    # XLA makes this concatenation and all that feeds it a single loop.
+    return tf.reshape(tf.concat(parts, axis=2), [-1, width])
 
 
 def _piecewise(x: tf.Tensor, definitions: Sequence[Piecewise]) -> tf.Tensor:

@@ -22,7 +22,7 @@ def z_score(x: tf.Tensor, scales: Sequence[Scale], preprocessing: Preprocessing)
         x = tf.cast(preprocessing(_to_float32(x)), tf.float32)
     named = isinstance(preprocessing, str)
     change = _distance(x, scales, [FLOAT32_MAX if named else each.reach for each in scales])
-    factors = tf.constant([each.factor for each in scales], change.dtype)
+    factors = tf.constant([[each.factor for each in scales]], change.dtype)
     if named:
         value = _to_float32(x) if change.dtype == tf.float32 else tf.cast(x, tf.float64)
         centres = np.array([float(each.centre) for each in scales])
@@ -65,17 +65,19 @@ def _clamp(x: tf.Tensor, low: float | np.ndarray, high: float | np.ndarray) -> t
 
 def _distance(x: tf.Tensor, scales: Sequence[Scale], reaches: Sequence[float]) -> tf.Tensor:
     """x - centre, cut to the reach. It is float32 unless the constants need float64."""
-    centres, reach = [each.centre for each in scales], np.array(reaches)
+    centres, reach = [each.centre for each in scales], np.array([reaches])
     # Two float32 halves hold 48 bits, too few for float64 values packed closer than this.
     crowded = x.dtype == tf.float64 and any(abs(s.centre) * s.factor > 2**31 for s in scales)
     wide = crowded or any(each.needs_float64 for each in scales)
     dtype = tf.float64 if wide else tf.float32
     if x.dtype.is_integer and max(map(abs, centres)) >= 2**23:
         return _integer_distance(x, centres, dtype)
-    high = np.array([float(each) for each in centres], dtype.as_numpy_dtype)
-    low = [float(c - Fraction(h)) for c, h in zip(centres, high.tolist(), strict=True)]
+    high = np.array([[float(each) for each in centres]], dtype.as_numpy_dtype)
+    low = [[float(c - Fraction(h)) for c, h in zip(centres, high[0].tolist(), strict=True)]]
     rounded = tf.cast(x, dtype) if wide else _to_float32(x)
-    distance = _clamp(rounded - high, -reach, reach)
+    distance = tf.maximum(rounded - high, tf.constant(-reach, dtype))
+    if x.dtype.is_floating or reach.min() < 2.0**65:
+        distance = tf.minimum(distance, tf.constant(reach, dtype))
     if x.dtype == tf.float64 and not wide:
         return distance + _clamp(_rounding_error(x) - tf.constant(low, dtype), -reach, reach)
     return distance - tf.constant(low, dtype)

@@ -61,7 +61,7 @@ class Quantile:
         """The float32 columns for each q, with zero in place of z."""
         q = np.where(missing, MISSING_Q, q)
         columns = {"q": q, "q2": q * q, "sqrt_q": np.sqrt(q), "z": 0, "missing": missing}
-        stacked = [np.broadcast_to(columns[name], q.shape) for name in self.names]
+        stacked = [np.broadcast_to(np.asarray(columns[name]), q.shape) for name in self.names]
         return np.stack(stacked, axis=-1).astype(np.float32)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
