@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,8 @@ class PolicySaver:
             dict(zip(names, saving.keys_for(keys).values(), strict=True)),
         )
         self._widen = one_index and keys[0] in llvm_rules.DECISIONS
-        self._options = {"batch_size": batch_size, "train_step": train_step, "metadata": metadata}
+        self._batch_size = batch_size
+        self._options = {"train_step": train_step, "metadata": metadata}
 
     def save(
         self,
@@ -96,10 +98,12 @@ class PolicySaver:
                 ) from error
 
         def write(folder: Path) -> None:
-            deployed = _Deployed(traced.subject, self._signature, self._options["batch_size"])
-            saver = policy_saver.PolicySaver(
-                deployed, use_nest_path_signatures=False, **self._options
-            )
+            deployed = _Deployed(traced, self._signature, self._batch_size)
+            # AutoGraph recompiles TF-Agents' source, which Python warns about.
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+                saver = policy_saver.PolicySaver(
+                    deployed, self._batch_size, use_nest_path_signatures=False, **self._options
+                )
             # A saved distribution would make TensorFlow Probability necessary for loading.
             del saver.policy.distribution
             saver.save(str(folder))
@@ -135,8 +139,9 @@ class _Deployed(tf_policy.TFPolicy):
     """The specialized policy, with its specs named as LLVM binds them."""
 
     def __init__(
-        self, subject: subjects.Subject, signature: saving.Signature, batch_size: int | None
+        self, traced: translation.Trace, signature: saving.Signature, batch_size: int | None
     ) -> None:
+        subject = traced.subject
         policy, function = subject.owner, saving.folded(subject, batch_size)
         step = policy.time_step_spec
         observation = map(_renamed, tf.nest.flatten(step.observation), signature.inputs.values())
@@ -149,7 +154,10 @@ class _Deployed(tf_policy.TFPolicy):
         super().__init__(
             TimeStep(
                 observation=tf.nest.pack_sequence_as(step.observation, list(observation)),
-                **{key: tf.TensorSpec([], dtype, key) for key, dtype in llvm_rules.TIME_STEP.items()},
+                **{
+                    key: tf.TensorSpec([], dtype, key)
+                    for key, dtype in llvm_rules.TIME_STEP.items()
+                },
             ),
             tf.nest.pack_sequence_as(policy.action_spec, list(action)),
             clip=False,
@@ -158,8 +166,9 @@ class _Deployed(tf_policy.TFPolicy):
         # Closures, because a SavedModel would take in whatever an attribute holds.
         self._act = lambda x: function(dict(zip(names, tf.nest.flatten(x), strict=True)))
         self._variables = lambda: policy.variables()
-        self._tracked = saving.tracked(subject, function)
+        self._tracked = saving.tracked(traced, function)
 
+    @tf.autograph.experimental.do_not_convert
     def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> Any:
         return policy_step.PolicyStep(self._act(time_step.observation), policy_state)
 

@@ -40,7 +40,9 @@ def command(
     with startup.silenced_stderr():
         from tfops import export
 
-        report = export.verify(directory, list(data) or None, aot=aot, tolerance=tolerance, seed=seed)
+        report = export.verify(
+            directory, list(data) or None, aot=aot, tolerance=tolerance, seed=seed
+        )
     if as_json:
         print(json.dumps(_strict(report.to_dict()), indent=2))
     else:

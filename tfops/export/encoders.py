@@ -53,12 +53,16 @@ def parts(layer: Any, blocks: Sequence[Block], *, stacked: bool) -> list[Part]:
     if not isinstance(layer, layers.FeatureEncoder):
         return [part for block in blocks for part in _runs(block, [getattr(layer, "name", "")])]
     known = layer.feature_layers
-    kept = [n for n, each in known.items() if not isinstance(each, layers.Discard) or each.width]
+    kept = [n for n, each in known.items() if not _is_dropped(each)]
     if stacked and len(blocks) == 1 and len(blocks[0].definitions) == len(known):
         return list(_runs(blocks[0], list(known)))
     found = [p for name, block in zip(kept, blocks, strict=False) for p in _runs(block, [name])]
     found += [Part(name, columns.Zeros(), None, range(1)) for name in known if name not in kept]
     return sorted(found, key=lambda part: part.name)
+
+
+def _is_dropped(layer: Any) -> bool:
+    return isinstance(layer, layers.Discard) and not layer.definitions()[0].names
 
 
 def _runs(block: Block, names: Sequence[str]) -> Iterator[Part]:

@@ -12,6 +12,7 @@ from tensorflow.python.grappler import tf_optimizer
 # No arithmetic optimizer: it may round differently from the model in training.
 _PASSES = ("function", "constfold", "dependency", "pruning")
 _WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceStridedSliceAssign", "Rng")
+_copies = itertools.count()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Body:
         graph.node.extend(node for node in self.graph.node if node.name not in replaced)
         for node in graph.node:
             node.input[:] = [i for i in node.input if not (i[0] == "^" and i[1:] in replaced)]
+        _rename_functions(graph)
         read = {_node(name) for node in graph.node for name in node.input}
         captured = {n: target.capture(t) for n, t in self.captures.items() if _node(n) in read}
         for variable in self.variables:
@@ -121,6 +123,22 @@ def _node(tensor_name: str) -> str:
 
 def _nodes(graph: Any) -> Iterator[Any]:
     return itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
+
+
+def _rename_functions(graph: Any) -> None:
+    """Gives branches and loop bodies new names: their originals still hold the old ones."""
+    suffix = f"_copy{next(_copies)}"
+    names = {function.signature.name for function in graph.library.function}
+    for function in graph.library.function:
+        function.signature.name += suffix
+    graph.library.ClearField("gradient")
+    for node in _nodes(graph):
+        if node.op in names:
+            node.op += suffix
+        for attribute in node.attr.values():
+            for reference in (attribute.func, *attribute.list.func):
+                if reference.name in names:
+                    reference.name += suffix
 
 
 def _drop_attributes(graph: Any, *names: str) -> None:

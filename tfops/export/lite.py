@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import tensorflow as tf
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
+
+from tfops.export.checks.report import first_line
 
 FILE_NAME = "model.tflite"
 
@@ -19,6 +22,12 @@ def convert(directory: Path, signature: str) -> None:
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     with contextlib.redirect_stdout(io.StringIO()):
         (directory / FILE_NAME).write_bytes(converter.convert())
+
+
+def why_not_converted(error: Exception) -> str:
+    """The ops that have no built-in form, if the converter's pages of error list them."""
+    ops = re.search(r"(?:TF Select|Custom) ops: (.+)", str(error))
+    return f"it uses {ops[1].strip()}." if ops else first_line(error)
 
 
 def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:

@@ -85,7 +85,9 @@ def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) ->
             )
         elif spec["type"] not in _C_TYPES.values():
             yield f"{FILE_NAME} gives {name!r} the type {spec['type']}, which LLVM cannot log."
-        elif spec["type"] != actual["type"] or math.prod(spec["shape"]) != math.prod(actual["shape"]):
+        elif spec["type"] != actual["type"] or math.prod(spec["shape"]) != math.prod(
+            actual["shape"]
+        ):
             yield (
                 f"{FILE_NAME} says that {name!r} is {spec['type']}{spec['shape']}, and it is "
                 f"{actual['type']}{actual['shape']}."

@@ -55,7 +55,9 @@ def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value
     shape = output.shape
     if not shape.is_fully_defined():
         shape = _run(op, [_sample(value, nodes) for value in values])[0].shape
-    return [nodes.add(kind, [node_of(v, nodes) for v in operands], shape, dtype_of(output), **details)]
+    return [
+        nodes.add(kind, [node_of(v, nodes) for v in operands], shape, dtype_of(output), **details)
+    ]
 
 
 def node_of(value: Value, nodes: Nodes) -> int:
@@ -126,12 +128,12 @@ def _describe(
         shared = all(nodes[index]["op"] != "input" for index in reached)
         if shared and (kind == "ResourceGather" or int(fixed(2)) % rank == 0):
             return "lookup", values[:2], {"settings": {"name": op.name}}
-    if kind == "FusedBatchNormV3" and op.get_attr("is_training"):
-        # Legacy Keras computes LayerNormalization this way, and scales it afterwards.
-        if (fixed(1) == 1).all() and not fixed(2).any():
-            channel = op.get_attr("data_format").index(b"C")
-            axes = [axis for axis in range(rank) if axis != channel]
-            return "standardize", values[:1], {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}}
+    # Legacy Keras computes LayerNormalization this way, and scales it afterwards.
+    normalizes = kind == "FusedBatchNormV3" and op.get_attr("is_training")
+    if normalizes and (fixed(1) == 1).all() and not fixed(2).any():
+        channel = op.get_attr("data_format").index(b"C")
+        axes = [axis for axis in range(rank) if axis != channel]
+        return "standardize", values[:1], {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}}
     return None
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfops import atomic
 from tfops.export import interception, lite, llvm_rules, subjects, translation, verification
-from tfops.export.checks.report import Report, VerificationError, first_line
+from tfops.export.checks.report import Report, VerificationError
 from tfops.export.specialization import specialize
 from tfops.runtime import manifest, storage
 
@@ -68,15 +68,16 @@ def save(
         raise ValueError("Save a policy with tfops.agents.PolicySaver(policy).save(directory).")
     if batch_size not in (None, 1):
         raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
-    subject = subjects.describe(model, inputs=inputs, pinned=pinned)
-    traced = translation.trace(subject)
+    traced = translation.trace(subjects.describe(model, inputs=inputs, pinned=pinned))
     _, outputs = subjects.output_names(traced.function.structured_outputs)
-    signature = Signature("serving_default", keys_for(subject.inputs), keys_for(outputs))
+    signature = Signature("serving_default", keys_for(traced.subject.inputs), keys_for(outputs))
 
     def write(folder: Path) -> None:
-        _write_saved_model(subject, signature, batch_size, folder)
+        _write_saved_model(traced, signature, batch_size, folder)
 
-    return publish(traced, signature, write, directory, verify=verify, data=data, tolerance=tolerance)
+    return publish(
+        traced, signature, write, directory, verify=verify, data=data, tolerance=tolerance
+    )
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:
@@ -92,15 +93,27 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
 
 def folded(subject: subjects.Subject, batch_size: int | None) -> Any:
     """The subject as one flat concrete function of its features, with live variables."""
+
+    def function(features: Mapping[str, tf.Tensor]) -> Any:
+        return subject(features)
+
+    if not subject.autograph:
+        function = tf.autograph.experimental.do_not_convert(function)
     with interception.functions_inlined():
-        return specialize(lambda x: subject(x), subject.specs(batch_size), keep_variables=True)
+        return specialize(function, subject.specs(batch_size), keep_variables=True)
 
 
-def tracked(subject: subjects.Subject, function: Any) -> list[Any]:
+def tracked(traced: translation.Trace, function: Any) -> list[Any]:
     """What a SavedModel of `function` must hold. Keras' layers would only slow the save."""
-    owned = tf.train.TrackableView(subject.owner).descendants() if subject.is_trackable else []
-    resources = [x for x in owned if isinstance(x, tf.saved_model.experimental.TrackableResource)]
-    return [*function.variables, *resources]
+    owners = {id(x): x for x in (traced.subject.owner, *(layer for layer, _ in traced.spans))}
+    resources = {
+        id(part): part
+        for owner in owners.values()
+        if hasattr(owner, "_trackable_children")
+        for part in tf.train.TrackableView(owner).descendants()
+        if isinstance(part, tf.saved_model.experimental.TrackableResource)
+    }
+    return [*function.variables, *resources.values()]
 
 
 def publish(
@@ -125,7 +138,7 @@ def publish(
             lite.interpreter(folder)
         except Exception as error:  # The converter's own error type is not public.
             (folder / lite.FILE_NAME).unlink(missing_ok=True)
-            skipped["TFLite"] = f"TFLite's built-in ops cannot express it: {first_line(error)}"
+            skipped["TFLite"] = f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
             if subject.kind == "policy":
                 raise ValueError(f"LLVM could not load this policy. {skipped['TFLite']}") from error
         if subject.kind == "policy":
@@ -163,12 +176,15 @@ def _plain(value: Any) -> Any:
 def _stale_in(directory: Path) -> Callable[[Path], bool]:
     """A file of the earlier export must not outlive it, as when a runtime is now skipped."""
     was_export = (directory / manifest.FILE_NAME).exists()
-    return lambda entry: entry.name == storage.FILE_NAME or (was_export and entry.name in _OWN_FILES)
+    return lambda entry: (
+        entry.name == storage.FILE_NAME or (was_export and entry.name in _OWN_FILES)
+    )
 
 
 def _write_saved_model(
-    subject: subjects.Subject, signature: Signature, batch_size: int | None, folder: Path
+    traced: translation.Trace, signature: Signature, batch_size: int | None, folder: Path
 ) -> None:
+    subject = traced.subject
     function, specs = folded(subject, batch_size), subject.specs(batch_size)
 
     def flat(*tensors: tf.Tensor) -> Any:
@@ -180,7 +196,7 @@ def _write_saved_model(
     named = [tf.TensorSpec(s.shape, s.dtype, signature.inputs[name]) for name, s in specs.items()]
     unnamed = tf.nest.pack_sequence_as(subject.structure, list(specs.values()))
     module = tf.Module()
-    module.weights = tracked(subject, function)
+    module.weights = tracked(traced, function)
     module.serve = module.__call__ = tf.function(
         lambda inputs: flat(*tf.nest.flatten(inputs)), [unnamed], autograph=False
     )

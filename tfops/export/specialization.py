@@ -160,7 +160,7 @@ def _open(value: Any) -> Any:
     return _rebuilt(value, [_open(part) for part in value if _has_spec(part)])
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     """Equal only for arguments that give the same graph: 1, 1.0 and True all differ."""
     if isinstance(value, Mapping):
         return dict, *((key, _key(value[key])) for key in sorted(value))

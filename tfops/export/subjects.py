@@ -24,6 +24,7 @@ class Subject:
         structure: The nest of specs that `function` takes, each with a batch axis.
         inputs: The same specs, flat and by name.
         pinned: The value that stands in for a feature in every row, by name.
+        autograph: Whether `function` needs AutoGraph to be traced.
     """
 
     kind: str
@@ -32,6 +33,7 @@ class Subject:
     structure: Any
     inputs: dict[str, tf.TensorSpec]
     pinned: dict[str, np.ndarray]
+    autograph: bool = False
 
     def __call__(self, features: Mapping[str, tf.Tensor]) -> Any:
         """Runs it on a batch. Pinned features are accepted and not read."""
@@ -41,11 +43,6 @@ class Subject:
             for name in self.inputs
         ]
         return self.function(tf.nest.pack_sequence_as(self.structure, flat))
-
-    @property
-    def is_trackable(self) -> bool:
-        """Whether the owner is an object that can hold resources, not a plain function."""
-        return hasattr(self.owner, "_trackable_children")
 
     def specs(self, batch_size: int | None) -> dict[str, tf.TensorSpec]:
         """The inputs for a batch. One row gets a length for every axis."""

@@ -70,6 +70,14 @@ class Trace:
 
 def trace(subject: subjects.Subject) -> Trace:
     """Traces one row, and notes which layer made each op."""
+    try:
+        return _trace(subject)
+    except TypeError:
+        # AutoGraph takes seconds over TF-Agents, so it is kept for code that branches on tensors.
+        return _trace(dataclasses.replace(subject, autograph=True))
+
+
+def _trace(subject: subjects.Subject) -> Trace:
     inputs: dict[str, tf.Tensor] = {}
     encodings: dict[str, list[encoders.Part]] = {}
     spans: list[tuple[Any, range]] = []
@@ -102,8 +110,13 @@ def trace(subject: subjects.Subject) -> Trace:
         inputs.update(zip(subject.inputs, tensors, strict=True))
         return subject(inputs)
 
-    with interception.functions_inlined(), interception.layer_calls(around), interception.encodings(after):
-        function = tf.function(one_row).get_concrete_function(*subject.specs(1).values())
+    with (
+        interception.functions_inlined(),
+        interception.layer_calls(around),
+        interception.encodings(after),
+    ):
+        function = tf.function(one_row, autograph=subject.autograph)
+        function = function.get_concrete_function(*subject.specs(1).values())
     return Trace(subject, function, inputs, encodings, spans, networks)
 
 
@@ -143,7 +156,11 @@ def translate(traced: Trace) -> runtime.Policy:
     kept = nodes.reached_from([nodes.unshaped(end) for end in ends])
     index = {old: new for new, old in enumerate(kept)}
     results_by_row = [
-        {"node": index[nodes.unshaped(end)], "shape": _row_shape(nodes[end]["shape"]), "dtype": nodes[end]["dtype"]}
+        {
+            "node": index[nodes.unshaped(end)],
+            "shape": _row_shape(nodes[end]["shape"]),
+            "dtype": nodes[end]["dtype"],
+        }
         for end in ends
     ]
     return runtime.Policy(
@@ -234,12 +251,17 @@ def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: N
         else:
             description.update(zip(("operand", "preprocessed"), map(operand, given), strict=False))
         descriptions.append(description)
-    return nodes.add("encode", operands, output.shape, "float32", groups=groups, features=descriptions)
+    return nodes.add(
+        "encode", operands, output.shape, "float32", groups=groups, features=descriptions
+    )
 
 
 def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
     """Names the innermost layer that made `op`, or that uses it if none did."""
     positions = {each.name: at for at, each in enumerate(op.graph.get_operations())}
+    # Text is only carried along until the op that reads it, which is the one to name.
+    while op.outputs[0].dtype == tf.string and op.outputs[0].consumers():
+        op = op.outputs[0].consumers()[0]
     suspects = [op, *(user for tensor in op.outputs for user in tensor.consumers())]
     found = [
         (layer, each)

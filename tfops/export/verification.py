@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,8 +13,14 @@ import tensorflow as tf
 
 from tfops import atomic, runtime
 from tfops.export import lite, llvm_rules, subjects
-from tfops.export.checks import ahead_of_time, blame, lite_runner, numpy_runner, probes
-from tfops.export.checks import tensorflow_runners
+from tfops.export.checks import (
+    ahead_of_time,
+    blame,
+    lite_runner,
+    numpy_runner,
+    probes,
+    tensorflow_runners,
+)
 from tfops.export.checks.answers import Answers, Rows, Runner, row_count
 from tfops.export.checks.comparison import Comparison, Judge
 from tfops.export.checks.report import Problem, Report, Result, first_line
@@ -91,7 +98,9 @@ class _Check:
         self._folder, self._manifest = folder, contents
         self._tolerances = tolerance, tolerance
         self._runners: dict[str, Runner] = {}
-        self._results = {name: Result("skipped", note=why) for name, why in contents.skipped.items()}
+        self._results = {
+            name: Result("skipped", note=why) for name, why in contents.skipped.items()
+        }
         self._problems: list[Problem] = []
         self._encodings: list[numpy_runner.Encoding] = []
         self._rows = 0
@@ -124,10 +133,14 @@ class _Check:
         if contents.kind == "policy":
             self._results[_LLVM] = Result("ok")
             with self._faults_of(_LLVM, f"cannot be checked without {lite.FILE_NAME}"):
-                self._fail(_LLVM, [Problem(_LLVM, m) for m in llvm_rules.violations(folder, contents)])
+                self._fail(
+                    _LLVM, [Problem(_LLVM, m) for m in llvm_rules.violations(folder, contents)]
+                )
         if scratch:
             with self._faults_of(_AOT, "does not compile"):
-                self._runners[_AOT] = ahead_of_time.runner(folder, contents, saved.specs, saved.flat.outputs, scratch)
+                self._runners[_AOT] = ahead_of_time.runner(
+                    folder, contents, saved.specs, saved.flat.outputs, scratch
+                )
         return saved
 
     def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
@@ -197,9 +210,9 @@ class _Check:
         try:
             yield
         except Exception as error:
-            if name == _XLA and "unsupported op" in str(error):
+            if name == _XLA and isinstance(error, tf.errors.OpError):
                 del self._runners[name]
-                self._results[name] = Result("skipped", note=first_line(error))
+                self._results[name] = Result("skipped", note=_why_not_compiled(error))
                 return
             files = _FILES.get(name, ())
             message = f"{files[0] if files else 'it'} {failure}: {first_line(error)}"
@@ -214,6 +227,13 @@ class _Check:
             if file.startswith(prefixes) and path.stat().st_size < size:
                 return f"{file} is cut off: it holds {path.stat().st_size:,} of {size:,} bytes."
         return None
+
+
+def _why_not_compiled(error: Exception) -> str:
+    """XLA names the op, or `_Arg` for an input of a type that it lacks."""
+    op = re.search(r"_JIT: (\w+)|with op (\w+)", str(error))
+    what = (op[1] or op[2]) if op else "one of its ops"
+    return f"XLA cannot compile {'text inputs' if what == '_Arg' else what}."
 
 
 def _reference(answers: Mapping[str, Answers], judge: Callable[..., Comparison]) -> str:

@@ -64,7 +64,7 @@ def _as_bytes(buffer: Any, layout: Sequence[Field]) -> bytes:
     """Checks a buffer. An array's values are converted if all fields have one type."""
     dtypes, size = {field.dtype for field in layout}, layout[-1].end if layout else 0
     if isinstance(buffer, np.ndarray | list | tuple) and len(dtypes) == 1:
-        buffer = observations.exactly(buffer, *dtypes, "of the buffer")
+        buffer = observations.exactly(buffer, layout[0].dtype, "of the buffer")
     content = memoryview(buffer).tobytes()
     if len(content) != size:
         raise ValueError(
@@ -108,7 +108,8 @@ class Chain:
         if description["structure"] != "single":
             return None
         nodes, (output,) = description["nodes"], description["outputs"]
-        node, first_action, layers = nodes[output["node"]], None, []
+        node, first_action = nodes[output["node"]], None
+        layers: list[operations.Node] = []
         if node["op"] == "argmax" and math.prod(node["shape"]) == 1:
             node, first_action = nodes[node["inputs"][0]], node["first"]
         while node["op"] == "dense" and math.prod(node["shape"][:-1]) == 1:

@@ -61,6 +61,5 @@ def read(directory: Path) -> Manifest:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is cut off or damaged: {error}") from error
     raise ValueError(
-        f"{path} has format version {version}, and this tfops reads up to {VERSION}. "
-        "Upgrade tfops."
+        f"{path} has format version {version}, and this tfops reads up to {VERSION}. Upgrade tfops."
     )

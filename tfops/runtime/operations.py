@@ -99,8 +99,7 @@ def _lookup(table: np.ndarray, indices: np.ndarray, *, name: str) -> np.ndarray:
     outside = indices[(indices < 0) | (indices >= table.shape[1])]
     if outside.size:
         raise ValueError(
-            f"{name} takes indices from 0 to {table.shape[1] - 1}. "
-            f"Received {outside[0]}."
+            f"{name} takes indices from 0 to {table.shape[1] - 1}. Received {outside[0]}."
         )
     return table[0][indices]
 

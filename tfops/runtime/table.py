@@ -41,7 +41,12 @@ class Table:
 
         `places` gives each operand's positions in `values`. The array ends in an extra 1.
         """
-        slots = [(f, at) for f in self._features if f.operand is not None for at in places[f.operand][f.elements]]
+        slots = [
+            (f, at)
+            for f in self._features
+            if f.operand is not None
+            for at in places[f.operand][f.elements]
+        ]
         positions = np.array([at for _, at in slots])
         low, high, offset = np.array([self._windows[f] for f, _ in slots]).T.copy()
         scratch, order = self._arrange(places, len(slots))
@@ -52,7 +57,13 @@ class Table:
         x_bytes, clamped_bytes = bytearray(8 * len(slots)), bytearray(8 * len(slots))
         x, clamped = np.frombuffer(x_bytes, np.int64), np.frombuffer(clamped_bytes, np.int64)
         index = np.empty_like(x)
-        pick, look_up, maximum, minimum, add = values.take, self._rows.take, np.maximum, np.minimum, np.add
+        pick, look_up, maximum, minimum, add = (
+            values.take,
+            self._rows.take,
+            np.maximum,
+            np.minimum,
+            np.add,
+        )
 
         @functools.lru_cache(_REMEMBERED_MISSES)
         def computed(slot: int, value: int) -> np.ndarray:

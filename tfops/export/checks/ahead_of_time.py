@@ -64,11 +64,17 @@ def find_compiler() -> str:
     name = os.environ.get("CXX", "c++")
     if path := shutil.which(name):
         return path
-    raise FileNotFoundError(f"The ahead-of-time check needs a C++ compiler, and {name} was not found.")
+    raise FileNotFoundError(
+        f"The ahead-of-time check needs a C++ compiler, and {name} was not found."
+    )
 
 
 def runner(
-    directory: Path, manifest: Manifest, specs: Mapping[str, tf.TensorSpec], results: Any, scratch: Path
+    directory: Path,
+    manifest: Manifest,
+    specs: Mapping[str, tf.TensorSpec],
+    results: Any,
+    scratch: Path,
 ) -> Runner:
     """Builds a program in `scratch`. `results` are the output tensors for one row."""
     program = _build(directory, manifest.signature, scratch)
@@ -84,9 +90,13 @@ def runner(
 
     def run(rows: Rows) -> Answers:
         count = row_count(rows)
-        fed = np.hstack([by_row(rows[each["name"]], count).copy().view(np.uint8) for each in manifest.inputs])
+        fed = np.hstack(
+            [by_row(rows[each["name"]], count).copy().view(np.uint8) for each in manifest.inputs]
+        )
         fetched = np.frombuffer(_call([program, *arguments], fed.tobytes()), layout, count)
-        return Answers({e["name"]: by_row(fetched[f"f{at}"], count) for at, e in enumerate(manifest.outputs)})
+        return Answers(
+            {e["name"]: by_row(fetched[f"f{at}"], count) for at, e in enumerate(manifest.outputs)}
+        )
 
     return run
 

@@ -17,7 +17,9 @@ _FEATURES_NAMED = 5
 _ROWS_RETRIED = 64
 
 
-def explain(runtime: str, reference: str, rows: Rows, found: Comparison, retry: Retry) -> list[Problem]:
+def explain(
+    runtime: str, reference: str, rows: Rows, found: Comparison, retry: Retry
+) -> list[Problem]:
     """The problems behind the rows on which `runtime` differs from `reference`."""
     culprits = dict(_from_columns(rows, found)) or dict(_by_substitution(rows, found, retry))
     failing = _select(rows, np.flatnonzero(found.wrong_rows)[:_ROWS_RETRIED])
@@ -40,7 +42,9 @@ def explain(runtime: str, reference: str, rows: Rows, found: Comparison, retry: 
     if problems:
         return problems
     gap, row, at = _first_wrong(found)
-    values = ", ".join(f"{name}={_plain(x[row])!r}" for name, x in itertools.islice(rows.items(), 4))
+    values = ", ".join(
+        f"{name}={_plain(x[row])!r}" for name, x in itertools.islice(rows.items(), 4)
+    )
     message = (
         f"it differs on {found.wrong_rows.mean():.0%} of the inputs, whichever feature changes, "
         f"as other weights would. The row with {values} gives {_contrast(gap, row, at, reference)}"

@@ -11,8 +11,8 @@ from tfops.export.checks.numpy_runner import Encoding
 # A difference is relative to the value, but to no less than these.
 _SMALLEST_COLUMN = 0.01
 _SMALLEST_OUTPUT = 1.0
-# Past this, whether a float32 sum overflows depends on the order of its terms.
-_LARGEST_MAGNITUDE = 1e35
+# Past this a float32 square overflows, and kernels differ in whether they take one.
+_LARGEST_MAGNITUDE = 1e18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +68,13 @@ class Judge:
         for encoding, known in zip(self.encodings, self.columns, strict=False):
             theirs, ours = (self._recognized(a, encoding, known) for a in (expected, received))
             if ours is not None:
-                gaps.append(self._columns(encoding, known.values if theirs is None else theirs, ours))
+                gaps.append(
+                    self._columns(encoding, known.values if theirs is None else theirs, ours)
+                )
         logits = self.saved.logits if expected.logits is None else expected.logits
-        if logits is not None and np.shape(received.logits) == logits.shape:
-            gaps.append(self._floats("logit", logits, np.asarray(received.logits)))
+        scores = received.logits
+        if logits is not None and scores is not None and scores.shape == logits.shape:
+            gaps.append(self._floats("logit", logits, scores))
         for name, values in expected.outputs.items():
             others = received.outputs.get(name)
             if others is None or others.shape != values.shape:
@@ -85,7 +88,9 @@ class Judge:
             gaps.append(Gap(name, None, values, others, np.zeros(values.shape), changed & ~tied))
         return Comparison(gaps, near_ties)
 
-    def _recognized(self, answers: Answers, encoding: Encoding, known: Intermediate) -> np.ndarray | None:
+    def _recognized(
+        self, answers: Answers, encoding: Encoding, known: Intermediate
+    ) -> np.ndarray | None:
         """The intermediate that is this layer's output, unless a converter merged it away."""
         alike = [
             each.values
@@ -108,7 +113,9 @@ class Judge:
         difference = np.where(self._comparable(), distance, 0) / np.maximum(size, self._scale())
         return Gap(name, None, expected, received, difference, difference > self.output_tolerance)
 
-    def _near_tie(self, logits: np.ndarray | None, expected: np.ndarray, received: np.ndarray) -> np.ndarray:
+    def _near_tie(
+        self, logits: np.ndarray | None, expected: np.ndarray, received: np.ndarray
+    ) -> np.ndarray:
         """Whether the logits of the two actions are equal, within what each may be off by."""
         if logits is None or expected.dtype.kind not in "iu" or logits.shape[1] % expected.shape[1]:
             return np.zeros(expected.shape, bool)
@@ -123,7 +130,9 @@ class Judge:
         return valid & (distance <= 2 * self.output_tolerance * np.maximum(size, self._scale()))
 
     def _scale(self) -> np.ndarray:
-        return np.clip(np.asarray(self.saved.magnitude), _SMALLEST_OUTPUT, _LARGEST_MAGNITUDE)[:, None]
+        return np.clip(np.asarray(self.saved.magnitude), _SMALLEST_OUTPUT, _LARGEST_MAGNITUDE)[
+            :, None
+        ]
 
     def _comparable(self) -> np.ndarray:
         return (np.asarray(self.saved.magnitude) < _LARGEST_MAGNITUDE)[:, None]

@@ -59,7 +59,9 @@ def encodings(policy: runtime.Policy) -> list[Encoding]:
                 for element in elements.tolist()
                 for column in feature.definition.names
             ]
-            blocks.append(np.array(block, object).reshape(node["groups"], len(block) // node["groups"]))
+            blocks.append(
+                np.array(block, object).reshape(node["groups"], len(block) // node["groups"])
+            )
         found.append(Encoding(index, behind[index], np.hstack(blocks).ravel().tolist()))
     return found
 
@@ -75,7 +77,10 @@ def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
         inside = [by_row(values, count) for values in policy.evaluate(rows, wanted)]
         results = policy.evaluate(rows, description["outputs"])
         return Answers(
-            {o["name"]: by_row(r, count) for o, r in zip(description["outputs"], results, strict=True)},
+            {
+                o["name"]: by_row(r, count)
+                for o, r in zip(description["outputs"], results, strict=True)
+            },
             inside[-1] if logits else None,
             [Intermediate(e.features, values) for e, values in zip(layers, inside, strict=False)],
         )
@@ -85,7 +90,9 @@ def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
 
 def one_at_a_time(policy: runtime.Policy) -> Runner | None:
     """Runs `Policy.bind`, if it takes a path of its own for this policy."""
-    if not policy.has_fast_path or {spec.dtype.name for spec in policy.inputs.values()} != {"int64"}:
+    if not policy.has_fast_path or {spec.dtype.name for spec in policy.inputs.values()} != {
+        "int64"
+    }:
         return None
     description = policy.description
     decide, score = (policy.bind(policy.inputs, logits=logits) for logits in (False, True))
@@ -95,7 +102,9 @@ def one_at_a_time(policy: runtime.Policy) -> Runner | None:
         stacked = np.hstack([by_row(rows[name], count) for name in policy.inputs])
         with np.errstate(all="ignore"):
             outputs = by_row([decide(row) for row in stacked], count)
-            logits = by_row([score(row) for row in stacked], count) if description["logits"] else None
+            logits = (
+                by_row([score(row) for row in stacked], count) if description["logits"] else None
+            )
         return Answers({description["outputs"][0]["name"]: outputs}, logits)
 
     return run

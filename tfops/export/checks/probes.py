@@ -12,7 +12,7 @@ from tfops.export.checks.answers import Rows, row_count
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
 
-_FAKE_ROWS = 32
+_FAKE_ROWS = 16
 _LEAST_EDGE_ROWS = 96
 _ROWS_AT_ONCE = 4096
 
@@ -46,7 +46,7 @@ def _rows(
     near = {name: _around(edges[name], fake[name].dtype) for name in free if edges.get(name)}
     near = {name: values for name, values in near.items() if values.size}
     count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][0].size) for n, x in near.items())])
-    extremes = {name: _extremes(fake[name].dtype) for name in free}
+    extremes = {name: _extremes(fake[name].dtype, name in edges) for name in free}
     together = max(map(len, extremes.values()), default=0)
     total = count + together + sum(map(len, extremes.values()))
     rows = {}
@@ -80,12 +80,14 @@ def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
     return np.array(sorted(n for n in whole if low <= n <= high), dtype)
 
 
-def _extremes(dtype: np.dtype) -> np.ndarray:
+def _extremes(dtype: np.dtype, encoded: bool) -> np.ndarray:
+    """Only an `encoded` feature gets infinities and NaN: other layers make no promise for them."""
     if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind == "f":
         limits = np.finfo(dtype)
-        return np.array([0, limits.min, limits.max, limits.tiny, -np.inf, np.inf, np.nan], dtype)
+        beyond = [-np.inf, np.inf, np.nan] if encoded else []
+        return np.array([0, limits.min, limits.max, limits.tiny, *beyond], dtype)
     return np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
 
 

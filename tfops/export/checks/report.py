@@ -66,7 +66,9 @@ class Report:
         rows: list[tuple[str, ...]] = []
         for name, result in self.runtimes.items():
             difference = result.largest_difference
-            figures = ("", "") if difference is None else (f"{difference:.1e}", str(result.near_ties))
+            figures = (
+                ("", "") if difference is None else (f"{difference:.1e}", str(result.near_ties))
+            )
             rows.append((name, result.status, *figures, result.note))
         return rows
 
@@ -103,5 +105,5 @@ class VerificationError(RuntimeError):
 def first_line(error: BaseException) -> str:
     """The line of an error that states its cause. TensorFlow's errors run to pages."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    causes = [line for line in lines if "unsupported op" in line or "error: " in line]
+    causes = [line for line in lines if "error: " in line]
     return (causes or lines or [type(error).__name__])[0].rpartition("error: ")[2][:300]

@@ -13,7 +13,16 @@ from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_
 from tfops.export.specialization import specialize
 from tfops.runtime.manifest import Manifest
 
-_SUMS = ("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "Einsum", "FusedBatchNorm", "Mean", "Sum")
+_SUMS = (
+    "MatMul",
+    "BatchMatMul",
+    "Conv",
+    "DepthwiseConv",
+    "Einsum",
+    "FusedBatchNorm",
+    "Mean",
+    "Sum",
+)
 
 
 class SavedModel:
@@ -41,9 +50,13 @@ class SavedModel:
         self.flat = specialize(lambda *row: self._call(row), *self.specs.values())
         self._body = folding.Body.of(self.flat)
         ops = self.flat.graph.get_operations()
-        behind = {t.op.name: frozenset([n]) for n, t in zip(self.specs, self.flat.inputs, strict=False)}
+        behind = {
+            t.op.name: frozenset([n]) for n, t in zip(self.specs, self.flat.inputs, strict=False)
+        }
         for op in ops:
-            behind.setdefault(op.name, frozenset().union(*(behind.get(t.op.name, ()) for t in op.inputs)))
+            behind.setdefault(
+                op.name, frozenset().union(*(behind.get(t.op.name, ()) for t in op.inputs))
+            )
         self.read = frozenset().union(*(behind[tensor.op.name] for tensor in self.flat.outputs))
         live = [t for op in ops for t in op.outputs if t.dtype.is_floating and behind[op.name]]
         self.precision = max((t.dtype for t in live), key=_coarseness, default=tf.float32)
@@ -83,7 +96,11 @@ class SavedModel:
 
     def _call(self, row: Any) -> list[tf.Tensor]:
         given = dict(zip(self._keys.values(), row, strict=True))
-        rest = {k: tf.zeros(subjects.closed(s).shape, s.dtype) for k, s in self._taken.items() if k not in given}
+        rest = {
+            k: tf.zeros(subjects.closed(s).shape, s.dtype)
+            for k, s in self._taken.items()
+            if k not in given
+        }
         results = self._signature(**given, **rest)
         return [results[key] for key in self._outputs.values()]
 
@@ -102,7 +119,9 @@ class SavedModel:
 
     def _row_by_row(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
         """Loops in a graph, because a call from Python costs more than a row does."""
-        one = tf.function(function, autograph=False).get_concrete_function(list(self.specs.values()))
+        one = tf.function(function, autograph=False).get_concrete_function(
+            list(self.specs.values())
+        )
         dtypes = tf.nest.map_structure(lambda tensor: tensor.dtype, one.structured_outputs)
         batches = [tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in self.specs.values()]
 
@@ -123,7 +142,10 @@ class SavedModel:
         return Answers(
             {n: by_row(t, count) for n, t in zip(self._outputs, found["outputs"], strict=True)},
             by_row(found["logits"][0], count) if found["logits"] else None,
-            [Intermediate(f, by_row(t, count)) for f, t in zip(sources, found["intermediates"], strict=True)],
+            [
+                Intermediate(f, by_row(t, count))
+                for f, t in zip(sources, found["intermediates"], strict=True)
+            ],
             found["magnitude"].numpy(),
         )
 
@@ -152,7 +174,9 @@ def in_memory(subject: subjects.Subject) -> Runner:
                 raise ValueError(f"{name} has shape {value.shape}, not one row for each input")
         return Answers(
             {n: by_row(t, count) for n, t in zip(names, tf.nest.flatten(outputs), strict=True)},
-            intermediates=[Intermediate(None, by_row(x, count)) for x in encoded if len(x) == count],
+            intermediates=[
+                Intermediate(None, by_row(x, count)) for x in encoded if len(x) == count
+            ],
         )
 
     return run
