@@ -90,16 +90,15 @@ def clone(
         ),
         "starting policy": results.policy_digest(policy),
     }
+    pupil = _Pupil(policy, training, validation, actions.first)
     with runs.Run(out, "cloning", settings) as run:
-        pupil = _Pupil(policy, training, validation, actions.first)
         if run.checkpoint:
             state, best = run.checkpoint.state, run.checkpoint.arrays["best"]
             pupil.trainer.restore(run.checkpoint.arrays)
         else:
             state = {"step": 0, "best_step": 0, "score": pupil.agreement()}
             best = networks.get_parameters(policy)
-            if vocab is not None:
-                vocab.save(run.directory / results.VOCABULARY)
+            vocab.save(run.directory / results.VOCABULARY)
         for epoch in range(state["step"] + 1, epochs + 1):
             rate = learning_rate * (1 + math.cos(math.pi * (epoch - 1) / epochs)) / 2
             loss = pupil.study(np.random.default_rng([seed, epoch]), batch_size, rate)

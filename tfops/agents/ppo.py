@@ -1,6 +1,7 @@
 """PPO: play episodes, update, validate, and keep the best policy."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ def train_ppo(
     *,
     iterations: int = 100,
     target_return: float | None = None,
+    minutes: float | None = None,
     initial_policy: atomic.StrPath | None = None,
     mask: str | None = None,
     action_name: str | None = None,
@@ -35,6 +37,7 @@ def train_ppo(
     ops: Mapping[str, Any] | None = None,
     hidden: Sequence[int] = (64, 32),
     episodes_per_round: int = 8,
+    side_by_side: int = 1,
     min_steps: int = 2048,
     max_episode_steps: int = 100_000,
     epochs: int = 10,
@@ -63,6 +66,7 @@ def train_ppo(
         out: The run's folder. The best policy on validation is exported to `out/policy`.
         iterations: The most updates to make.
         target_return: The run ends once validation reaches this.
+        minutes: It also ends with the iteration that passes this time, counted over resumes.
         initial_policy: An export to start from. It brings its own encoder, network and mask.
         mask: The feature that is nonzero for the allowed actions.
         action_name: The name of the export's output. By default, the action spec's.
@@ -70,6 +74,8 @@ def train_ppo(
         num_quantiles: For that fit.
         encoding: As for `make_policy`, like `ops` and `hidden`.
         episodes_per_round: Episodes that are handed to the workers together.
+        side_by_side: Episodes that one worker plays at once, in as many environments, with
+            one batch through the policy for all. It speeds up cheap environments.
         min_steps: An iteration plays rounds until it has this many steps.
         max_episode_steps: A longer episode is cut short.
         epochs: Passes over an iteration's steps, in minibatches of `batch_size`.
@@ -87,6 +93,7 @@ def train_ppo(
     checks.at_least(0, iterations=iterations, min_steps=min_steps, num_workers=num_workers)
     counts = {
         "episodes_per_round": episodes_per_round,
+        "side_by_side": side_by_side,
         "max_episode_steps": max_episode_steps,
         "epochs": epochs,
         "batch_size": batch_size,
@@ -100,6 +107,8 @@ def train_ppo(
     checks.between(0, np.inf, entropy=entropy)
     if target_return is not None:
         checks.between(-np.inf, np.inf, target_return=target_return)
+    if minutes is not None:
+        checks.between(0, np.inf, minutes=minutes)
     encoders.check_encoding(encoding)
     vocab, hidden = encoders.as_vocabulary(vocab), checks.widths(hidden)
     policy = None
@@ -129,7 +138,7 @@ def train_ppo(
             timeout=timeout,
         ) as pool,
     ):
-        players = collector.Collector(pool, seed, tasks, validation_tasks)
+        players = collector.Collector(pool, seed, tasks, validation_tasks, side_by_side)
         actions = players.actions()
         if policy is not None:
             _check_actions(policy, actions, initial_policy)
@@ -141,7 +150,12 @@ def train_ppo(
             first = players.collect(start, 0, episodes_per_round, min_steps).episodes
             seen = player.stack([episode.observations for episode in first])
             scale = ppo_learner.reward_scale(first, discount)
-            state = {"step": 0, "environment_steps": sum(map(len, first)), "reward_scale": scale}
+            state = {
+                "step": 0,
+                "seconds": 0.0,
+                "environment_steps": sum(map(len, first)),
+                "reward_scale": scale,
+            }
         if policy is None:
             folder = run.directory / results.VOCABULARY
             if vocab is None and run.checkpoint:
@@ -153,8 +167,9 @@ def train_ppo(
             if not run.checkpoint:
                 vocab.save(folder)
         training = _Training(run, players, policy, state, results.sample(seen), counts, learning)
-        while state["step"] < iterations and not training.reached(target_return):
-            training.iterate(min_steps, last=state["step"] + 1 == iterations)
+        limits = _Limits(iterations, minutes, target_return)
+        while not limits.reached(state):
+            training.iterate(min_steps, limits)
             if progress:
                 progress(state["step"], iterations, run.curve[-1])
         pool.close()
@@ -178,6 +193,20 @@ def _check_actions(policy: policies.TFPolicy, offered: Actions, source: object) 
         raise ValueError(
             f"The policy in {source} has {own.count} actions from {own.first}, and the "
             f"environment has {offered.count} from {offered.first}."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Limits:
+    iterations: int
+    minutes: float | None
+    target_return: float | None
+
+    def reached(self, state: Mapping[str, Any]) -> bool:
+        return bool(
+            state["step"] >= self.iterations
+            or (self.minutes is not None and state["seconds"] >= 60 * self.minutes)
+            or (self.target_return is not None and state["score"] >= self.target_return)
         )
 
 
@@ -208,10 +237,8 @@ class _Training:
             state["start"] = start
             self._record(self._validate())
 
-    def reached(self, target: float | None) -> bool:
-        return target is not None and self._state["score"] >= target
-
-    def iterate(self, min_steps: int, last: bool) -> None:
+    def iterate(self, min_steps: int, limits: _Limits) -> None:
+        started = time.monotonic()
         state, counts = self._state, self._counts
         state["step"] = step = state["step"] + 1
         episodes, failures = self._players.collect(
@@ -227,7 +254,11 @@ class _Training:
         )
         row["training_return"] = float(np.mean([episode.total for episode in episodes]))
         row["failed_episodes"] = failures
-        if last or step % counts["validate_every"] == 0:
+        due = step % counts["validate_every"] == 0
+        if due:
+            row |= self._validate()
+        state["seconds"] += time.monotonic() - started
+        if not due and limits.reached(state):
             row |= self._validate()
         self._record(row)
 

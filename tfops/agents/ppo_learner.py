@@ -69,9 +69,10 @@ class Learner:
         )
         weights = self._actor.trainable_weights + self._critic.trainable_weights
         self.trainer = trainer.Trainer(self._agent, optimizer, weights)
-        rows = {name: tf.TensorSpec([None, *s.shape], s.dtype) for name, s in spec.items()}
-        self._predict = tf.function(self._predictions, input_signature=[rows])
-        self._advantages = tf.function(self._agent.preprocess_sequence, reduce_retracing=True)
+        rows = tf.nest.map_structure(trainer.with_rows, spec)
+        self._predict = trainer.graph(self._predictions, input_signature=[rows])
+        steps = tf.nest.map_structure(trainer.with_rows, self._agent.collect_data_spec)
+        self._advantages = trainer.graph(self._agent.preprocess_sequence, input_signature=[steps])
 
     def _predictions(self, observation: trainer.Encoded) -> tuple[tf.Tensor, ...]:
         distribution, _ = self._actor(observation)
@@ -108,7 +109,7 @@ class Learner:
         step_type = np.full(len(values), _STEP.MID)
         step_type[boundaries] = _STEP.LAST
         step_type[np.append(0, boundaries[:-1] + 1)] = _STEP.FIRST
-        reward, discount = with_boundaries("rewards") * scale, with_boundaries("discounts")
+        reward, discount = with_boundaries("rewards") * float(scale), with_boundaries("discounts")
         # The agent takes every end as final, so a cut episode is paid what was still to come.
         reward[boundaries - 1] += self._discount * discount[boundaries - 1] * values[boundaries]
         played = trajectories.Trajectory(
@@ -120,7 +121,7 @@ class Learner:
             reward=reward.astype(np.float32),
             discount=discount.astype(np.float32),
         )
-        processed = self._advantages(tf.nest.map_structure(tf.constant, played))
+        processed = self._advantages(played)
         acted = step_type != _STEP.LAST
         experience = tf.nest.map_structure(lambda x: x.numpy()[acted], processed)
         return experience, float(entropy[acted].mean())

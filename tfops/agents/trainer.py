@@ -4,6 +4,7 @@ An encoder has no trainable weights, so agents see its columns in place of the f
 train the dense layers that they share with the policy.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,13 @@ _ROWS_AT_ONCE = 16_384
 
 Encoded = dict[str, Any]
 
+# AutoGraph would spend seconds on TF-Agents' Python, which is written to do without it.
+graph = functools.partial(tf.function, autograph=False)
+
+
+def with_rows(spec: tf.TensorSpec) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *spec.shape], spec.dtype)
+
 
 class Encoding:
     """Turns rows of features into `columns`, and `allowed`, which has a flag for each action."""
@@ -29,8 +37,8 @@ class Encoding:
         self._inputs = policy.time_step_spec.observation
         self._mask = policy_networks.mask_of(policy)
         self._count = self.dense[-1].units
-        signature = {n: tf.TensorSpec([None, *s.shape], s.dtype) for n, s in self._inputs.items()}
-        self._encode = tf.function(lambda rows: encoder(rows), input_signature=[signature])
+        signature = tf.nest.map_structure(with_rows, self._inputs)
+        self._encode = graph(lambda rows: encoder(rows), input_signature=[signature])
         self._width = self.dense[0].kernel.shape[0]
         self.time_step_spec = trajectories.time_step_spec(
             {
@@ -110,7 +118,7 @@ class Trainer:
                 lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), experience
             )
             rows_spec = tf.TensorSpec([None, None], tf.int64)
-            self._train = tf.function(self._minibatches, input_signature=[signature, rows_spec])
+            self._train = graph(self._minibatches, input_signature=[signature, rows_spec])
         rows = len(experience.action)
         size = min(batch_size, rows)
         # The last minibatch of a pass is filled up from the first.
@@ -127,12 +135,15 @@ class Trainer:
         return loss
 
     def _minibatches(self, experience: trajectories.Trajectory, batches: tf.Tensor) -> tf.Tensor:
-        total = tf.constant(0.0)
-        for rows in batches:
-            batch = tf.nest.map_structure(lambda x, rows=rows: tf.gather(x, rows), experience)
+        def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            rows = batches[index]
+            batch = tf.nest.map_structure(lambda x: tf.gather(x, rows), experience)
             with tf.summary.record_if(False):
-                total += self._agent.train(batch).loss
-        return total / tf.cast(tf.shape(batches)[0], tf.float32)
+                return index + 1, total + self._agent.train(batch).loss
+
+        count = tf.shape(batches)[0]
+        _, total = tf.while_loop(lambda i, _: i < count, step, (0, 0.0), parallel_iterations=1)
+        return total / tf.cast(count, tf.float32)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"variable_{i}": variable.numpy() for i, variable in enumerate(self._variables)}

@@ -14,7 +14,7 @@ from tfops.cli import console, startup
 # A run resumes under other values of these. The methods check `seed` themselves.
 _MAY_CHANGE = (
     *(f"{owner}.seed" for owner in ("train", "clone", "train_ppo")),
-    *(f"train_ppo.{name}" for name in ("iterations", "target_return")),
+    *(f"train_ppo.{name}" for name in ("iterations", "minutes", "target_return")),
     *("clone.epochs", "export", "num_workers", "scheduler", "timeout", "LocalPool", "DaskPool"),
 )
 _SHOWN = ("loss", "training_return", "validation_return", "validation_agreement")

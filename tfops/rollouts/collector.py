@@ -80,6 +80,7 @@ class Collector:
     Args:
         tasks: What training episodes are about. Each is given one, drawn at random.
         validation_tasks: Each is played once for a score. By default, draws from `tasks`.
+        side_by_side: Episodes in one call to a player. They fail together.
     """
 
     def __init__(
@@ -88,12 +89,14 @@ class Collector:
         seed: int,
         tasks: Sequence[Any] | None = None,
         validation_tasks: Sequence[Any] | None = None,
+        side_by_side: int = 1,
     ) -> None:
         for name, given in (("tasks", tasks), ("validation_tasks", validation_tasks)):
             if given is not None and not len(given):
                 raise ValueError(f"`{name}` must hold at least one task. Received none.")
         self._pool = pool
         self._seed = seed
+        self._side_by_side = side_by_side
         self._tasks = tasks
         self._validation_tasks = validation_tasks
 
@@ -115,19 +118,17 @@ class Collector:
         kept: list[Episode] = []
         steps = failures = bad_rounds = empty = 0
         while steps < max(min_steps, 1):
-            calls = self._calls(policy, random, self._draw(random, episodes))
-            outcomes = self._pool.map("play", calls)
-            errors = [outcome.error for outcome in outcomes if outcome.error]
-            failures += len(errors)
-            if episodes - len(errors) < MIN_SUCCESS * episodes:
+            played, error = self._run("play", policy, random, self._draw(random, episodes))
+            failures += episodes - len(played)
+            if len(played) < MIN_SUCCESS * episodes:
                 bad_rounds += 1
                 if bad_rounds == MAX_BAD_ROUNDS:
                     raise RuntimeError(
                         f"Under {MIN_SUCCESS:.0%} of episodes succeeded in {bad_rounds} rounds "
-                        f"in a row. The last error: {errors[-1]}"
+                        f"in a row. The last error: {error}"
                     )
                 continue
-            played = [o.value for o in outcomes if not o.error and len(o.value)]
+            played = [episode for episode in played if len(episode)]
             bad_rounds, empty = 0, 0 if played else empty + episodes
             if empty >= 100:
                 raise RuntimeError(f"{empty} episodes in a row ended before any decision.")
@@ -139,10 +140,9 @@ class Collector:
         """Scores the policy's best actions, on the same episodes every time."""
         random = np.random.default_rng([self._seed, _VALIDATION])
         tasks = self._validation_tasks or self._draw(random, episodes)
-        outcomes = self._pool.map("score", self._calls(policy, random, tasks))
-        returns = [outcome.value for outcome in outcomes if not outcome.error]
+        returns, error = self._run("score", policy, random, tasks)
         if not returns:
-            raise RuntimeError(f"No validation episode succeeded. {outcomes[-1].error}")
+            raise RuntimeError(f"No validation episode succeeded. {error}")
         return Score(len(returns), float(np.mean(returns)))
 
     def _draw(self, random: np.random.Generator, count: int) -> list[Any]:
@@ -150,8 +150,14 @@ class Collector:
             return [None] * count
         return [self._tasks[int(i)] for i in random.integers(len(self._tasks), size=count)]
 
-    @staticmethod
-    def _calls(
-        policy: bytes | None, random: np.random.Generator, tasks: Iterable[Any]
-    ) -> Iterable[tuple[Any, ...]]:
-        return ((policy, int(random.integers(2**31)), task) for task in tasks)
+    def _run(
+        self, method: str, policy: bytes | None, random: np.random.Generator, tasks: Iterable[Any]
+    ) -> tuple[list[Any], str | None]:
+        """The results of the episodes that succeeded, and the last error."""
+        starts = [(int(random.integers(2**31)), task) for task in tasks]
+        size = self._side_by_side
+        groups = [(policy, starts[at : at + size]) for at in range(0, len(starts), size)]
+        outcomes = self._pool.map(method, groups)
+        errors = [outcome.error for outcome in outcomes if outcome.error]
+        results = [each for outcome in outcomes if not outcome.error for each in outcome.value]
+        return results, errors[-1] if errors else None
