@@ -36,7 +36,7 @@ def cartpole_policy(
 
 @gin.configurable(module="tfops.control")
 def cartpole_evaluator(
-    *, skewed: bool = False, episodes: int = 4, validation_episodes: int = 100
+    *, skewed: bool = False, episodes: int = 8, validation_episodes: int = 100
 ) -> es.FunctionEvaluator:
     """Scores a policy by its mean return."""
     return es.FunctionEvaluator(
