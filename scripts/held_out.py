@@ -21,7 +21,7 @@ from benchmarks import measuring
 from scripts import debian_sources
 from tfops.llvm import corpus, extraction, sizes
 
-_FLAGS = "-Oz -DNDEBUG -fPIC -ffunction-sections -fdata-sections -Qunused-arguments"
+_FLAGS = "-Oz -DNDEBUG -fPIC -ffunction-sections -fdata-sections -Qunused-arguments -w"
 _CTEST = "ninja -C out -j$JOBS && ctest --test-dir out -j$JOBS --output-on-failure --no-tests=error"
 
 

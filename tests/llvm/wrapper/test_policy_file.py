@@ -96,6 +96,12 @@ def test_what_fixed_point_cannot_do_goes_to_the_runtime(policy, tmp_path):
     assert [decide(struct.pack("=q", value)) for value in values] == [0, 1, 0, 1, 1, 0]
 
 
+def test_a_run_folder_stands_for_its_policy(tmp_path):
+    policies.inline_if_above("a", 5).save(tmp_path / "policy")
+    decide = policy_file.load(str(tmp_path))[0](header("a"))
+    assert [decide(struct.pack("=q", value)) for value in (5, 6)] == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -1,9 +1,14 @@
-"""The layers' columns for one integer, in plain Python. `tfops.columns` defines them."""
+"""Takes one integer feature through its columns and into the first dense layer, in plain Python.
+
+`tfops.columns` defines the columns.
+"""
 
 from __future__ import annotations
 
 import bisect
 import math
+
+from tfops.llvm.wrapper.network import VALUE_SCALE, Dense
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,16 +19,31 @@ if TYPE_CHECKING:
     ReadArray = Callable[[dict[str, Any]], Sequence[float]]
 
 
-def encoder(feature: dict[str, Any], read_array: ReadArray) -> Encode:
-    """The function for a feature of an `encode` node, or NotImplementedError."""
-    kind, settings = feature["kind"], feature["settings"]
+class Shares(dict[int, int]):
+    """A feature's value -> what it adds to the first layer's sum, beyond what 0 adds.
+
+    A feature takes few values in one module, so each is worked out once. Most are 0.
+    """
+
+    def __init__(self, width: int, product: Callable[[int], int]) -> None:
+        self.width, self.at_zero, self._product = width, product(0), product
+
+    def __missing__(self, value: int) -> int:
+        share = self[value] = self._product(value) - self.at_zero
+        return share
+
+
+def shares(feature: dict[str, Any], read_array: ReadArray, layer: Dense, first_row: int) -> Shares:
+    """The shares of a feature of an `encode` node, or NotImplementedError."""
+    kind, settings, rows = feature["kind"], feature["settings"], layer.rows[first_row:]
     if kind == "raw":
-        return lambda x: (x,)
+        return Shares(1, lambda x: layer.product(rows, (x,)))
     if kind == "piecewise":
-        return _piecewise(read_array(settings["edges"]), settings)
+        return _piecewise(read_array(settings["edges"]), settings, rows)
     if kind == "quantile" and feature.get("preprocessed") is None:
         z = _z_score(feature["z"], settings["preprocessing"]) if settings["with_z_score"] else None
-        return _quantile(read_array(settings["edges"]), settings, z)
+        encode = _quantile(read_array(settings["edges"]), settings, z)
+        return Shares(len(encode(0)), lambda x: layer.product(rows, encode(x)))
     raise NotImplementedError
 
 
@@ -60,15 +80,18 @@ def _z_score(scale: dict[str, Any], preprocessing: str | None) -> Callable[[int]
     raise NotImplementedError
 
 
-def _piecewise(edges: Sequence[float], settings: dict[str, Any]) -> Encode:
-    bounds = sorted(set(filter(math.isfinite, edges))) or [0]
+def _piecewise(edges: Sequence[float], settings: dict[str, Any], rows: list[int]) -> Shares:
+    bounds = sorted(filter(math.isfinite, set(edges))) or [0]
     if len(bounds) == 1:
         bounds.append(bounds[0] + 1)
-    bins = list(zip(bounds, bounds[1:], strict=False))
-    zeros = [0.0] * (max(settings["min_bins"] - len(bins), 0) + settings["with_missing"])
+    # The bins below a value's own are all 1, and those above it 0.
+    bins, below = len(bounds) - 1, [0]
+    for row in rows[:bins]:
+        below.append(below[-1] + row)
 
-    def encode(x: int) -> list[float]:
-        ramps = [1.0 if x >= b else 0.0 if x <= a else (x - a) / (b - a) for a, b in bins]
-        return ramps + zeros
+    def product(x: int) -> int:
+        at = min(max(bisect.bisect_right(bounds, x) - 1, 0), bins - 1)
+        part = min(max((x - bounds[at]) / (bounds[at + 1] - bounds[at]), 0), 1)
+        return below[at] * int(VALUE_SCALE) + int(part * VALUE_SCALE) * rows[at]
 
-    return encode
+    return Shares(max(settings["min_bins"], bins) + settings["with_missing"], product)

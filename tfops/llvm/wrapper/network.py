@@ -12,11 +12,11 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
 # A lane holds value * 2^24 * weight * 2^32. Its top 64 bits are then a value again.
-_VALUE_SCALE = 2.0**24
+VALUE_SCALE = 2.0**24
 _LANE_BYTES = 12
 # In a float64 near this number, the last bit is worth 2^-32. Adding it converts a weight.
 _TO_FIXED_POINT = 1.5 * 2.0**20
@@ -40,7 +40,7 @@ class Dense:
         self.rows = [self._lanes(parameters[start : start + units]) for start in starts]
         bias = 0 if node["bias"] is None else self._lanes(parameters[node["bias"] :][:units])
         # With its top bit added, a negative lane borrows nothing from the next.
-        self.bias = bias * int(_VALUE_SCALE) + self._signs
+        self.bias = bias * int(VALUE_SCALE) + self._signs
 
     def __call__(self, inputs: Sequence[int]) -> Sequence[int]:
         if math.hypot(*inputs) > self.limit:
@@ -49,9 +49,9 @@ class Dense:
 
     def product(self, rows: Sequence[int], columns: Sequence[float]) -> int:
         """What the inputs `columns`, whose weights are `rows`, add to the layer's sum."""
-        if not math.hypot(*columns) * _VALUE_SCALE <= self.limit:
+        if not math.hypot(*columns) * VALUE_SCALE <= self.limit:
             raise OverflowError
-        return sum([int(x * _VALUE_SCALE) * rows[i] for i, x in enumerate(columns) if x])
+        return sum([int(x * VALUE_SCALE) * rows[i] for i, x in enumerate(columns) if x])
 
     def outputs(self, total: int) -> Sequence[int]:
         """The units' values, from the sum of `bias` and every input's product."""
@@ -67,20 +67,3 @@ class Dense:
             raise OverflowError
         packed = self._pack(*[weight + _TO_FIXED_POINT for weight in weights])
         return int.from_bytes(packed, "little") - self._zeros
-
-
-class Shares(dict[int, int]):
-    """A feature's value -> what it adds to the first layer's sum, beyond what 0 adds.
-
-    A feature takes few values in one module, so each is worked out once. Most are 0.
-    """
-
-    def __init__(self, layer: Dense, first_row: int, encode: Callable[[int], Sequence[float]]):
-        columns = encode(0)
-        self.rows = layer.rows[first_row : first_row + len(columns)]
-        self.at_zero = layer.product(self.rows, columns)
-        self._product, self._encode = layer.product, encode
-
-    def __missing__(self, value: int) -> int:
-        share = self[value] = self._product(self.rows, self._encode(value)) - self.at_zero
-        return share

@@ -28,13 +28,15 @@ _CODES: dict[str, Any] = {"float32": "f", "float64": "d", "int64": "q", "uint64"
 
 
 def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
-    """The advisor for an export's folder, and what it decides."""
+    """The advisor for an export's folder, or for a run that holds one, and what it decides."""
     if not os.path.exists(directory):
         relative = "" if os.path.isabs(directory) else f" in {os.getcwd()}; give its full path"
         raise FileNotFoundError(
             "TFOPS_POLICY must be `default` or an exported policy's folder. "
             f"There is no {directory}{relative}."
         )
+    if not os.path.exists(f"{directory}/{_FILE_NAME}") and os.path.isdir(f"{directory}/policy"):
+        directory = f"{directory}/policy"
     try:
         with open(os.path.join(directory, _FILE_NAME), "rb") as file:
             chain = Chain(file.read())
@@ -107,7 +109,7 @@ class Chain:
             raise NotImplementedError
         parameters = self._array(self._parameters)
         first, *others = (network.Dense(layer, parameters) for layer in self._layers)
-        shares: dict[str, network.Shares] = {}
+        shares: dict[str, encoding.Shares] = {}
         constant, row = first.bias, 0
         for feature in self._features:
             if feature.get("operand") is None:
@@ -115,11 +117,11 @@ class Chain:
                 constant += first.product(first.rows[row:], columns)
                 row += len(columns)
             else:
-                share = network.Shares(first, row, encoding.encoder(feature, self._array))
+                share = encoding.shares(feature, self._array, first, row)
                 if shares.setdefault(self._names[feature["operand"]], share) is not share:
                     raise NotImplementedError
                 constant += share.at_zero
-                row += len(share.rows)
+                row += share.width
         if row != len(first.rows):
             raise NotImplementedError
         in_order = [shares[name] for name in header.features if name in shares]
