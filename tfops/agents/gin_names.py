@@ -1,6 +1,8 @@
-"""Names for gin files: the layers, as in `clone.ops = {'id': @Discard()}`, and the traces."""
+"""Names for gin files: `train`, the shipped traces, and layers, as in `{'id': @Discard()}`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gin
 
@@ -8,6 +10,22 @@ from tfops import layers
 
 for _layer in (layers.Discard, layers.Identity, layers.PiecewiseLinear, layers.QuantileNormalize):
     gin.register(_layer.__name__, module="tfops.layers")(_layer)
+
+
+@gin.configurable(module="tfops.agents", allowlist=["method", "seed"])
+def train(
+    out: Path,
+    progress: Callable[..., None],
+    method: Callable[..., Any] | None = None,
+    seed: int | None = None,
+) -> Any:
+    """Runs `method`, with its own seed unless one is given here."""
+    if not callable(method):
+        raise ValueError(
+            "The gin config must say `train.method = @clone` or `train.method = @train_ppo`. "
+            f"Received {method!r}."
+        )
+    return method(out=out, progress=progress, **({} if seed is None else {"seed": seed}))
 
 
 @gin.configurable(module="tfops.agents")

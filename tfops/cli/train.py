@@ -1,12 +1,11 @@
 """`tfops train`: cloning or PPO, as a gin file says."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
-import gin
 
 from tfops import ginconfig, runs
 from tfops.cli import console, startup
@@ -18,22 +17,6 @@ _MAY_CHANGE = (
     *("clone.epochs", "export", "num_workers", "scheduler", "timeout", "LocalPool", "DaskPool"),
 )
 _SHOWN = ("loss", "training_return", "validation_return", "validation_agreement")
-
-
-@gin.configurable(module="tfops", allowlist=["method", "seed"])
-def train(
-    out: Path,
-    progress: Callable[..., None],
-    method: Callable[..., Any] | None = None,
-    seed: int | None = None,
-) -> Any:
-    """Runs `method`, with its own seed unless one is given here."""
-    if not callable(method):
-        raise ValueError(
-            "The gin config must say `train.method = @clone` or `train.method = @train_ppo`. "
-            f"Received {method!r}."
-        )
-    return method(out=out, progress=progress, **({} if seed is None else {"seed": seed}))
 
 
 @click.command()
@@ -74,6 +57,8 @@ def command(
     flags = {"train.seed": seed, "train_ppo.num_workers": workers, "train_ppo.scheduler": scheduler}
     given = [f"{name} = {value!r}" for name, value in flags.items() if value is not None]
     startup.start_tensorflow(agents=True)
+    from tfops.agents import gin_names
+
     ginconfig.parse(files, [*bindings, *given])
     saved = runs.read_checkpoint(out)
     with (
@@ -88,7 +73,7 @@ def command(
             shown = [f"{n.replace('_', ' ')} {figures[n]:.4g}" for n in _SHOWN if figures.get(n)]
             update(step / steps, ", ".join([f"step {step}", *shown]))
 
-        result = train(out, progress)
+        result = gin_names.train(out, progress)
     _report(result, out, saved.state["step"] if saved else None, as_json)
 
 

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorboard.backend.event_processing import event_accumulator
+from tf_agents.environments import utils as environment_checks
+
+from tests.rollouts import games
+from tfops import agents, export, vocab
+from tfops.agents import networks, ppo_learner
+from tfops.rollouts import collector, player
+
+QUICK = {"min_steps": 240, "epochs": 4, "batch_size": 60, "validate_every": 1, "export": False}
+NEW = {**QUICK, "mask": "open", "hidden": 16, "learning_rate": 0.02}
+
+
+def py_doors():
+    return agents.AsPyEnvironment(games.Doors())
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    out = tmp_path_factory.mktemp("ppo")
+    return out, agents.train_ppo(py_doors, out, iterations=6, **NEW)
+
+
+def test_ppo_learns_a_py_environment_and_never_takes_a_masked_action(trained):
+    _, result = trained
+    assert result.curve[1]["training_return"] < 2 and result.score > 2.7
+    assert [row["failed_episodes"] for row in result.curve[1:]] == [0] * 6
+
+
+def test_the_best_policy_is_the_one_that_was_scored(trained):
+    _, result = trained
+    options = {"max_steps": 9, "num_workers": 0, "scheduler": None, "timeout": None}
+    with collector.open_pool(py_doors, mask="open", **options) as pool:
+        again = collector.Collector(pool, 0).validate(
+            export.to_runtime(result.policy).to_bytes(), 20
+        )
+    assert again.mean_return == result.score == max(r["validation_return"] for r in result.curve)
+
+
+def test_the_vocabulary_comes_from_the_first_rollouts(trained):
+    out, _ = trained
+    # 80 episodes of three steps and a last observation.
+    assert vocab.load(out / "vocab")["size"].count == 320
+
+
+def test_tensorboard_has_the_curve(trained):
+    out, result = trained
+    events = event_accumulator.EventAccumulator(str(out / "tensorboard")).Reload()
+    logged = [tf.make_ndarray(e.tensor_proto) for e in events.Tensors("validation_return")]
+    np.testing.assert_allclose(logged, [r["validation_return"] for r in result.curve], rtol=1e-6)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(trained, tmp_path):
+    _, unbroken = trained
+    agents.train_ppo(py_doors, tmp_path, iterations=2, **NEW)
+    with pytest.raises(ValueError, match="`seed` was 0 and is now 1"):
+        agents.train_ppo(py_doors, tmp_path, iterations=6, seed=1, **NEW)
+    resumed = agents.train_ppo(py_doors, tmp_path, iterations=6, **NEW)
+    assert resumed.curve == unbroken.curve
+    np.testing.assert_array_equal(*(networks.get_parameters(r.policy) for r in (resumed, unbroken)))
+
+
+def test_a_warm_start_is_kept_when_training_makes_it_worse(cloned, tmp_path):
+    result = agents.train_ppo(
+        games.Doors, tmp_path, initial_policy=cloned.directory, iterations=1, entropy=100,
+        learning_rate=0.5, num_workers=1, **QUICK,
+    )  # fmt: skip
+    assert result.curve[1]["validation_return"] < 2.5 < result.score and result.best_step == 0
+    assert result.curve[1]["failed_episodes"] == 0
+    np.testing.assert_array_equal(*(networks.get_parameters(r.policy) for r in (result, cloned)))
+
+
+def test_a_warm_start_for_other_actions_is_refused(cloned, tmp_path):
+    with pytest.raises(ValueError, match="has 3 actions from 0, and the environment has 2"):
+        agents.train_ppo(games.Scripted, tmp_path, initial_policy=cloned.directory)
+
+
+def test_returns_stop_at_an_end_and_go_on_past_a_cut():
+    policy = agents.make_policy({"x": tf.TensorSpec([])}, 2, {}, hidden=(), encoding="raw")
+    learner = ppo_learner.Learner(
+        policy, learning_rate=1, discount=0.5, gae_lambda=1, clip=0.2, entropy=0, seed=0
+    )
+    learner._critic.set_weights([np.ones((1, 1)), np.zeros(1)])  # The value of x is x.
+    x, choices, rewards = {"x": np.array([0, 0, 8], np.float32)}, np.array([0, 1]), np.array([1, 2])
+    ended, cut = (player.Episode(x, choices, rewards, np.array([1, last])) for last in (0, 1))
+    experience, _ = learner.experience([ended, cut], scale=1)
+    assert experience.policy_info["return"].tolist() == [2, 2, 4, 6]
+
+
+def test_the_py_environment_meets_tf_agents_own_checks():
+    class AllOpen(games.Doors):
+        def step(self, action):
+            self.open[:] = 1
+            return super().step(action)
+
+    environment = agents.AsPyEnvironment(AllOpen())
+    environment_checks.validate_py_environment(environment, episodes=3)
+    assert environment.observation_spec()["open"].shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"discount": 1.5}, "`discount` must be from 0 to 1. Received 1.5"),
+        ({"iterations": 1e3}, "`iterations` must be a whole number"),
+        ({"environment_fn": games.Doors()}, "must be a class, or a function"),
+        ({"tasks": []}, "`tasks` must hold at least one task"),
+    ],
+)
+def test_a_wrong_setting_is_named(settings, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        agents.train_ppo(**{"environment_fn": games.Doors, "out": tmp_path, **settings})
