@@ -118,7 +118,7 @@ def _read(
     from tfops.data import blocks, sources
 
     sketch, rows = Sketch(), 0
-    for chunk in sources.chunks(files, options, part) if part else sources.chunks(files, options):
+    for chunk in sources.chunks(files, options, part):
         try:
             sketch.update(chunk.batch)
         except ValueError as error:

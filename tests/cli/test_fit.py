@@ -1,0 +1,95 @@
+import gzip
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from tfops import data, vocab
+from tfops.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{x},{x // 8},town{x}\n" for x in range(1, 9))
+    (tmp_path / "t.csv").write_text("x,rare,city\n" + rows)
+
+
+def fit(*arguments):
+    return CliRunner().invoke(main, ["fit", *arguments], catch_exceptions=False)
+
+
+def test_it_writes_the_vocabulary_and_says_what_it_found():
+    result = fit("t.csv", "--out", "c++", "--num-quantiles", "4")
+    assert result.exit_code == 0
+    assert vocab.load("c++")["x"].edges.tolist() == [2.75, 4.5, 6.25]
+    assert "Skipped column 'city'" in result.stderr
+    assert "Warning: rare: The edges cannot tell 0 from 1" in result.stdout
+    assert result.stdout.endswith("Wrote 2 features to c++\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        (["--columns", "x"], ["x"]),
+        (["--columns", "x, rare"], ["rare", "x"]),
+        (["--exclude", "x", "--exclude", "city"], ["rare"]),
+    ],
+)
+def test_columns_are_chosen_or_excluded(options, names):
+    result = fit("t.csv", "--out", "v", "--json", *options)
+    assert [each["name"] for each in json.loads(result.stdout)["features"]] == names
+    assert list(vocab.load("v")) == names
+
+
+def test_reading_options_and_distinct_reach_the_fit(tmp_path):
+    (tmp_path / "t.dat").write_bytes("Title\nö, m;b\n1,5;0\n1,5;0\n?!;0\n2,5;0\n".encode("cp1252"))
+    options = (
+        "--format csv --separator ; --decimal , --header-line 2 --encoding cp1252 --missing ?!"
+    )
+    options += " --distinct --num-quantiles 2 --out v"
+    result = fit("t.dat", *options.split(), "--columns", '"ö, m"')
+    assert result.exit_code == 0, result.output
+    found = vocab.load("v")["ö, m"]
+    assert (found.edges.tolist(), found.count, found.missing) == ([2], 3, 1)
+
+
+def test_the_real_command_spreads_files_over_processes(tfops_cli):
+    for index in range(2):
+        data.write_episodes(f"{index}.tfrecord.gz", [{"x": np.arange(1, 5) + 4 * index}])
+    result = tfops_cli("fit", "*.tfrecord.gz", "--out", "v", "--num-quantiles", 4, "--workers", 2)
+    assert (result.returncode, result.stderr) == (0, "Reading ...\n")
+    assert vocab.load("v")["x"].edges.tolist() == [2.75, 4.5, 6.25]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["empty.csv"], "empty.csv"),
+        (["header.csv"], "header.csv"),
+        (["empty.tfrecord"], "empty.tfrecord"),
+        (["whole.tfrecord", "cut.tfrecord"], "cut.tfrecord"),
+        (["cut.tfrecord.gz"], "cut.tfrecord.gz"),
+        (["absent.csv"], "absent.csv"),
+        (["t.csv", "--columns", "city"], "t.csv: Feature 'city' must hold real numbers"),
+        (["t.csv", "--columns", "rear"], "'rare'"),
+        (["t.csv", "--num-quantiles", "1"], "`num_quantiles` must be an integer from 2"),
+        (["t.csv", "--workers", "0"], "--workers"),
+    ],
+)
+def test_bad_input_is_one_line_and_the_older_vocabulary_stays(tmp_path, arguments, cause):
+    data.write_episodes("whole.tfrecord", [{"x": np.arange(100)}])
+    whole = (tmp_path / "whole.tfrecord").read_bytes()
+    files = {"empty.csv": b"", "header.csv": b"x,y\n", "empty.tfrecord": b""}
+    files |= {"cut.tfrecord": whole[:-9], "cut.tfrecord.gz": gzip.compress(whole)[:-20]}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    older = vocab.fit({"old": [1, 2]})
+    older.save("v")
+
+    result = fit(*arguments, "--out", "v")
+    assert result.exit_code != 0
+    (error,) = [line for line in result.stderr.splitlines() if line != "Reading ..."]
+    assert error.startswith("Error: ") and cause in error
+    assert vocab.load("v") == older

@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from tfops import vocab
+from tfops.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vocab.fit({"a": [1, 2, 3, 4], "b": [1, 2, 3, 4]}, 4).save("v")
+    (tmp_path / "1.csv").write_text("a,b,label\n1,3,0\n2,4,1\n")
+    (tmp_path / "2.csv").write_text("a,b,label\n3,5,0\n4,6,1\n")
+
+
+def inspect(*arguments):
+    return CliRunner().invoke(main, ["inspect", *map(str, arguments)], catch_exceptions=False)
+
+
+def rows(result):
+    return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+
+def test_a_row_for_each_feature_and_a_line_for_each_warning():
+    vocab.fit({"x": np.concatenate([np.zeros(1_000_000), np.arange(1, 11)])}).save("zeros")
+    result = inspect("zeros")
+    assert result.exit_code == 0
+    assert "x 1,000,010 0.0% 0 10 1 of 999 99.9%" in rows(result)
+    assert "Warning: x: The edges cannot tell 1 from 10" in result.stdout
+
+
+def test_a_plain_folder_shows_what_its_edges_tell(testdata):
+    assert "edge_count - - 2 51 7 of 9 22.2%" in rows(inspect(testdata))
+
+
+def test_against_takes_several_files_and_ranks_by_drift():
+    result = inspect("v", "--against", "1.csv", "2.csv")
+    lines = rows(result)
+    assert lines.index("b 0.500 at 2 4 0.0% 50.0%") + 1 == lines.index("a 0.000 - 4 0.0% 0.0%")
+    assert "In the data but not in the vocabulary: label" in lines
+    assert result.exit_code == 0
+
+
+def test_max_drift_sets_the_status_and_the_reports_are_still_written(tmp_path):
+    assert inspect("v", "--against", "*.csv", "--max-drift", 0.5).exit_code == 0
+    assert inspect("v", "--against", "*.csv", "--max-drift", 0, "--exclude", "b").exit_code == 0
+    result = inspect("v", "--against", "*.csv", "--max-drift", 0.4, "--json", "--html", "o/p.html")
+    assert result.exit_code == 1
+    assert result.stderr.endswith("Error: Drift is above 0.4 in b (0.500).\n")
+    assert json.loads(result.stdout)["over_max_drift"] == ["b"]
+    assert (tmp_path / "o/p.html").read_text().count("<svg") == 2
+
+
+def test_a_feature_that_the_data_lacks_fails_the_check(tmp_path):
+    (tmp_path / "3.csv").write_text("a\n1\n2\n3\n4\n")
+    result = inspect("v", "--against", "3.csv", "--max-drift", 0.9)
+    assert result.exit_code == 1
+    assert "b 1.000 absent from the data 0 - -" in rows(result)
+
+
+def test_names_are_text_in_the_terminal():
+    vocab.fit({"[bold]x[/red]": [1], "\x1b[2Jy": [1]}).save("odd")
+    shown = inspect("odd").stdout
+    assert "[bold]x[/red]" in shown and "\\x1b[2Jy" in shown and "\x1b" not in shown
+
+
+def test_json_is_strict_and_an_edit_is_a_notice(tmp_path):
+    vocab.fit({"a": [1, np.inf], "b": [1]}).save("v")
+    (tmp_path / "v/b.buckets").write_text("5\n")
+    result = inspect("v", "--json")
+    features = json.loads(result.stdout, parse_constant=pytest.fail)["features"]
+    assert [each["max"] for each in features] == ["inf", 5]
+    assert result.stderr.startswith("v/b.buckets has changed")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent"], "absent does not exist"),
+        (["1.csv"], "A vocabulary is a folder"),
+        (["v", "1.csv"], "data after --against"),
+        (["v", "--max-drift", "0.1"], "add --against"),
+        (["v", "--against", "1.csv", "--max-drift", "nan"], "must be 0 or more"),
+        (["v", "--columns", "aa"], "The nearest is 'a'"),
+    ],
+)
+def test_bad_input_is_one_line(arguments, cause):
+    result = inspect(*arguments)
+    assert result.exit_code != 0
+    assert result.stderr.count("\n") == 1 and cause in result.stderr
