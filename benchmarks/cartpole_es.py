@@ -11,7 +11,7 @@ from typing import NamedTuple
 import gin
 
 from benchmarks.measuring import print_table
-from tfops import control, es, export, ginconfig
+from tfops import control, es, ginconfig
 from tfops.cli import startup
 from tfops.control import balancing
 
@@ -29,6 +29,8 @@ class Trial(NamedTuple):
 
 def train(skewed: bool, encoding: str, seed: int, **budget: int) -> Trial:
     """Trains a policy, and plays the best weights for 100 fresh episodes."""
+    from tfops import export  # Only once `main` has chosen legacy Keras.
+
     ginconfig.parse(["cartpole_es"], [f"SKEWED = {skewed}"])
     began, used = time.perf_counter(), sum(os.times()[:4])
     policy = balancing.cartpole_policy(encoding=encoding, seed=seed)
