@@ -1,5 +1,6 @@
 """Inlines a traced function's calls and folds its constants, with Grappler."""
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,11 +9,11 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import convert_to_constants
 from tensorflow.python.grappler import tf_optimizer
+from tensorflow.python.saved_model import function_deserialization
 
 # No arithmetic optimizer: it may round differently from the model in training.
 _PASSES = ("function", "constfold", "dependency", "pruning")
 _WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceStridedSliceAssign", "Rng")
-_copies = itertools.count()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,11 +46,16 @@ class Body:
         target = tf.compat.v1.get_default_graph()
         given = dict(zip(self.inputs, arguments, strict=True))
         replaced = {_node(name) for name in (*given, *self.captures)}
-        graph = tf.compat.v1.GraphDef(library=self.graph.library, versions=self.graph.versions)
+        graph = tf.compat.v1.GraphDef(versions=self.graph.versions)
         graph.node.extend(node for node in self.graph.node if node.name not in replaced)
+        # Branches and loop bodies get new names, since their originals still hold the old ones.
+        library = copy.deepcopy(self.graph.library)
+        functions = function_deserialization.load_function_def_library(library)
+        for function in functions.values():
+            function.add_to_graph(target)
         for node in graph.node:
+            function_deserialization.fix_node_def(node, functions, "")
             node.input[:] = [i for i in node.input if not (i[0] == "^" and i[1:] in replaced)]
-        _rename_functions(graph)
         read = {_node(name) for node in graph.node for name in node.input}
         captured = {n: target.capture(t) for n, t in self.captures.items() if _node(n) in read}
         for variable in self.variables:
@@ -90,6 +96,7 @@ def fold(function: Any, *, keep_variables: bool) -> Body:
     while True:
         body = dataclasses.replace(body, graph=_optimized(body))
         if not _take_known_branches(body.graph):
+            _expand_softplus(body.graph)
             return body
 
 
@@ -104,6 +111,20 @@ def _take_known_branches(graph: Any) -> bool:
         for name in set(node.attr) - {"f", "Tin", "Tout"}:
             del node.attr[name]
     return bool(known)
+
+
+def _expand_softplus(graph: Any) -> None:
+    """Writes softplus as relu(x) + log1p(exp(-|x|)). TFLite's own form overflows past 88."""
+    for node in [node for node in graph.node if node.op == "Softplus"]:
+        x, types = node.input[0], {"T": node.attr["T"]}
+        steps = [x]
+        for op in ("Abs", "Neg", "Exp", "Log1p"):
+            steps.append(
+                graph.node.add(name=f"{node.name}/{op}", op=op, input=steps[-1:], attr=types).name
+            )
+        graph.node.add(name=f"{node.name}/Relu", op="Relu", input=[x], attr=types)
+        node.op = "AddV2"
+        node.input[:1] = [f"{node.name}/Relu", steps[-1]]
 
 
 def _optimized(body: Body) -> Any:
@@ -123,22 +144,6 @@ def _node(tensor_name: str) -> str:
 
 def _nodes(graph: Any) -> Iterator[Any]:
     return itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
-
-
-def _rename_functions(graph: Any) -> None:
-    """Gives branches and loop bodies new names: their originals still hold the old ones."""
-    suffix = f"_copy{next(_copies)}"
-    names = {function.signature.name for function in graph.library.function}
-    for function in graph.library.function:
-        function.signature.name += suffix
-    graph.library.ClearField("gradient")
-    for node in _nodes(graph):
-        if node.op in names:
-            node.op += suffix
-        for attribute in node.attr.values():
-            for reference in (attribute.func, *attribute.list.func):
-                if reference.name in names:
-                    reference.name += suffix
 
 
 def _drop_attributes(graph: Any, *names: str) -> None:

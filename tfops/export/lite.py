@@ -1,7 +1,5 @@
 """Converts a SavedModel to model.tflite, and opens that file."""
 
-import contextlib
-import io
 import re
 import warnings
 from pathlib import Path
@@ -11,6 +9,7 @@ import tensorflow as tf
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
+from tfops.cli.startup import silenced_stderr
 from tfops.export.checks.report import first_line
 
 FILE_NAME = "model.tflite"
@@ -20,7 +19,7 @@ def convert(directory: Path, signature: str) -> None:
     """Writes model.tflite beside the SavedModel, with built-in ops only."""
     converter = tf.lite.TFLiteConverter.from_saved_model(str(directory), signature_keys=[signature])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    with contextlib.redirect_stdout(io.StringIO()):
+    with silenced_stderr():
         (directory / FILE_NAME).write_bytes(converter.convert())
 
 
@@ -32,13 +31,14 @@ def why_not_converted(error: Exception) -> str:
 
 def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:
     """An interpreter of the export's model, with its tensors allocated."""
-    with warnings.catch_warnings(action="ignore"):  # It warns of the memory that they take.
+    # LiteRT remarks on delegates, alignment and memory, none of which a user can act on.
+    with silenced_stderr(), warnings.catch_warnings(action="ignore"):
         opened = litert.Interpreter(
             model_path=str(directory / FILE_NAME),
             num_threads=1,
             experimental_preserve_all_tensors=keep_intermediates,
         )
-    opened.allocate_tensors()
+        opened.allocate_tensors()
     return opened
 
 

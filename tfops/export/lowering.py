@@ -133,7 +133,11 @@ def _describe(
     if normalizes and (fixed(1) == 1).all() and not fixed(2).any():
         channel = op.get_attr("data_format").index(b"C")
         axes = [axis for axis in range(rank) if axis != channel]
-        return "standardize", values[:1], {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}}
+        return (
+            "standardize",
+            values[:1],
+            {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}},
+        )
     return None
 
 

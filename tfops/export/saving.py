@@ -138,7 +138,9 @@ def publish(
             lite.interpreter(folder)
         except Exception as error:  # The converter's own error type is not public.
             (folder / lite.FILE_NAME).unlink(missing_ok=True)
-            skipped["TFLite"] = f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
+            skipped["TFLite"] = (
+                f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
+            )
             if subject.kind == "policy":
                 raise ValueError(f"LLVM could not load this policy. {skipped['TFLite']}") from error
         if subject.kind == "policy":

@@ -1,6 +1,7 @@
 """Turns a function, layer or policy into one flat graph for given arguments."""
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
 import inspect
@@ -88,7 +89,7 @@ def _trace(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keep: bool) -
     )
     unnamed = [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs]
     with interception.layer_calls(around):
-        traced = tf.function(flat).get_concrete_function(*unnamed)
+        traced = _concrete(flat, unnamed, spare_autograph=subjects.is_policy(fn))
     body = folding.fold(traced, keep_variables=keep)
     # Only the layout is kept, so that the graph holds no reference to `fn`.
     layout = tf.nest.map_structure(
@@ -112,6 +113,14 @@ def _trace(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keep: bool) -
         return _key((folded_variables, edges))
 
     return _Entry(function.get_concrete_function(*open_args, **open_kwargs), state(), state)
+
+
+def _concrete(function: Any, specs: list[tf.TensorSpec], *, spare_autograph: bool) -> Any:
+    """AutoGraph takes seconds over TF-Agents, which needs it only for a user's own branches."""
+    if spare_autograph:
+        with contextlib.suppress(TypeError):
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+    return tf.function(function).get_concrete_function(*specs)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -74,13 +74,10 @@ def _from_columns(rows: Rows, found: Comparison) -> Iterator[Culprit]:
 
 def _by_substitution(rows: Rows, found: Comparison, retry: Retry) -> Iterator[Culprit]:
     """Moves one feature at a time between a row that fails and a row that passes."""
-    if found.wrong_rows.all():
+    passing = ~found.wrong_rows & found.ordinary
+    if not passing.any():
         return
-    gap, row, at = _first_wrong(found)
-    # A row of extremes has so wide a tolerance that it would hide the fault.
-    passing = np.flatnonzero(~found.wrong_rows)
-    sizes = np.nan_to_num(np.abs(gap.expected[passing].astype(float)), nan=np.inf).max(axis=1)
-    good = passing[sizes.argmin()]
+    (gap, row, at), good = _first_wrong(found), int(passing.argmax())
     for base, donor, telling in ((good, row, True), (row, good, False)):
         mixed = _select(rows, [base] * len(rows))
         for position, name in enumerate(rows):

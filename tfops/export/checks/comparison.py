@@ -13,6 +13,7 @@ _SMALLEST_COLUMN = 0.01
 _SMALLEST_OUTPUT = 1.0
 # Past this a float32 square overflows, and kernels differ in whether they take one.
 _LARGEST_MAGNITUDE = 1e18
+_ORDINARY = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,10 +35,15 @@ class Gap:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """All that two runtimes could be compared on."""
+    """All that two runtimes could be compared on.
+
+    Attributes:
+        ordinary: The rows that hold no extreme, whose wide tolerance would hide a fault.
+    """
 
     gaps: list[Gap]
     near_ties: int
+    ordinary: np.ndarray
 
     @property
     def wrong_rows(self) -> np.ndarray:
@@ -86,7 +92,8 @@ class Judge:
             tied = changed & self._near_tie(logits, values, others)
             near_ties += int(tied.any(axis=1).sum())
             gaps.append(Gap(name, None, values, others, np.zeros(values.shape), changed & ~tied))
-        return Comparison(gaps, near_ties)
+        scale = self._scale().ravel()
+        return Comparison(gaps, near_ties, scale <= _ORDINARY * np.median(scale))
 
     def _recognized(
         self, answers: Answers, encoding: Encoding, known: Intermediate

@@ -106,4 +106,6 @@ def first_line(error: BaseException) -> str:
     """The line of an error that states its cause. TensorFlow's errors run to pages."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     causes = [line for line in lines if "error: " in line]
+    if lines and lines[0].endswith(":"):  # A heading, such as "in user code:".
+        causes.append(lines[-1])
     return (causes or lines or [type(error).__name__])[0].rpartition("error: ")[2][:300]

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+from tfops import export, layers, runtime
+
+keras = tf.keras
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def one_layer(layer, shape=(1,), dtype="float32"):
+    x = keras.Input(shape, dtype=dtype, name="x")
+    return keras.Model(x, layer(x))
+
+
+@pytest.mark.both_keras
+def test_every_form_gives_the_worked_example(tmp_path):
+    folder = tmp_path / "run(1) c++"
+    model = one_layer(layers.QuantileNormalize([2, 2, 2, 3, 4, 5, 8, 16, 51]))
+    assert export.save(model, folder).ok
+    x = np.array([[2], [8]], np.float32)
+    loaded = tf.saved_model.load(folder)
+    results = [
+        loaded.serve(x),
+        loaded.signatures["serving_default"](x=x)["output_0"],
+        Interpreter(str(folder / "model.tflite")).get_signature_runner()(x=x)["output_0"],
+        runtime.load(folder)(x),
+    ]
+    expected = [[[1 / 3, 1 / 9, 0.57735, -0.555968]], [[7 / 9, 49 / 81, 0.881917, -0.155671]]]
+    for result in results:
+        np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+
+def test_odd_names_and_a_pinned_feature(tmp_path):
+    names = ["A", "a", "a/b", "größe"]
+    inputs = {name: keras.Input([], dtype="int64") for name in names}
+    encoder = layers.FeatureEncoder(dict.fromkeys(names, [1, 2, 3, 4]))
+    assert export.save(keras.Model(inputs, encoder(inputs)), tmp_path, pinned={"a/b": 3}).ok
+    row = {name: np.array([value]) for name, value in zip(names, [1, 2, 0, 4], strict=True)}
+    for run in (tf.saved_model.load(tmp_path).serve, runtime.load(tmp_path)):
+        assert np.asarray(run(row))[0, ::4].tolist() == [0.25, 0.5, 0.75, 1]
+
+
+@pytest.mark.both_keras
+def test_runtimes_that_cannot_express_a_model_are_skipped_with_the_reason(tmp_path):
+    export.to_runtime(one_layer(keras.layers.Dense(1))).save(tmp_path)
+    words = keras.layers.StringLookup(vocabulary=["a", "b"], name="words")
+    report = export.save(one_layer(words, dtype="string"), tmp_path, data=np.array([["b"]]))
+    assert report.ok
+    assert "layer 'words' (StringLookup)" in report.skipped["NumPy"]
+    assert "XLA" in report.skipped
+    assert tf.saved_model.load(tmp_path).serve(tf.constant([["b"]])).numpy() == 2
+    with pytest.raises(FileNotFoundError, match="layer 'words'"):
+        runtime.load(tmp_path)
+
+
+def test_a_layer_that_branches_on_a_tensor_is_exported(tmp_path):
+    class Branching(keras.layers.Layer):
+        def call(self, x):
+            return x * 2 if tf.shape(x)[0] > 0 else x
+
+    assert export.save(Branching(), tmp_path, inputs=np.zeros((1, 2), np.float32)).ok
+
+
+def test_outliers_pass_through_every_usual_activation(tmp_path):
+    x = keras.Input([1], dtype="int64")
+    columns = layers.QuantileNormalize([0, 1, 50, 1000])(x)
+    names = ("elu", "gelu", "mish", "selu", "sigmoid", "softmax", "softplus", "swish", "tanh")
+    start = keras.initializers.GlorotUniform(0)
+    model = keras.Model(
+        x, [keras.layers.Dense(4, n, kernel_initializer=start)(columns) for n in names]
+    )
+    report = export.save(model, tmp_path, data=10 ** np.arange(19)[:, None])
+    assert report.ok and not report.skipped
+
+
+def test_an_index_is_checked_only_on_valid_values(tmp_path):
+    assert export.save(one_layer(keras.layers.Embedding(5, 2), dtype="int32"), tmp_path).ok
+
+
+def test_a_failed_check_leaves_the_previous_export_and_the_users_files(tmp_path):
+    class Inconsistent(keras.layers.Layer):
+        def call(self, x):
+            return x if tf.executing_eagerly() else tf.where(x == 0, 1.0, x)
+
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "assets/notes.txt").write_text("mine")
+    assert export.save(one_layer(keras.layers.Dense(1)), tmp_path, verify=False) is None
+    before = contents(tmp_path)
+    with pytest.raises(export.VerificationError, match="SavedModel: 'x' = 0.0 gives") as caught:
+        export.save(one_layer(Inconsistent()), tmp_path)
+    assert not caught.value.report.ok
+    assert contents(tmp_path) == before
+    assert before[tmp_path / "assets/notes.txt"] == b"mine"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pinned": {"y": 1}}, "Cannot pin 'y': it is not an input. The nearest is 'x'"),
+        ({"pinned": {"x": 1.5}}, "'x' must hold int64. Received 1.5"),
+        ({"pinned": {"x": [1, 2]}}, r"one number or have shape \(1,\)"),
+        ({"batch_size": 0}, "`batch_size` must be None or 1"),
+    ],
+)
+def test_bad_options_are_refused_and_nothing_is_written(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        export.save(one_layer(layers.Identity(), dtype="int64"), tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_with_unknown_inputs_says_how_to_give_them(tmp_path):
+    with pytest.raises(ValueError, match="Pass `inputs`"):
+        export.save(keras.layers.Dense(1), tmp_path)
