@@ -111,9 +111,11 @@ def main() -> None:
     rows = []
     for (pool, n), wall in walls.items():
         gain = f"{walls[pool, 1] / wall:.2f}×" if n > 1 and (pool, 1) in walls else ""
-        rows.append((pool, n, f"{wall * n * 1e3:.1f} ms", f"{wall * n / SECONDS - 1:.1%}", gain))
+        cpu = f"{timings[pool, n].trainer * 1e3:.1f} ms" if (pool, n) in timings else ""
+        overhead = f"{wall * n / SECONDS - 1:.1%}"
+        rows.append((pool, n, f"{wall * n * 1e3:.1f} ms", overhead, gain, cpu))
     header = ["Pool", "Workers", "A 100 ms evaluation takes", "Overhead (target under 5%)"]
-    print_table([*header, "Against one worker (target 1.8×)"], rows)
+    print_table([*header, "Against one worker (target 1.8×)", "Trainer's CPU for each"], rows)
     print(f"The final weights are identical. The trainer peaked at {megabytes:.0f} MB.\n")
 
     serial = flat_out.trainer + flat_out.scheduler
