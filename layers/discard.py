@@ -24,7 +24,7 @@ class Discard(ColumnLayer):
         super().__init__(**kwargs)
         if not isinstance(width, numbers.Integral) or width < 0:
             raise ValueError(f"`width` must be an integer, zero or more. Received {width!r}.")
-        self.width = int(width)
+        self.width: int = int(width)
 
     def definitions(self) -> tuple[Definition, ...]:
         return (Zeros(self.width),)

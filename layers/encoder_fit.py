@@ -43,7 +43,7 @@ def check_settings(vocab: Any, ops: Layers, default: Any) -> None:
 
 def from_vocabulary(vocab: Mapping[str, Any] | None, ops: Layers, default: Any) -> Layers:
     """Each feature's layer. With no vocabulary, templates stay blank until `adapt`."""
-    layers = {name: default for name in vocab or ()} | dict(ops)
+    layers = dict.fromkeys(vocab or (), default) | dict(ops)
     for name, layer in layers.items():
         if vocab is None or not is_blank(layer):
             continue
@@ -69,14 +69,13 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
             )
         for name in getattr(batch, "column_names", None) or batch:
             layer, values = layers.setdefault(name, ops.get(name, default)), batch[name]
+            if name not in samples:
+                samples[name] = _sample(name, values, layer)
             if is_blank(layer):
-                _check_not_text(name, values)
                 settings = layer.num_quantiles, layer.distinct
                 sketches.setdefault(settings, vocabularies.Sketch()).update({name: values})
             elif not isinstance(layer, ColumnLayer) and keras_ops.needs_adapting(layer):
                 held[name].append(eager.as_tensor(values, f"Feature {name!r}"))
-            if name not in samples:
-                samples[name] = np.asarray(values)
     if not layers:
         raise ValueError("`adapt` needs at least one row. Received no rows.")
     for name, layer in ops.items():
@@ -92,13 +91,15 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
     return {**ops, **layers}, samples
 
 
-def _check_not_text(name: str, values: Any) -> None:
-    first = np.asarray(values[:1] if np.iterable(values) else values, object).ravel()[:1]
-    if first.size and isinstance(first[0], str | bytes):
+def _sample(name: str, values: Any, layer: tf.keras.layers.Layer) -> np.ndarray:
+    sample = np.asarray(values)
+    first = sample.flat[:1].tolist()
+    if is_blank(layer) and first and isinstance(first[0], str | bytes):
         raise ValueError(
             f"Feature {name!r} must hold real numbers. Received {first[0]!r:.60}. For text, give "
             "it a layer such as `StringLookup` or `Discard` in `ops`."
         )
+    return sample
 
 
 def _fitted(name: str, template: FittedLayer, feature: Any, *, adapted: bool) -> FittedLayer:

@@ -171,17 +171,17 @@ class FeatureEncoder(ExactLayer):
         )
 
     def get_config(self) -> dict[str, Any]:
-        state, save = self._features, tf.keras.utils.serialize_keras_object
+        state = self._features
         return {
             **super().get_config(),
             "batch_dims": self.batch_dims,
-            "default": save(state.default),
+            "default": _save(state.default),
             "features": [
                 {
                     "feature": name,
                     "size": state.sizes.get(name),
-                    "op": save(state.ops[name]) if name in state.ops else None,
-                    "fitted": None if layer is state.ops.get(name) else save(layer),
+                    "op": _save(state.ops[name]) if name in state.ops else None,
+                    "fitted": None if layer is state.ops.get(name) else _save(layer),
                 }
                 for name, layer in state.layers.items()
             ],
@@ -190,11 +190,11 @@ class FeatureEncoder(ExactLayer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         cls._check_version(config)
-        config, load = dict(config), tf.keras.utils.deserialize_keras_object
+        config = dict(config)
         saved = {each["feature"]: each for each in config.pop("features")}
-        ops = {name: load(each["op"]) for name, each in saved.items() if each["op"]}
-        encoder = super().from_config({**config, "ops": ops, "default": load(config["default"])})
-        fitted = {name: load(each["fitted"]) for name, each in saved.items() if each["fitted"]}
+        ops = {name: _load(each["op"]) for name, each in saved.items() if each["op"]}
+        encoder = super().from_config({**config, "ops": ops, "default": _load(config["default"])})
+        fitted = {name: _load(each["fitted"]) for name, each in saved.items() if each["fitted"]}
         encoder._set_layers({**ops, **fitted})
         encoder._features.sizes = {n: each["size"] for n, each in saved.items() if each["size"]}
         return encoder
@@ -276,6 +276,24 @@ class FeatureEncoder(ExactLayer):
         if self.keras_layers or not tf.executing_eagerly():
             return build([x], True)
         return self._eager.run(build, [x], free_axes=x.shape.rank - 1, key=self._state_key())
+
+
+def _save(layer: tf.keras.layers.Layer) -> dict[str, Any]:
+    """Legacy Keras' HDF5 and SavedModel loaders do not find a nested layer by registered name."""
+    if isinstance(layer, ColumnLayer):
+        return {"tfops": tf.keras.utils.get_registered_name(type(layer)), **layer.get_config()}
+    return tf.keras.layers.serialize(layer)
+
+
+def _load(saved: Mapping[str, Any]) -> tf.keras.layers.Layer:
+    config = dict(saved)
+    if "tfops" not in config:
+        return tf.keras.layers.deserialize(config)
+    name = config.pop("tfops")
+    kind = tf.keras.utils.get_registered_object(name)
+    if not (isinstance(kind, type) and issubclass(kind, ColumnLayer)):
+        raise ValueError(f"A feature's layer must be a registered tfops layer. Received {name!r}.")
+    return kind.from_config(config)
 
 
 def _element_definitions(layer: ColumnLayer, size: int) -> tuple[Definition, ...]:

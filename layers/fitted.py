@@ -57,6 +57,16 @@ class FittedLayer(ColumnLayer):
         alike = len({(each.shape, each.dtype) for each in lists}) == 1
         return np.stack(lists) if alike else list(lists)
 
+    @property
+    def compute_dtype(self) -> str:
+        """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
+        lists = self._fit.edges if hasattr(self, "_fit") else ()  # Keras asks during __init__.
+        large = (e for e in lists if max(-float(e[0]), float(e[-1])) > 2**24)
+        return "float64" if any((e == np.round(e)).all() for e in large) else "float32"
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        return tf.keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
+
     def definitions(self) -> tuple[Definition, ...]:
         if not self._fit.definitions:
             raise ValueError(

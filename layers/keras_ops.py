@@ -26,7 +26,7 @@ def adapt(layer: tf.keras.layers.Layer, batches: Sequence[tf.Tensor], axes: int)
 
 
 def block(name: str, layer: tf.keras.layers.Layer, x: tf.Tensor, axes: int) -> graph.Block:
-    """Calls `layer` on [rows, ...], where a scalar feature is [rows, 1], and flattens the result."""
+    """The flattened result of `layer` on [rows, ...], where a scalar feature is [rows, 1]."""
     encoded = layer(features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,)))
     if isinstance(encoded, tf.SparseTensor):
         encoded = tf.sparse.to_dense(encoded)

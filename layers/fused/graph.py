@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.columns import Definition, Piecewise, Quantile, Raw, Zeros
+from tfops.columns.scale import Scale
 from tfops.layers.fused import buckets, keys, lines
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
@@ -80,9 +81,8 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> tf.Tensor:
     batch has a new size.
     """
     columns = _columns(blocks)
-    direct = buckets.choose_direct(
-        list(dict.fromkeys(c.buckets for c in columns if _is_integer_lookup(c, blocks)))
-    )
+    integers = [each for each in columns if not blocks[each.block].values.dtype.is_floating]
+    direct = buckets.choose_direct(list(dict.fromkeys(c.buckets for c in integers if c.buckets)))
     # Constants stay apart from inputs, so that Grappler can fold them.
     constant = [is_constant(block.values) for block in blocks]
     groups: dict[Hashable, list[int]] = {}
@@ -138,14 +138,10 @@ def _warn_if_narrowed(definition: Quantile, block: Block) -> None:
         )
 
 
-def _is_integer_lookup(column: _Column, blocks: Sequence[Block]) -> bool:
-    return column.buckets is not None and not blocks[column.block].values.dtype.is_floating
-
-
 def _kind(definition: Definition) -> Hashable:
     if isinstance(definition, Quantile):
         return Quantile, definition.names, definition.preprocessing
-    return type(definition)
+    return type(definition).__name__
 
 
 def _runs(numbers: Sequence[int]) -> list[list[int]]:
@@ -161,11 +157,22 @@ def _side_by_side(blocks: Sequence[Block], group: Sequence[_Column]) -> tf.Tenso
         block, positions = blocks[index], [column.position for column in columns]
         values = keys.widen(block.values)
         whole = len(positions) == len(block.definitions)
-        parts.append(values if whole else tf.gather(values, positions, axis=1))
+        parts.append(values if whole else _select(values, positions))
     if len(parts) > 1 and all(part.shape.rank == 1 for part in parts):
-        return tf.stack(parts, axis=1)
+        return _rearrange(tf.stack, parts)
     parts = [tf.expand_dims(part, 1) if part.shape.rank == 1 else part for part in parts]
-    return tf.concat(parts, axis=1) if len(parts) > 1 else parts[0]
+    return _rearrange(tf.concat, parts) if len(parts) > 1 else parts[0]
+
+
+def _select(x: tf.Tensor, positions: Sequence[int]) -> tf.Tensor:
+    return _rearrange(lambda parts, axis: tf.gather(parts[0], positions, axis=axis), [x])
+
+
+def _rearrange(op: Callable[..., tf.Tensor], parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    """`op` along axis 1. TFLite can move float64 and uint64 only in the guise of int64."""
+    if parts[0].dtype not in (tf.float64, tf.uint64):
+        return op(parts, axis=1)
+    return tf.bitcast(op([tf.bitcast(part, tf.int64) for part in parts], axis=1), parts[0].dtype)
 
 
 def _encode_group(blocks: Sequence[Block], group: Sequence[_Column], direct: bool) -> tf.Tensor:
@@ -175,7 +182,7 @@ def _encode_group(blocks: Sequence[Block], group: Sequence[_Column], direct: boo
         return tf.zeros([tf.shape(blocks[group[0].block].values)[0], width])
     x = _side_by_side(blocks, group)
     if isinstance(first, Raw):
-        return tf.cast(x, tf.float32)
+        return lines.to_float32(x)
     if isinstance(first, Piecewise):
         return _piecewise(x, [column.definition for column in group])
     parts = []
@@ -192,12 +199,14 @@ def _encode_group(blocks: Sequence[Block], group: Sequence[_Column], direct: boo
 
 
 def _piecewise(x: tf.Tensor, definitions: Sequence[Piecewise]) -> tf.Tensor:
-    sources, ramps, flags = [], [], []
+    sources: list[int] = []
+    ramps: list[Scale] = []
+    flags: list[bool] = []
     for position, definition in enumerate(definitions):
         sources += [position] * len(definition.names)
         ramps += definition.ramps + definition.ramps[:1] * definition.with_missing
         flags += [name == "missing" for name in definition.names]
-    x = tf.gather(x, sources, axis=1)
+    x = _select(x, sources)
     encoded = lines.ramps(x, ramps)
     if any(flags):
         encoded = tf.where(flags, tf.cast(lines.is_missing(x), tf.float32), encoded)

@@ -19,12 +19,12 @@ _DROPPED = 2**29  # float64 has 29 more fraction bits than float32.
 def z_score(x: tf.Tensor, scales: Sequence[Scale], preprocessing: Preprocessing) -> tf.Tensor:
     """z for a widened `x` of [rows, len(scales)]."""
     if callable(preprocessing):
-        x = tf.cast(preprocessing(_to_float32(x)), tf.float32)
+        x = tf.cast(preprocessing(to_float32(x)), tf.float32)
     named = isinstance(preprocessing, str)
     change = _distance(x, scales, [FLOAT32_MAX if named else each.reach for each in scales])
     factors = tf.constant([[each.factor for each in scales]], change.dtype)
     if named:
-        value = _to_float32(x) if change.dtype == tf.float32 else tf.cast(x, tf.float64)
+        value = to_float32(x) if change.dtype == tf.float32 else tf.cast(x, tf.float64)
         centres = np.array([float(each.centre) for each in scales])
         if preprocessing == "square":
             z = change * factors * (value + centres)
@@ -45,10 +45,11 @@ def ramps(x: tf.Tensor, scales: Sequence[Scale]) -> tf.Tensor:
 
 def is_missing(x: tf.Tensor) -> tf.Tensor:
     """Where `x` is NaN."""
-    return tf.math.is_nan(_to_float32(x))
+    return tf.math.is_nan(to_float32(x))
 
 
-def _to_float32(x: tf.Tensor) -> tf.Tensor:
+def to_float32(x: tf.Tensor) -> tf.Tensor:
+    """A cast that TFLite can make from any widened type."""
     if x.dtype != tf.uint64:
         return tf.cast(x, tf.float32)
     signed = tf.cast(tf.bitcast(x, tf.int64), tf.float32)  # TFLite cannot cast uint64.
@@ -74,7 +75,7 @@ def _distance(x: tf.Tensor, scales: Sequence[Scale], reaches: Sequence[float]) -
         return _integer_distance(x, centres, dtype)
     high = np.array([[float(each) for each in centres]], dtype.as_numpy_dtype)
     low = [[float(c - Fraction(h)) for c, h in zip(centres, high[0].tolist(), strict=True)]]
-    rounded = tf.cast(x, dtype) if wide else _to_float32(x)
+    rounded = tf.cast(x, dtype) if wide else to_float32(x)
     distance = tf.maximum(rounded - high, tf.constant(-reach, dtype))
     if x.dtype.is_floating or reach.min() < 2.0**65:
         distance = tf.minimum(distance, tf.constant(reach, dtype))

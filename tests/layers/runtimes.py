@@ -1,0 +1,70 @@
+"""Every way to run a layer. Each takes the layer and its inputs, and returns an array."""
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+
+def specs(inputs, batch=None):
+    def spec(x, name):
+        return tf.TensorSpec([batch, *x.shape[1:]], tf.constant(x).dtype, name)
+
+    if isinstance(inputs, dict):
+        return {name: spec(x, name) for name, x in inputs.items()}
+    return spec(inputs, "x")
+
+
+def model_of(layer, inputs, head=lambda x: x):
+    placeholders = tf.nest.map_structure(
+        lambda spec: tf.keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=spec.name),
+        specs(inputs),
+    )
+    return tf.keras.Model(placeholders, head(layer(placeholders)))
+
+
+def eager(layer, inputs):
+    return layer(inputs).numpy()
+
+
+def function(layer, inputs):
+    return tf.function(layer, input_signature=[specs(inputs)])(inputs).numpy()
+
+
+def xla(layer, inputs):
+    return tf.function(layer, jit_compile=True)(inputs).numpy()
+
+
+def dataset(layer, inputs):
+    rows = tf.data.Dataset.from_tensor_slices(inputs)
+    return next(iter(rows.batch(10_000).map(layer))).numpy()
+
+
+def predict(layer, inputs):
+    batches = tf.data.Dataset.from_tensors(inputs)  # Keras casts float64 arrays, not datasets.
+    return model_of(layer, inputs).predict(batches, verbose=0)
+
+
+def tflite(layer, inputs):
+    """The converter's default allows built-in ops only."""
+    graph = tf.function(layer).get_concrete_function(specs(inputs))
+    model = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
+    interpreter = Interpreter(model_content=model)
+    named = inputs if isinstance(inputs, dict) else {"x": inputs}
+    for detail in interpreter.get_input_details():
+        interpreter.resize_tensor_input(detail["index"], named[detail["name"]].shape)
+    interpreter.allocate_tensors()
+    for detail in interpreter.get_input_details():
+        interpreter.set_tensor(detail["index"], named[detail["name"]])
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+def numpy(layer, inputs):
+    """The definitions that the NumPy runtime evaluates."""
+    if not isinstance(inputs, dict):
+        return layer.definitions()[0](inputs)
+    parts = [numpy(each, inputs[name]) for name, each in layer.feature_layers.items()]
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+
+
+ALL = [eager, function, xla, dataset, predict, tflite, numpy]

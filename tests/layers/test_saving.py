@@ -1,0 +1,81 @@
+"""Saved layers in other processes, and files from earlier releases."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.layers import runtimes
+from tfops.layers import FeatureEncoder, QuantileNormalize
+
+pytestmark = pytest.mark.both_keras
+
+INPUTS = {"size": [2, 3, 7], "cost": [1.0, 450.0, float("nan")]}
+Q = [[0, 0], [2 / 3, 1 / 3], [0.5, 1]]
+
+# The SavedModel comes first, while tfops cannot be imported.
+ELSEWHERE = """
+import json, sys
+sys.modules["tfops"] = None
+import numpy as np, tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+given = json.loads(sys.argv[1])
+inputs = {"size": np.int64(given["size"]), "cost": np.float32(given["cost"])}
+lite = Interpreter(model_content=tf.lite.TFLiteConverter.from_saved_model("exported").convert())
+outputs = {
+    "SavedModel": tf.saved_model.load("exported").encode(inputs).numpy(),
+    "TFLite": lite.get_signature_runner()(**inputs)["output_0"],
+}
+del sys.modules["tfops"]
+import tfops.layers
+outputs[".keras"] = tf.keras.models.load_model("model.keras")(inputs).numpy()
+print(json.dumps({name: output.tolist() for name, output in outputs.items()}))
+"""
+
+
+@pytest.fixture(scope="module")
+def round_trip(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    encoder = FeatureEncoder(default=QuantileNormalize(num_quantiles=4))
+    encoder.adapt({"size": np.arange(1, 9), "cost": 100.0 * np.arange(1, 9)})
+    inputs = {"size": np.int64(INPUTS["size"]), "cost": np.float32(INPUTS["cost"])}
+    model = runtimes.model_of(encoder, inputs)
+    model.save(str(folder / "model.keras"))
+    module = tf.Module()
+    module.model = model
+    module.encode = tf.function(lambda x: model(x), input_signature=[runtimes.specs(inputs)])
+    tf.saved_model.save(module, str(folder / "exported"), signatures=module.encode)
+    command = [sys.executable, "-c", ELSEWHERE, json.dumps(INPUTS)]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+    assert run.returncode == 0, run.stderr[-3000:]
+    return encoder(inputs).numpy(), json.loads(run.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("form", [".keras", "SavedModel", "TFLite"])
+def test_a_new_process_gives_the_same_output(round_trip, form):
+    before, after = round_trip
+    np.testing.assert_allclose(np.array(after[form])[:, ::4], Q, rtol=1e-6)
+    np.testing.assert_array_equal(after[form], before)
+
+
+@pytest.mark.filterwarnings("ignore:.*HDF5")
+def test_an_encoder_survives_an_hdf5_file(tmp_path):
+    ops = {"b": tf.keras.layers.Discretization([0.0, 2.0])}
+    inputs = {"a": np.array([3]), "b": np.float32([3])}
+    runtimes.model_of(FeatureEncoder({"a": [1, 3]}, ops), inputs).save(str(tmp_path / "model.h5"))
+    loaded = tf.keras.models.load_model(str(tmp_path / "model.h5"))
+    assert loaded(inputs).numpy().tolist() == [[1, 1, 1, 1, 2]]
+
+
+def test_opens_a_file_of_version_1(testdata):
+    name = "legacy" if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else "keras3"
+    model = tf.keras.models.load_model(str(testdata / f"layers/{name}-v1.keras"))
+    inputs = dict.fromkeys(["bins", "id", "plain", "size", "squared"], np.array([3]))
+    output = model({**inputs, "wide": np.array([2**60 + 1])})
+    expected = [0.75, 0, 3, *(1, 1, 1, 1), *(3.5, 0), *(0.5, 0.25, 0.5**0.5, 0)]
+    np.testing.assert_allclose(output[0], expected, rtol=1e-6)
