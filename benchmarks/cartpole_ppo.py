@@ -8,6 +8,7 @@ the chosen policy, over 100 episodes that neither training nor validation saw.
 """
 
 import argparse
+import resource
 import statistics
 import tempfile
 import time
@@ -19,26 +20,21 @@ ROWS = [(False, "quantile"), (True, "quantile"), (True, "zscore"), (True, "raw")
 
 
 def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, float, float]:
-    """The fresh return, environment steps, wall and CPU seconds, and peak megabytes."""
+    """The fresh return, environment steps, wall and CPU seconds, and the process's peak megabytes."""
     from tfops import agents, control, export, ginconfig
 
     ginconfig.parse(["cartpole_ppo"], [f"CartPoleEnvironment.skewed = {skewed}"])
-    results = []
     wall, cpu = time.perf_counter(), time.process_time()
     with tempfile.TemporaryDirectory() as out:
-        options = {
-            "out": out,
-            "encoding": encoding,
-            "seed": seed,
-            "iterations": 30,
-            "export": False,
-        }
-        peak = measuring.peak_megabytes(lambda: results.append(agents.train_ppo(**options)))
+        result = agents.train_ppo(
+            out=out, encoding=encoding, seed=seed, iterations=30, export=False
+        )
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    policy = export.to_runtime(results[0].policy)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    policy = export.to_runtime(result.policy)
     fresh = control.mean_return(policy, 100, skewed=skewed, seed=[seed, 999])
     console.notice(f"skewed={skewed}, {encoding}, seed {seed}: {fresh:.1f} in {cpu:.0f} CPU s")
-    return fresh, results[0].curve[-1]["environment_steps"], wall, cpu, peak
+    return fresh, result.curve[-1]["environment_steps"], wall, cpu, peak
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+import sys
+
 import gin
 import pytest
 
@@ -35,6 +37,14 @@ def test_later_values_win_and_includes_are_found_beside_the_file(tmp_path):
     (tmp_path / "mine.gin").write_text(text)
     ginconfig.parse([tmp_path / "mine.gin"], ["brew.cups = 4"])
     assert brew() == ("green", 2, 4)
+
+
+def test_a_module_beside_the_gin_file_can_be_imported(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "my_garden.py").write_text("import gin\n@gin.register\ndef pick(): return 'mint'")
+    (tmp_path / "tea.gin").write_text("import my_garden\nbrew.leaves = @pick()")
+    ginconfig.parse([tmp_path / "tea.gin"])
+    assert brew() == ("mint", 3, 1)
 
 
 def test_parsing_again_forgets_the_earlier_config():

@@ -5,8 +5,10 @@ A gin file can import modules and call their functions, so treat it as code.
 
 import contextlib
 import difflib
+import importlib.util
 import inspect
 import re
+import sys
 import tokenize
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -74,7 +76,11 @@ def _parse_file(path: Path, parents: tuple[Path, ...]) -> None:
 def _parse_text(text: str, origin: str, path: Path | None, parents: tuple[Path, ...]) -> None:
     """Hands gin the text between `include` lines, since its own search path is fixed."""
     with _explained(origin, has_lines=path is not None):
-        includes = [s for s in _statements(text) if isinstance(s, config_parser.IncludeStatement)]
+        statements = _statements(text)
+    for statement in statements:
+        if isinstance(statement, config_parser.ImportStatement):
+            _reach(statement.module.partition(".")[0], path)
+    includes = [s for s in statements if isinstance(s, config_parser.IncludeStatement)]
     lines, start = text.split("\n"), 0
 
     def parse_up_to(end: int) -> None:
@@ -86,6 +92,16 @@ def _parse_text(text: str, origin: str, path: Path | None, parents: tuple[Path, 
         _parse_file(_find(include.filename, path), parents)
         start = include.location.line_num
     parse_up_to(len(lines))
+
+
+def _reach(module: str, importer: Path | None) -> None:
+    """Lets a module that is not installed be imported from beside the gin file, or from here."""
+    if module in sys.modules or module == "__gin__" or importlib.util.find_spec(module):
+        return
+    for folder in (importer.resolve().parent if importer else Path.cwd(), Path.cwd()):
+        if (folder / f"{module}.py").is_file() or (folder / module).is_dir():
+            sys.path.append(str(folder))
+            return
 
 
 class _AsText(config_parser.ParserDelegate):

@@ -40,11 +40,11 @@ def test_the_seed_decides_the_weights():
 
 
 def test_the_policy_takes_the_best_allowed_action_counted_from_the_specs_minimum():
-    inputs = {"size": specs.ArraySpec((), np.int64), "free": specs.ArraySpec((1, 3), np.int64)}
+    inputs = {"size": specs.ArraySpec((), np.int64), "free": specs.ArraySpec((1, 3), bool)}
     action = specs.BoundedArraySpec((), np.int32, -1, 1)
     policy = agents.make_policy(inputs, action, {}, hidden=(), encoding="raw", mask="free")
     networks.set_parameters(policy, np.array([1, 2, 3, 0, 0, 0]))
-    free = [[[1, 1, 1]], [[1, 1, 0]], [[1, 1, 1]]]
+    free = np.array([[[1, 1, 1]], [[1, 1, 0]], [[1, 1, 1]]], bool)
     assert act(policy, size=[1, 1, -1], free=free) == [1, 0, -1]
 
 

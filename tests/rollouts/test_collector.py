@@ -1,15 +1,17 @@
 import subprocess
 import sys
 
+import gin
 import pytest
 
+from benchmarks.loopback_cluster import loopback_cluster
 from tests.rollouts import games
 from tfops.rollouts import CartPoleEnvironment, collector
 
 
-def pool(game, num_workers=0):
+def pool(game, num_workers=0, scheduler=None):
     return collector.open_pool(
-        game, mask=None, max_steps=500, num_workers=num_workers, scheduler=None, timeout=120
+        game, mask=None, max_steps=500, num_workers=num_workers, scheduler=scheduler, timeout=120
     )
 
 
@@ -44,13 +46,17 @@ def test_a_run_that_can_get_no_steps_stops_with_the_cause(tasks, message):
         collect(tasks)
 
 
-def test_episodes_do_not_depend_on_the_workers():
+def test_local_and_dask_workers_get_the_gin_bindings_and_play_the_same_episodes(request):
+    request.addfinalizer(gin.clear_config)
+    gin.parse_config("CartPoleEnvironment.skewed = True")
     played = []
-    for num_workers in (0, 2):
-        with pool(CartPoleEnvironment, num_workers) as players:
-            episodes, _ = collector.Collector(players, 7).collect(None, 1, 4, 200)
-        played.append([episode.choices.tolist() for episode in episodes])
-    assert played[0] == played[1]
+    with loopback_cluster(workers=1) as cluster:
+        for where in ((0, None), (2, None), (0, cluster.address)):
+            with pool(CartPoleEnvironment, *where) as players:
+                episodes, _ = collector.Collector(players, 7).collect(None, 1, 4, 200)
+            played.append([episode.observations["cart_position"].tolist() for episode in episodes])
+    assert played[0] == played[1] == played[2]
+    assert played[0][0][0] == pytest.approx(1000, rel=0.2)
 
 
 def test_a_policy_cannot_win_by_failing_its_hard_episodes():

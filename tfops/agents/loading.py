@@ -54,7 +54,8 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
 
     choice = nodes[output["node"]]
     choice = _expect(operand(choice) if choice["op"] == "convert" else choice, "argmax")
-    node, mask, dense = operand(choice), None, []
+    node, mask = operand(choice), None
+    dense: list[Node] = []
     if node["op"] == "SelectV2":
         mask, node = _expect(operand(node), "input")["name"], operand(node, 1)
     while node["op"] == "dense":
@@ -62,6 +63,11 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
         node = operand(node)
     if others or not dense:
         raise ValueError("It must have dense layers, and one output.")
+    starts = [layer[key] for layer in dense for key in ("kernel", "bias") if layer[key] is not None]
+    if starts != sorted(set(starts)):
+        raise ValueError(
+            "Its dense layers must be listed once each, in the order in which they run."
+        )
     ops = {name: layers.Discard() for name in saved.inputs}
     features = _expect(node, "encode")["features"]
     for feature in features:

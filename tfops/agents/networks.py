@@ -120,7 +120,8 @@ def assemble(
 ) -> policies.TFPolicy:
     """The greedy policy over the scores that `stack` gives."""
     network = _Network(stack, input_spec=dict(inputs), name="policy")
-    network.create_variables()
+    # `create_variables` would sample the spec, which it cannot do for bool.
+    network(specs.zero_spec_nest(dict(inputs), [1]))
     last = actions.first + actions.count - 1
     scores = policies.q_policy.QPolicy(
         trajectories.time_step_spec(dict(inputs)),

@@ -124,7 +124,8 @@ def train_ppo(
         "seed": seed,
     }
     shape: dict[str, Any] = {"hidden": hidden, "encoding": encoding, "mask": mask, "seed": seed}
-    sizes = {"tasks": len(tasks or ()), "validation_tasks": len(validation_tasks or ())}
+    given = {"tasks": tasks, "validation_tasks": validation_tasks}
+    sizes = {name: len(each) for name, each in given.items() if each is not None}
     fit = {"min_steps": min_steps, "num_quantiles": num_quantiles}
 
     with (

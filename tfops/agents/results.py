@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import json
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -58,15 +57,14 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
 
 def policy_digest(policy: policies.TFPolicy) -> str:
     """A fingerprint of a policy's weights and of what its encoder does."""
-
-    def unnamed(value: Any) -> Any:
-        # Keras numbers its layers' names in the order in which a process makes them.
-        if isinstance(value, Mapping):
-            return {k: unnamed(v) for k, v in value.items() if (k, type(v)) != ("name", str)}
-        return [unnamed(item) for item in value] if isinstance(value, list) else value
-
-    config = json.dumps(unnamed(networks.network_of(policy).layers[0].get_config()), default=str)
-    return digest([networks.get_parameters(policy), np.frombuffer(config.encode(), np.uint8)])
+    arrays, words = [networks.get_parameters(policy)], []
+    for name, layer in networks.network_of(policy).layers[0].feature_layers.items():
+        words += [name, type(layer).__name__]
+        for definition in layer.definitions() if hasattr(layer, "definitions") else ():
+            settings = dataclasses.asdict(definition)
+            arrays.append(np.asarray(settings.pop("edges", ()), np.float64))
+            words += [str(getattr(value, "__name__", value)) for value in settings.values()]
+    return digest([*arrays, np.frombuffer(" ".join(words).encode(), np.uint8)])
 
 
 def log(run: runs.Run, **row: float) -> None:

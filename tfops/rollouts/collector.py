@@ -139,7 +139,8 @@ class Collector:
     def validate(self, policy: bytes, episodes: int) -> Score:
         """Scores the policy's best actions, on the same episodes every time."""
         random = np.random.default_rng([self._seed, _VALIDATION])
-        tasks = self._validation_tasks or self._draw(random, episodes)
+        given = self._validation_tasks
+        tasks = self._draw(random, episodes) if given is None else given
         returns, error = self._run("score", policy, random, tasks)
         if not returns:
             raise RuntimeError(f"No validation episode succeeded. {error}")
