@@ -43,42 +43,26 @@ def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
 def _whole_rows(
     chunks: Iterable[tuple[int, str]], separator: str, path: Path
 ) -> Iterator[tuple[int, str]]:
-    """Joins chunks that end inside a quoted cell."""
+    """Moves a row that a chunk leaves open, inside a quoted cell, to the next chunk."""
     # A quote opens a cell only at the cell's start; elsewhere it is an ordinary character.
     ends = re.escape(separator) + "\n"
     opens = f"(?:(?<![^{ends}])|(?<=[{ends}] ))"
-    closed = re.compile(f'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+')
-    held, first, opening = "", 0, 0
+    closed_rows = re.compile(f'(?:(?:[^"\n]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+\n)*+')
+    held, first = "", 0
     for line, text in chunks:
         held, first = held + text, first if held else line
-        end = match.end() if '"' in held and (match := closed.match(held)) else len(held)
-        if end == len(held):
-            if held.strip():
-                yield first, held
-            held = ""
-            continue
-        opening = first + held.count("\n", 0, end)
-        if len(held) - end > lines.MAX_LINE_CHARACTERS:
+        end = match.end() if '"' in held and (match := closed_rows.match(held)) else len(held)
+        whole, held = held[:end], held[end:]
+        if whole and not whole.isspace():
+            yield first, whole
+        first += whole.count("\n") if held else 0
+        if len(held) > lines.MAX_LINE_CHARACTERS:
             raise ValueError(
-                f"{path}, line {opening}: a quote is not closed within the limit of "
+                f"{path}, line {first}: a quote is not closed within the limit of "
                 f"{lines.MAX_LINE_CHARACTERS:,} characters."
             )
-        # The rows before the open one go now, so that what is held stays small.
-        if (cut := _last_row_start(held, end, closed)) and held[:cut].strip():
-            yield first, held[:cut]
-        held, first = held[cut:], first + held.count("\n", 0, cut)
     if held:
-        raise ValueError(f"{path}, line {opening}: a quote is never closed. Is the file cut off?")
-
-
-def _last_row_start(text: str, before: int, closed: re.Pattern[str]) -> int:
-    """The start of the last line before `before` that does not begin inside quotes."""
-    cut = text.rfind("\n", 0, before) + 1
-    if (match := closed.match(text, 0, cut)) and match.end() == cut:
-        return cut
-    # That line began in an earlier quoted cell. Rows seldom have many, so one more try does.
-    cut = text.rfind("\n", 0, match.end() if match else 0) + 1
-    return cut if closed.fullmatch(text, 0, cut) else 0
+        raise ValueError(f"{path}, line {first}: a quote is never closed. Is the file cut off?")
 
 
 class _Table:
@@ -127,8 +111,8 @@ class _Table:
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(False, len(content) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(separator, newlines_in_values=True),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),
