@@ -46,7 +46,7 @@ def export_policy(folder: Path, training: dict[str, np.ndarray]) -> None:
 
     specs = {name: tf.TensorSpec([1], tf.int64) for name in training}
     policy = agents.make_policy(specs, 2, vocab.fit(training))
-    agents.PolicySaver(policy).save(folder, verify=False)
+    agents.PolicySaver(policy, output_name="inlining_decision").save(folder, verify=False)
 
 
 def contenders(folder: Path, rows: dict[str, np.ndarray]) -> dict[str, Callable[[], Any]]:
@@ -77,7 +77,7 @@ def contenders(folder: Path, rows: dict[str, np.ndarray]) -> dict[str, Callable[
         return map(call, itertools.cycle(inputs)).__next__
 
     return {
-        PEER: cycling(lambda row: signature(**row)["action"], tensors),
+        PEER: cycling(lambda row: signature(**row)["inlining_decision"], tensors),
         "LiteRT, from Python": cycling(invoke, feeds),
         "tfops.runtime, a dict": cycling(policy, dicts),
         "tfops.runtime, a bound buffer": cycling(policy.bind(rows), buffers),
@@ -94,7 +94,8 @@ def in_new_process(code: str, folder: Path) -> tuple[str, str]:
 
 def main() -> None:
     startup.start_tensorflow(agents=True)
-    *seen, held_out = sorted((Path(tfops.__file__).parent / "traces").glob("*.tfrecord.gz"))
+    held_out = Path(tfops.__file__).parent / "traces/libjsoncpp.tfrecord.gz"
+    seen = sorted(set(held_out.parent.glob("*.tfrecord.gz")) - {held_out})
     unseen = features_of([held_out])
     chosen = np.random.default_rng(0).permutation(len(unseen["edge_count"]))[:ROWS]
     with tempfile.TemporaryDirectory() as scratch:

@@ -82,8 +82,8 @@ def test_a_functional_model_with_branches_shared_layers_and_an_embedding():
     model = shaken(keras.Model([x, kind], [L.Dense(2)(joined), once]))
     policy = assert_agrees(model, [floats(6, 3), np.arange(6) % 5])
     assert list(policy.inputs) == ["x", "kind"]
-    with pytest.raises(ValueError, match="indices from 0 to 4. Received -7"):
-        policy({"x": floats(3), "kind": -7})
+    with pytest.raises(ValueError, match="indices from 0 to 4. Received 7"):
+        policy({"x": floats(3), "kind": 7})
 
 
 def test_a_subclassed_model_given_its_inputs():

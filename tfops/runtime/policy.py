@@ -177,6 +177,8 @@ class Policy:
                 row = np.array(pick(features))
             except (KeyError, ValueError):
                 return None
+            if row.ndim == 1:  # Plain numbers, for features of one element.
+                row = row.reshape(stacked)
             batch = batches.get(row.ndim - len(stacked))
             if batch is None or row.dtype != dtype or row.shape[1:] != (*batch, *shape):
                 return None
