@@ -237,7 +237,7 @@ SORTS = {
     "sort": lambda keys, values: tf.sort(keys),
     "argsort": lambda keys, values: tf.argsort(keys, direction="DESCENDING"),
     "top_k": lambda keys, values: tf.math.top_k(keys, 5),
-    "key-value": xla.key_value_sort,
+    "key-value": lambda keys, values: xla.key_value_sort(keys, values),
 }
 
 
