@@ -67,7 +67,9 @@ def measure(label: str, calls: Mapping[str, Callable[[], tf.Tensor]], target: st
         *(f"{seconds[name] * 1e3:.3g}" for name in calls),
         " / ".join(f"{seconds[best] / seconds[name]:.1f}×" for name in TFOPS),
         target,
-        " / ".join(f"{tensor_megabytes(calls[name]):.3g}" for name in (best, TFOPS[1])),
+        " / ".join(f"{tensor_megabytes(calls[name]):.3g}" for name in (best, TFOPS[1]))
+        if large
+        else "",
     ]
 
 
@@ -90,7 +92,10 @@ def given_large(
 
 
 def tensor_megabytes(call: Callable[[], tf.Tensor]) -> float:
-    """The most that `call` holds of TensorFlow's memory at once, its output included."""
+    """The most that `call` holds of TensorFlow's memory at once, its output included.
+
+    Small allocations are not counted, so this suits large batches only.
+    """
     tf.config.experimental.reset_memory_stats("CPU:0")
     before = tf.config.experimental.get_memory_info("CPU:0")["current"]
     call()
