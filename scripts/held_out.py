@@ -160,7 +160,8 @@ def main(work: Path, policy: str, names: tuple[str, ...], tests: bool) -> None:
     corpus.write(work / "corpus", _modules(work / "clang"))
     rows, measured, failed = [], {}, []
     for name, source in sources.items():
-        project, tree = PROJECTS[name], work / "policy" / name
+        # As long a path as the baseline's, since __FILE__ puts it in the library.
+        project, tree = PROJECTS[name], work / "tfops" / name
         _build(project, source, tree, policy)
         before = sizes.section_bytes(work / "clang" / name / project.library)
         measured[name] = (before, sizes.section_bytes(tree / project.library))
@@ -175,7 +176,7 @@ def main(work: Path, policy: str, names: tuple[str, ...], tests: bool) -> None:
     header = ["Project", "`-Oz` bytes", "Policy bytes", "Smaller by", "`.text` alone", "Own tests"]
     measuring.print_table(header, rows)
     if failed:
-        raise click.ClickException(f"See {_log(work / 'policy' / failed[0])}.")
+        raise click.ClickException(f"See {_log(work / 'tfops' / failed[0])}.")
 
 
 if __name__ == "__main__":
