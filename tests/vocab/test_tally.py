@@ -20,7 +20,7 @@ HARD = {
     "every magnitude": lambda r: r.choice([-1, 1], N) * 10 ** r.uniform(-308, 308, N),
     "neighbouring floats": lambda r: 1 + r.integers(0, 100_000, N) * 2.0**-52,
     "a tie in the middle": lambda r: np.where(r.random(N) < 0.4, 0.1, r.normal(size=N)),
-    "thousands of ties": lambda r: np.append(r.integers(0, 8000, N) / 8000, r.random(N // 4)),
+    "thousands of ties": lambda r: np.append(r.integers(0, 8000, N) / 8000, r.random(N // 2)),
     "timestamps": lambda r: 1_700_000_000_000_000_000 + r.integers(0, 100_000, N),
     "two huge clusters": lambda r: (
         r.choice([-(2**63), 2**63 - 70_000], N) + r.integers(0, 70_000, N)
