@@ -92,7 +92,10 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
 
 
 def folded(subject: subjects.Subject, batch_size: int | None) -> Any:
-    """The subject as one flat concrete function of its features, with live variables."""
+    """The subject as one flat concrete function of its features."""
+    # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
+    # functions still work once the object that loaded them is gone.
+    keep = subject.kind == "policy"
 
     def function(features: Mapping[str, tf.Tensor]) -> Any:
         return subject(features)
@@ -100,7 +103,7 @@ def folded(subject: subjects.Subject, batch_size: int | None) -> Any:
     if not subject.autograph:
         function = tf.autograph.experimental.do_not_convert(function)
     with interception.functions_inlined():
-        return specialize(function, subject.specs(batch_size), keep_variables=True)
+        return specialize(function, subject.specs(batch_size), keep_variables=keep)
 
 
 def tracked(traced: translation.Trace, function: Any) -> list[Any]:
