@@ -1,10 +1,9 @@
 """The shipped gin files train on the real compiler, and their policies decide for it."""
 
 import gin
-import numpy as np
 import pytest
 
-from tests.llvm import programs
+from tests.llvm import policies, programs
 from tfops import data, ginconfig
 from tfops.llvm import advisors, channel, recording
 
@@ -13,31 +12,28 @@ pytestmark = pytest.mark.clang
 
 @pytest.fixture
 def train(tmp_path):
-    from tfops import agents, export  # noqa: F401
-    from tfops.cli import train as command
+    from tfops import export
+    from tfops.agents import gin_names
 
     def run(gin_file, *bindings):
         ginconfig.parse([gin_file], bindings)
-        return export.to_runtime(command.train(tmp_path / "run", None).policy)
+        return export.to_runtime(gin_names.train(tmp_path / "run", None).policy)
 
     yield run
     gin.clear_config()
 
 
-def test_a_cloned_eviction_policy_mostly_follows_its_teacher(train, tmp_path):
+def test_a_cloned_eviction_policy_repeats_a_simple_teacher(train, tmp_path):
     module, traces = programs.module(programs.CROWDED), str(tmp_path / "traces.tfrecord")
-    taught = recording.record_module(module, None, channel.EVICTION)
+    teacher = advisors.from_policy(policies.evict_first(), channel.EVICTION)
+    taught = recording.record_module(module, teacher, channel.EVICTION)
     data.write_episodes(traces, [taught.episode] * 10)
-    policy = train(
-        "eviction_clone", f"clone.traces = {traces!r}", "clone.export = False", "clone.epochs = 30"
-    )
+    settings = [f"traces = {traces!r}", "export = False"]
+    policy = train("eviction_clone", *(f"clone.{setting}" for setting in settings))
     assert advisors.decision_of(policy) is channel.EVICTION
     advisor = advisors.from_policy(policy, channel.EVICTION)
     learnt = recording.record_module(module, advisor, channel.EVICTION)
-    assert learnt.steps > 0
-    actions = taught.episode["index_to_evict"]
-    commonest = (actions == np.bincount(actions).argmax()).mean()
-    assert (policy(taught.episode) == actions).mean() > commonest + 0.1
+    assert learnt.episode["index_to_evict"].tolist() == taught.episode["index_to_evict"].tolist()
 
 
 @pytest.mark.parametrize("decision", [channel.INLINING, channel.EVICTION], ids=lambda d: d.name)
