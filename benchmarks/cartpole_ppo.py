@@ -20,7 +20,7 @@ ROWS = [(False, "quantile"), (True, "quantile"), (True, "zscore"), (True, "raw")
 
 
 def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, float, float]:
-    """The fresh return, environment steps, wall and CPU seconds, and the process's peak megabytes."""
+    """The fresh return, environment steps, wall and CPU seconds, and peak megabytes so far."""
     from tfops import agents, control, export, ginconfig
 
     ginconfig.parse(["cartpole_ppo"], [f"CartPoleEnvironment.skewed = {skewed}"])
