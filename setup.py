@@ -37,6 +37,7 @@ setup(
         "matplotlib",
         "cloudpickle",
         "google-crc32c",
+        "isal",
         "loky>=3.5",
         "protobuf",
         "psutil",
@@ -53,6 +54,7 @@ setup(
             "pytest-xdist",
             "scikit-learn",
             "scipy",
+            "statsmodels",
         ],
     },
     entry_points={

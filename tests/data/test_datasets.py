@@ -103,3 +103,11 @@ def test_large_integers_with_gaps_are_never_rounded(tmp_path):
 def test_the_batch_size_must_be_positive(trace, size):
     with pytest.raises(ValueError, match="`batch_size` must be a positive integer"):
         data.dataset(trace, size)
+
+
+def test_passes_may_be_abandoned_or_run_side_by_side(trace):
+    dataset = data.dataset(trace, batch_size=1)
+    for _ in range(20):
+        assert column(dataset.take(1), "x") == [[1]]
+    pairs = [(a["x"][0], b["x"][0]) for a, b in zip(dataset, dataset.skip(1), strict=False)]
+    assert pairs == [(1, 2), (2, 3), (3, 4), (4, 5), (5, 6)]

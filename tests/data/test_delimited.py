@@ -212,7 +212,9 @@ def test_what_python_writes_is_read_back(read, small_blocks, rows, separator):
 
 
 @hypothesis.settings(suppress_health_check=list(hypothesis.HealthCheck), max_examples=300)
-@hypothesis.given(st.text('12,;."\n -ea\t\0(\x1c\ufeff', max_size=30), st.sampled_from(["", "a,b\n1,2\n"]))
+@hypothesis.given(
+    st.text('12,;."\n -ea\t\0(\x1c\ufeff', max_size=30), st.sampled_from(["", "a,b\n1,2\n"])
+)
 def test_any_text_is_read_or_refused_by_name(read, text, start):
     try:
         assert read(start + text)

@@ -25,7 +25,11 @@ def outcome(number, reward):
 
 
 HEADER = line(
-    features=[spec("size", "int64_t", [1]), spec("cost", "float", [1, 2]), spec("act", "int64_t", [1])],
+    features=[
+        spec("size", "int64_t", [1]),
+        spec("cost", "float", [1, 2]),
+        spec("act", "int64_t", [1]),
+    ],
     score=spec("reward", "float", [1]),
 )
 LOG = b"".join(

@@ -19,7 +19,11 @@ def test_time_can_come_first():
 
 @pytest.mark.parametrize(
     ("sequences", "length", "message"),
-    [([[1, 2]], 1, "longest sequence, of 2"), ([], None, "at least one"), ([[1], [[1]]], 2, "shape")],
+    [
+        ([[1, 2]], 1, "longest sequence, of 2"),
+        ([], None, "at least one"),
+        ([[1], [[1]]], 2, "shape"),
+    ],
 )
 def test_nothing_is_cut_or_broadcast(sequences, length, message):
     with pytest.raises(ValueError, match=message):

@@ -183,7 +183,9 @@ class CellParser:
             digits = pc.index_in(pc.utf8_lower(cells), pa.array(_BOOLEANS)).cast(cells.type)
             return pc.coalesce(digits, cells)
         if unit := self._units.get(name):
-            cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
+            cells = pc.utf8_trim_whitespace(
+                pc.replace_substring(cells, unit, "", max_replacements=1)
+            )
         cells = pc.replace_substring(cells, "\u2212", "-")
         return pc.replace_substring_regex(cells, _NEGATIVE, r"-\1\2")
 

@@ -214,16 +214,8 @@ def _batched(
     order: _Order,
     drop_remainder: bool,
 ) -> "tf.data.Dataset":
-    import tensorflow as tf
+    from tfops.data import feeding
 
-    signature = {
-        name: tf.TensorSpec(
-            (None, *example.shape[1:]), tf.string if example.dtype == object else example.dtype
-        )
-        for name, example in examples.items()
-    }
     # Crossing from Python costs far more than slicing, so whole blocks cross.
-    whole = tf.data.Dataset.from_generator(
-        lambda: blocks.regroup(order(parts()), batch_size), output_signature=signature
-    )
-    return whole.prefetch(2).rebatch(batch_size, drop_remainder)
+    whole = feeding.dataset(lambda: blocks.regroup(order(parts()), batch_size), examples)
+    return whole.prefetch(2).rebatch(batch_size, drop_remainder).prefetch(4)

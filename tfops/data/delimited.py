@@ -111,7 +111,9 @@ class _Table:
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(content) + 1, column_names=names
+                ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,

@@ -2,10 +2,8 @@
 
 import contextlib
 import glob
-import gzip
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, cast
@@ -84,13 +82,16 @@ def _is_data(file: Path, folder: Path) -> bool:
 @contextlib.contextmanager
 def open_bytes(path: Path, *, gzipped: bool | None = None) -> Iterator[IO[bytes]]:
     """Opens a file, plain or gzipped. An empty file or a broken stream is a `ValueError`."""
+    # ISA-L inflates several times as fast as zlib.
+    from isal import igzip, isal_zlib
+
     with path.open("rb") as file:
         if gzipped is None:
             gzipped = file.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC)
         try:
-            with gzip.GzipFile(fileobj=file) if gzipped else file as stream:
+            with igzip.GzipFile(fileobj=file) if gzipped else file as stream:
                 if not stream.peek(1):
                     raise ValueError(f"{path} is empty.")
                 yield cast(IO[bytes], stream)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
             raise ValueError(f"{path} is cut off or corrupt: {error}.") from error

@@ -64,7 +64,9 @@ def _is_frame(source: object) -> bool:
 def _blocks(sources: Sequence[Any], selection: Selection) -> Generator[blocks.Block, None, None]:
     for source in sources:
         is_file = isinstance(source, Path)
-        module = _READERS[paths.format_of(source, selection.options.format)] if is_file else "tables"
+        module = (
+            _READERS[paths.format_of(source, selection.options.format)] if is_file else "tables"
+        )
         rows = 0
         for block in importlib.import_module(f"tfops.data.{module}").read(source, selection):
             rows += block.rows
@@ -83,7 +85,9 @@ def chunks(sources: Sequence[Any], options: Options, part: slice | None = None) 
     with contextlib.closing(_blocks(sources, selection)) as stream:
         first = next(stream)
         layout = _Layout(first, sources, selection)
-        wanted = itertools.chain([first], stream) if part is None else _blocks(sources[part], selection)
+        wanted = (
+            itertools.chain([first], stream) if part is None else _blocks(sources[part], selection)
+        )
         for block in wanted:
             yield Chunk(block.source, layout.conform(block), block.episode_lengths)
 
@@ -139,7 +143,8 @@ class _Layout:
         if name not in block.columns and not block.sparse:
             raise ValueError(
                 f"{block.source} has no column {name!r}, which {self._source} has. "
-                f"{nearest(name, block.columns)} Name the columns to read with `columns` (--columns)."
+                f"{nearest(name, block.columns)} "
+                "Name the columns to read with `columns` (--columns)."
             )
         if column is None:
             return blocks.missing_like(example, block.rows)
