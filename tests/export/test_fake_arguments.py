@@ -58,7 +58,7 @@ def test_there_is_one_array_for_each_flat_input_and_none_for_captures():
     concrete = trace(lambda d, k: d["b"] * weight * k, {"b": f32(), "a": i32(None, 3)}, 5.0)
     a, b = fake_arguments(concrete)
     assert (type(b), a.shape, b.shape) == (np.ndarray, (4, 3), ())
-    assert concrete({"a": a, "b": b}, 5.0) == pytest.approx(b * 10)
+    assert concrete({"a": a, "b": b}, 5.0).numpy() == pytest.approx(b * 10)
     assert fake_arguments(trace(lambda: tf.constant(1))) == []
 
 
@@ -129,7 +129,10 @@ INDICES = {
     "update": (lambda i: tf.tensor_scatter_nd_update(ONES[:6], i[:, None], ONES), range(6)),
     "variable update": (lambda i: VARIABLE.scatter_update(tf.IndexedSlices(0.0, i)), range(5)),
     "segments": (lambda i: tf.math.unsorted_segment_sum(ONES, i, 3), range(3)),
-    "labels": (lambda i: tf.nn.sparse_softmax_cross_entropy_with_logits(i, tf.ones([200, 3])), range(3)),
+    "labels": (
+        lambda i: tf.nn.sparse_softmax_cross_entropy_with_logits(i, tf.ones([200, 3])),
+        range(3),
+    ),
     "plus": (lambda i: tf.gather(TABLE, i + 2), range(3)),
     "minus": (lambda i: tf.gather(TABLE, i - 1000), range(1000, 1005)),
     "from": (lambda i: tf.gather(TABLE, 7 - i), range(3, 8)),
@@ -143,7 +146,9 @@ INDICES = {
     "branch": (lambda i: tf.cond(i[0] > 1, lambda: tf.gather(TABLE, i), lambda: TABLE), range(5)),
     "mapped": (lambda i: tf.map_fn(lambda j: TABLE[j], i, fn_output_signature="float32"), range(5)),
     "loop": (
-        lambda i: tf.while_loop(lambda n: n < 2, lambda n: [n + 1 + tf.gather(TABLE, i)[0, 0]], [0.0]),
+        lambda i: tf.while_loop(
+            lambda n: n < 2, lambda n: [n + 1 + tf.gather(TABLE, i)[0, 0]], [0.0]
+        ),
         range(5),
     ),
 }
@@ -213,7 +218,11 @@ def test_a_loaded_saved_model_is_read(tmp_path):
             i32(2),
             r"'i'\[0\]: GatherV2 'b' needs at least 9, and GatherV2 'a' at most 4",
         ),
-        (lambda i: tf.gather(tf.zeros([0]), i, name="a"), i32(), "'a' needs at least 0, .* most -1"),
+        (
+            lambda i: tf.gather(tf.zeros([0]), i, name="a"),
+            i32(),
+            "'a' needs at least 0, .* most -1",
+        ),
         (lambda i: xla.dynamic_slice(TABLE, i, [6, 1]), i32(2), "XlaDynamicSlice .* at most -1"),
         (
             lambda i: tf.gather(TABLE, tf.cast(i, tf.int32) + 9),

@@ -127,7 +127,9 @@ def _settle(tensor: tf.Tensor, name: str, needed: ranges.Range, safe: ranges.Ran
     # A negative index counts from the end in some ops only, so it is the last resort.
     low = np.where(high >= 0, np.maximum(low, 0), low)
     low = np.where(one_sided & (high < 0), np.maximum(low, high - _FREE_VALUES), low)
-    high = np.where(one_sided | ~usable & (high > 2**30), np.minimum(high, low + _FREE_VALUES), high)
+    high = np.where(
+        one_sided | ~usable & (high > 2**30), np.minimum(high, low + _FREE_VALUES), high
+    )
     low[np.setdiff1d(np.arange(low.size), bounded)] = -np.inf
     return safe.between(low, high)
 
@@ -144,7 +146,9 @@ def _stand_in(tensor: tf.Tensor, variable: bool, random: np.random.Generator) ->
         return tf.raw_ops.OptionalNone()
     held = handle_data_util.get_resource_handle_data(tensor).shape_and_type
     reads = [op for op in tensor.consumers() if "dtype" in op.node_def.attr]
-    dtype = tf.as_dtype(held[0].dtype) if held else reads[0].get_attr("dtype") if reads else tf.float32
+    dtype = (
+        tf.as_dtype(held[0].dtype) if held else reads[0].get_attr("dtype") if reads else tf.float32
+    )
     shape = _shape(tf.TensorShape(held[0].shape), _OPEN_SIZE) if held else []
     fresh = tf.Variable(_free(dtype, int(np.prod(shape)), random).reshape(shape))
     return fresh if variable and held else fresh.handle

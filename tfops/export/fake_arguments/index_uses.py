@@ -9,6 +9,8 @@ from tensorflow.python.ops import handle_data_util
 
 from tfops.export.fake_arguments.inlining import Inlined
 
+_DIVISIONS = ("FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod")
+
 
 class Use(NamedTuple):
     """`low <= tensor <= high`, with both ends broadcast to the tensor's shape."""
@@ -62,9 +64,8 @@ def uses(op: tf.Operation, graph: Inlined) -> Iterator[Use]:
         yield _along(inputs[0], op.outputs[0], op.get_attr("axis"))._replace(required=False)
     elif kind == "TopKV2":
         yield Use(inputs[1], 0, _along(inputs[1], inputs[0], -1).high + 1)
-    elif kind in ("FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod"):
-        if inputs[1].dtype.is_integer:
-            yield Use(inputs[1], 1, np.inf, required=False)
+    elif kind in _DIVISIONS and inputs[1].dtype.is_integer:
+        yield Use(inputs[1], 1, np.inf, required=False)
 
 
 def _along(index: tf.Tensor, operand: tf.Tensor, axis: Any) -> Use:

@@ -101,7 +101,9 @@ class Inlined:
     def _opaque(
         self, like: tf.Tensor, shape: Any = None, stands_for: Sequence[tf.Tensor] = ()
     ) -> tf.Tensor:
-        tensor = tf.raw_ops.Placeholder(dtype=like.dtype, shape=like.shape if shape is None else shape)
+        tensor = tf.raw_ops.Placeholder(
+            dtype=like.dtype, shape=like.shape if shape is None else shape
+        )
         handle_data_util.copy_handle_data(like, tensor)
         self._stands_for[tensor.name] = list(stands_for)
         return tensor
@@ -133,7 +135,9 @@ class Inlined:
                 else op.get_attr("branches")
             )
             results = [self._copy(body(branch.name), inputs[1:], inner) for branch in branches]
-            return [self._opaque(t, None, each) for t, *each in zip(op.outputs, *results, strict=True)]
+            return [
+                self._opaque(t, None, each) for t, *each in zip(op.outputs, *results, strict=True)
+            ]
         if op.type in _LOOPS:
             step = body(op.get_attr("body").name)
             state = [

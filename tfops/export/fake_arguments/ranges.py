@@ -31,11 +31,15 @@ class Range:
     high_cause: np.ndarray
 
     @classmethod
-    def of(cls, size: int, low: object = -np.inf, high: object = np.inf, cause: str = "") -> "Range":
+    def of(
+        cls, size: int, low: object = -np.inf, high: object = np.inf, cause: str = ""
+    ) -> "Range":
         """`size` elements with the given bounds."""
         # A long double holds every int64 on the platforms that have one.
         ends = (np.array(np.broadcast_to(end, size), np.longdouble) for end in (low, high))  # type: ignore[call-overload]
-        return cls(next(ends), next(ends), np.full(size, cause, object), np.full(size, cause, object))
+        return cls(
+            next(ends), next(ends), np.full(size, cause, object), np.full(size, cause, object)
+        )
 
     def between(self, low: np.ndarray, high: np.ndarray) -> "Range":
         """Other bounds with the same causes."""

@@ -111,7 +111,9 @@ class _Group:
         self._sorts, self._names, self._random = sorts, names, random
         every = [keys for sort in sorts for keys in sort]
         self._elements = {
-            index: np.flatnonzero(np.bincount(np.concatenate([k.elements for k in every if k.input == index])))
+            index: np.flatnonzero(
+                np.bincount(np.concatenate([k.elements for k in every if k.input == index]))
+            )
             for index in sorted({keys.input for keys in every})
         }
         sizes = [len(elements) for elements in self._elements.values()]
