@@ -1,0 +1,107 @@
+import json
+
+import gin
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from tests.llvm import programs
+from tests.llvm.optimize import sources
+from tfops import data, runs, runtime, vocab
+from tfops.cli.main import main
+from tfops.llvm import advisors, corpus, evaluation
+
+pytestmark = pytest.mark.clang
+
+SMALL = ["--gin-binding", "Learning.steps = 300", "--gin-binding", "Learning.hidden = (16,)"]
+
+
+def module(name, seed):
+    source = sources.single_use_templates(seed) + sources.many_uses(seed)
+    built = programs.module(source, "-fPIC", name="a.cc")
+    return corpus.LoadedModuleSpec(name, built.loaded_ir, None, built.orig_options)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("optimize")
+    corpus.write(folder / "corpus", [module(n, s) for s, n in enumerate(["a/1", "a/2", "b/1"])])
+    return folder
+
+
+def optimize(folder, out, *options):
+    arguments = ["optimize", folder / "corpus", "--out", folder / out, "--projects", "-j", 1]
+    try:
+        return CliRunner().invoke(main, [*map(str, [*arguments, *SMALL, *options])])
+    finally:
+        gin.clear_config()
+
+
+@pytest.fixture(scope="module")
+def first(folder):
+    """Only the clone, and then a resume for two rounds of flips."""
+    return [optimize(folder, "run", "--rounds", rounds, "--json") for rounds in (0, 2)]
+
+
+def test_a_policy_that_does_not_beat_clang_is_announced(first):
+    assert first[0].exit_code == 0, first[0].output
+    assert "did not beat -Oz on validation" in first[0].stderr
+    assert json.loads(first[0].stdout)["beats_baseline"] is False
+
+
+def test_the_export_inlines_single_uses_and_leaves_large_shared_callees(folder, first):
+    summary = json.loads(first[1].stdout)
+    assert summary["held_out"] and summary["beats_baseline"] and "Warning" not in first[1].stderr
+    advisor, _ = advisors.load(folder / "run/policy")
+    unseen = evaluation.evaluate([module("c/1", 9)], advisor).total
+    # Each of twelve helpers takes an unwind entry of at least 20 + 8 bytes with it.
+    assert unseen.growth < -12 * 28
+
+
+def test_the_reported_size_is_the_exported_policys_own(folder, first):
+    advisor, _ = advisors.load(folder / "run/policy")
+    measured, summary = (
+        evaluation.evaluate([module("b/1", 2)], advisor),
+        json.loads(first[1].stdout),
+    )
+    assert summary["policy_bytes"] == measured.total.policy.total
+    assert summary["baseline_bytes"] == measured.total.baseline.total
+
+
+def test_each_stage_leaves_its_files_and_validation_is_not_among_the_traces(folder, first):
+    episodes = list(data.episodes(folder / "run/traces.tfrecord.gz"))
+    assert [len(episode["inlining_decision"]) for episode in episodes] == [12 + 4 * 4] * 2
+    assert vocab.load(folder / "run/vocab")["callee_users"].count == 56
+    assert [row["round"] for row in runs.read_curve(folder / "run")] == [0, 1, 2]
+    assert (folder / "run/policy/model.tflite").exists()
+
+
+def test_a_resumed_run_equals_an_unbroken_one_on_a_dask_cluster(folder, first, cluster):
+    assert optimize(folder, "whole", "--rounds", 2, "--scheduler", cluster.address).exit_code == 0
+    resumed, whole = (runs.read_checkpoint(folder / name).arrays for name in ("run", "whole"))
+    np.testing.assert_array_equal(resumed["parameters"], whole["parameters"])
+
+
+@pytest.mark.parametrize(
+    "method, binding", [("es", "Gradient.directions = 2"), ("ppo", "train_ppo.min_steps = 28")]
+)
+def test_es_and_ppo_improve_through_gin(folder, method, binding, cluster):
+    options = ["--gin-file", f"optimize_{method}", "--gin-binding", binding, "--rounds", 1]
+    run = optimize(folder, method, *options, "--scheduler", cluster.address, "--json")
+    assert run.exit_code == 0, run.output
+    summary = json.loads(run.stdout)
+    assert summary["round"] == 1 and summary["policy_bytes"] <= summary["baseline_bytes"]
+    assert runs.read_checkpoint(folder / method / method).kind == method
+
+
+def test_other_settings_cannot_resume_a_run(folder, first):
+    before = runtime.load(folder / "run/policy").parameters
+    run = optimize(folder, "run", "--rounds", 3, "--seed", 5)
+    assert run.exit_code == 1 and "`seed` was 0 and is now 5" in run.stderr
+    np.testing.assert_array_equal(runtime.load(folder / "run/policy").parameters, before)
+
+
+def test_a_corpus_without_decisions_says_why(tmp_path):
+    corpus.write(tmp_path / "corpus", [programs.module(programs.CALLS, "-O0")])
+    run = optimize(tmp_path, "run")
+    assert run.exit_code == 1 and "Was it built with -Oz?" in run.stderr
