@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import gin
 import numpy as np
@@ -99,6 +100,16 @@ def test_other_settings_cannot_resume_a_run(folder, first):
     run = optimize(folder, "run", "--rounds", 3, "--seed", 5)
     assert run.exit_code == 1 and "`seed` was 0 and is now 5" in run.stderr
     np.testing.assert_array_equal(runtime.load(folder / "run/policy").parameters, before)
+
+
+def test_a_run_of_format_1_resumes_with_its_labels_and_its_best_policy(tmp_path, testdata):
+    shutil.unpack_archive(testdata / "optimize/run-v1.tar.gz", tmp_path)
+    before = runs.read_checkpoint(tmp_path / "run").arrays
+    run = optimize(tmp_path, "run", "--rounds", 2, "--json")
+    assert run.exit_code == 0, run.output
+    assert [row["round"] for row in runs.read_curve(tmp_path / "run")] == [0, 1, 2]
+    assert json.loads(run.stdout)["policy_bytes"] <= 2975  # Its result.json after round 1.
+    assert set(before["keys"]) <= set(runs.read_checkpoint(tmp_path / "run").arrays["keys"])
 
 
 def test_a_corpus_without_decisions_says_why(tmp_path):
