@@ -151,7 +151,7 @@ class _TypedStream:
         # A trace's first records show its types; a table's first rows need not.
         is_table = first.episode_lengths is None
         largest = dict.fromkeys(self.examples, 0)
-        incomplete = {}
+        incomplete: dict[str, str] = {}
         for chunk in itertools.chain([first], chunks if is_table else ()):
             for name, column in chunk.batch.items():
                 self.examples[name] = self.examples[name].astype(column.dtype, copy=False)

@@ -93,5 +93,5 @@ def open_bytes(path: Path, *, gzipped: bool | None = None) -> Iterator[IO[bytes]
                 if not stream.peek(1):
                     raise ValueError(f"{path} is empty.")
                 yield cast(IO[bytes], stream)
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
             raise ValueError(f"{path} is cut off or corrupt: {error}.") from error

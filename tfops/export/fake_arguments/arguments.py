@@ -98,6 +98,7 @@ def _free(dtype: tf.DType, size: int, random: np.random.Generator) -> np.ndarray
         return np.empty(0)
     if dtype == tf.string:
         return random.integers(_FREE_VALUES, size=size).astype(bytes).astype(object)
+    values: np.ndarray
     if dtype.is_floating:
         values = random.standard_normal(size)
     elif dtype.is_complex:
