@@ -33,7 +33,7 @@ class Learning:
         hidden: Widths of the hidden layers. Wider ones slow every build down.
         steps: Of AdamW in each round, from the same first weights.
         weight_decay: Lower values fit the corpus at hand, and higher ones carry over to others.
-        most_bytes: No label weighs more than this.
+        most_bytes: No label weighs more than this. A low cap hides the rare, costly mistakes.
         anchor: The weight of clang's own choices, beside 1 for all labels.
         ageing: A label's weight is multiplied by this each round, since the policy has moved on.
         jitter: The spread of a random factor on the module's size, which would otherwise
@@ -44,8 +44,8 @@ class Learning:
     hidden: Sequence[int] = (64, 32)
     steps: int = 6000
     learning_rate: float = 3e-3
-    weight_decay: float = 1.0
-    most_bytes: float = 400.0
+    weight_decay: float = 3.0
+    most_bytes: float = 2000.0
     anchor: float = 0.1
     ageing: float = 0.9
     jitter: float = 0.5
