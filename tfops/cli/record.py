@@ -50,7 +50,7 @@ def command(
     advisor, kind = None, channel.DECISIONS[decision or "inlining"]
     if policy != "default":
         advisor, kind = advisors.load(policy)
-        if decision not in (None, kind.name):
+        if decision and channel.DECISIONS[decision].action != kind.action:
             raise ValueError(f"The policy in {policy} decides {kind.name}, not {decision}.")
     if out.exists() and not out.is_dir():
         raise NotADirectoryError(f"The output must be a folder. Received the file {out}.")

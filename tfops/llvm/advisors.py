@@ -5,15 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from tfops import atomic, logformat, runtime
-from tfops.llvm import channel, compiling, observations
+from tfops.llvm import channel, compiling, linkage, observations
 
 __all__ = ["decision_of", "from_policy", "load"]
 
 
 def decision_of(policy: runtime.Policy) -> channel.Decision:
     """What `policy` decides. Only eviction has features that are vectors."""
-    vectors = any(np.prod(spec.shape) > 1 for spec in policy.inputs.values())
-    return channel.EVICTION if vectors else channel.INLINING
+    if any(np.prod(spec.shape) > 1 for spec in policy.inputs.values()):
+        return channel.EVICTION
+    plain = set(policy.inputs).isdisjoint(linkage.FEATURES)
+    return channel.INLINING if plain else channel.INLINING_WITH_LINKAGE
 
 
 def load(directory: atomic.StrPath) -> tuple[compiling.Advisor, channel.Decision]:

@@ -17,15 +17,23 @@ import struct
 import time
 
 from tfops import logformat
-from tfops.llvm import cache, process
+from tfops.llvm import cache, linkage, process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
     Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
 
-__all__ = ["EVICTION", "INLINING", "Channel", "CompileError", "Decision", "default_advisor"]
+__all__ = [
+    "EVICTION",
+    "INLINING",
+    "INLINING_WITH_LINKAGE",
+    "Channel",
+    "CompileError",
+    "Decision",
+    "default_advisor",
+]
 
 DEFAULT_TIMEOUT = 600.0
 _LONGEST_POLL_SECONDS = 2e6
@@ -40,12 +48,19 @@ class Decision:
     """A kind of decision that clang can hand over.
 
     `action` names the reply, and `mask` the feature that says which replies are allowed, if any.
-    `flags` open the channel, for the driver and for `-cc1` alike.
+    With `linkage`, three features about the callee follow the compiler's own.
     """
 
-    def __init__(self, name: str, action: str, mask: str | None, *options: str) -> None:
+    def __init__(
+        self, name: str, action: str, mask: str | None, *options: str, linkage: bool = False
+    ) -> None:
         self.name, self.action, self.mask = name, action, mask
-        self.flags = [flag for option in options for flag in ("-mllvm", option)]
+        self.options, self.linkage = options, linkage
+
+    def flags(self, arguments: Iterable[str]) -> list[str]:
+        """What opens the channel for a command, for the driver and for `-cc1` alike."""
+        marks = linkage.OPTIONS if self.linkage and linkage.can_mark(arguments) else ()
+        return [flag for option in (*self.options, *marks) for flag in ("-mllvm", option)]
 
 
 INLINING = Decision(
@@ -56,6 +71,9 @@ INLINING = Decision(
     f"-inliner-interactive-channel-base={_BASE}",
     "-inliner-interactive-include-default",
 )
+INLINING_WITH_LINKAGE = Decision(
+    "inlining_with_linkage", INLINING.action, None, *INLINING.options, linkage=True
+)
 EVICTION = Decision(
     "eviction",
     "index_to_evict",
@@ -63,7 +81,7 @@ EVICTION = Decision(
     "-regalloc-enable-advisor=release",
     f"-regalloc-evict-interactive-channel-base={_BASE}",
 )
-DECISIONS = {decision.name: decision for decision in (INLINING, EVICTION)}
+DECISIONS = {decision.name: decision for decision in (INLINING, INLINING_WITH_LINKAGE, EVICTION)}
 # The inliner stops asking once a module has doubled, a limit that clang's own choices never meet.
 REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
 
@@ -96,7 +114,8 @@ class Channel:
 
     Args:
         command: the compiler and its arguments.
-        decision: what the compiler asks about. With None, no flags are added to `command`.
+        decision: what the compiler asks about. With None, it asks nothing.
+        add_flags: whether to add the decision's flags to the end of `command`.
         stdin: what the compiler reads on its standard input.
         timeout: the seconds that we wait for the compiler in all, or None for no limit.
         name: what errors call this compile.
@@ -109,6 +128,7 @@ class Channel:
         command: Sequence[str],
         decision: Decision | None = INLINING,
         *,
+        add_flags: bool = True,
         stdin: bytes = b"",
         timeout: float | None = DEFAULT_TIMEOUT,
         name: str = "the module",
@@ -123,7 +143,9 @@ class Channel:
         self._open: list[int] = []
         self._ended = False
         self._child: process.Child | None = None
+        self._marker: linkage.Marker | None = None
         self._streams: dict[int, int] = {}
+        self._ready = select.poll()
         self._reader = logformat.Reader(self._read, f"The compiler's channel for {name}")
         self._records = iter(self._reader)
         try:
@@ -140,8 +162,13 @@ class Channel:
                 _INPUT: their_input,
                 _OUTPUT: their_output,
             }
+            self._ready.register(self._incoming, select.POLLIN)
+            if decision and decision.linkage:
+                self._marker = linkage.Marker()
+                self._ready.register(self._marker.fifo, select.POLLOUT)
+                theirs[linkage.FOLDER] = self._marker.folder
             self._child = process.Child(
-                [*command, *(decision.flags if decision else ())],
+                [*command, *(decision.flags(command) if decision and add_flags else ())],
                 {**self._streams, **(descriptors or {}), **theirs},
             )
             # We keep their input open, so that a reply to a dead compiler raises no SIGPIPE.
@@ -150,13 +177,11 @@ class Channel:
         except BaseException:
             self.close()
             raise
-        self._readable = select.poll()
-        self._readable.register(self._incoming, select.POLLIN)
 
     @property
     def header(self) -> logformat.Header:
         """The layout of the observations. It exists once the first has arrived."""
-        return self._reader.header
+        return self._header
 
     @property
     def context(self) -> str:
@@ -171,7 +196,11 @@ class Channel:
         try:
             for kind, payload in self._records:
                 if kind == logformat.OBSERVATION:
-                    return payload
+                    return self._extend(payload) if self._marker else payload
+                if kind == logformat.HEADER:
+                    self._header = self._reader.header
+                    if self._marker:
+                        self._header, self._extend = self._marker.extend(self._header)
         except ValueError:
             # A compiler that dies in the middle of a record is better described by its status.
             if not self._ended or self.wait() == 0:
@@ -186,8 +215,8 @@ class Channel:
         """Lets `advisor` answer every observation that is left, and returns how many."""
         count, header = 0, None
         for observation in self:
-            if header is not self._reader.header:
-                header = self._reader.header
+            if header is not self._header:
+                header = self._header
                 decide = advisor(header)
             self.reply(decide(observation))
             count += 1
@@ -221,6 +250,9 @@ class Channel:
         finally:
             while self._open:
                 os.close(self._open.pop())
+            marker, self._marker = self._marker, None
+            if marker:
+                marker.close()
 
     def __enter__(self) -> Channel:
         return self
@@ -233,15 +265,22 @@ class Channel:
         return self._open[-1]
 
     def _read(self, count: int) -> bytes:
-        if self._seconds_left is not None:
-            start = time.monotonic()
-            if self._seconds_left <= 0 or not self._readable.poll(self._seconds_left * 1000):
-                self.close()
-                raise CompileError(f"Clang took more than {self._timeout:g} s on {self._name}.")
-            self._seconds_left -= time.monotonic() - start
+        while self._await() != self._incoming and self._marker:
+            self._marker.serve()
         chunk = os.read(self._incoming, count)
         self._ended = not chunk
         return chunk
+
+    def _await(self) -> int:
+        """A descriptor at which the compiler waits for us, or has ended."""
+        if self._seconds_left is None:
+            return self._ready.poll()[0][0]
+        start = time.monotonic()
+        if self._seconds_left <= 0 or not (ready := self._ready.poll(self._seconds_left * 1000)):
+            self.close()
+            raise CompileError(f"Clang took more than {self._timeout:g} s on {self._name}.")
+        self._seconds_left -= time.monotonic() - start
+        return ready[0][0]
 
     def _captured(self, stream: int) -> bytes:
         if stream not in self._streams:

@@ -13,13 +13,13 @@ Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
 
 def start(
     module: corpus.LoadedModuleSpec,
-    decision: channel.Decision | None = channel.INLINING,
+    decision: channel.Decision | None = channel.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,
 ) -> channel.Channel:
     """Starts clang on `module`. Answer the channel's observations; `finish` gives the object."""
-    if decision is channel.INLINING:
+    if decision and decision is not channel.EVICTION:
         clang.check(clang.find())
     with open(process.inheritable(os.memfd_create("index")), "wb") as index:
         index.write(module.thinlto_index or b"")
@@ -38,7 +38,7 @@ def start(
 def compile_module(
     module: corpus.LoadedModuleSpec,
     advisor: Advisor | None = None,
-    decision: channel.Decision = channel.INLINING,
+    decision: channel.Decision = channel.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,

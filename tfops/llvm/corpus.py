@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import overload
 
 from tfops import atomic
-from tfops.llvm import channel, clang
+from tfops.llvm import channel, clang, linkage
 
 __all__ = ["Corpus", "LoadedModuleSpec", "ModuleSpec", "compile_command", "write"]
 
@@ -35,7 +35,7 @@ _DROPPED_PREFIXES = (
     "-stats-file=",
     "-coverage-notes-file=",
 )
-_CHANNEL_FLAGS = {*channel.INLINING.flags, *channel.EVICTION.flags}
+_CHANNEL_FLAGS = {*channel.INLINING.options, *channel.EVICTION.options, *linkage.OPTIONS}
 
 
 @dataclasses.dataclass(frozen=True)

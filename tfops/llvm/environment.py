@@ -21,7 +21,7 @@ __all__ = ["CompilerEnvironment", "modules", "py_environment"]
 
 Observation = dict[str, np.ndarray]
 # Eviction chooses among 32 registers and the live range itself.
-_NUM_ACTIONS = {"inlining": 2, "eviction": 33}
+_NUM_ACTIONS = {"inlining": 2, "inlining_with_linkage": 2, "eviction": 33}
 
 
 @gin.configurable(module="tfops.llvm")
@@ -36,7 +36,7 @@ class CompilerEnvironment:
 
     Args:
         corpus: a corpus folder or its modules. Without one, each `reset` brings its module.
-        decision: "inlining" or "eviction".
+        decision: "inlining", "inlining_with_linkage" or "eviction".
         timeout: the seconds that a compile may take, not counting the agent's time.
     """
 

@@ -74,7 +74,7 @@ def percent_smaller(baseline: float, policy: float) -> float:
 def evaluate(
     modules: Sequence[LoadedModuleSpec],
     advisor: compiling.Advisor,
-    decision: channel.Decision = channel.INLINING,
+    decision: channel.Decision = channel.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     projects: bool = False,

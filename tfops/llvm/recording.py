@@ -40,7 +40,7 @@ def record_module(
 
     Without one, inlining replays clang's own choices and eviction follows `weight_advisor`.
     """
-    replay = advisor is None and decision is channel.INLINING
+    replay = advisor is None and decision is not channel.EVICTION
     advisor = advisor or (channel.default_advisor if replay else eviction.weight_advisor)
     seen: list[bytes] = []
     actions = []

@@ -42,7 +42,7 @@ class InliningWorker:
     def _objects(
         self, parameters: bytes | None, modules: Sequence[LoadedModuleSpec]
     ) -> dict[str, bytes]:
-        advisor = None
+        advisor, decision = None, channel.INLINING
         if parameters is not None:
             if self._policy is None:
                 raise ValueError(
@@ -50,10 +50,11 @@ class InliningWorker:
                     "Pass `policy=runtime.load(folder).to_bytes()`."
                 )
             self._policy.set_parameters(parameters)
-            advisor = advisors.from_policy(self._policy)
+            decision = advisors.decision_of(self._policy)
+            advisor = advisors.from_policy(self._policy, decision)
         return {
             f"{number:09} {module.name}": compiling.compile_module(
-                module, advisor, flags=linking.SECTION_FLAGS, timeout=self._timeout
+                module, advisor, decision, flags=linking.SECTION_FLAGS, timeout=self._timeout
             )
             for number, module in enumerate(modules)
         }

@@ -11,6 +11,7 @@ from typing import Protocol, overload
 import gin
 
 from tfops import es
+from tfops.llvm import channel
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.environment import CompilerEnvironment
 from tfops.llvm.optimize.experience import Experience
@@ -110,9 +111,9 @@ class PPO:
         from tfops import agents
 
         training, validation = _modules(study)
-        budget = study.budget
+        budget, decision = study.budget, channel.INLINING_WITH_LINKAGE.name
         result = agents.train_ppo(
-            functools.partial(CompilerEnvironment, timeout=budget.timeout),
+            functools.partial(CompilerEnvironment, decision=decision, timeout=budget.timeout),
             study.run.directory / "ppo",
             initial_policy=_clone(study),
             tasks=training,

@@ -65,13 +65,13 @@ def trace(module: LoadedModuleSpec, advisor: compiling.Advisor, timeout: float |
         content = compiling.compile_module(module, recording, flags=flags, timeout=timeout)
         remarks = file.read().split("\n...\n")[:-1]
     observations = np.frombuffer(b"".join(rows), np.int64).reshape(len(rows), len(names))
-    calls, inlined = _read_remarks(remarks, observations, actions, module.name)
+    calls, inlined = _read_remarks(remarks, names, observations, actions, module.name)
     functions = sizes.functions(content)
     return Trace(tuple(names), observations, np.array(actions, bool), calls, inlined, functions)
 
 
 def _read_remarks(
-    remarks: list[str], observations: np.ndarray, actions: list[int], name: str
+    remarks: list[str], names: list[str], observations: np.ndarray, actions: list[int], name: str
 ) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     calls: list[tuple[str, str]] = []
     inlined = []
@@ -84,7 +84,7 @@ def _read_remarks(
         at = len(calls)
         # An always_inline call has a remark but no decision. It repeats the last features.
         if len(remarks) == len(actions) or (
-            at < len(actions) and _describes(remark, observations[at], actions[at])
+            at < len(actions) and _describes(remark, names, observations[at], actions[at])
         ):
             calls.append(call)
     if len(calls) != len(actions):
@@ -94,7 +94,8 @@ def _read_remarks(
     return calls, inlined
 
 
-def _describes(remark: str, observation: np.ndarray, action: int) -> bool:
-    values = [int(value) for value in _FEATURE.findall(remark)]
+def _describes(remark: str, names: list[str], observation: np.ndarray, action: int) -> bool:
+    values = zip(names, map(int, _FEATURE.findall(remark)), observation.tolist(), strict=False)
     same_action = _SHOULD_INLINE.findall(remark) == ["t" if action else "f"]
-    return same_action and values == observation[: len(values)].tolist()
+    # A remark has `cost_estimate` as clang sent it, with the callee's linkage in it.
+    return same_action and all(a == b for name, a, b in values if name != "cost_estimate")

@@ -13,6 +13,7 @@ class Request:
     """One command line, with its response files.
 
     Attributes:
+        words: the arguments, with each response file's in its place.
         level: what follows the last `-O`, or None if the command generates no code.
         output: the value of `-o`.
         records_command: whether the command line itself ends up in the object.
@@ -21,9 +22,9 @@ class Request:
     def __init__(self, arguments: list[str]) -> None:
         self.level: str | None = "0"
         self.output: str | None = None
-        expanded = _expand(arguments, ())
-        self.records_command = any(each.startswith(_RECORD_THE_COMMAND) for each in expanded)
-        remaining = iter(expanded)
+        self.words = _expand(arguments, ())
+        self.records_command = any(each.startswith(_RECORD_THE_COMMAND) for each in self.words)
+        remaining = iter(self.words)
         for argument in remaining:
             if argument in _TAKE_A_VALUE:
                 value = next(remaining, None)

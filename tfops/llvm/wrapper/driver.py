@@ -63,16 +63,18 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     advisor: channel.Advisor
     if policy == "default":
         advisor, decision = channel.default_advisor, channel.INLINING
-        flags = [*decision.flags, *channel.REPLAY_FLAGS]
+        flags = [*decision.flags(request.words), *channel.REPLAY_FLAGS]
     else:
         advisor, decision = policy_file.load(policy)
-        flags = decision.flags
-    if decision is channel.INLINING:
+        flags = decision.flags(request.words)
+    if decision is not channel.EVICTION:
         clang.check(compiler)
     # Marked so that a command that only links or assembles gives no warning about them.
     ours = [word for flag in flags for word in ("-Xclang", flag)]
     command = [*driver, "--start-no-unused-arguments", *ours, "--end-no-unused-arguments", *given]
-    with channel.Channel(command, None, timeout=None, capture=False) as running:
+    with channel.Channel(
+        command, decision, add_flags=False, timeout=None, capture=False
+    ) as running:
         running.answer(advisor)
         status = running.wait()
     if status == -_signal.SIGKILL and request.output:

@@ -13,7 +13,7 @@ import sys
 import zlib
 
 from tfops import quickjson
-from tfops.llvm import channel
+from tfops.llvm import channel, linkage
 from tfops.llvm.wrapper import encoding, network
 
 TYPE_CHECKING = False
@@ -60,7 +60,8 @@ def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
 
         return decide
 
-    return advisor, channel.INLINING
+    plain = set(chain.names).isdisjoint(linkage.FEATURES)
+    return advisor, channel.INLINING if plain else channel.INLINING_WITH_LINKAGE
 
 
 def _with_numpy(directory: str) -> tuple[channel.Advisor, channel.Decision]:
@@ -98,14 +99,14 @@ class Chain:
             (s["op"], s["dtype"]) != ("input", "int64") or set(s["shape"]) - {1} for s in sources
         ):
             raise NotImplementedError
-        self._names = [source["name"] for source in sources]
+        self.names = [source["name"] for source in sources]
         self._features, self._parameters = node["features"], description["parameters"]
 
     def bind(self, header: logformat.Header) -> Callable[[bytes], int]:
         """The action for an observation. A value too large for it raises OverflowError."""
         if any((spec.code, spec.size) != ("q", 1) for spec in header.features.values()):
             raise NotImplementedError
-        if not header.features.keys() >= set(self._names):
+        if not header.features.keys() >= set(self.names):
             raise NotImplementedError
         parameters = self._array(self._parameters)
         first, *others = (network.Dense(layer, parameters) for layer in self._layers)
@@ -118,7 +119,7 @@ class Chain:
                 row += len(columns)
             else:
                 share = encoding.shares(feature, self._array, first, row)
-                if shares.setdefault(self._names[feature["operand"]], share) is not share:
+                if shares.setdefault(self.names[feature["operand"]], share) is not share:
                     raise NotImplementedError
                 constant += share.at_zero
                 row += share.width
