@@ -57,11 +57,7 @@ setup(
             "statsmodels",
         ],
     },
-    entry_points={
-        "console_scripts": [
-            "tfops = tfops.cli.main:main",
-            "tfops-cc = tfops.llvm.wrapper:cc",
-            "tfops-c++ = tfops.llvm.wrapper:cxx",
-        ]
-    },
+    entry_points={"console_scripts": ["tfops = tfops.cli.main:main"]},
+    # The script that pip makes for an entry point may import `re`, which adds 5% to a C build.
+    scripts=["bin/tfops-cc", "bin/tfops-c++"],
 )
