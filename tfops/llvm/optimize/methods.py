@@ -14,7 +14,6 @@ from tfops import es
 from tfops.llvm import channel
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.environment import CompilerEnvironment
-from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.study import Study
 from tfops.llvm.worker import InliningWorker
 
@@ -61,8 +60,7 @@ class Flips:
                     break
                 policy = study.learner.runtime.to_bytes()
                 surveys = study.compilers.survey(policy, self.labels, standing.round, go_on)
-                found = Experience.of(surveys, standing.round, study.compilers.projects)
-                study.experience = study.experience.then(found)
+                study.absorb(surveys)
             began = time.monotonic()
             study.report("fitting")
             study.learner.fit(study.experience, standing.round + 1)

@@ -98,6 +98,19 @@ class Study:
         self.standing.seconds = time.monotonic() - self._began
         self._progress(self.standing, activity)
 
+    def absorb(self, surveys: list[Survey]) -> None:
+        """Adds this round's labels to the experience."""
+        for survey in surveys:
+            if survey.trace.calls and list(survey.trace.names) != self.names:
+                changed = sorted({*survey.trace.names} ^ {*self.names}) or "their order"
+                raise ValueError(
+                    f"The run in {self.run.directory} was recorded with other features than the "
+                    f"compiler sent for {survey.name}. They differ in {changed}. Resume it with "
+                    "the clang that started it, or choose another --out."
+                )
+        found = Experience.of(surveys, self.standing.round, self.compilers.projects)
+        self.experience = self.experience.then(found)
+
     def finish_round(self, number: int) -> None:
         """Scores the learner's policy on validation, keeps it if it is the best, and saves."""
         self.report("validating")
