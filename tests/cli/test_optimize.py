@@ -112,6 +112,18 @@ def test_a_run_of_format_1_resumes_with_its_labels_and_its_best_policy(tmp_path,
     assert set(before["keys"]) <= set(runs.read_checkpoint(tmp_path / "run").arrays["keys"])
 
 
+def test_a_run_with_other_features_than_the_compilers_cannot_resume(tmp_path, testdata):
+    shutil.unpack_archive(testdata / "optimize/run-v1.tar.gz", tmp_path)
+    with np.load(tmp_path / "run/checkpoint.npz") as stored:
+        entries = dict(stored)
+    header = json.loads(entries["header.json"].tobytes())
+    header["state"]["names"].reverse()
+    entries["header.json"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(tmp_path / "run/checkpoint.npz", **entries)
+    run = optimize(tmp_path, "run", "--rounds", 2)
+    assert run.exit_code == 1 and "They differ in their order" in run.stderr
+
+
 def test_a_corpus_without_decisions_says_why(tmp_path):
     corpus.write(tmp_path / "corpus", [programs.module(programs.CALLS, "-O0")])
     run = optimize(tmp_path, "run")
