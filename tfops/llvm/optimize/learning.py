@@ -21,6 +21,8 @@ _BATCH, _STEPS_AT_ONCE = 256, 100
 _PIECEWISE_BINS = 16
 # Clang's choice is a soft target, so that enough bytes can outweigh it.
 _TRUST_IN_CLANG = 0.9
+# Clang counts 5 for each instruction that inlining would copy, which is about its bytes.
+_CALLEE_SIZE, _ONE_INSTRUCTION = "unsimplified_common_instructions", 5
 
 
 @gin.configurable(module="tfops.llvm")
@@ -123,12 +125,23 @@ def _examples(
     stakes = np.minimum(np.abs(experience.costs), learning.most_bytes) * learning.ageing**age
     default = experience.states[:, names.index("inlining_default")]
     anchored = np.where(default, _TRUST_IN_CLANG, 1 - _TRUST_IN_CLANG)
-    anchor = learning.anchor * stakes.sum() if stakes.any() else 1.0
+    anchors = _risks(experience.states[:, names.index(_CALLEE_SIZE)], default, learning.most_bytes)
+    anchors *= (learning.anchor * stakes.sum() if stakes.any() else 1.0) / anchors.sum()
     return (
         np.concatenate([experience.observations, experience.states]),
         np.concatenate([experience.costs < 0, anchored]).astype(np.float32),
-        np.concatenate([stakes, np.full(len(default), anchor / len(default))]),
+        np.concatenate([stakes, anchors]),
     )
+
+
+def _risks(callee_sizes: np.ndarray, default: np.ndarray, most_bytes: float) -> np.ndarray:
+    """How much each of clang's choices weighs, by the size of the callee.
+
+    Labels seldom cover large callees, where a wrong guess costs most. Clang's refusals weigh less,
+    since labels that overrule them are where much of the gain lies.
+    """
+    sizes = callee_sizes.clip(_ONE_INSTRUCTION, most_bytes).astype(np.float64)
+    return np.where(default, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
 
 
 def _training_steps(
