@@ -144,6 +144,7 @@ class Channel:
         self._ended = False
         self._child: process.Child | None = None
         self._marker: linkage.Marker | None = None
+        self._extend: Callable[[bytes], bytes] | None = None
         self._streams: dict[int, int] = {}
         self._ready = select.poll()
         self._reader = logformat.Reader(self._read, f"The compiler's channel for {name}")
@@ -196,7 +197,7 @@ class Channel:
         try:
             for kind, payload in self._records:
                 if kind == logformat.OBSERVATION:
-                    return self._extend(payload) if self._marker else payload
+                    return self._extend(payload) if self._extend else payload
                 if kind == logformat.HEADER:
                     self._header = self._reader.header
                     if self._marker:
