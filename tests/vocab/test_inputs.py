@@ -29,7 +29,7 @@ def fit_one(column):
         pd.Series([1, 2, 6], dtype="category"),
         pa.chunked_array([[1], [2, 6]]),
     ],
-    ids=repr,
+    ids=lambda column: type(column).__name__,
 )
 def test_any_container_of_numbers_is_pooled(column):
     x = fit_one(column)
