@@ -59,7 +59,7 @@ def test_the_real_command_spreads_files_over_processes(tfops_cli):
     for index in range(2):
         data.write_episodes(f"{index}.tfrecord.gz", [{"x": np.arange(1, 5) + 4 * index}])
     result = tfops_cli("fit", "*.tfrecord.gz", "--out", "v", "--num-quantiles", 4, "--workers", 2)
-    assert (result.returncode, result.stderr) == (0, "Reading ...\n")
+    assert (result.returncode, result.stderr) == (0, "")
     assert vocab.load("v")["x"].edges.tolist() == [2.75, 4.5, 6.25]
 
 
@@ -90,6 +90,6 @@ def test_bad_input_is_one_line_and_the_older_vocabulary_stays(tmp_path, argument
 
     result = fit(*arguments, "--out", "v")
     assert result.exit_code != 0
-    (error,) = [line for line in result.stderr.splitlines() if line != "Reading ..."]
+    (error,) = result.stderr.splitlines()
     assert error.startswith("Error: ") and cause in error
     assert vocab.load("v") == older

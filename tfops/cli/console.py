@@ -43,11 +43,17 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: float | None = None) -> Iterator[Callable[[float, str], None]]:
-    """Yields `update(completed, detail)`: a bar on a terminal, occasional lines in a log."""
+def progress(
+    title: str, total: float | None = None, *, announce: bool = True
+) -> Iterator[Callable[[float, str], None]]:
+    """Yields `update(completed, detail)`: a bar on a terminal, occasional lines in a log.
+
+    Without `announce`, work that ends or fails quickly leaves no line in a log.
+    """
     console = Console(stderr=True)
     if not console.is_terminal:
-        notice(f"{title} ...")
+        if announce:
+            notice(f"{title} ...")
         last = time.monotonic()
 
         def log(completed: float, detail: str = "") -> None:

@@ -34,7 +34,7 @@ def command(files: tuple[str, ...], out: Path, as_json: bool, **options: Any) ->
     FILE is a TFRecord, an LLVM training log, or a CSV, TSV, Parquet or JSON Lines table; or a
     folder or quoted glob of them.
     """
-    with console.progress("Reading") as update:
+    with console.progress("Reading", announce=False) as update:
         vocabulary = vocab.fit_files(
             files,
             progress=lambda rows: update(rows, f"{rows:,} rows"),

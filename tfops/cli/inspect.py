@@ -53,7 +53,7 @@ def command(
     health = vocab.check_health(vocabulary)
     new, drifts, unknown = None, [], []
     if against:
-        with console.progress("Reading") as update:
+        with console.progress("Reading", announce=False) as update:
             new = sketch_files(
                 against + more,
                 progress=lambda rows: update(rows, f"{rows:,} rows"),
