@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import tfops
 from tests.llvm import policies
 from tfops import columns, data, logformat, runtime, vocab
+from tfops.llvm import linkage
 from tfops.llvm.wrapper import driver, policy_file
 
 EDGES = np.array([-3, 0, 0, 0, 1, 2.5, 8, 40])
@@ -78,7 +79,11 @@ def test_trained_policies_need_no_numpy(real_features, encoding):
 
 
 def test_the_shipped_policy_needs_no_numpy(real_features):
-    assert set(assert_agrees_without_numpy(runtime.load(driver.SHIPPED), real_features)) == {0, 1}
+    rows = np.arange(len(real_features["callee_users"]))
+    features = real_features | {
+        name: (rows % 4 == at).astype(np.int64) for at, name in enumerate(linkage.FEATURES)
+    }
+    assert set(assert_agrees_without_numpy(runtime.load(driver.SHIPPED), features)) == {0, 1}
 
 
 @pytest.mark.parametrize(
