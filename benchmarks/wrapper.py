@@ -19,7 +19,7 @@ from benchmarks import measuring
 from scripts import debian_sources
 from tfops.llvm import clang
 
-_ROUNDS = 3
+_ROUNDS = 9
 # Source package -> (language, sources, flags).
 _PROJECTS = {
     "lua5.4": ("C", "src/*.c", "-DLUA_USE_LINUX -DDEB_HOST_MULTIARCH='\"x\"' -I."),
