@@ -11,6 +11,7 @@ from tests.llvm.optimize import sources
 from tfops import data, runs, runtime, vocab
 from tfops.cli.main import main
 from tfops.llvm import advisors, corpus, evaluation
+from tfops.llvm.wrapper.driver import SHIPPED
 
 pytestmark = pytest.mark.clang
 
@@ -93,6 +94,36 @@ def test_es_and_ppo_improve_through_gin(folder, method, binding, cluster):
     summary = json.loads(run.stdout)
     assert summary["round"] == 1 and summary["policy_bytes"] <= summary["baseline_bytes"]
     assert runs.read_checkpoint(folder / method / method).kind == method
+
+
+def refine(folder, out, *options):
+    """With nothing held out, and the network's shape left alone."""
+    arguments = ["optimize", folder / "corpus", "--out", folder / out, "-j", 1, "--json"]
+    try:
+        return CliRunner().invoke(main, [*map(str, [*arguments, *SMALL[:2], *options])])
+    finally:
+        gin.clear_config()
+
+
+def test_a_users_own_project_starts_from_the_shipped_policy_and_never_ends_above_it(folder):
+    shipped = evaluation.evaluate(corpus.Corpus(folder / "corpus"), advisors.load(SHIPPED)[0]).total
+    run = refine(folder, "own", "--rounds", 2)
+    assert run.exit_code == 0, run.output
+    curve, summary = runs.read_curve(folder / "own"), json.loads(run.stdout)
+    gain = 100 * (1 - shipped.policy.total / shipped.baseline.total)
+    assert curve[0]["percent_smaller"] == pytest.approx(gain)
+    assert curve[1]["labels"] > 0 and summary["policy_bytes"] <= shipped.policy.total
+
+
+def test_a_run_refines_its_own_copy_of_any_exported_policy(folder, first):
+    shutil.copytree(folder / "run/policy", folder / "earlier")
+    start = ["--gin-binding", f"Learning.start = {str(folder / 'earlier')!r}"]
+    assert refine(folder, "again", "--rounds", 0, *start).exit_code == 0
+    kept = runtime.load(folder / "again/policy").parameters
+    np.testing.assert_array_equal(kept, runtime.load(folder / "earlier").parameters)
+    shutil.rmtree(folder / "earlier")
+    resumed = refine(folder, "again", "--rounds", 1, *start)
+    assert resumed.exit_code == 0 and json.loads(resumed.stdout)["round"] == 1
 
 
 def test_other_settings_cannot_resume_a_run(folder, first):

@@ -3,28 +3,26 @@ import numpy as np
 from tfops.llvm.optimize import learning
 from tfops.llvm.optimize.experience import Experience
 
-NAMES = ["unsimplified_common_instructions", "inlining_default"]
 
-
-def examples(costs, rounds, states):
+def examples(costs, rounds, callee_sizes, anchored):
     experience = Experience(
         np.zeros((len(costs), 2), np.int64),
         np.array(costs, np.float32),
         np.array(rounds, np.int32),
         np.arange(len(costs), dtype=np.uint64),
-        np.array(states, np.int64),
+        np.zeros((len(anchored), 2), np.int64),
     )
     settings = learning.Learning(most_bytes=1000, anchor=0.5, ageing=0.5)
-    return learning._examples(experience, NAMES, settings)
+    return learning._examples(experience, np.array(anchored), np.array(callee_sizes), settings)
 
 
 def test_a_label_weighs_its_capped_bytes_and_fades_with_age():
-    _, targets, weights = examples([-40, 5000, 60], [0, 1, 2], [[5, 1]])
+    _, targets, weights = examples([-40, 5000, 60], [0, 1, 2], [5], [0.9])
     np.testing.assert_allclose(targets, [1, 0, 0, 0.9])
     np.testing.assert_allclose(weights, [40 / 4, 1000 / 2, 60, 570 / 2])
 
 
-def test_clangs_choices_weigh_more_for_large_callees_and_less_for_refusals():
-    _, targets, weights = examples([], [], [[0, 1], [500, 1], [9000, 1], [500, 0]])
+def test_unlabelled_choices_weigh_more_for_large_callees_and_less_for_refusals():
+    _, targets, weights = examples([], [], [0, 500, 9000, 500], [0.9, 0.9, 0.9, 0.1])
     np.testing.assert_allclose(targets, [0.9, 0.9, 0.9, 0.1], rtol=1e-6)
     np.testing.assert_allclose(weights, np.array([5, 500, 1000, 50]) / 1555)

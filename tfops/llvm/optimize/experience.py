@@ -14,6 +14,8 @@ from tfops.llvm.optimize.explorer import Survey
 _MOST_LABELS = 300_000
 # An equal number from each module, so that small C files count beside template-heavy C++.
 _STATES_PER_MODULE = 200
+# A small corpus gives more from each module, up to this many in all.
+_STATES_IN_ALL = 30_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Experience:
         )
         observations, costs, keys, states = [], [], [], []
         random = np.random.default_rng(round_)
+        each = max(_STATES_PER_MODULE, _STATES_IN_ALL // len(surveys))
         for survey in (survey for survey in surveys if survey.trace.calls):
             project, own = linking.project_of(survey.name, projects), survey.trace.functions.shared
             for label in survey.labels:
@@ -50,7 +53,7 @@ class Experience:
                 costs.append(sum(size / share.get(f, 1) for f, size in label.growth.items()))
                 observations.append(label.observation)
                 keys.append(zlib.crc32(survey.name.encode()) << 32 | label.key)
-            states.append(random.permutation(survey.trace.observations)[:_STATES_PER_MODULE])
+            states.append(random.permutation(survey.trace.observations)[:each])
         return cls(
             np.array(observations, np.int64).reshape(len(costs), states[0].shape[1]),
             np.array(costs, np.float32),

@@ -1,8 +1,8 @@
 """Fits a policy's network to priced decisions.
 
 Each label is a classification example weighted by the bytes at stake, so the network inlines
-where the expected cost is below 0. Unlabelled states pull it towards clang's own choice, which
-decides wherever labels are few.
+where the expected cost is below 0. Unlabelled states pull it towards clang's own choice, or that
+of the policy that it refines, which decides wherever labels are few.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ from tfops import vocab
 from tfops.llvm import channel
 from tfops.llvm.optimize import flips
 from tfops.llvm.optimize.experience import Experience
+from tfops.llvm.optimize.start import Start
 
 _BATCH, _STEPS_AT_ONCE = 256, 100
 _PIECEWISE_BINS = 16
@@ -31,12 +32,14 @@ class Learning:
     """How the network is built and fitted.
 
     Attributes:
+        start: "shipped" or an export's folder, to refine that policy with its own encoding and
+            widths. With None, a new network starts as a clone of clang.
         encoding: "piecewise", "quantile", "zscore" or "raw".
         hidden: Widths of the hidden layers. Wider ones slow every build down.
-        steps: Of AdamW in each round, from the same first weights.
+        steps: Of AdamW in each round, from the same first weights or from those being refined.
         weight_decay: Lower values fit the corpus at hand, and higher ones carry over to others.
         most_bytes: No label weighs more than this. A low cap hides the rare, costly mistakes.
-        anchor: The weight of clang's own choices, beside 1 for all labels.
+        anchor: The weight of unlabelled choices, beside 1 for all labels.
         ageing: A label's weight is multiplied by this each round, since the policy has moved on.
         jitter: The spread of a random factor on the module's size, which would otherwise
             identify the module.
@@ -51,13 +54,19 @@ class Learning:
     anchor: float = 0.1
     ageing: float = 0.9
     jitter: float = 0.5
+    start: str | None = None
 
 
 class Learner:
     """A TF-Agents policy over `names`, the order of the columns in an `Experience`."""
 
     def __init__(
-        self, names: Sequence[str], fitted: vocab.Vocabulary, learning: Learning, seed: int
+        self,
+        names: Sequence[str],
+        fitted: vocab.Vocabulary,
+        learning: Learning,
+        seed: int,
+        start: Start | None = None,
     ) -> None:
         # Imported here, so that a mistake in the arguments is reported before TensorFlow starts.
         from tfops import agents
@@ -69,20 +78,24 @@ class Learner:
         from tfops import export, layers
 
         ops = None
-        if learning.encoding == "piecewise":
+        if start:
+            ops = {name: layers.PiecewiseLinear(start.edges[name]) for name in names}
+        elif learning.encoding == "piecewise":
             ops = {name: layers.PiecewiseLinear(_thinned(fitted[name].edges)) for name in names}
         self.policy = agents.make_policy(
             {name: tf.TensorSpec((), tf.int64) for name in names},
             specs.BoundedTensorSpec((), tf.int64, 0, 1, channel.INLINING.action),
             fitted,
-            hidden=learning.hidden,
+            hidden=start.hidden if start else learning.hidden,
             encoding=learning.encoding,
             ops=ops,
             seed=seed,
         )
         self.runtime = export.to_runtime(self.policy)
         self._names, self._learning, self._seed = list(names), learning, seed
-        self._first = self.runtime.parameters.copy()
+        self._first = None if start else self.runtime.parameters.copy()
+        if start:
+            self.adopt(start.parameters)
         self._reset, self._train = _training_steps(agents.network_of(self.policy), names, learning)
 
     def adopt(self, parameters: np.ndarray) -> None:
@@ -93,14 +106,26 @@ class Learner:
         self.runtime.set_parameters(parameters)
 
     def fit(self, experience: Experience, round_: int) -> np.ndarray:
-        """Trains from the first weights, and returns the new ones. With no labels, it clones."""
+        """Trains, and returns the new weights. With no labels, it clones.
+
+        With a `start` it goes on from the present weights, and stays near their choices.
+        Otherwise it begins again from the first weights, and stays near clang's.
+        """
         from tfops.agents import networks
 
-        rows, targets, weights = _examples(experience, self._names, self._learning)
+        states = dict(zip(self._names, experience.states.T, strict=True))
+        if self._first is None:
+            scores = self.runtime.logits(states)
+            anchored = np.exp(-np.logaddexp(0, scores[:, 0] - scores[:, 1]))
+        else:
+            anchored = np.where(states["inlining_default"], _TRUST_IN_CLANG, 1 - _TRUST_IN_CLANG)
+            self.adopt(self._first)
+        rows, targets, weights = _examples(
+            experience, anchored, states[_CALLEE_SIZE], self._learning
+        )
         random = np.random.default_rng([self._seed, round_])
         wide = [at for at, name in enumerate(self._names) if name in flips.MODULE_WIDE]
         shape = (-(-self._learning.steps // _STEPS_AT_ONCE), _STEPS_AT_ONCE, _BATCH)
-        self.adopt(self._first)
         self._reset()
         for drawn in random.choice(len(rows), shape, p=weights / weights.sum()):
             batches = rows[drawn]
@@ -118,14 +143,12 @@ def _thinned(edges: np.ndarray) -> np.ndarray:
 
 
 def _examples(
-    experience: Experience, names: list[str], learning: Learning
+    experience: Experience, anchored: np.ndarray, callee_sizes: np.ndarray, learning: Learning
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows of features, the probability that each should be inlined, and each one's weight."""
     age = experience.rounds.max(initial=0) - experience.rounds
     stakes = np.minimum(np.abs(experience.costs), learning.most_bytes) * learning.ageing**age
-    default = experience.states[:, names.index("inlining_default")]
-    anchored = np.where(default, _TRUST_IN_CLANG, 1 - _TRUST_IN_CLANG)
-    anchors = _risks(experience.states[:, names.index(_CALLEE_SIZE)], default, learning.most_bytes)
+    anchors = _risks(callee_sizes, anchored > 0.5, learning.most_bytes)
     anchors *= (learning.anchor * stakes.sum() if stakes.any() else 1.0) / anchors.sum()
     return (
         np.concatenate([experience.observations, experience.states]),
@@ -134,14 +157,14 @@ def _examples(
     )
 
 
-def _risks(callee_sizes: np.ndarray, default: np.ndarray, most_bytes: float) -> np.ndarray:
-    """How much each of clang's choices weighs, by the size of the callee.
+def _risks(callee_sizes: np.ndarray, inlined: np.ndarray, most_bytes: float) -> np.ndarray:
+    """How much each unlabelled choice weighs, by the size of the callee.
 
-    Labels seldom cover large callees, where a wrong guess costs most. Clang's refusals weigh less,
+    Labels seldom cover large callees, where a wrong guess costs most. Refusals weigh less,
     since labels that overrule them are where much of the gain lies.
     """
     sizes = callee_sizes.clip(_ONE_INSTRUCTION, most_bytes).astype(np.float64)
-    return np.where(default, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
+    return np.where(inlined, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
 
 
 def _training_steps(

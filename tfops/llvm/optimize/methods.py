@@ -1,4 +1,4 @@
-"""Ways to improve on the clone of clang. In gin: `optimize.method = @Flips()`."""
+"""Ways to improve on a run's first policy. In gin: `optimize.method = @Flips()`."""
 
 import dataclasses
 import functools
@@ -54,10 +54,12 @@ class Flips:
         while (last is None or standing.round < last) and (
             standing.round - standing.best_round < self.patience
         ):
-            # The first round learns from the labels that came with the recording.
-            if standing.round:
-                if not go_on():
-                    break
+            if standing.round and not go_on():
+                break
+            if study.refines:
+                study.learner.adopt(study.best)
+            # A clone's first round learns from the labels that came with the recording.
+            if standing.round or study.refines:
                 policy = study.learner.runtime.to_bytes()
                 surveys = study.compilers.survey(policy, self.labels, standing.round, go_on)
                 study.absorb(surveys)

@@ -22,7 +22,15 @@ from tfops.llvm.optimize.study import Budget, Progress, Standing, Study
 DEFAULT_MINUTES = 10.0
 _ROWS_TO_VERIFY = 500
 # When the corpus itself is the goal, the network may learn its modules by heart.
-_OWN_PROJECT: dict[str, Any] = {"weight_decay": 0.1, "jitter": 0.05, "anchor": 0.3, "steps": 8000}
+_OWN_PROJECT: dict[str, Any] = {
+    "start": "shipped",
+    "weight_decay": 0.0,
+    "jitter": 0.05,
+    "anchor": 5.0,
+    "steps": 2000,
+}
+# One project has few modules, so each has to give more labels.
+_LABELS_TO_REFINE = 400
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +67,7 @@ def optimize(
 
     Args:
         method: By default `Flips()`.
-        learning: By default `Learning()`, held back less if no module is held out.
+        learning: By default `Learning()`, which refines the shipped policy if nothing is held out.
         minutes: The time for the run, over all resumes. It is 10 unless `rounds` is given.
         rounds: Where to stop. Without `minutes`, a run repeats exactly.
         projects: Whether each top folder of the corpus is a project, linked on its own.
@@ -74,13 +82,13 @@ def optimize(
     require_count("rounds", rounds or 0, least=0)
     require_count("modules_per_round", modules_per_round)
     require_count("seed", seed, least=0)
-    method = method or methods.Flips()
-    if isinstance(method, type) or not hasattr(method, "improve"):
+    if method is not None and (isinstance(method, type) or not hasattr(method, "improve")):
         raise ValueError(f"`method` must be @Flips(), @Evolution() or @PPO(). Received {method!r}.")
     modules = Corpus(corpus)
     names = [spec.name for spec in modules.module_specs]
     parts = split.split(names, projects, [validate] if isinstance(validate, str) else validate)
     learning = learning or _learning(parts.held_out)
+    method = method or _flips(refines=learning.start is not None)
     if scheduler is None:
         clang.check(clang.find())
     settings = {
@@ -119,9 +127,16 @@ def optimize(
 
 def _learning(held_out: bool) -> Learning:
     bound = gin.get_bindings(Learning)
-    return Learning(
-        **({} if held_out else {k: v for k, v in _OWN_PROJECT.items() if k not in bound})
-    )
+    new_network = {"encoding", "hidden"} & bound.keys() or bound.get("start", "") is None
+    if held_out or new_network:
+        return Learning()
+    return Learning(**{k: v for k, v in _OWN_PROJECT.items() if k not in bound})
+
+
+def _flips(refines: bool) -> methods.Flips:
+    if refines and "labels" not in gin.get_bindings(methods.Flips):
+        return methods.Flips(labels=_LABELS_TO_REFINE)
+    return methods.Flips()
 
 
 def _digest(value: object) -> str:

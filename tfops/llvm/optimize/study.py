@@ -10,6 +10,7 @@ import numpy as np
 
 from tfops import data, runs, vocab
 from tfops.llvm import channel, evaluation
+from tfops.llvm.optimize import start
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.explorer import Survey
@@ -58,6 +59,7 @@ class Study:
     Attributes:
         learner: Holds the policy of the latest round.
         best: The parameters that gave `standing.policy_bytes`.
+        refines: Whether round 0 is a trained policy, rather than a clone of clang.
     """
 
     def __init__(
@@ -75,15 +77,23 @@ class Study:
         self._progress, saved = progress, run.checkpoint
         self.standing = Standing(**saved.state["standing"]) if saved else Standing()
         self._began = time.monotonic() - self.standing.seconds
+        self.refines = learning.start is not None
         if saved:
             self.names, compilers.validation = saved.state["names"], saved.state["validation"]
             self.experience = Experience.from_arrays(saved.arrays)
         else:
-            self._record(labels)
-        self.learner = Learner(self.names, vocab.load(run.directory / VOCABULARY), learning, seed)
+            self._record(0 if self.refines else labels)
+        first = None
+        if learning.start is not None:
+            first = start.load(learning.start, run.directory, self.names, resumed=bool(saved))
+        fitted = vocab.load(run.directory / VOCABULARY)
+        self.learner = Learner(self.names, fitted, learning, seed, first)
         if saved:
             self.best = saved.arrays["best"]
             self.learner.adopt(saved.arrays["parameters"])
+        elif first:
+            self.best = first.parameters
+            self.finish_round(0)
         else:
             self.report("cloning clang")
             self.best = self.learner.fit(self.experience.unlabelled(), 0)
