@@ -25,6 +25,7 @@ _PROJECTS = {
     "lua5.4": ("C", "src/*.c", "-DLUA_USE_LINUX -DDEB_HOST_MULTIARCH='\"x\"' -I."),
     "zlib": ("C", "*.c", "-DHAVE_UNISTD_H"),
     "double-conversion": ("C++", "double-conversion/*.cc", ""),
+    "libjsoncpp": ("C++", "src/lib_json/*.cpp", "-I$(TREE)/include"),
 }
 
 
@@ -47,7 +48,10 @@ def _build(folder: Path, compiler: str, policy: str) -> tuple[float, float, list
 def _measure(name: str, tree: Path, folder: Path) -> list[object]:
     language, pattern, flags = _PROJECTS[name]
     sources = sorted(tree.glob(pattern))
-    rules = [f"all: {' '.join(f'{source.stem}.o' for source in sources)}"]
+    rules = [
+        f"TREE = {tree.resolve()}",
+        f"all: {' '.join(f'{source.stem}.o' for source in sources)}",
+    ]
     rules += [f"{s.stem}.o:\n\t$(CC) -Oz -DNDEBUG -fPIC -w {flags} -c '{s}' -o $@" for s in sources]
     (folder / "Makefile").write_text("\n".join(rules) + "\n")
     (folder / "lua5.4-deb-multiarch.h").touch()
