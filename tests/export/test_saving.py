@@ -58,6 +58,7 @@ def test_runtimes_that_cannot_express_a_model_are_skipped_with_the_reason(tmp_pa
         runtime.load(tmp_path)
 
 
+@pytest.mark.skipif(hasattr(keras, "ops"), reason="Keras 3 does not apply AutoGraph to layers")
 def test_a_layer_that_branches_on_a_tensor_is_exported(tmp_path):
     class Branching(keras.layers.Layer):
         def call(self, x):
@@ -78,6 +79,7 @@ def test_outliers_pass_through_every_usual_activation(tmp_path):
     assert report.ok and not report.skipped
 
 
+@pytest.mark.both_keras
 def test_an_index_is_checked_only_on_valid_values(tmp_path):
     assert export.save(one_layer(keras.layers.Embedding(5, 2), dtype="int32"), tmp_path).ok
 

@@ -16,6 +16,9 @@ _KEEP_RANGE = (
 )
 _KEEP_WHOLE_NUMBERS = ("Cast", "Floor", "Ceil", "Round", "Rint")
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "FloorDiv", "RealDiv", "Minimum", "Maximum")
+_TRUE_FOR_LOW_VALUES = {"Less": True, "LessEqual": True, "Greater": False, "GreaterEqual": False}
+# Comparisons that count the limit itself among the low values.
+_LIMIT_IS_LOW = ("LessEqual", "Greater")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,7 +150,7 @@ class _Walk:
             for source, needed in self._operands(tensor, bounds):
                 self._elementwise(source, tensor, needed)
         elif op.type in ("Select", "SelectV2"):
-            for source in list(op.inputs)[1:] if self._cautious else ():
+            for source in self._chosen(op, bounds) if self._cautious else ():
                 self._elementwise(source, tensor, bounds)
         else:
             kept = [op.inputs[0]] if op.type in _KEEP_RANGE and not tensor.value_index else []
@@ -158,6 +161,24 @@ class _Walk:
                     self._elementwise(source, tensor, bounds)
                 else:
                     self._everywhere(source, bounds)
+
+    def _chosen(self, select: tf.Operation, bounds: Range) -> list[tf.Tensor]:
+        """The branches to keep within `bounds`: both, or one that is taken whenever it is.
+
+        Keras wraps negative indices with `where(i < 0, i + n, i)`, whose branches are never
+        both valid.
+        """
+        condition, then, otherwise = select.inputs
+        kind = condition.op.type
+        if kind in _TRUE_FOR_LOW_VALUES:
+            tested, limit = condition.op.inputs[0], self._graph.constant(condition.op.inputs[1])
+            if limit is not None:
+                low, high = (then, otherwise) if _TRUE_FOR_LOW_VALUES[kind] else (otherwise, then)
+                if tested is high and bounds.low.min() >= limit.max() + (kind in _LIMIT_IS_LOW):
+                    return [high]
+                if tested is low and bounds.high.max() < limit.min() + (kind in _LIMIT_IS_LOW):
+                    return [low]
+        return [then, otherwise]
 
     def _operands(self, tensor: tf.Tensor, bounds: Range) -> Iterator[tuple[tf.Tensor, Range]]:
         kind, (left, right) = tensor.op.type, tensor.op.inputs
