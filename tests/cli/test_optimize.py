@@ -31,10 +31,10 @@ def folder(tmp_path_factory):
     return folder
 
 
-def optimize(folder, out, *options):
-    arguments = ["optimize", folder / "corpus", "--out", folder / out, "--projects", "-j", 1]
+def optimize(folder, out, *options, settings=("--projects", *SMALL)):
+    arguments = ["optimize", folder / "corpus", "--out", folder / out, "-j", 1]
     try:
-        return CliRunner().invoke(main, [*map(str, [*arguments, *SMALL, *options])])
+        return CliRunner().invoke(main, [*map(str, [*arguments, *settings, *options])])
     finally:
         gin.clear_config()
 
@@ -98,11 +98,7 @@ def test_es_and_ppo_improve_through_gin(folder, method, binding, cluster):
 
 def refine(folder, out, *options):
     """With nothing held out, and the network's shape left alone."""
-    arguments = ["optimize", folder / "corpus", "--out", folder / out, "-j", 1, "--json"]
-    try:
-        return CliRunner().invoke(main, [*map(str, [*arguments, *SMALL[:2], *options])])
-    finally:
-        gin.clear_config()
+    return optimize(folder, out, "--json", *options, settings=SMALL[:2])
 
 
 def test_a_users_own_project_starts_from_the_shipped_policy_and_never_ends_above_it(folder):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from tfops import atomic, llvm
+from tfops import atomic
 from tfops.cli import console
 from tfops.llvm import advisors, channel, compiling, corpus, evaluation
+from tfops.llvm.wrapper.driver import SHIPPED
 
-_SHIPPED = Path(llvm.__file__).parent / "shipped"
 _REPORT, _PLOT = "evaluation.json", "evaluation.png"
 
 
@@ -44,7 +44,7 @@ def command(
     if replay:
         advisor, decision = channel.default_advisor, channel.INLINING
     else:
-        advisor, decision = advisors.load(_SHIPPED if policy == "shipped" else policy)
+        advisor, decision = advisors.load(SHIPPED if policy == "shipped" else policy)
     with console.progress("Compiling with and without the policy", len(modules)) as update:
         result = evaluation.evaluate(
             modules,

@@ -170,14 +170,16 @@ class _Walk:
         """
         condition, then, otherwise = select.inputs
         kind = condition.op.type
-        if kind in _TRUE_FOR_LOW_VALUES:
-            tested, limit = condition.op.inputs[0], self._graph.constant(condition.op.inputs[1])
-            if limit is not None:
-                low, high = (then, otherwise) if _TRUE_FOR_LOW_VALUES[kind] else (otherwise, then)
-                if tested is high and bounds.low.min() >= limit.max() + (kind in _LIMIT_IS_LOW):
-                    return [high]
-                if tested is low and bounds.high.max() < limit.min() + (kind in _LIMIT_IS_LOW):
-                    return [low]
+        if kind not in _TRUE_FOR_LOW_VALUES:
+            return [then, otherwise]
+        tested, limit = condition.op.inputs[0], self._graph.constant(condition.op.inputs[1])
+        if limit is None:
+            return [then, otherwise]
+        low, high = (then, otherwise) if _TRUE_FOR_LOW_VALUES[kind] else (otherwise, then)
+        if tested is high and bounds.low.min() >= limit.max() + (kind in _LIMIT_IS_LOW):
+            return [high]
+        if tested is low and bounds.high.max() < limit.min() + (kind in _LIMIT_IS_LOW):
+            return [low]
         return [then, otherwise]
 
     def _operands(self, tensor: tf.Tensor, bounds: Range) -> Iterator[tuple[tf.Tensor, Range]]:
