@@ -11,9 +11,10 @@ from typing import NamedTuple
 import gin
 
 from benchmarks.measuring import print_table
-from tfops import control, es, ginconfig
+from tfops import control, es
 from tfops.cli import startup
 from tfops.control import balancing
+from tfops.training import ginconfig
 
 SEEDS = (1, 2, 3)
 # Training draws its seeds below 2**31, and validation uses 0.

@@ -21,7 +21,8 @@ ROWS = [(False, "quantile"), (True, "quantile"), (True, "zscore"), (True, "raw")
 
 def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, float, float]:
     """The fresh return, environment steps, wall and CPU seconds, and peak megabytes so far."""
-    from tfops import agents, control, export, ginconfig
+    from tfops import agents, control, export
+    from tfops.training import ginconfig
 
     ginconfig.parse(["cartpole_ppo"], [f"CartPoleEnvironment.skewed = {skewed}"])
     wall, cpu = time.perf_counter(), time.process_time()

@@ -13,12 +13,14 @@ import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks import measuring
-from tfops import logformat, runs, vocab
+from tfops import vocab
 from tfops.cli import startup
+from tfops.formats import logformat
 from tfops.llvm import advisors, compiling, evaluation, linking, parallel, sizes
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.learning import Learner, Learning
+from tfops.training import runs
 
 
 def forest(experience: Experience, names: list[str]) -> compiling.Advisor:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Definition
+from tfops.encodings import Definition
 from tfops.layers.fused import eager, graph
 
 CONFIG_VERSION = 1

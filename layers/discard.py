@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.columns import Definition, Zeros
+from tfops.encodings import Definition, Zeros
 from tfops.layers.base import ColumnLayer
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import tensorflow as tf
 
 from tfops import vocab as vocabularies
-from tfops.columns import Definition
+from tfops.encodings import Definition
 from tfops.layers import adapting, encoder_fit, features, keras_ops
 from tfops.layers.base import ColumnLayer, ExactLayer, is_inferring_shapes, plain_python
 from tfops.layers.discard import Discard

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import vocab
-from tfops.columns import Definition
-from tfops.columns.edges import as_edges
+from tfops.encodings import Definition
+from tfops.encodings.edges import as_edges
 from tfops.layers import adapting
 from tfops.layers.base import ColumnLayer
 from tfops.layers.fused import graph

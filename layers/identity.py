@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfops.columns import Definition, Raw
+from tfops.encodings import Definition, Raw
 from tfops.layers.base import ColumnLayer
 
 

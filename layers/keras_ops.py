@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Raw
+from tfops.encodings import Raw
 from tfops.layers import features
 from tfops.layers.fused import graph
 

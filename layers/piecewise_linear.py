@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Piecewise
-from tfops.columns.edges import as_edges
+from tfops.encodings import Piecewise
+from tfops.encodings.edges import as_edges
 from tfops.layers.fitted import FittedLayer
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns.scale import NAMED_PREPROCESSING, Preprocessing
+from tfops.encodings.scale import NAMED_PREPROCESSING, Preprocessing
 
 _ALIASES = {
     "log1p": (math.log1p, np.log1p, tf.math.log1p),

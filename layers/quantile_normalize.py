@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Quantile
+from tfops.encodings import Quantile
 from tfops.layers import preprocessing
 from tfops.layers.fitted import FittedLayer
 

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops import layers, vocab
-from tfops.atomic import StrPath
+from tfops.formats.atomic import StrPath
 from tfops.layers.base import ColumnLayer, plain_python
 from tfops.layers.fused import eager, graph
 

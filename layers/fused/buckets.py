@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Quantile
+from tfops.encodings import Quantile
 from tfops.layers.fused import keys
 
 # Integer features get a table row for every value between their end edges, up to this many.

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns import Definition, Piecewise, Quantile, Raw, Zeros
-from tfops.columns.scale import Scale
+from tfops.encodings import Definition, Piecewise, Quantile, Raw, Zeros
+from tfops.encodings.scale import Scale
 from tfops.layers.fused import buckets, keys, lines
 
 # With fewer input values than this, compiling takes longer than it is likely to save.

@@ -7,7 +7,7 @@ ops read as zero, and it lets TFLite compare float64 and uint64, for which it ha
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns.edges import comparison_dtype
+from tfops.encodings.edges import comparison_dtype
 
 
 def widen(x: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 import tensorflow as tf
 
-from tfops.columns.scale import FLOAT32_MAX, Z_LIMIT, Preprocessing, Scale
+from tfops.encodings.scale import FLOAT32_MAX, Z_LIMIT, Preprocessing, Scale
 from tfops.layers.fused import keys
 
 _DROPPED = 2**29  # float64 has 29 more fraction bits than float32.

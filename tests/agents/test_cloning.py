@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tfops import agents, data, runs, runtime, vocab
+from tfops import agents, data, runtime, vocab
 from tfops.agents import decisions, networks
+from tfops.training import runs
 
 
 def test_the_export_copies_the_teacher_and_obeys_the_mask(cloned):

@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from tests.es import workers
-from tfops import runs
 from tfops.cli.main import main
+from tfops.training import runs
 
 BOWL = """
 import tests.es.workers

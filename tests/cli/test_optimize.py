@@ -8,10 +8,11 @@ from click.testing import CliRunner
 
 from tests.llvm import programs
 from tests.llvm.optimize import sources
-from tfops import data, runs, runtime, vocab
+from tfops import data, runtime, vocab
 from tfops.cli.main import main
 from tfops.llvm import advisors, corpus, evaluation
 from tfops.llvm.wrapper.driver import SHIPPED
+from tfops.training import runs
 
 pytestmark = pytest.mark.clang
 

@@ -4,8 +4,8 @@ import gin
 import pytest
 from click.testing import CliRunner
 
-from tfops import runs
 from tfops.cli import main, startup
+from tfops.training import runs
 
 SHORT_PPO = ["min_steps = 200", "validation_episodes = 2", "hidden = (8,)", "export = False"]
 

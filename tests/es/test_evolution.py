@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tests.es import workers
-from tfops import es, runs
+from tfops import es
+from tfops.training import runs
 
 
 def evolve(out=None, faults=None, log=None, **settings):

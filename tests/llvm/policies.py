@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tfops import columns, runtime
+from tfops import encodings as columns
+from tfops import runtime
 from tfops.runtime import features
 
 

@@ -3,7 +3,8 @@ import struct
 import pytest
 
 from tests.llvm import policies, programs
-from tfops import columns, logformat
+from tfops import encodings as columns
+from tfops.formats import logformat
 from tfops.llvm import advisors, channel, compiling, recording
 from tfops.llvm.wrapper import policy_file
 

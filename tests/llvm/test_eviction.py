@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import eviction
 
 HEADER = logformat.Header(

@@ -4,8 +4,9 @@ import gin
 import pytest
 
 from tests.llvm import policies, programs
-from tfops import data, ginconfig
+from tfops import data
 from tfops.llvm import advisors, channel, recording
+from tfops.training import ginconfig
 
 pytestmark = pytest.mark.clang
 

@@ -10,10 +10,11 @@ import tensorflow as tf
 from tf_agents import policies, trajectories
 from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 
-from tfops import atomic, runs
 from tfops import vocab as vocabularies
 from tfops.agents import checks, decisions, encoders, networks, results, trainer
+from tfops.formats import atomic
 from tfops.rollouts.environments import Actions
+from tfops.training import runs
 
 _METRIC = "validation_agreement"
 

@@ -8,8 +8,9 @@ from typing import Any
 import tensorflow as tf
 from tf_agents import policies
 
-from tfops import atomic, layers, runtime
+from tfops import layers, runtime
 from tfops.agents import networks
+from tfops.formats import atomic
 from tfops.rollouts.environments import Actions
 
 Node = dict[str, Any]

@@ -12,8 +12,8 @@ from tf_agents.policies import greedy_policy, policy_saver, tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, policy_step
 
-from tfops import atomic
 from tfops.export import Report, llvm_rules, saving, subjects, translation, verification
+from tfops.formats import atomic
 
 _logger = logging.getLogger(__name__)
 

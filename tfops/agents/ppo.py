@@ -9,12 +9,13 @@ import gin
 import numpy as np
 from tf_agents import policies
 
-from tfops import atomic, runs
 from tfops import export as exports
 from tfops import vocab as vocabularies
 from tfops.agents import checks, encoders, loading, networks, ppo_learner, results
+from tfops.formats import atomic
 from tfops.rollouts import collector, player
 from tfops.rollouts.environments import Actions
+from tfops.training import runs
 
 _METRIC = "validation_return"
 _SEEN = "seen."

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 from tf_agents import policies
 
-from tfops import runs
 from tfops.agents import networks, policy_saver
+from tfops.training import runs
 
 POLICY = "policy"
 VOCABULARY = "vocab"

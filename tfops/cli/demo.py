@@ -10,8 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from tfops import atomic
 from tfops.cli import console, startup, verify
+from tfops.formats import atomic
 
 _HELD_OUT = "libjsoncpp"
 _ACTION = "inlining_decision"

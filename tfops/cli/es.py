@@ -8,9 +8,10 @@ from typing import Any
 import click
 import gin
 
-from tfops import es, ginconfig
+from tfops import es
 from tfops.cli import console, startup
 from tfops.es.evolution import DEFAULT_STEPS
+from tfops.training import ginconfig
 
 _MOST_NOTICES = 5
 # A run may be resumed for longer, or on other workers.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from tfops import atomic
 from tfops.cli import console
+from tfops.formats import atomic
 from tfops.llvm import advisors, channel, compiling, corpus, evaluation
 from tfops.llvm.wrapper.driver import SHIPPED
 

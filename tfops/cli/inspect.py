@@ -10,8 +10,9 @@ from typing import Any
 
 import click
 
-from tfops import atomic, vocab
+from tfops import vocab
 from tfops.cli import console, reading
+from tfops.formats import atomic
 from tfops.vocab import page, report
 from tfops.vocab.files import sketch_files
 from tfops.vocab.sketch import tallies

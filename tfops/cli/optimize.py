@@ -8,11 +8,12 @@ from typing import Any
 import click
 import gin
 
-from tfops import atomic, ginconfig
 from tfops.cli import console, startup
+from tfops.formats import atomic
 from tfops.llvm import corpus
 from tfops.llvm.optimize import pipeline
 from tfops.llvm.optimize.study import Standing
+from tfops.training import ginconfig
 
 _RESULT = "result.json"
 _MOST_NOTICES = 5

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from tfops import ginconfig, runs
 from tfops.cli import console, startup
+from tfops.training import ginconfig, runs
 
 # A run resumes under other values of these. The methods check `seed` themselves.
 _MAY_CHANGE = (

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tfops import logformat
 from tfops.data import blocks, paths
 from tfops.data.options import Selection
+from tfops.formats import logformat
 
 
 @dataclasses.dataclass

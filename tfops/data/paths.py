@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from tfops.atomic import StrPath
+from tfops.formats.atomic import StrPath
 
 FORMATS = {
     "tfrecord": ("tfrecord", "tfrecords", "tfrec", "tfr"),

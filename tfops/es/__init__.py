@@ -5,6 +5,7 @@ from tfops import es
 result = es.evolve(model, score, "run", steps=200)
 """
 
+from tfops import aliases
 from tfops.es import testing
 from tfops.es.evaluators import (
     DELTA,
@@ -17,8 +18,9 @@ from tfops.es.evolution import Result, evolve
 from tfops.es.gradients import Gradient
 from tfops.es.learner import Step
 from tfops.es.optimizers import Adam, Momentum
-from tfops.es.pools import DaskPool, LocalPool, Outcome, Pool
+from tfops.workers import DaskPool, LocalPool, Outcome, Pool
 
+__getattr__ = aliases.of(__name__)
 __all__ = [
     "DELTA",
     "Adam",

@@ -14,15 +14,16 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops import atomic, runs
 from tfops.es import policies
-from tfops.es.arguments import require_count, require_instance, require_positive
 from tfops.es.evaluators import Evaluator, FunctionEvaluator
 from tfops.es.evaluators.function import accepts
 from tfops.es.gradients import Gradient
 from tfops.es.learner import Learner, Standing, Step
 from tfops.es.optimizers import Adam, Optimizer
-from tfops.es.pools import DaskPool, LocalPool, Pool
+from tfops.formats import atomic
+from tfops.formats.arguments import require_count, require_instance, require_positive
+from tfops.training import runs
+from tfops.workers import DaskPool, LocalPool, Pool
 
 DEFAULT_STEPS = 100
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tfops import runs
 from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator
 from tfops.es.gradients import Gradient
 from tfops.es.optimizers import Moments, Optimizer
-from tfops.es.pools import Outcome, Pool
+from tfops.training import runs
+from tfops.workers import Outcome, Pool
 
 VERSION = 1
 _MOMENT = "optimizer."

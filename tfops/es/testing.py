@@ -7,8 +7,8 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops.es.arguments import require_count
 from tfops.es.evaluators import DELTA
+from tfops.formats.arguments import require_count
 
 __all__ = [
     "DELTA",

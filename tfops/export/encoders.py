@@ -7,7 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops import columns, layers
+from tfops import encodings as columns
+from tfops import layers
 from tfops.layers.base import ColumnLayer, ExactLayer
 from tfops.layers.fused.graph import Block
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops import atomic
 from tfops.export import interception, lite, llvm_rules, subjects, translation, verification
 from tfops.export.checks.report import Report, VerificationError
 from tfops.export.specialization import specialize
+from tfops.formats import atomic
 from tfops.runtime import manifest, storage
 
 _OWN_FILES = {

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops import atomic, runtime
+from tfops import runtime
 from tfops.export import lite, llvm_rules, subjects
 from tfops.export.checks import (
     ahead_of_time,
@@ -24,6 +24,7 @@ from tfops.export.checks import (
 from tfops.export.checks.answers import Answers, Rows, Runner, row_count
 from tfops.export.checks.comparison import Comparison, Judge
 from tfops.export.checks.report import Problem, Report, Result, first_line
+from tfops.formats import atomic
 from tfops.runtime import manifest, storage
 
 TOLERANCE = 1e-5

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfops import atomic, logformat, runtime
+from tfops import runtime
+from tfops.formats import atomic, logformat
 from tfops.llvm import channel, compiling, linkage, observations
 
 __all__ = ["decision_of", "from_policy", "load"]

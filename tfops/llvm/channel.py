@@ -16,7 +16,7 @@ import select
 import struct
 import time
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import cache, linkage, process
 
 TYPE_CHECKING = False

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import channel, clang, corpus, process
 
 __all__ = ["Advisor", "compile_module", "start"]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import overload
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.llvm import channel, clang, linkage
 
 __all__ = ["Corpus", "LoadedModuleSpec", "ModuleSpec", "compile_command", "write"]

@@ -13,7 +13,7 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.llvm import channel, compiling, observations, recording, sizes
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.llvm.evaluation import Evaluation, percent_smaller
 
 _WORST_NAMED = 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import observations
 
 

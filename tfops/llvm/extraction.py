@@ -10,7 +10,7 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.llvm import channel, compilation_database, corpus
 
 __all__ = ["Candidate", "Unusable", "candidates"]

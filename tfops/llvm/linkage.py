@@ -14,7 +14,7 @@ import fcntl
 import os
 import struct
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import cache, process
 
 TYPE_CHECKING = False

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfops import logformat
+from tfops.formats import logformat
 
 
 def layout(header: logformat.Header) -> np.dtype:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfops.atomic import StrPath
+from tfops.formats.atomic import StrPath
 
 _COUNTED = (".text", ".rodata", ".data", ".eh_frame", ".gcc_except_table")
 # With -ffunction-sections, these are followed by the name of the function that they serve.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfops.es import pools
+from tfops import workers as pools
 from tfops.rollouts.environments import Actions
 from tfops.rollouts.player import Episode, Player
 

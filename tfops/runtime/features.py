@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tfops import columns
-from tfops.columns.scale import Scale, z_score
+from tfops import encodings as columns
+from tfops.encodings.scale import Scale, z_score
 
 KINDS: dict[str, type[columns.Definition]] = {
     "quantile": columns.Quantile,

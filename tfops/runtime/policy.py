@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.runtime import decision, manifest, observations, operations, storage
 from tfops.runtime.observations import Input
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from tfops import atomic
+from tfops.formats import atomic
 from tfops.vocab import buckets, limits, manifest
 from tfops.vocab.feature import Feature
 

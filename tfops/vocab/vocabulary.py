@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfops.atomic import StrPath
+from tfops.formats.atomic import StrPath
 from tfops.vocab import folder, limits
 from tfops.vocab.feature import Feature
 

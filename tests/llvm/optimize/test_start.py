@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.llvm import policies
-from tfops import columns
+from tfops import encodings as columns
 from tfops.llvm.optimize import start
 
 LAYERS = [(np.ones((2, 3)), np.zeros(3)), (np.ones((3, 2)), np.zeros(2))]

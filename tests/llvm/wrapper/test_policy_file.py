@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import tfops
 from tests.llvm import policies
-from tfops import columns, data, logformat, runtime, vocab
+from tfops import data, runtime, vocab
+from tfops import encodings as columns
+from tfops.formats import logformat
 from tfops.llvm import linkage
 from tfops.llvm.wrapper import driver, policy_file
 

@@ -8,10 +8,10 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops.atomic import StrPath
-from tfops.es.arguments import require_count
 from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator, ask, insist
-from tfops.es.pools import Outcome, Pool
+from tfops.formats.arguments import require_count
+from tfops.formats.atomic import StrPath
+from tfops.workers import Outcome, Pool
 
 DELTA = 0.01
 _HELD_OUT_ONE_IN = 5

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfops.es.pools import Outcome, Pool
+from tfops.workers import Outcome, Pool
 
 # Below this share of successful evaluations, a result says more about faults than policies.
 LEAST_SUCCESS = 0.4

@@ -9,7 +9,7 @@ import gin
 import numpy as np
 
 from tfops.es.evaluators.evaluator import Evaluator, ask, insist
-from tfops.es.pools import Outcome, Pool
+from tfops.workers import Outcome, Pool
 
 Score = Callable[..., Any]
 Loader = Callable[[np.ndarray], Any]

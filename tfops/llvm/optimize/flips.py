@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import compiling
 from tfops.llvm.optimize.tracing import Trace
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import gin
 
-from tfops import atomic, es, runs
-from tfops.es.arguments import require_count, require_positive
+from tfops import es
+from tfops.formats import atomic
+from tfops.formats.arguments import require_count, require_positive
 from tfops.llvm import channel, clang
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize import methods, split
@@ -18,6 +19,7 @@ from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.explorer import Explorer
 from tfops.llvm.optimize.learning import Learning
 from tfops.llvm.optimize.study import Budget, Progress, Standing, Study
+from tfops.training import runs
 
 DEFAULT_MINUTES = 10.0
 _ROWS_TO_VERIFY = 500

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tfops import data, runs, vocab
+from tfops import data, vocab
 from tfops.llvm import channel, evaluation
 from tfops.llvm.optimize import start
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.explorer import Survey
 from tfops.llvm.optimize.learning import Learner, Learning
+from tfops.training import runs
 
 VOCABULARY, TRACES = "vocab", "traces.tfrecord.gz"
 # Recording must leave time to learn from it.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfops import logformat
+from tfops.formats import logformat
 from tfops.llvm import channel, compiling, sizes
 from tfops.llvm.corpus import LoadedModuleSpec
 

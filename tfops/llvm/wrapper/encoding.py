@@ -1,6 +1,6 @@
 """Takes one integer feature through its columns and into the first dense layer, in plain Python.
 
-`tfops.columns` defines the columns.
+`tfops.encodings` defines the columns.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ import struct
 import sys
 import zlib
 
-from tfops import quickjson
+from tfops.formats import quickjson
 from tfops.llvm import channel, linkage
 from tfops.llvm.wrapper import encoding, network
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from tfops import logformat
+    from tfops.formats import logformat
 
 _FILE_NAME = "policy.tfops"
 _CODES: dict[str, Any] = {"float32": "f", "float64": "d", "int64": "q", "uint64": "Q"}

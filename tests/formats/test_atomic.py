@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tfops import atomic
+from tfops.formats import atomic
 
 
 def contents(folder):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tfops import runs
+from tfops.training import runs
 
 
 def start(folder, **settings):

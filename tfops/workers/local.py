@@ -6,9 +6,9 @@ from typing import Any
 
 import loky
 
-from tfops.es.pools.pool import Outcome, Pool, checked_timeout
-from tfops.es.pools.process import Crew, pack, unpack
-from tfops.es.pools.recipe import Recipe
+from tfops.workers.pool import Outcome, Pool, checked_timeout
+from tfops.workers.process import Crew, pack, unpack
+from tfops.workers.recipe import Recipe
 
 
 class LocalPool(Pool):

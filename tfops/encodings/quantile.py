@@ -6,8 +6,8 @@ import functools
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfops.columns.edges import comparison_dtype, thresholds
-from tfops.columns.scale import Preprocessing, Scale, z_scale, z_score
+from tfops.encodings.edges import comparison_dtype, thresholds
+from tfops.encodings.scale import Preprocessing, Scale, z_scale, z_score
 
 MISSING_Q = 0.5
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import struct
 
-from tfops import quickjson
+from tfops.formats import quickjson
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

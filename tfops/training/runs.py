@@ -25,7 +25,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfops import atomic
+from tfops.formats import atomic
 
 __all__ = ["Checkpoint", "Run", "read_checkpoint", "read_curve"]
 

@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 from loky import process_executor
 
-from tfops.es.pools.recipe import Recipe
+from tfops.workers.recipe import Recipe
 
 _worker: Any = None
 _guard: subprocess.Popen[bytes] | None = None

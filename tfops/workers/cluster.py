@@ -8,10 +8,10 @@ from typing import Any
 
 import gin
 
-from tfops.es.arguments import require_positive
-from tfops.es.pools.pool import Outcome, Pool, checked_timeout
-from tfops.es.pools.process import pack, unpack
-from tfops.es.pools.recipe import Recipe
+from tfops.formats.arguments import require_positive
+from tfops.workers.pool import Outcome, Pool, checked_timeout
+from tfops.workers.process import pack, unpack
+from tfops.workers.recipe import Recipe
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2.0
 
@@ -39,7 +39,7 @@ class DaskPool(Pool):
             import distributed
         except ImportError as error:
             raise ImportError("A cluster needs Dask: pip install 'dask[distributed]'.") from error
-        from tfops.es.pools import dask_plugins
+        from tfops.workers import dask_plugins
 
         if not isinstance(address, str) or not address.strip():
             raise ValueError(
@@ -80,7 +80,7 @@ class DaskPool(Pool):
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
         import dask
 
-        from tfops.es.pools import dask_plugins
+        from tfops.workers import dask_plugins
 
         packed = [pack(args) for args in arguments]
         if self._client.status != "running":

@@ -5,8 +5,8 @@ import multiprocessing
 
 import distributed
 
-from tfops.es.pools.process import Crew, Reply
-from tfops.es.pools.recipe import Recipe
+from tfops.workers.process import Crew, Reply
+from tfops.workers.recipe import Recipe
 
 
 class Host(distributed.WorkerPlugin):

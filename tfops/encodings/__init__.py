@@ -5,9 +5,9 @@ TensorFlow graph from it and `tfops.runtime` evaluates it, so both use the same 
 This package is internal.
 """
 
-from tfops.columns.piecewise import Piecewise
-from tfops.columns.plain import Raw, Zeros
-from tfops.columns.quantile import Quantile
+from tfops.encodings.piecewise import Piecewise
+from tfops.encodings.plain import Raw, Zeros
+from tfops.encodings.quantile import Quantile
 
 Definition = Quantile | Piecewise | Raw | Zeros
 

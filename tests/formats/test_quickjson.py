@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tfops import quickjson
+from tfops.formats import quickjson
 
 
 @pytest.mark.parametrize("text", ['{"a":[1,2.5,null,"\\u00f6"]}', ' {"a": 1e400}\r\n', "true"])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfops import logformat
+from tfops.formats import logformat
 
 
 def tensor(name, type="int64_t", shape=(1,)):

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tfops.columns.scale import Scale
+from tfops.encodings.scale import Scale
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

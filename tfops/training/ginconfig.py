@@ -17,13 +17,14 @@ from typing import Any
 import gin
 from gin import config_parser
 
-from tfops import atomic, runs
+from tfops.formats import atomic
+from tfops.training import runs
 
 __all__ = ["parse", "recorded", "shipped"]
 
 CONFIG = "config.gin"
 OPERATIVE_CONFIG = "operative_config.gin"
-_SHIPPED = Path(__file__).parent / "configs"
+_SHIPPED = Path(__file__).parent.parent / "configs"
 _GIN_ERRORS = (ValueError, SyntaxError, LookupError, ImportError, TypeError, tokenize.TokenError)
 
 

@@ -3,7 +3,7 @@ import sys
 import gin
 import pytest
 
-from tfops import ginconfig, runs
+from tfops.training import ginconfig, runs
 
 
 @gin.configurable(module="tests")

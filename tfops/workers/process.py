@@ -12,9 +12,9 @@ import cloudpickle
 import loky
 import psutil
 
-from tfops.es.pools import resident
-from tfops.es.pools.pool import Outcome
-from tfops.es.pools.recipe import Recipe
+from tfops.workers import resident
+from tfops.workers.pool import Outcome
+from tfops.workers.recipe import Recipe
 
 Reply = tuple[bytes, str | None]
 
