@@ -11,8 +11,8 @@ from tf_agents import policies, trajectories
 from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 
 from tfops import vocab as vocabularies
-from tfops.agents import checks, decisions, encoders, networks, results, trainer
-from tfops.formats import atomic
+from tfops.agents import decisions, encoders, networks, results, trainer
+from tfops.formats import arguments, atomic
 from tfops.rollouts.environments import Actions
 from tfops.training import runs
 
@@ -62,10 +62,10 @@ def clone(
         export: False leaves the policy in memory and in the checkpoint only.
         progress: Called after each epoch with the epoch, `epochs` and the curve's new row.
     """
-    checks.at_least(1, epochs=epochs, batch_size=batch_size)
-    checks.at_least(0, seed=seed)
-    checks.positive(learning_rate=learning_rate)
-    checks.between(0, 1, validation_fraction=validation_fraction)
+    arguments.require_counts(1, epochs=epochs, batch_size=batch_size)
+    arguments.require_counts(0, seed=seed)
+    arguments.require_positive("learning_rate", learning_rate)
+    arguments.require_between("validation_fraction", validation_fraction, 0, 1)
     training = decisions.read(traces, action, exclude, reward)
     actions = _actions(training, action, mask, num_actions)
     training.check_actions(action, actions, mask)
@@ -82,7 +82,7 @@ def clone(
     )
     settings = {
         "seed": seed,
-        "hidden": checks.widths(hidden),
+        "hidden": arguments.widths(hidden),
         "encoding": encoding,
         "batch_size": batch_size,
         "learning_rate": learning_rate,
@@ -121,10 +121,10 @@ def _actions(
     training: decisions.Decisions, name: str, mask: str | None, count: int | None
 ) -> Actions:
     if mask is not None:
-        checks.known([mask], training.features, "`mask`")
+        arguments.require_known("`mask`", [mask], training.features)
         count = training.features[mask][0].size if count is None else count
     if count is not None:
-        checks.at_least(2, num_actions=count)
+        arguments.require_counts(2, num_actions=count)
         return Actions(count, name=name)
     first = min(int(training.actions.min()), 0)
     return Actions(max(int(training.actions.max()) - first + 1, 2), first, name=name)

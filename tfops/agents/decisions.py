@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfops import data
-from tfops.agents import checks
+from tfops.formats import arguments
 from tfops.rollouts import player
 from tfops.rollouts.environments import MAX_ACTIONS, Actions
 from tfops.runtime import observations
@@ -36,7 +36,7 @@ class Decisions:
 
     def like(self, specs: Mapping[str, Any]) -> "Decisions":
         """The features of `specs`, in their types and shapes."""
-        checks.known(specs, self.features, "The policy")
+        arguments.require_known("The policy", specs, self.features)
         inputs = {
             name: observations.Input(tuple(spec.shape), np.dtype(spec.dtype.name))
             for name, spec in specs.items()
@@ -69,9 +69,9 @@ def read(
     batches = [dict(traces)] if isinstance(traces, Mapping) else list(data.read(traces))
     if not batches or not batches[0] or not len(next(iter(batches[0].values()))):
         raise ValueError(f"There are no decisions in {traces!r}.")
-    checks.known([action], batches[0], "`action`")
+    arguments.require_known("`action`", [action], batches[0])
     exclude = [exclude] if isinstance(exclude, str) else exclude
-    checks.known([name for name in exclude if name != reward], batches[0], "`exclude`")
+    arguments.require_known("`exclude`", [name for name in exclude if name != reward], batches[0])
     left_out = {*exclude, reward} - {action}
     columns = player.stack(
         [{n: _filled(n, v) for n, v in b.items() if n not in left_out} for b in batches]

@@ -11,7 +11,7 @@ from tf_agents import specs
 
 from tfops import layers
 from tfops import vocab as vocabularies
-from tfops.agents import checks
+from tfops.formats import arguments
 
 ENCODINGS: dict[str, Callable[[], Any]] = {
     "quantile": layers.QuantileNormalize,
@@ -35,12 +35,12 @@ def make_encoder(
     check_encoding(encoding)
     inputs, known = tensor_specs(observation_spec), as_vocabulary(vocab) or {}
     ops = ops or {}
-    checks.known(ops, inputs, "`ops`")
+    arguments.require_known("`ops`", ops, inputs)
     chosen = {name: ops[name] if name in ops else ENCODINGS[encoding]() for name in inputs}
     for name, layer in chosen.items():
         if name not in known and getattr(layer, "edges", ()) is None:
             raise ValueError(
-                f"Feature {name!r} is not in the vocabulary.{checks.nearest(name, known)} "
+                f"Feature {name!r} is not in the vocabulary.{arguments.nearest(name, known)} "
                 "Fit it, or give it a layer that needs no edges, such as Discard, in `ops`."
             )
     return layers.FeatureEncoder({n: known[n] for n in inputs if n in known}, chosen, batch_dims=1)

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tf_agents import networks, policies, specs, trajectories
 
 from tfops import layers
-from tfops.agents import checks, encoders
+from tfops.agents import encoders
+from tfops.formats import arguments
 from tfops.rollouts.environments import Actions
 
 
@@ -66,8 +67,8 @@ def make_policy(
         mask: The feature that is nonzero for the allowed actions.
         seed: Decides the first weights.
     """
-    hidden = checks.widths(hidden)
-    checks.at_least(0, seed=seed)
+    hidden = arguments.widths(hidden)
+    arguments.require_counts(0, seed=seed)
     inputs = encoders.tensor_specs(observation_spec)
     actions = as_actions(action_spec)
     if mask is not None:
@@ -85,7 +86,7 @@ def as_actions(action_spec: Any) -> Actions:
 
 
 def _check_mask(mask: str, inputs: Mapping[str, tf.TensorSpec], actions: Actions) -> None:
-    checks.known([mask], inputs, "`mask`")
+    arguments.require_known("`mask`", [mask], inputs)
     if inputs[mask].shape.num_elements() != actions.count:
         raise ValueError(
             f"The mask {mask!r} must have a value for each of {actions.count} actions. "

@@ -11,8 +11,8 @@ from tf_agents import policies
 
 from tfops import export as exports
 from tfops import vocab as vocabularies
-from tfops.agents import checks, encoders, loading, networks, ppo_learner, results
-from tfops.formats import atomic
+from tfops.agents import encoders, loading, networks, ppo_learner, results
+from tfops.formats import arguments, atomic
 from tfops.rollouts import collector, player
 from tfops.rollouts.environments import Actions
 from tfops.training import runs
@@ -91,7 +91,7 @@ def train_ppo(
         export: False leaves the policy in memory and in the checkpoint only.
         progress: Called after each iteration with its number, `iterations` and its row.
     """
-    checks.at_least(0, iterations=iterations, min_steps=min_steps, num_workers=num_workers)
+    arguments.require_counts(0, iterations=iterations, min_steps=min_steps, num_workers=num_workers)
     counts = {
         "episodes_per_round": episodes_per_round,
         "side_by_side": side_by_side,
@@ -101,17 +101,19 @@ def train_ppo(
         "validation_episodes": validation_episodes,
         "validate_every": validate_every,
     }
-    checks.at_least(1, **counts)
-    checks.at_least(0, seed=seed)
-    checks.positive(learning_rate=learning_rate, clip=clip)
-    checks.between(0, 1, discount=discount, gae_lambda=gae_lambda)
-    checks.between(0, np.inf, entropy=entropy)
+    arguments.require_counts(1, **counts)
+    arguments.require_counts(0, seed=seed)
+    arguments.require_positive("learning_rate", learning_rate)
+    arguments.require_positive("clip", clip)
+    arguments.require_between("discount", discount, 0, 1)
+    arguments.require_between("gae_lambda", gae_lambda, 0, 1)
+    arguments.require_between("entropy", entropy, 0)
     if target_return is not None:
-        checks.between(-np.inf, np.inf, target_return=target_return)
+        arguments.require_between("target_return", target_return)
     if minutes is not None:
-        checks.between(0, np.inf, minutes=minutes)
+        arguments.require_between("minutes", minutes, 0)
     encoders.check_encoding(encoding)
-    vocab, hidden = encoders.as_vocabulary(vocab), checks.widths(hidden)
+    vocab, hidden = encoders.as_vocabulary(vocab), arguments.widths(hidden)
     policy = None
     if initial_policy is not None:
         policy = loading.load_policy(initial_policy, action_name=action_name)

@@ -1,36 +1,80 @@
-"""Checks on settings, which often come from a gin file with the wrong type or range."""
+"""Refuses a wrong argument by its name before any work, and suggests the name that was meant.
 
+Settings often come from a gin file, so the type is checked as well as the range.
+"""
+
+import difflib
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
+def _require(holds: bool, name: str, rule: str, value: Any) -> None:
+    if not holds:
+        raise ValueError(f"`{name}` must be {rule}. Received {value!r}.")
+
+
+def _real(value: Any) -> float:
+    """NaN, which fails every comparison, for what is not a number."""
+    return float(value) if isinstance(value, numbers.Real) else math.nan
+
+
 def require_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"`{name}` must be a whole number, {least} or more. Received {value!r}.")
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    _require(whole and value >= least, name, f"a whole number, {least} or more", value)
+
+
+def require_counts(least: int, **settings: Any) -> None:
+    for name, value in settings.items():
+        require_count(name, value, least)
 
 
 def require_positive(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"`{name}` must be a number above 0. Received {value!r}.")
+    _require(0 < _real(value) < math.inf, name, "a number above 0", value)
 
 
 def require_fraction(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < 1:
-        raise ValueError(f"`{name}` must be at least 0 and below 1. Received {value!r}.")
+    _require(0 <= _real(value) < 1, name, "at least 0 and below 1", value)
+
+
+def require_between(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
+    rule = "a number" if (low, high) == (-math.inf, math.inf) else f"from {low:g} to {high:g}"
+    _require(low <= _real(value) <= high, name, rule, value)
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(
-            f"`{name}` must be one of {', '.join(map(repr, choices))}. Received {value!r}."
-        )
+    rule = f"one of {', '.join(map(repr, choices))}"
+    _require(isinstance(value, str) and value in choices, name, rule, value)
 
 
-def require_instance(name: str, value: Any, kind: type, example: str) -> None:
-    if not isinstance(value, kind):
-        raise ValueError(
-            f"`{name}` must be an object such as es.{example}(), in gin @{example}(). "
-            f"Received {value!r}."
-        )
+def require_instance(name: str, value: Any, kind: Any, example: str) -> None:
+    rule = f"an object such as es.{example}(), in gin @{example}()"
+    _require(isinstance(value, kind), name, rule, value)
+
+
+def require_known(setting: str, names: Iterable[str], features: Collection[str]) -> None:
+    for name in names:
+        if name not in features:
+            hint = nearest(name, features)
+            raise ValueError(f"{setting} names {name!r}, and there is no such feature.{hint}")
+
+
+def widths(hidden: Any) -> tuple[int, ...]:
+    """Takes one number as one layer, since `(64)` is easily typed for `(64,)`."""
+    sizes = tuple(hidden) if isinstance(hidden, list | tuple) else (hidden,)
+    for size in sizes:
+        require_count("hidden", size)
+    return tuple(map(int, sizes))
+
+
+def nearest(
+    name: object, known: Iterable[object], say: str = "The nearest is {}.", *, close: bool = False
+) -> str:
+    """The sentence `say` about the known name most like `name`, with a space before it.
+
+    Case does not count. It is "" if no name is known, or with `close` if none is much alike.
+    """
+    by_case = {str(each).casefold(): str(each) for each in known}
+    found = difflib.get_close_matches(str(name).casefold(), by_case, 1, 0.6 if close else 0)
+    return f" {say.format(repr(by_case[found[0]]))}" if found else ""

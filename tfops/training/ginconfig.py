@@ -4,7 +4,6 @@ A gin file can import modules and call their functions, so treat it as code.
 """
 
 import contextlib
-import difflib
 import importlib.util
 import inspect
 import re
@@ -17,7 +16,7 @@ from typing import Any
 import gin
 from gin import config_parser
 
-from tfops.formats import atomic
+from tfops.formats import arguments, atomic
 from tfops.training import runs
 
 __all__ = ["parse", "recorded", "shipped"]
@@ -139,8 +138,8 @@ def _suggestion(cause: str) -> str:
     if not match:
         return ""
     known = inspect.signature(gin.get_configurable(match[1])).parameters
-    nearest = difflib.get_close_matches(match[2], known, 1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else f" It has: {', '.join(known)}."
+    hint = arguments.nearest(match[2], known, "Did you mean {}?", close=True)
+    return hint or f" It has: {', '.join(known)}."
 
 
 def _values(text: str, may_change: Collection[str]) -> dict[str, str]:
