@@ -11,9 +11,9 @@ from typing import NamedTuple
 import gin
 
 from benchmarks.measuring import print_table
-from tfops import control, es
+from tfops import envs, es
 from tfops.cli import startup
-from tfops.control import balancing
+from tfops.configs import balancing
 from tfops.training import ginconfig
 
 SEEDS = (1, 2, 3)
@@ -38,7 +38,7 @@ def train(skewed: bool, encoding: str, seed: int, **budget: int) -> Trial:
     result = es.evolve(policy, gin.REQUIRED, seed=seed, **budget)
     seconds, cpu = time.perf_counter() - began, sum(os.times()[:4]) - used
     best = export.to_runtime(policy)
-    mean = control.mean_return(best, 100, skewed=skewed, seed=FRESH_EPISODES_SEED + seed)
+    mean = envs.mean_return(best, 100, skewed=skewed, seed=FRESH_EPISODES_SEED + seed)
     trial = Trial(mean, result.step, seconds, cpu)
     print(f"skewed={skewed}, {encoding}, seed {seed}: {trial}", file=sys.stderr)
     return trial

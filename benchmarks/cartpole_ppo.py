@@ -21,7 +21,7 @@ ROWS = [(False, "quantile"), (True, "quantile"), (True, "zscore"), (True, "raw")
 
 def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, float, float]:
     """The fresh return, environment steps, wall and CPU seconds, and peak megabytes so far."""
-    from tfops import agents, control, export
+    from tfops import agents, envs, export
     from tfops.training import ginconfig
 
     ginconfig.parse(["cartpole_ppo"], [f"CartPoleEnvironment.skewed = {skewed}"])
@@ -33,7 +33,7 @@ def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, floa
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     policy = export.to_runtime(result.policy)
-    fresh = control.mean_return(policy, 100, skewed=skewed, seed=[seed, 999])
+    fresh = envs.mean_return(policy, 100, skewed=skewed, seed=[seed, 999])
     console.notice(f"skewed={skewed}, {encoding}, seed {seed}: {fresh:.1f} in {cpu:.0f} CPU s")
     return fresh, result.curve[-1]["environment_steps"], wall, cpu, peak
 

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 MOVED = {
     "tfops.atomic": "tfops.formats.atomic",
     "tfops.columns": "tfops.encodings",
+    "tfops.control": "tfops.envs",
+    "tfops.control.balancing": "tfops.configs.balancing",
+    "tfops.envs.balancing": "tfops.configs.balancing",
     "tfops.es.arguments": "tfops.formats.arguments",
     "tfops.es.pools": "tfops.workers",
     "tfops.ginconfig": "tfops.training.ginconfig",
     "tfops.logformat": "tfops.formats.logformat",
     "tfops.quickjson": "tfops.formats.quickjson",
+    "tfops.rollouts": "tfops.envs",
     "tfops.runs": "tfops.training.runs",
 }
 

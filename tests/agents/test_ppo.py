@@ -4,10 +4,10 @@ import tensorflow as tf
 from tensorboard.backend.event_processing import event_accumulator
 from tf_agents.environments import utils as environment_checks
 
-from tests.rollouts import games
+from tests.envs import games
 from tfops import agents, export, vocab
 from tfops.agents import networks, ppo_learner
-from tfops.rollouts import collector, player
+from tfops.envs import collector, player
 
 QUICK = {"min_steps": 240, "epochs": 4, "batch_size": 60, "validate_every": 1, "export": False}
 NEW = {**QUICK, "mask": "open", "hidden": 16, "learning_rate": 0.02}

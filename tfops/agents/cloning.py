@@ -12,8 +12,8 @@ from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 
 from tfops import vocab as vocabularies
 from tfops.agents import decisions, encoders, networks, results, trainer
+from tfops.envs.environments import Actions
 from tfops.formats import arguments, atomic
-from tfops.rollouts.environments import Actions
 from tfops.training import runs
 
 _METRIC = "validation_agreement"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tfops import data
+from tfops.envs import player
+from tfops.envs.environments import MAX_ACTIONS, Actions
 from tfops.formats import arguments
-from tfops.rollouts import player
-from tfops.rollouts.environments import MAX_ACTIONS, Actions
 from tfops.runtime import observations
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from tf_agents import specs, trajectories
 from tf_agents.environments import py_environment
 
-from tfops.rollouts import environments
+from tfops.envs import environments
 
 _MAX_EMPTY_EPISODES = 1000
 

@@ -10,8 +10,8 @@ from tf_agents import policies
 
 from tfops import layers, runtime
 from tfops.agents import networks
+from tfops.envs.environments import Actions
 from tfops.formats import atomic
-from tfops.rollouts.environments import Actions
 
 Node = dict[str, Any]
 

@@ -11,8 +11,8 @@ from tf_agents import networks, policies, specs, trajectories
 
 from tfops import layers
 from tfops.agents import encoders
+from tfops.envs.environments import Actions
 from tfops.formats import arguments
-from tfops.rollouts.environments import Actions
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,9 +12,9 @@ from tf_agents import policies
 from tfops import export as exports
 from tfops import vocab as vocabularies
 from tfops.agents import encoders, loading, networks, ppo_learner, results
+from tfops.envs import collector, player
+from tfops.envs.environments import Actions
 from tfops.formats import arguments, atomic
-from tfops.rollouts import collector, player
-from tfops.rollouts.environments import Actions
 from tfops.training import runs
 
 _METRIC = "validation_return"

@@ -8,7 +8,7 @@ from tf_agents import policies, trajectories
 from tf_agents.agents.ppo import ppo_clip_agent
 
 from tfops.agents import networks, trainer
-from tfops.rollouts import player
+from tfops.envs import player
 
 _STEP = trajectories.StepType
 

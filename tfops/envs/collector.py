@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfops import workers as pools
-from tfops.rollouts.environments import Actions
-from tfops.rollouts.player import Episode, Player
+from tfops.envs.environments import Actions
+from tfops.envs.player import Episode, Player
 
 MIN_SUCCESS = 0.4
 MAX_BAD_ROUNDS = 3

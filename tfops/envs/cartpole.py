@@ -1,7 +1,9 @@
 """CartPole (Barto, Sutton and Anderson, 1983), with the constants of Gym's CartPole-v1."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import gin
 import numpy as np
 import numpy.typing as npt
 
@@ -118,3 +120,30 @@ def random_observations(episodes: int = 200, *, skewed: bool = False, seed: int 
         observation, _, terminated, truncated = carts.step(random.integers(2, size=episodes))
         running = ~(terminated | truncated)
     return {name: np.concatenate([each[name] for each in seen]) for name in CartPole.FEATURES}
+
+
+@gin.configurable(module="tfops.rollouts")
+class CartPoleEnvironment:
+    """`CartPole` as an environment for `train_ppo`.
+
+    >>> environment = CartPoleEnvironment()
+    >>> observation, _ = environment.reset(seed=0)
+    >>> observation, reward, terminated, truncated, _ = environment.step(1)
+    """
+
+    num_actions = CartPole.NUM_ACTIONS
+
+    def __init__(self, skewed: bool = False) -> None:
+        self._cart = CartPole(skewed=skewed)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        if seed is not None:
+            self._cart = CartPole(skewed=self._cart.skewed, seed=seed)
+        return {name: values[0] for name, values in self._cart.reset().items()}, {}
+
+    def step(self, action: int) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated = self._cart.step(action)
+        features = {name: values[0] for name, values in observation.items()}
+        return features, float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}

@@ -7,7 +7,7 @@ from typing import Any
 import gin
 
 from tfops import es
-from tfops.control.cartpole import CartPole, mean_return, random_observations
+from tfops.envs.cartpole import CartPole, mean_return, random_observations
 
 
 @gin.configurable(module="tfops.control")

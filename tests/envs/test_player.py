@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.rollouts import games
-from tfops.rollouts import CartPoleEnvironment, environments, player
+from tests.envs import games
+from tfops.envs import CartPoleEnvironment, environments, player
 
 
 def test_an_episode_keeps_each_observation_of_an_environment_that_reuses_its_array():

@@ -5,8 +5,8 @@ import gin
 import pytest
 
 from benchmarks.loopback_cluster import loopback_cluster
-from tests.rollouts import games
-from tfops.rollouts import CartPoleEnvironment, collector
+from tests.envs import games
+from tfops.envs import CartPoleEnvironment, collector
 
 
 def pool(game, num_workers=0, scheduler=None):
@@ -64,5 +64,5 @@ def test_a_policy_cannot_win_by_failing_its_hard_episodes():
 
 
 def test_workers_need_no_tensorflow():
-    code = "import sys, tfops.rollouts.collector; sys.exit('tensorflow' in sys.modules)"
+    code = "import sys, tfops.envs.collector; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

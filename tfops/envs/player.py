@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfops import runtime
-from tfops.rollouts import environments
+from tfops.envs import environments
 from tfops.runtime import observations
 
 Features = dict[str, np.ndarray]
