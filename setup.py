@@ -27,7 +27,8 @@ setup(
         "tf-keras~=2.21.0",
         # NumPy 2.4 breaks TF-Agents' categorical projection.
         "numpy>=2,<2.4",
-        "gin-config>=0.5",
+        # workers/recipe.py uses gin's private names.
+        "gin-config>=0.5,<0.6",
         "tensorboard",
         "ai-edge-litert",
         "datasketches>=5",

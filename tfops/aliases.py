@@ -29,6 +29,7 @@ MOVED = {
     "tfops.quickjson": "tfops.formats.quickjson",
     "tfops.rollouts": "tfops.envs",
     "tfops.runs": "tfops.training.runs",
+    "tfops.vocab.workers": "tfops.workers.jobs",
 }
 
 

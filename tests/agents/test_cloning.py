@@ -66,7 +66,7 @@ def test_trace_files_give_a_row_for_each_step(tmp_path):
         ({}, {"exclude": ["y"]}, "`exclude` names 'y'"),
         ({}, {"exclude": "x"}, "no feature besides the action"),
         ({}, {"epochs": 0}, "`epochs` must be a whole number, 1 or more. Received 0"),
-        ({}, {"learning_rate": "0.1"}, "`learning_rate` must be a positive number"),
+        ({}, {"learning_rate": "0.1"}, "`learning_rate` must be a number above 0"),
         ({}, {"validation_traces": {"z": [1], "go": [1]}}, "names 'x'"),
         ({"go": [0, 2]}, {"num_actions": 2}, "'go' must be from 0 to 1. Received 2"),
         ({"go": [0, 0.5]}, {}, "'go' must hold whole numbers.*Received 0.5"),

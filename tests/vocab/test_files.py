@@ -1,13 +1,11 @@
-import os
 import socket
-import time
 
 import numpy as np
 import pytest
 
 from tests.vocab.ranks import rank_error
 from tfops import data, vocab
-from tfops.vocab import workers
+from tfops.workers import jobs
 
 
 @pytest.fixture(scope="module")
@@ -72,24 +70,12 @@ def test_a_column_with_no_finite_value_is_skipped_unless_it_was_chosen(tmp_path)
         vocab.fit_files(path, exclude=["x"])
 
 
-def test_a_dead_process_is_an_error_that_does_not_wait_for_the_others():
-    jobs = [workers.Job("a.csv", os._exit, (1,)), workers.Job("b.csv", time.sleep, (3600,))]
-    with pytest.raises(RuntimeError, match="A worker died before it finished a.csv"):
-        list(workers.in_order(jobs, workers=2, dask=None))
-
-
-def test_an_error_in_a_process_does_not_wait_for_the_others():
-    jobs = [workers.Job("a.csv", int, ("word",)), workers.Job("b.csv", time.sleep, (3600,))]
-    with pytest.raises(ValueError, match="word"):
-        list(workers.in_order(jobs, workers=2, dask=None))
-
-
 def test_an_address_with_no_scheduler_is_named(shards, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(jobs, "_CONNECT_SECONDS", 0.3)
     # Bound but not listening, so the port is ours and refuses connections.
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(ConnectionError, match=f"No Dask scheduler answered at {address}"):
+        with pytest.raises(ConnectionError, match=f"No Dask scheduler answers at {address}"):
             vocab.fit_files(shards[0], dask=address)

@@ -44,10 +44,10 @@ def test_a_call_outlives_its_dask_worker(cluster, tmp_path):
 
 def test_a_cluster_with_no_workers_or_a_lost_scheduler_is_an_error():
     with loopback_cluster(workers=0) as empty, es.DaskPool(workers.Probe, empty.address) as pool:
-        pool._patience = 0.1
+        pool.patience = 0.1
         with pytest.raises(RuntimeError, match="has had no workers"):
             pool.map("count", [()])
-        pool._patience = 120
+        pool.patience = 120
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
             waiting = thread.submit(pool.map, "count", [()])
             os.kill(empty.scheduler_pid, signal.SIGKILL)

@@ -86,3 +86,12 @@ def test_workers_end_when_the_trainer_is_killed(address, tmp_path, pytestconfig)
             trainer.kill()
     assert os.getpid() not in pids
     workers.wait_for(lambda: workers.ended(pids))
+
+
+def test_imap_keeps_the_order_and_runs_only_a_little_ahead(new_pool):
+    jobs = iter([(abs, -i) for i in range(9)])
+    with new_pool(workers.Probe) as pool:
+        outcomes = pool.imap("run", jobs)
+        assert next(outcomes).value == 0
+        assert next(jobs) == (abs, -4)
+        assert [outcome.value for outcome in outcomes] == [1, 2, 3, 5, 6, 7, 8]

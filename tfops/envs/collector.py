@@ -1,9 +1,7 @@
 """Hands out episodes to workers, with seeds that do not depend on who plays them."""
 
 import functools
-import traceback
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,31 +45,7 @@ def open_pool(
             f"Received {environment_fn!r}. In gin, write `@Name` without brackets."
         )
     factory = functools.partial(Player, environment_fn, mask, max_steps)
-    if scheduler is not None:
-        return pools.DaskPool(factory, address=scheduler, timeout=timeout)
-    if num_workers:
-        return pools.LocalPool(factory, num_workers=num_workers, timeout=timeout)
-    return _ThisProcess(factory())
-
-
-class _ThisProcess(pools.Pool):
-    def __init__(self, player: Player) -> None:
-        self._player = player
-
-    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[pools.Outcome]:
-        return [self._call(getattr(self._player, method), args) for args in arguments]
-
-    def close(self) -> None:
-        self._player.close()
-
-    @staticmethod
-    def _call(method: Callable[..., Any], args: Sequence[Any]) -> pools.Outcome:
-        try:
-            return pools.Outcome(method(*args))
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(place.filename).name}, line {place.lineno}"
-            return pools.Outcome(error=f"{type(error).__name__}: {error} ({where})")
+    return pools.open_pool(factory, num_workers, scheduler, timeout)
 
 
 class Collector:

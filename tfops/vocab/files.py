@@ -34,8 +34,7 @@ def fit_files(
     Args:
         paths: Files, folders or globs.
         num_quantiles, distinct: As in `fit`.
-        workers: The number of local processes to spread the files over. With more than
-            one, a script needs the usual `if __name__ == "__main__":` guard.
+        workers: The number of local processes to spread the files over.
         dask: The address of a Dask scheduler to spread them over instead. Its workers need
             tfops, and the files at the same paths.
         progress: Called with the number of rows read so far.
@@ -80,7 +79,7 @@ def _spread(
     dask: str | None,
     progress: Callable[[int], None],
 ) -> Sketch:
-    from tfops.vocab import workers as pools
+    from tfops import workers as pools
 
     files = [file.absolute() if isinstance(file, Path) else file for file in files]
     count = min(len(files), _MAX_SHARDS)

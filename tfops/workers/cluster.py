@@ -1,15 +1,16 @@
 """Workers on a Dask cluster."""
 
+import collections
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import gin
 
 from tfops.formats.arguments import require_positive
-from tfops.workers.pool import Outcome, Pool, checked_timeout
+from tfops.workers.pool import Outcome, Pool, ahead, checked_timeout
 from tfops.workers.process import pack, unpack
 from tfops.workers.recipe import Recipe
 
@@ -20,10 +21,20 @@ _SECONDS_BETWEEN_ROLL_CALLS = 2.0
 class DaskPool(Pool):
     """One worker process for each thread of the Dask cluster at `address`.
 
-    Workers run beside Dask's own processes, so a crash or a hang past `timeout` seconds
-    costs the cluster nothing. `security` is a `distributed.Security` or its arguments as a
-    dict; by default TLS follows Dask's configuration. The pool gives up after `patience`
-    seconds without a scheduler, or without any Dask worker.
+    Workers run beside Dask's own processes, so a crash or a hang costs the cluster nothing.
+
+    >>> with DaskPool(dict, "tcp://127.0.0.1:8786") as pool:  # doctest: +SKIP
+    ...     pool.map("get", [("a", 0)])
+    [Outcome(value=0, error=None)]
+
+    Args:
+        worker_factory: A class, or a function that makes a worker.
+        address: The scheduler's address.
+        timeout: A call that runs past this many seconds fails, and its worker is replaced.
+        security: A `distributed.Security`, or its arguments as a dict. By default TLS follows
+            Dask's configuration.
+        patience: The pool gives up after this many seconds without a scheduler, or without
+            any Dask worker.
     """
 
     def __init__(
@@ -48,7 +59,7 @@ class DaskPool(Pool):
             )
         require_positive("patience", patience)
         self.address = address.strip()
-        self._patience = patience
+        self.patience = patience
         self._name = f"tfops-{secrets.token_hex(8)}"
         host = dask_plugins.Host(Recipe.of(worker_factory), checked_timeout(timeout))
         # A client that fails to connect must still be closed, or it holds up Python's exit.
@@ -78,6 +89,20 @@ class DaskPool(Pool):
             ) from error
 
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+        return self._gather(self._submit(method, arguments))
+
+    def imap(
+        self, method: str, arguments: Iterable[Sequence[Any]]
+    ) -> Generator[Outcome, None, None]:
+        calls = (self._submit(method, [args]) for args in arguments)
+        # Dask drops the calls whose futures are no longer referred to.
+        for futures in ahead(calls, collections.deque(), lambda: 2 * max(self._threads(), 1)):
+            yield from self._gather(futures)
+
+    def _threads(self) -> int:
+        return sum(self._client.nthreads().values()) if self._client.status == "running" else 0
+
+    def _submit(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Any]:
         import dask
 
         from tfops.workers import dask_plugins
@@ -87,9 +112,11 @@ class DaskPool(Pool):
             raise ConnectionError(f"The connection to the Dask scheduler {self.address} is closed.")
         # Modules are meant to travel with their calls.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            futures = self._client.map(
+            return self._client.map(
                 dask_plugins.call, packed, pure=False, pool=self._name, method=method
             )
+
+    def _gather(self, futures: list[Any]) -> list[Outcome]:
         try:
             self._wait(futures)
             finished = [future for future in futures if future.status == "finished"]
@@ -112,16 +139,16 @@ class DaskPool(Pool):
                     distributed.wait(futures, timeout=_SECONDS_BETWEEN_ROLL_CALLS)
                 return
             except TimeoutError:
-                if self._client.status == "running" and self._client.nthreads():
+                if self._threads():
                     staffed = time.monotonic()
             except distributed.client.FuturesCancelledError as error:
                 raise ConnectionError(
                     f"The Dask scheduler {self.address} went away or cancelled the work."
                 ) from error
-            if time.monotonic() - staffed > self._patience:
+            if time.monotonic() - staffed > self.patience:
                 raise RuntimeError(
                     f"The Dask cluster at {self.address} has had no workers for "
-                    f"{self._patience:g} s. Start some with `dask worker {self.address}`."
+                    f"{self.patience:g} s. Start some with `dask worker {self.address}`."
                 )
 
     def close(self) -> None:

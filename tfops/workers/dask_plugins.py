@@ -1,12 +1,12 @@
 """The parts of a DaskPool that live on the cluster."""
 
 import asyncio
-import multiprocessing
 
 import distributed
 
-from tfops.workers.process import Crew, Reply
+from tfops.workers.process import Crew
 from tfops.workers.recipe import Recipe
+from tfops.workers.resident import Reply
 
 
 class Host(distributed.WorkerPlugin):
@@ -17,8 +17,6 @@ class Host(distributed.WorkerPlugin):
         self._timeout = timeout
 
     def setup(self, worker: distributed.Worker) -> None:
-        # Daemons may have no children, lest they be orphaned. Ours end with their parent.
-        multiprocessing.current_process().daemon = False
         self.crew = Crew(self._recipe, self._timeout)
 
     async def teardown(self, worker: distributed.Worker) -> None:

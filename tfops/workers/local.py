@@ -1,24 +1,30 @@
-"""Workers on this machine."""
+"""Workers on this machine: in processes of their own, or one in the calling process."""
 
+import bdb
+import collections
 import concurrent.futures
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
-import loky
-
-from tfops.workers.pool import Outcome, Pool, checked_timeout
+from tfops.formats.arguments import require_count
+from tfops.workers.pool import Outcome, Pool, ahead, checked_timeout, describe
 from tfops.workers.process import Crew, pack, unpack
 from tfops.workers.recipe import Recipe
 
 
 class LocalPool(Pool):
-    """Up to `num_workers` processes, by default one for each usable core.
+    """Workers in other processes on this machine. A script needs no `__main__` guard.
 
     >>> with LocalPool(lambda: {"a": 1}, num_workers=2) as pool:
     ...     [outcome.value for outcome in pool.map("get", [("a",), ("b", 0)])]
     [1, 0]
 
-    A call that runs past `timeout` seconds fails, and its worker is replaced.
+    Args:
+        worker_factory: A class, or a function that makes a worker. It runs in each process,
+            under the gin bindings of this one.
+        num_workers: The most processes to start, by default one for each usable core.
+        timeout: A call that runs past this many seconds fails, and its worker is replaced.
     """
 
     def __init__(
@@ -27,23 +33,32 @@ class LocalPool(Pool):
         num_workers: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        self.num_workers = loky.cpu_count() if num_workers is None else num_workers
-        if not isinstance(self.num_workers, int) or self.num_workers < 1:
-            raise ValueError(f"`num_workers` must be 1 or more. Received {num_workers!r}.")
+        self.num_workers = usable_cores() if num_workers is None else num_workers
+        require_count("num_workers", self.num_workers)
         self._crew = Crew(Recipe.of(worker_factory), checked_timeout(timeout))
         self._threads = concurrent.futures.ThreadPoolExecutor(self.num_workers)
 
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+        return list(self._outcomes(method, arguments, math.inf))
+
+    def imap(
+        self, method: str, arguments: Iterable[Sequence[Any]]
+    ) -> Generator[Outcome, None, None]:
+        return self._outcomes(method, arguments, 2 * self.num_workers)
+
+    def _outcomes(
+        self, method: str, arguments: Iterable[Sequence[Any]], room: float
+    ) -> Generator[Outcome, None, None]:
         def call(args: Sequence[Any]) -> Outcome:
             return unpack(self._crew.call(method, pack(args)))
 
-        futures = []
+        running: collections.deque[concurrent.futures.Future[Outcome]] = collections.deque()
+        calls = (self._threads.submit(call, args) for args in arguments)
         try:
-            for args in arguments:
-                futures.append(self._threads.submit(call, args))
-            return [future.result() for future in futures]
+            for future in ahead(calls, running, lambda: room):
+                yield future.result()
         except BaseException:
-            for future in futures:
+            for future in running:
                 future.cancel()
             self._crew.interrupt()
             raise
@@ -51,3 +66,42 @@ class LocalPool(Pool):
     def close(self) -> None:
         self._crew.close()
         self._threads.shutdown(cancel_futures=True)
+
+
+class InProcessPool(Pool):
+    """One worker in the calling process, where a debugger can reach it. It has no time limit.
+
+    >>> with InProcessPool(lambda: {"a": 1}) as pool:
+    ...     pool.map("get", [("a",)])
+    [Outcome(value=1, error=None)]
+
+    Args:
+        worker_factory: A class, or a function that makes the worker.
+    """
+
+    def __init__(self, worker_factory: Callable[[], Any]) -> None:
+        self._worker = worker_factory()
+        self._closed = False
+
+    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+        return [self._call(method, args) for args in arguments]
+
+    def _call(self, method: str, args: Sequence[Any]) -> Outcome:
+        try:
+            return Outcome(getattr(self._worker, method)(*args))
+        except bdb.BdbQuit:
+            raise
+        except Exception as error:
+            return Outcome(error=describe(error, __file__))
+
+    def close(self) -> None:
+        closed, self._closed = self._closed, True
+        if not closed and hasattr(self._worker, "close"):
+            self._worker.close()
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, with a container's quota taken into account."""
+    import loky
+
+    return int(loky.cpu_count())

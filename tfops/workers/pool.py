@@ -1,22 +1,44 @@
 """What every pool offers."""
 
 import abc
+import collections
 import dataclasses
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+import os
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Self
+
+from tfops.formats.arguments import require_positive
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """What a call returned, or in `error` why it did not."""
+    """What a call on a worker returned, or why it did not.
+
+    >>> from tfops import workers
+    >>> with workers.InProcessPool(dict) as pool:
+    ...     pool.map("pop", [("a", 1), ("a",)])
+    [Outcome(value=1, error=None), Outcome(value=None, error="KeyError: 'a'")]
+
+    Args:
+        value: The call's result.
+        error: None if the call succeeded, and otherwise the cause in one line.
+    """
 
     value: Any = None
     error: str | None = None
 
 
 class Pool(abc.ABC):
-    """Workers made by one factory. Use it in a `with` block, or call `close`."""
+    """Workers made by one factory. Use it in a `with` block, or call `close`.
+
+    >>> from tfops import workers
+    >>> with workers.open_pool(lambda: "a-b", num_workers=0) as pool:
+    ...     isinstance(pool, Pool), pool.map("split", [("-",)])[0].value
+    (True, ['a', 'b'])
+    """
 
     @abc.abstractmethod
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
@@ -25,6 +47,16 @@ class Pool(abc.ABC):
         Outcomes are in the order of `arguments`. A call that raises, hangs or loses its
         worker fails alone, and a lost worker is replaced by a new one.
         """
+
+    def imap(
+        self, method: str, arguments: Iterable[Sequence[Any]]
+    ) -> Generator[Outcome, None, None]:
+        """Like `map`, but yields each outcome in its turn, so that results do not pile up.
+
+        Workers run at most two calls each ahead of the reader. Closing the generator drops those.
+        """
+        for args in arguments:
+            yield from self.map(method, [args])
 
     @abc.abstractmethod
     def close(self) -> None:
@@ -37,10 +69,27 @@ class Pool(abc.ABC):
         self.close()
 
 
+def ahead(calls: Iterator[Any], running: collections.deque[Any], room: Callable[[], float]) -> Any:
+    """Yields the futures in `calls`, and keeps `room()` of them submitted and in `running`."""
+    while True:
+        free = room() - len(running)
+        running.extend(itertools.islice(calls, None if free == math.inf else max(int(free), 0)))
+        if not running:
+            return
+        yield running[0]
+        running.popleft()
+
+
+def describe(error: BaseException, caller: str) -> str:
+    """An error in one line, with its place unless that is in the file `caller`."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f" ({os.path.basename(place.filename)}, line {place.lineno})"
+    return f"{type(error).__name__}: {error}{'' if place.filename == caller else where}"
+
+
 def checked_timeout(timeout: float | None) -> float | None:
     """Seconds, or None for no limit."""
     if timeout is None or timeout == math.inf:
         return None
-    if not isinstance(timeout, int | float) or not timeout > 0:
-        raise ValueError(f"`timeout` must be a positive number of seconds. Received {timeout!r}.")
+    require_positive("timeout", timeout)
     return timeout

@@ -1,26 +1,30 @@
 """Workers in processes of their own, which are replaced when they die or hang."""
 
-import concurrent.futures
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
+import time
 from typing import Any
 
 import cloudpickle
-import loky
 import psutil
 
-from tfops.workers import resident
 from tfops.workers.pool import Outcome
 from tfops.workers.recipe import Recipe
-
-Reply = tuple[bytes, str | None]
+from tfops.workers.resident import Reply
 
 _SECONDS_TO_START = 300.0
 _SECONDS_TO_RETIRE = 5.0
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[2:]; del sys.argv[2:];"
+    "from tfops.workers import resident; resident.serve(int(sys.argv.pop()))"
+)
 
 
 def pack(arguments: Any) -> bytes:
@@ -36,74 +40,77 @@ def unpack(reply: Reply) -> Outcome:
 
 
 class _Process:
-    """One worker behind an executor of its own, since a death breaks a whole executor.
+    """One worker, in a new interpreter.
 
-    loky, unlike multiprocessing, neither forks a threaded parent nor reruns its script.
+    multiprocessing would fork a threaded parent or rerun its script, and loky replaces a
+    process that has grown by 300 MB, which loses the worker's state.
     """
 
     def __init__(self) -> None:
-        far_end, self._lifeline = multiprocessing.Pipe(duplex=False)
-        self._executor = loky.ProcessPoolExecutor(
-            max_workers=1,
-            initializer=resident.settle,
-            initargs=(far_end,),
-            env={name: os.environ.get(name, "1") for name in _THREAD_SETTINGS},
+        # The guard kills its process group when this process ends, even by SIGKILL. A thread
+        # could not while the worker hangs in native code. A new session in place of a group
+        # would escape the user's `nice`, where Linux schedules by session.
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=0
         )
+        self._pipe, far_end = multiprocessing.Pipe()
         with far_end:
-            self._pid = self._executor.submit(os.getpid)
-        self._process: psutil.Process | None = None
+            self._worker = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, str(far_end.fileno()), *map(str, sys.path)],
+                # Outside the terminal's process group, reading from it would stop the worker.
+                stdin=subprocess.DEVNULL,
+                pass_fds=[far_end.fileno()],
+                process_group=self._guard.pid,
+                env=dict.fromkeys(_THREAD_SETTINGS, "1") | dict(os.environ),
+            )
         self._built = False
         self._ending = threading.Lock()
 
     def call(self, recipe: Recipe, method: str, arguments: bytes, timeout: float | None) -> Reply:
-        limit: float | None = max(timeout or 0, _SECONDS_TO_START)
-        try:
-            if not self._built:
-                if error := self._executor.submit(resident.build, recipe).result(limit):
-                    return b"", error
-                self._built = True
-            limit = timeout
-            reply: Reply = self._executor.submit(resident.call, method, arguments).result(limit)
-            return reply
-        except TimeoutError:
-            self.kill()
-            return b"", f"The worker passed its time limit of {limit:g} s and was ended."
-        except (RuntimeError, concurrent.futures.CancelledError):
-            self.kill()
-            return b"", "The worker died: it crashed, was killed, or ran out of memory."
+        if not self._built:
+            reply = self._ask(max(timeout or 0, _SECONDS_TO_START), "build", recipe)
+            if reply[1] is not None:
+                return reply
+            self._built = True
+        return self._ask(timeout or math.inf, "call", method, arguments)
 
-    def _running(self) -> psutil.Process | None:
-        with contextlib.suppress(psutil.Error, RuntimeError, TimeoutError):
-            self._process = self._process or psutil.Process(self._pid.result(0))
-            if self._process.status() != psutil.STATUS_ZOMBIE:
-                return self._process
-        return None
+    def _ask(self, limit: float, *request: Any) -> Reply:
+        deadline, error = time.monotonic() + limit, None
+        with contextlib.suppress(OSError, EOFError):
+            self._pipe.send(request)
+            # A forked child can hold the pipe open after the worker has died.
+            while not self.lost and not error:
+                if self._pipe.poll(max(min(deadline - time.monotonic(), 1), 0)):
+                    reply: Reply = self._pipe.recv()
+                    return reply
+                if time.monotonic() >= deadline:
+                    error = f"The worker passed its time limit of {limit:g} s and was ended."
+        self.kill()
+        return b"", error or "The worker died: it crashed, was killed, or ran out of memory."
 
     @property
     def lost(self) -> bool:
-        return self._lifeline.closed or (self._pid.done() and not self._running())
+        return self._worker.poll() is not None
 
     def retire(self) -> None:
-        if self._built and not self.lost:
-            with contextlib.suppress(Exception):
-                self._executor.submit(resident.retire).result(_SECONDS_TO_RETIRE)
+        if self._built:
+            self._ask(_SECONDS_TO_RETIRE, "retire")
         self.kill()
 
     def kill(self) -> None:
         with self._ending:
-            if self._lifeline.closed:
+            if self._guard.returncode is not None:
                 return
-            # Unlike its status, `is_running` notices that a pid has gone to another process.
-            if (process := self._running()) and process.is_running():
-                with contextlib.suppress(psutil.Error):
-                    # Children that have left the worker's process group are found only so.
-                    for child in process.children(recursive=True):
-                        with contextlib.suppress(psutil.Error):
-                            child.kill()
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            self._lifeline.close()
-            self._executor.shutdown(wait=True, kill_workers=True)
+            with contextlib.suppress(psutil.Error):
+                # Children that have left the worker's process group are found only so.
+                for child in [] if self.lost else psutil.Process(self._worker.pid).children(True):
+                    with contextlib.suppress(psutil.Error):
+                        child.kill()
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._worker.kill()
+            self._worker.wait()
+            self._guard.communicate()
 
 
 class Crew:

@@ -1,4 +1,7 @@
-"""A worker factory and the gin bindings, packed for another process."""
+"""A worker factory and the gin bindings, packed for another process.
+
+This is the one module that uses gin's private names. setup.py bounds gin's version for it.
+"""
 
 import dataclasses
 import inspect
