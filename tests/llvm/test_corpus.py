@@ -71,7 +71,7 @@ def test_a_failed_write_leaves_the_old_corpus(tmp_path):
     with pytest.raises(ValueError, match="inside the corpus"):
         corpus.write(tmp_path, [module("new"), module("../out")])
     assert list(Corpus(tmp_path)) == [module("old")]
-    assert len(list(tmp_path.iterdir())) == 3
+    assert len(list(tmp_path.glob("[!.]*"))) == 3
 
 
 @pytest.mark.clang

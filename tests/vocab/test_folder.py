@@ -55,7 +55,7 @@ def check_round_trip(parent, names):
     assert vocab.load(parent / "v") == made
     assert [path.name for path in parent.iterdir()] == ["v"]
     files = {unicodedata.normalize("NFD", name).casefold() for name in contents(parent / "v")}
-    assert len(files) == len(names) + 1
+    assert len(files) == len(names) + 2
 
 
 def test_awkward_names_round_trip_inside_the_folder(tmp_path):

@@ -35,7 +35,7 @@ def test_it_is_strict_json(original):
 
 def test_a_newer_version_is_refused(original):
     newer = {"format": "tfops-vocabulary", "version": 2, "features": "anything"}
-    with pytest.raises(ValueError, match="Received version 2 in .*; upgrade tfops"):
+    with pytest.raises(ValueError, match="has format version 2.*Upgrade tfops"):
         load_with(original[0], json.dumps(newer))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator
 from tfops.es.gradients import Gradient
 from tfops.es.optimizers import Moments, Optimizer
+from tfops.formats import versions
 from tfops.training import runs
 from tfops.workers import Outcome, Pool
 
@@ -152,11 +153,7 @@ class Learner:
             self._evaluator.restore({})
             return
         state, arrays = run.checkpoint.state, run.checkpoint.arrays
-        if state["version"] > VERSION:
-            raise ValueError(
-                f"{run.directory} holds an ES run of version {state['version']}, and this tfops "
-                f"reads up to {VERSION}. Upgrade tfops."
-            )
+        versions.check(state["version"], VERSION, f"The ES run in {run.directory}")
         self.standing = Standing(**state["standing"])
         self._evaluator.restore(state["evaluator"])
         self.weights, self.best_weights = arrays["weights"], arrays["best_weights"]

@@ -13,12 +13,8 @@ from tfops.export import interception, lite, llvm_rules, subjects, translation, 
 from tfops.export.checks.report import Report, VerificationError
 from tfops.export.specialization import specialize
 from tfops.formats import atomic
-from tfops.runtime import manifest, storage
+from tfops.runtime import manifest
 
-_OWN_FILES = {
-    *("saved_model.pb", "fingerprint.pb", "variables", "policy_specs.pbtxt"),
-    *(lite.FILE_NAME, llvm_rules.FILE_NAME, storage.FILE_NAME),
-}
 _logger = logging.getLogger(__name__)
 
 
@@ -131,11 +127,8 @@ def publish(
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
     subject, skipped = traced.subject, {}
-    with atomic.new_directory(directory, stale=_stale_in(Path(directory))) as folder:
+    with atomic.new_directory(directory, manifest.OUTPUT) as folder:
         write_saved_model(folder)
-        assets = folder / "assets"
-        if assets.is_dir() and not any(assets.iterdir()):
-            assets.rmdir()  # It would replace a folder of the user's that has this name.
         try:
             lite.convert(folder, signature.name)
             lite.interpreter(folder)
@@ -176,14 +169,6 @@ def publish(
 
 def _plain(value: Any) -> Any:
     return (value.astype(str) if value.dtype.kind == "O" else value).tolist()
-
-
-def _stale_in(directory: Path) -> Callable[[Path], bool]:
-    """A file of the earlier export must not outlive it, as when a runtime is now skipped."""
-    was_export = (directory / manifest.FILE_NAME).exists()
-    return lambda entry: (
-        entry.name == storage.FILE_NAME or (was_export and entry.name in _OWN_FILES)
-    )
 
 
 def _write_saved_model(

@@ -110,6 +110,6 @@ def refuse_others(
         more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
         them = "them" if len(others) > 1 else "it"
         raise FileExistsError(
-            f"{shown} holds {', '.join(others[:3])}{more}, which tfops did not write as a part of "
-            f"this {what}. Nothing was changed. Move {them} away, or choose another folder."
+            f"{shown} holds {', '.join(others[:3])}{more}, which tfops did not write as a part "
+            f"of this {what}. Nothing was changed. Move {them} away, or choose another folder."
         )

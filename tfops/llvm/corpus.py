@@ -137,32 +137,27 @@ def _check_name(name: str) -> None:
         raise ValueError(f"A module's name must be a path inside the corpus. Received {name!r}.")
 
 
+def _listed(folder: Path) -> list[str]:
+    names = _read_description(folder / DESCRIPTION)[0]
+    return [DESCRIPTION, *(name + suffix for name in names for suffix in _SUFFIXES)]
+
+
+OUTPUT = atomic.Output("corpus", (DESCRIPTION,), _listed)
+
+
 def write(directory: atomic.StrPath, modules: Iterable[LoadedModuleSpec]) -> list[str]:
     """Writes a corpus in place of any that `directory` holds, and returns the modules' names.
 
-    Modules may share folders with other files, such as the build's own. So the description is
-    replaced last, and only files that the old one listed are removed.
+    Modules may share folders with other files, such as the build's own, which stay.
     """
-    target = Path(directory)
-    if target.exists() and not target.is_dir():
-        raise NotADirectoryError(f"The output must be a folder. Received the file {directory}.")
-    try:
-        old = _read_description(target / DESCRIPTION)[0]
-    except (OSError, ValueError):
-        old = []
-    with atomic.new_directory(target) as staged:
+    with atomic.new_directory(directory, OUTPUT) as staged:
         indexed = {module.name: _write_module(staged, module) for module in modules}
         if not indexed:
             raise ValueError("A corpus needs at least one module.")
         if len(set(indexed.values())) > 1:
             raise ValueError("Either every module of a corpus has a ThinLTO index, or none does.")
         description = {"has_thinlto": any(indexed.values()), "modules": list(indexed)}
-        if staged.parent == target.resolve():
-            _merge_folders(staged, target)
         (staged / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
-    for name in set(old) - set(indexed):
-        for suffix in _SUFFIXES:
-            (target / f"{name}{suffix}").unlink(missing_ok=True)
     return list(indexed)
 
 
@@ -175,17 +170,6 @@ def _write_module(folder: Path, module: LoadedModuleSpec) -> bool:
         if content is not None:
             (folder / f"{module.name}{suffix}").write_bytes(content)
     return module.thinlto_index is not None
-
-
-def _merge_folders(staged: Path, target: Path) -> None:
-    """Moves the staged files one by one, since swapping a whole folder would lose its others."""
-    for path in sorted(staged.rglob("*"), reverse=True):
-        if path.is_dir():
-            path.rmdir()
-        else:
-            destination = target / path.relative_to(staged)
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            path.replace(destination)
 
 
 def compile_command(

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tfops.formats import atomic, versions
+
 FILE_NAME = "export.json"
 VERSION = 1
 
@@ -55,11 +57,27 @@ def read(directory: Path) -> Manifest:
         )
     try:
         content = json.loads(path.read_bytes())
-        version = content.pop("version")
-        if version <= VERSION:
-            return Manifest(**content)
+        versions.check(content.pop("version"), VERSION, path)
+        return Manifest(**content)
+    except versions.NewerFormatError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is cut off or damaged: {error}") from error
-    raise ValueError(
-        f"{path} has format version {version}, and this tfops reads up to {VERSION}. Upgrade tfops."
-    )
+
+
+def _written(folder: Path) -> list[str]:
+    """An earlier export's files. `runtime.Policy.save` writes the runtime's file alone."""
+    if (folder / FILE_NAME).exists():
+        return [FILE_NAME, *read(folder).sizes]
+    with (folder / "policy.tfops").open("rb") as file:
+        return ["policy.tfops"] if file.read(14) == b"tfops-runtime " else []
+
+
+OUTPUT = atomic.Output(
+    "export",
+    (
+        *("saved_model.pb", "fingerprint.pb", "variables/variables.*", "model.tflite"),
+        *("policy.tfops", FILE_NAME),
+    ),
+    _written,
+)

@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from tfops.formats import versions
+
 FILE_NAME = "policy.tfops"
 VERSION = 1
 
@@ -41,11 +43,8 @@ def dumps(description: dict[str, Any]) -> bytes:
 def loads(content: bytes, source: str) -> dict[str, Any]:
     """Reverses `dumps`. `source` names the content in errors."""
     first = _FIRST_LINE.match(content)
-    if first and int(first[1]) > VERSION:
-        raise ValueError(
-            f"{source} has format version {int(first[1])}, and this tfops reads up to "
-            f"{VERSION}. Upgrade tfops."
-        )
+    if first:
+        versions.check(int(first[1]), VERSION, source)
     if not first or not first[2]:
         raise ValueError(f"{source} is not a tfops runtime file, or is cut off at its start.")
     body, size = content[first.end() :], int(first[2])

@@ -25,7 +25,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfops.formats import atomic
+from tfops.formats import atomic, versions
 
 __all__ = ["Checkpoint", "Run", "read_checkpoint", "read_curve"]
 
@@ -56,23 +56,21 @@ def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
             header = json.loads(stored[_HEADER].tobytes())
-            if header["version"] <= VERSION:
-                names = [name for name in stored.files if name.startswith(_ARRAY)]
-                return Checkpoint(
-                    header["kind"],
-                    header["settings"],
-                    header["state"],
-                    {name.removeprefix(_ARRAY): stored[name] for name in names},
-                    header["curve_rows"],
-                )
+            versions.check(header["version"], VERSION, path)
+            names = [name for name in stored.files if name.startswith(_ARRAY)]
+            return Checkpoint(
+                header["kind"],
+                header["settings"],
+                header["state"],
+                {name.removeprefix(_ARRAY): stored[name] for name in names},
+                header["curve_rows"],
+            )
+    except versions.NewerFormatError:
+        raise
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"{path} is damaged, or is not a tfops checkpoint ({error}). Delete it to start again."
         ) from error
-    raise ValueError(
-        f"{path} has format version {header['version']}, and this tfops reads up to {VERSION}. "
-        "Upgrade tfops."
-    )
 
 
 def read_curve(directory: atomic.StrPath) -> list[dict[str, Any]]:

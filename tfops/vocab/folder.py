@@ -18,6 +18,16 @@ _UNSAFE = re.compile(r'^\.|[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 _MAX_STEM_BYTES = 200
 
 
+def _listed(root: Path) -> list[str]:
+    """The files that the manifest lists, as this file system spells them."""
+    listed = set(map(_composed, manifest.read(root / manifest.FILE_NAME)))
+    return [manifest.FILE_NAME, *(name for name in os.listdir(root) if _composed(name) in listed)]
+
+
+# A `.buckets` file that is not ours would be loaded as a part of the new vocabulary.
+OUTPUT = atomic.Output("vocabulary", ("*" + buckets.SUFFIX, manifest.FILE_NAME), _listed)
+
+
 def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
     """Replaces the vocabulary in `directory`, and leaves its other files alone."""
     if not features:
@@ -25,7 +35,7 @@ def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
             f"A vocabulary needs a feature to be saved. Received none for {directory}."
         )
     files = _file_names(features)
-    with atomic.new_directory(directory, stale=_is_buckets) as staged:
+    with atomic.new_directory(directory, OUTPUT) as staged:
         for name, feature in features.items():
             (staged / files[name]).write_bytes(buckets.to_text(feature.edges).encode())
         (staged / manifest.FILE_NAME).write_bytes(manifest.to_text(features, files).encode())
@@ -38,6 +48,11 @@ def read(directory: atomic.StrPath) -> dict[str, Feature]:
         if root.exists():
             raise NotADirectoryError(f"A vocabulary is a folder. Received the file {root}.")
         raise FileNotFoundError(f"The vocabulary folder {root} does not exist.")
+    with atomic.reading(root):
+        return _read(root)
+
+
+def _read(root: Path) -> dict[str, Feature]:
     paths = sorted(filter(_is_buckets, root.iterdir()))
     if not paths:
         raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
@@ -57,7 +72,7 @@ def read(directory: atomic.StrPath) -> dict[str, Feature]:
         total += features[name].edges.size
         limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", str(root))
     for file, record in records.items():
-        warnings.warn(f"Feature {record.name!r} is left out: {root} has no {file}.", stacklevel=3)
+        warnings.warn(f"Feature {record.name!r} is left out: {root} has no {file}.", stacklevel=4)
     return features
 
 
@@ -72,7 +87,7 @@ def _feature(path: Path, record: manifest.Record | None) -> Feature:
     sizes = f"It has {edges.size:,} edges, and was saved with {record.num_edges:,}."
     if edges.size < record.num_edges and not _ends_a_line(path):
         raise ValueError(f"{path} looks cut off. {sizes} If you edited it, end its last line.")
-    warnings.warn(f"{path} has changed, so its statistics are left out. {sizes}", stacklevel=4)
+    warnings.warn(f"{path} has changed, so its statistics are left out. {sizes}", stacklevel=5)
     return Feature(edges)
 
 

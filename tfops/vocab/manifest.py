@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tfops.formats import versions
 from tfops.vocab import limits
 from tfops.vocab.feature import Crowd, Feature, Landmark, statistics
 
@@ -66,18 +67,14 @@ def read(path: Path) -> dict[str, Record]:
     try:
         document = json.loads(path.read_bytes())
         _field(document, "format", _expect(lambda value: value == _FORMAT))
-        version = _field(document, "version", _positive)
-        records = _records(document) if version <= VERSION else None
+        versions.check(_field(document, "version", _positive), VERSION, path)
+        return _records(document)
+    except versions.NewerFormatError:
+        raise
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{path} is damaged: {error}. Fit again, or delete it to load the edges alone."
         ) from None
-    if records is None:
-        raise ValueError(
-            f"This tfops reads vocabularies up to version {VERSION}. "
-            f"Received version {version} in {path}; upgrade tfops."
-        )
-    return records
 
 
 def _records(document: Any) -> dict[str, Record]:
