@@ -130,3 +130,18 @@ def test_a_resume_under_other_bindings_is_refused_unless_they_may_change(tmp_pat
 def test_errors_in_a_configured_call_lose_gins_extra_lines(tmp_path, bindings, message):
     with pytest.raises(ValueError, match=message):
         run_brew(tmp_path, *bindings)
+
+
+@pytest.mark.parametrize("name", ["config.gin", "operative_config.gin"])
+def test_a_users_gin_file_in_the_folder_is_refused_and_kept(tmp_path, name):
+    (tmp_path / name).write_text("# Mine.")
+    with pytest.raises(FileExistsError, match=name):
+        run_brew(tmp_path, "brew.leaves = 'green'")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "# Mine.")]
+
+
+def test_a_folder_from_before_the_record_of_files_resumes(tmp_path):
+    run_brew(tmp_path, "brew.leaves = 'green'")
+    (tmp_path / ".tfops-files.json").unlink()
+    run_brew(tmp_path, "brew.leaves = 'green'", "brew.cups = 2")
+    assert "brew.cups = 2" in (tmp_path / "config.gin").read_text()

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -5,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from tfops.training import runs
+from tfops.training import checkpoints, runs
 
 
 def start(folder, **settings):
@@ -62,14 +63,105 @@ def test_a_cut_off_checkpoint_is_named(tmp_path, keep):
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "VERSION", 2)
+        patch.setattr(checkpoints, "VERSION", 3)
         start(tmp_path)
-    with pytest.raises(ValueError, match="version 2, and this tfops reads up to 1"):
+    with pytest.raises(ValueError, match="version 3, and this tfops reads up to 2"):
         runs.read_checkpoint(tmp_path)
 
 
-def test_a_version_1_run_still_resumes(tmp_path, testdata):
-    shutil.copytree(testdata / "runs/v1", tmp_path / "run")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_run_still_resumes(tmp_path, testdata, version):
+    shutil.copytree(testdata / "runs" / version, tmp_path / "run")
     with runs.Run(tmp_path / "run", "toy", {"seed": 0}) as run:
         assert run.checkpoint.arrays["weights"].tolist() == [1.0, 2.0]
-        assert run.curve == [{"step": 1, "reward": 0.5}]
+        assert run.curve == [{"step": 1, "reward": 0.5}] and run.step == 1
+
+
+def flips(folder):
+    """Damages the checkpoint at each byte in turn, by another bit each time."""
+    path = folder / "checkpoint.npz"
+    content = path.read_bytes()
+    for at, byte in enumerate(content):
+        path.write_bytes(content[:at] + bytes([byte ^ 1 << at % 8]) + content[at + 1 :])
+        yield
+
+
+def test_a_flipped_bit_anywhere_is_refused(tmp_path):
+    start(tmp_path)
+    for _ in flips(tmp_path):
+        with pytest.raises(ValueError, match="checkpoint.npz is damaged"):
+            runs.Run(tmp_path, "toy").__enter__()
+
+
+def test_a_flipped_bit_in_a_version_1_checkpoint_is_refused_or_changes_nothing(tmp_path, testdata):
+    shutil.copytree(testdata / "runs/v1", tmp_path, dirs_exist_ok=True)
+    whole = repr(runs.read_checkpoint(tmp_path))
+    for _ in flips(tmp_path):
+        try:
+            assert repr(runs.read_checkpoint(tmp_path)) == whole
+        except ValueError as error:
+            assert "checkpoint.npz is damaged" in str(error)
+
+
+@pytest.mark.parametrize("earlier_run", [False, True])
+@pytest.mark.parametrize("name", ["curve.jsonl", "curve.png", "checkpoint.npz", "extra.npy"])
+def test_a_users_file_under_one_of_our_names_is_refused_and_kept(tmp_path, name, earlier_run):
+    if earlier_run:
+        start(tmp_path)
+    (tmp_path / name).write_text("mine\n")
+    with pytest.raises((FileExistsError, ValueError), match=name):
+        runs.Run(tmp_path, "toy", files=["extra.npy"]).__enter__()
+    assert (tmp_path / name).read_text() == "mine\n"
+
+
+def test_a_run_that_never_saved_starts_again(tmp_path):
+    for _ in range(2):
+        with runs.Run(tmp_path, "toy") as run:
+            run.log(step=0)
+    assert runs.read_curve(tmp_path) == [{"step": 0}]
+
+
+def test_the_best_policy_the_step_and_the_clock_outlive_a_resume(tmp_path):
+    weights = np.zeros(1)
+    with runs.Run(tmp_path, "toy") as run:
+        won = []
+        for run.step, (value, rank) in enumerate([(1, 0), (9, 0), (2, 1), (2, 1), (np.nan, 2)]):
+            weights[0] = run.step
+            won.append(run.offer(value, {"w": weights}, rank=rank))
+        before = run.seconds
+        run.save()
+    assert won == [True, True, True, False, False]
+    with runs.Run(tmp_path, "toy") as run:
+        assert (run.step, run.first.value, run.best.step, run.best_arrays["w"]) == (4, 1, 2, [2])
+        assert run.checkpoint.seconds >= before
+        assert run.offer(2, {}, rank=1, ties=True) and run.best.step == 4
+        limits = [{"steps": 4}, {"minutes": 0}, {"target": 2}, {"steps": 5, "target": 3}]
+        assert [runs.Budget(**each).spent(run) for each in limits] == [True, True, True, False]
+
+
+def test_a_gain_within_the_noise_is_a_stall(tmp_path):
+    with runs.Run(tmp_path, "toy") as run:
+        run.offer(10, {}, error=3)
+        assert run.stall() is None
+        run.step = 7
+        run.offer(20, {}, error=4)
+        assert "not learning: after 7 steps" in run.stall()
+        run.offer(20.1, {}, error=4)
+        assert run.stall() is None
+
+
+@pytest.mark.parametrize(
+    ("state", "name", "value", "rank"),
+    [
+        ({"standing": {"step": 5, "best_score": 2.5, "best_step": 3}}, "best_weights", 2.5, 0),
+        ({"step": 5, "score": 2.5, "best_step": 3, "finished": 20}, "best", 2.5, 20),
+        ({"standing": {"round": 5, "policy_bytes": 900, "best_round": 3}}, "best", -900, 0),
+    ],
+)
+def test_each_method_finds_its_best_policy_in_version_1(tmp_path, state, name, value, rank):
+    header = {"version": 1, "kind": "toy", "settings": {}, "state": state, "curve_rows": 0}
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(tmp_path / "checkpoint.npz", **{f"array.{name}": [7.0], "header.json": text})
+    with runs.Run(tmp_path, "toy") as run:
+        assert (run.step, run.best) == (5, checkpoints.Score(value, 3, rank=rank))
+        assert run.best_arrays == {"parameters": [7.0]}

@@ -16,7 +16,7 @@ from typing import Any
 import gin
 from gin import config_parser
 
-from tfops.formats import arguments, atomic
+from tfops.formats import arguments, atomic, ownership
 from tfops.training import runs
 
 __all__ = ["parse", "recorded", "shipped"]
@@ -28,7 +28,11 @@ _GIN_ERRORS = (ValueError, SyntaxError, LookupError, ImportError, TypeError, tok
 
 
 def shipped() -> list[str]:
-    """The names of the gin files that come with tfops."""
+    """The names of the gin files that come with tfops.
+
+    >>> "mock_es" in shipped()
+    True
+    """
     return sorted(path.stem for path in _SHIPPED.glob("*.gin"))
 
 
@@ -37,6 +41,15 @@ def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) ->
 
     A file, here or after `include`, is a path or the name of a shipped file. An included
     path is looked for beside the file that includes it, too.
+
+    >>> parse(bindings=["SIZE = 3"])
+    >>> gin.query_parameter("%SIZE")
+    3
+    >>> parse()
+
+    Args:
+        files: Paths, or names from `shipped()`.
+        bindings: Lines of gin.
 
     Raises:
         ValueError: In one line that gives the place and the cause.
@@ -165,6 +178,15 @@ def _operative() -> str:
     return "\n".join([operative, "# Bound for workers, or not used:", *others, ""])
 
 
+def _recognise(folder: Path) -> list[str]:
+    """The configs of a run from before folders had a record of our files."""
+    old = _OUTPUT.kind not in ownership.read(folder) and (folder / runs.CHECKPOINT).exists()
+    return [CONFIG, OPERATIVE_CONFIG] if old and (folder / OPERATIVE_CONFIG).exists() else []
+
+
+_OUTPUT = atomic.Output("run's configuration", (CONFIG, OPERATIVE_CONFIG), _recognise)
+
+
 @contextlib.contextmanager
 def recorded(
     directory: atomic.StrPath, may_change: Collection[str] = ()
@@ -174,13 +196,19 @@ def recorded(
     Yields a function to call after each step. It writes the config as given and the
     operative config, which also has the defaults that were used. Leaving the block does too.
 
+    >>> with recorded("configured") as save:
+    ...     save()
+    >>> Path("configured", "operative_config.gin").exists()
+    True
+
     Args:
-        directory: The run's folder. If it holds a checkpoint made under other bindings,
-            the run is refused.
+        directory: The run's folder. The run is refused if that holds a checkpoint made under
+            other bindings, or a user's file with the name of either config.
         may_change: Bindings that do not decide the result, each as `name`, `parameter`
             or `name.parameter`.
     """
     folder = Path(directory)
+    atomic.check_directory(folder, _OUTPUT)
     if (folder / runs.CHECKPOINT).exists() and (folder / CONFIG).exists():
         with _explained(str(folder / CONFIG)):
             before = _values((folder / CONFIG).read_text(encoding="utf-8"), may_change)
@@ -189,10 +217,11 @@ def recorded(
 
     def save() -> None:
         texts = {CONFIG: gin.config_str(), OPERATIVE_CONFIG: _operative()}
-        for name, text in texts.items():
-            if written.get(name) != text:
-                atomic.write_text(folder / name, text)
-                written[name] = text
+        if texts != written:
+            with atomic.new_directory(folder, _OUTPUT) as staged:
+                for name, text in texts.items():
+                    (staged / name).write_text(text, encoding="utf-8")
+            written.update(texts)
 
     try:
         yield save

@@ -1,80 +1,82 @@
-"""The folder of a training run: its checkpoint and its learning curve.
-
-    with Run(out, "es", settings={"seed": 0}) as run:
-        first = run.checkpoint.state["step"] if run.checkpoint else 0
-        for step in range(first, steps):
-            ...
-            run.log(step=step + 1, reward=reward)
-            run.save({"step": step + 1}, {"weights": weights})
-        run.plot("step", ["reward"])
-
-A run that is killed at any moment resumes from its last `save`, with the curve cut back to it.
-"""
+"""A training run: its folder, clock, best policy so far, checkpoint and learning curve."""
 
 import contextlib
 import dataclasses
-import fcntl
+import functools
 import json
 import math
-import os
-import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from tfops.formats import atomic, versions
+from tfops.formats import arguments, atomic, ownership
+from tfops.training import checkpoints
+from tfops.training.checkpoints import CHECKPOINT, Checkpoint, Score, read_checkpoint, to_json
 
-__all__ = ["Checkpoint", "Run", "read_checkpoint", "read_curve"]
+__all__ = ["Budget", "Checkpoint", "Run", "read_checkpoint", "read_curve"]
 
-VERSION = 1
-CHECKPOINT = "checkpoint.npz"
+VERSION = checkpoints.VERSION
 CURVE = "curve.jsonl"
 PLOT = "curve.png"
-_HEADER = "header.json"
-_ARRAY = "array."
+_KIND = "run"
 
 
 @dataclasses.dataclass(frozen=True)
-class Checkpoint:
-    """What `Run.save` was last given, and the run that it belongs to."""
+class Budget:
+    """When a run ends: at the first of these limits, each counted over all resumes.
 
-    kind: str
-    settings: dict[str, Any]
-    state: dict[str, Any]
-    arrays: dict[str, np.ndarray]
-    curve_rows: int
+    >>> with Run("toy", "toy") as run:
+    ...     while not Budget(steps=3).spent(run):
+    ...         run.step += 1
+    >>> run.step
+    3
 
+    Args:
+        steps: The step to stop at.
+        minutes: The time to stop after.
+        target: The validation score to stop at.
+    """
 
-def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
-    """The checkpoint in a run's folder, or None if there is none yet. Runs no code."""
-    path = Path(directory) / CHECKPOINT
-    if not path.exists():
-        return None
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            header = json.loads(stored[_HEADER].tobytes())
-            versions.check(header["version"], VERSION, path)
-            names = [name for name in stored.files if name.startswith(_ARRAY)]
-            return Checkpoint(
-                header["kind"],
-                header["settings"],
-                header["state"],
-                {name.removeprefix(_ARRAY): stored[name] for name in names},
-                header["curve_rows"],
-            )
-    except versions.NewerFormatError:
-        raise
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path} is damaged, or is not a tfops checkpoint ({error}). Delete it to start again."
-        ) from error
+    steps: int | None = None
+    minutes: float | None = None
+    target: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.steps is not None:
+            arguments.require_count("steps", self.steps, least=0)
+        if self.minutes is not None:
+            arguments.require_between("minutes", self.minutes, 0)
+        if self.target is not None:
+            arguments.require_between("target", self.target)
+
+    def seconds_left(self, run: "Run") -> float:
+        """Infinite without `minutes`."""
+        return math.inf if self.minutes is None else 60 * self.minutes - run.seconds
+
+    def reached(self, run: "Run") -> bool:
+        """Whether the best policy has met `target`."""
+        return bool(run.best and self.target is not None and run.best.value >= self.target)
+
+    def spent(self, run: "Run") -> bool:
+        """Whether any limit has been met."""
+        done = self.steps is not None and run.step >= self.steps
+        return done or self.seconds_left(run) <= 0 or self.reached(run)
 
 
 def read_curve(directory: atomic.StrPath) -> list[dict[str, Any]]:
-    """The rows of a run's learning curve, oldest first."""
+    """The rows of a run's learning curve, oldest first.
+
+    >>> with Run("toy", "toy") as run:
+    ...     run.log(step=1, reward=0.5)
+    >>> read_curve("toy")
+    [{'step': 1, 'reward': 0.5}]
+
+    Args:
+        directory: The run's folder.
+    """
     path = Path(directory) / CURVE
     # What follows the last newline is a row that a kill cut short.
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
@@ -98,99 +100,145 @@ def require_same(directory: Path, before: Mapping[str, Any], now: Mapping[str, A
         )
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(f"A run's settings and state must be JSON values. Received {value!r}.")
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=_plain)
+def _recognise(names: Sequence[str], folder: Path) -> Iterable[str]:
+    """A run's files where the folder's record is older than they are, or absent."""
+    if (saved := read_checkpoint(folder)) is None:
+        return [CURVE] * ((folder / CURVE).stat().st_size == 0)
+    if _KIND not in ownership.read(folder):
+        return names
+    return [CHECKPOINT, *[CURVE] * (0 < saved.curve_rows <= len(read_curve(folder)))]
 
 
 class Run:
     """Holds a run's folder for one process. Use it in a `with` block.
 
+    A run that is killed at any moment resumes from its last `save`, with the curve cut back to it.
+
+    >>> with Run("toy", "climbing", {"seed": 0}) as run:
+    ...     weights = run.checkpoint.arrays["weights"] if run.checkpoint else np.zeros(1)
+    ...     while not Budget(steps=5).spent(run):
+    ...         run.step, weights = run.step + 1, weights + 1
+    ...         _ = run.offer(-abs(weights[0] - 3), {"parameters": weights})
+    ...         run.log(step=run.step)
+    ...         run.save(arrays={"weights": weights})
+    >>> run.best.step, run.best_arrays["parameters"]
+    (3, array([3.]))
+
     Args:
-        directory: The folder, which is made if need be. Other files in it are left alone.
+        directory: The folder, which is made if need be. Other files in it are left alone, and
+            one that has the name of a run's file is refused.
         kind: The training method. A checkpoint of another kind is refused.
         settings: JSON values that decide the result. A checkpoint made under others is
             refused, so leave out what may change, such as the number of steps or workers.
+        files: The names of other files that the method writes into the folder.
 
     Attributes:
         checkpoint: What the folder held on entry, or None for a new run.
         curve: The rows logged so far, with those from before a resume.
+        step: The steps done, which the method counts up.
+        first, best: The first and the best `Score` that were offered, or None.
+        best_arrays: What was offered with `best`.
     """
 
     def __init__(
-        self, directory: atomic.StrPath, kind: str, settings: Mapping[str, Any] | None = None
+        self,
+        directory: atomic.StrPath,
+        kind: str,
+        settings: Mapping[str, Any] | None = None,
+        files: Sequence[str] = (),
     ) -> None:
         self.directory = Path(directory)
         self.checkpoint: Checkpoint | None = None
         self.curve: list[dict[str, Any]] = []
         self._kind = kind
-        self._settings = json.loads(_json(dict(settings or {})))
+        self._settings = json.loads(to_json(dict(settings or {})))
+        names = (CHECKPOINT, CURVE, PLOT, *files)
+        self._output = atomic.Output(_KIND, names, functools.partial(_recognise, names))
 
     def __enter__(self) -> Self:
-        if self.directory.exists() and not self.directory.is_dir():
-            raise NotADirectoryError(
-                f"The output must be a folder. Received the file {self.directory}."
-            )
-        self.directory.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as files:
-            self._lock(files.enter_context((self.directory / ".lock").open("w")))
+        # Before the claim, so that a refusal gives its true cause and changes nothing.
+        self._resume()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(atomic.claim(self.directory, self._output))
             self._resume()
-            self._curve_file = files.enter_context((self.directory / CURVE).open("a"))
-            self._files = files.pop_all()
+            if self.checkpoint:
+                self.curve = read_curve(self.directory)[: self.checkpoint.curve_rows]
+            rows = "".join(f"{to_json(row)}\n" for row in self.curve)
+            atomic.write_text(self.directory / CURVE, rows)
+            self._claim = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._files.close()
-
-    def _lock(self, file: Any) -> None:
-        # Unlike flock, this lock is not inherited by workers, so it ends with its process.
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError) as error:
-            raise RuntimeError(f"Another run is using {self.directory}.") from error
+        self._claim.close()
 
     def _resume(self) -> None:
-        self.checkpoint = saved = read_checkpoint(self.directory)
-        if saved:
-            require_same(self.directory, {"method": saved.kind}, {"method": self._kind})
-            require_same(self.directory, saved.settings, self._settings)
-            self.curve = read_curve(self.directory)[: saved.curve_rows]
-        atomic.write_text(self.directory / CURVE, "".join(f"{_json(r)}\n" for r in self.curve))
-        for half_written in self.directory.glob(".tfops-*.npz"):
-            half_written.unlink()
+        self.checkpoint = read_checkpoint(self.directory)
+        saved = self.checkpoint or Checkpoint(self._kind, self._settings, {}, {}, 0)
+        require_same(self.directory, {"method": saved.kind}, {"method": self._kind})
+        require_same(self.directory, saved.settings, self._settings)
+        self.step, self._began = saved.step, time.monotonic() - saved.seconds
+        self.first, self.best, self.best_arrays = saved.first, saved.best, saved.best_arrays
+
+    @property
+    def seconds(self) -> float:
+        """The time that the run has taken, over all resumes."""
+        return time.monotonic() - self._began
+
+    def offer(
+        self,
+        value: float,
+        arrays: Mapping[str, np.ndarray],
+        *,
+        error: float = 0.0,
+        rank: float = 0,
+        ties: bool = False,
+    ) -> bool:
+        """Keeps a copy of this step's policy if its score is the best yet, and says if it was.
+
+        `value`, `error` and `rank` are as in `Score`. With `ties`, an equal score wins too.
+        """
+        if math.isnan(value):
+            return False
+        score = Score(float(value), self.step, float(error), rank)
+        self.first = self.first or score
+        if wins := self.best is None or (not score < self.best if ties else self.best < score):
+            self.best = score
+            self.best_arrays = {name: np.array(array) for name, array in arrays.items()}
+        return wins
+
+    def stall(self) -> str | None:
+        """A sentence if no policy has beaten the first by more than chance, and otherwise None."""
+        first, best = self.first, self.best
+        if not first or not best or self.step <= first.step or best.rank > first.rank:
+            return None
+        if best.value - first.value > 2 * math.hypot(first.error, best.error):
+            return None
+        return (
+            f"This run is not learning: after {self.step:,} step{'s' * (self.step > 1)}, its best "
+            f"validation score, {best.value:.6g}, is no clear gain on the first, {first.value:.6g}."
+        )
 
     def log(self, **values: Any) -> None:
         """Adds a row to the learning curve. Rows may differ in their columns."""
         row = {
             # JSON has no spelling for NaN or infinity.
             name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in json.loads(_json(values)).items()
+            for name, value in json.loads(to_json(values)).items()
         }
         self.curve.append(row)
-        print(_json(row), file=self._curve_file, flush=True)
+        with atomic.naming(self.directory / CURVE), (self.directory / CURVE).open("a") as file:
+            print(to_json(row), file=file)
 
     def save(
-        self, state: Mapping[str, Any], arrays: Mapping[str, np.ndarray] | None = None
+        self, state: Mapping[str, Any] | None = None, arrays: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        """Replaces the checkpoint in one step. `state` holds JSON values."""
-        header = {
-            "version": VERSION,
-            "kind": self._kind,
-            "settings": self._settings,
-            "state": dict(state),
-            "curve_rows": len(self.curve),
-        }
-        entries = {_ARRAY + name: array for name, array in (arrays or {}).items()}
-        entries[_HEADER] = np.frombuffer(_json(header).encode(), np.uint8)
-        with atomic.new_file(self.directory / CHECKPOINT) as staged:
-            np.savez(staged, allow_pickle=False, **entries)
+        """Replaces the checkpoint in one step, with the step, the time and the best policy.
+
+        `state` holds the method's own JSON values, and `arrays` its own arrays.
+        """
+        own = self._kind, self._settings, dict(state or {}), dict(arrays or {}), len(self.curve)
+        shared = self.step, self.seconds, self.first, self.best, self.best_arrays
+        checkpoints.write(self.directory, Checkpoint(*own, *shared))
 
     def plot(self, x: str, columns: Sequence[str]) -> Path:
         """Draws `columns` of the curve against `x`, and returns the picture's path."""

@@ -1,0 +1,176 @@
+"""The checkpoint's file: an .npz of arrays and a JSON header, with no pickle.
+
+Since version 2 the archive's comment, which ends the file, holds a digest of all before it.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfops.formats import atomic, versions
+
+VERSION = 2
+CHECKPOINT = "checkpoint.npz"
+_HEADER, _ARRAY, _BEST = "header.json", "array.", "best."
+_DIGEST_BYTES = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """A policy's result on validation data. Higher is better.
+
+    >>> Score(-90.0, step=10) < Score(-80.0, step=20)
+    True
+
+    Args:
+        value: The score.
+        step: The step that made the policy.
+        error: The standard error of `value`, where that is known.
+        rank: Counts before `value` does, as the number of episodes that finished may.
+    """
+
+    value: float
+    step: int
+    error: float = 0.0
+    rank: float = 0
+
+    def __lt__(self, other: "Score") -> bool:
+        return (self.rank, self.value) < (other.rank, other.value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """What a run last saved.
+
+    >>> from tfops import training
+    >>> with training.Run("toy", "toy") as run:
+    ...     run.save({"note": 1})
+    >>> read_checkpoint("toy").state
+    {'note': 1}
+
+    Args:
+        kind: The training method.
+        settings: The JSON values that decide the result.
+        state: The method's own JSON values.
+        arrays: The method's own arrays.
+        curve_rows: The length of the learning curve.
+        step: The number of steps done.
+        seconds: The time that they took, over all resumes.
+        first: The first validation score.
+        best: The best one.
+        best_arrays: The policy that earned `best`.
+    """
+
+    kind: str
+    settings: dict[str, Any]
+    state: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    curve_rows: int
+    step: int = 0
+    seconds: float = 0.0
+    first: Score | None = None
+    best: Score | None = None
+    best_arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+def to_json(value: Any) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Score):
+            return vars(value)
+        raise TypeError(f"A run's settings and state must be JSON values. Received {value!r}.")
+
+    return json.dumps(value, default=plain)
+
+
+def write(directory: Path, checkpoint: Checkpoint) -> None:
+    header = {"version": VERSION, **vars(checkpoint)}
+    entries = {_ARRAY + name: array for name, array in header.pop("arrays").items()}
+    entries |= {_BEST + name: array for name, array in header.pop("best_arrays").items()}
+    entries[_HEADER] = np.frombuffer(to_json(header).encode(), np.uint8)
+    np.savez(file := io.BytesIO(), allow_pickle=False, **entries)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.comment = bytes(_DIGEST_BYTES)
+    content = file.getbuffer()
+    content[-_DIGEST_BYTES:] = _digest(content)
+    with atomic.new_file(directory / CHECKPOINT) as staged:
+        staged.write_bytes(content)
+
+
+def _digest(content: bytes | memoryview) -> bytes:
+    return hashlib.sha256(content[:-_DIGEST_BYTES]).hexdigest().encode()
+
+
+def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
+    """The checkpoint in a run's folder, or None if there is none yet. Reading runs no code.
+
+    >>> read_checkpoint("no-run-yet") is None
+    True
+
+    Args:
+        directory: The run's folder.
+    """
+    path = Path(directory) / CHECKPOINT
+    if not path.exists():
+        return None
+    content = path.read_bytes()
+    try:
+        return _parse(content, path)
+    except versions.NewerFormatError:
+        raise
+    except Exception as error:  # A damaged archive makes zipfile raise errors of a dozen kinds.
+        raise ValueError(
+            f"{path} is damaged, or is not a tfops checkpoint ({error}). Delete it to start again."
+        ) from error
+
+
+def _parse(content: bytes, path: Path) -> Checkpoint:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # Reading each member whole checks its CRC, and its name against its second copy.
+        stored = {
+            member.filename.removesuffix(".npy"): np.load(io.BytesIO(archive.read(member)))
+            for member in archive.infolist()
+        }
+    header = json.loads(stored.pop(_HEADER).tobytes())
+    versions.check(version := header.pop("version"), VERSION, path)
+    if version > 1 and content[-_DIGEST_BYTES:] != _digest(content):
+        raise ValueError("its digest does not match")
+    for field, prefix in ("arrays", _ARRAY), ("best_arrays", _BEST):
+        names = [name for name in stored if name.startswith(prefix)]
+        header[field] = {name.removeprefix(prefix): stored.pop(name) for name in names}
+    if stored:
+        raise ValueError(f"it holds {min(stored)!r}")
+    if version == 1:
+        return _from_version_1(Checkpoint(**header))
+    scores = {name: header[name] and Score(**header[name]) for name in ("first", "best")}
+    return Checkpoint(**header | scores)
+
+
+def _from_version_1(old: Checkpoint) -> Checkpoint:
+    """Each method then kept its step, time and best policy in its state, under its own names."""
+    state = old.state.get("standing", old.state)
+    step, seconds = state.get("step", state.get("round", 0)), state.get("seconds", 0.0)
+    value = state.get("best_score", state.get("score"))
+    if state.get("policy_bytes") is not None:
+        value = -state["policy_bytes"]
+    parameters = old.arrays.get("best_weights", old.arrays.get("best"))
+    old = dataclasses.replace(old, step=step, seconds=seconds)
+    if value is None or parameters is None:
+        return old
+    at = state.get("best_step", state.get("best_round"))
+    return dataclasses.replace(
+        old,
+        first=None if state.get("start_score") is None else Score(state["start_score"], 0),
+        best=Score(value, at, rank=state.get("finished", 0)),
+        best_arrays={"parameters": parameters},
+    )

@@ -1,0 +1,78 @@
+"""Statistics that follow a policy: a sketch of the observations that it has met."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from tfops import vocab
+
+_PREFIX, _KEYS, _COUNT = "reservoir.rows.", "reservoir.keys", "reservoir.count"
+
+
+class Reservoir:
+    """An even sample of all the rows added, of a fixed size. Workers' reservoirs can be merged.
+
+    Each row draws a random key, and the rows with the lowest keys stay. So the result repeats
+    bit for bit and does not depend on the order of merging. A `vocab.Sketch` is more exact, but
+    is megabytes a feature, which is too much to send, refit and checkpoint at every step.
+
+    >>> seen = Reservoir().update({"x": np.arange(1, 5)}, seed=1)
+    >>> seen.merge(Reservoir().update({"x": np.arange(5, 9)}, seed=2)).vocabulary(4)["x"].edges
+    array([2.75, 4.5 , 6.25])
+
+    Args:
+        size: The most rows to keep. An edge's rank has a standard error of 0.5 / sqrt(size).
+
+    Attributes:
+        rows: The sample, by feature.
+        count: How many rows have been added in all.
+    """
+
+    def __init__(self, size: int = 4096) -> None:
+        self._size = size
+        self.restore({})
+
+    def update(
+        self, features: Mapping[str, np.ndarray], seed: int | Sequence[int] | None = None
+    ) -> Self:
+        """Adds arrays with a row for each observation. Reservoirs to merge need distinct seeds."""
+        count = len(next(iter(features.values()), ()))
+        keys = np.random.default_rng(self.count if seed is None else seed).exponential(size=count)
+        return self._add(features, keys, count)
+
+    def merge(self, other: "Reservoir") -> Self:
+        """Adds all that `other` has seen."""
+        return self._add(other.rows, other._keys, other.count)
+
+    def fade(self, factor: float) -> None:
+        """Makes the rows so far count `factor` times as much as those to come."""
+        self._keys = self._keys / factor
+
+    def _add(self, rows: Mapping[str, np.ndarray], keys: np.ndarray, count: int) -> Self:
+        if not count:
+            return self
+        if self.count:
+            if odd := rows.keys() ^ self.rows.keys():
+                raise ValueError(f"Feature {min(odd)!r} is in some observations and not in others.")
+            rows = {name: np.concatenate([old, rows[name]]) for name, old in self.rows.items()}
+        keys = np.concatenate([self._keys, keys])
+        kept = keys.argsort(kind="stable")[: self._size]
+        self.rows: dict[str, np.ndarray] = {n: np.asarray(each)[kept] for n, each in rows.items()}
+        self._keys: np.ndarray = keys[kept]
+        self.count += count
+        return self
+
+    def vocabulary(self, num_quantiles: int = 100) -> vocab.Vocabulary:
+        """The quantiles of each feature in the sample."""
+        return vocab.fit(self.rows, num_quantiles)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a checkpoint must hold. All the names begin with "reservoir."."""
+        rows = {_PREFIX + name: values for name, values in self.rows.items()}
+        return {**rows, _KEYS: self._keys, _COUNT: np.array(self.count)}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Takes back `arrays()`, from among a checkpoint's other arrays."""
+        self.rows = {n.removeprefix(_PREFIX): a for n, a in arrays.items() if n.startswith(_PREFIX)}
+        self._keys, self.count = arrays.get(_KEYS, np.zeros(0)), int(arrays.get(_COUNT, 0))
