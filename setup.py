@@ -38,6 +38,7 @@ setup(
         "matplotlib",
         "cloudpickle",
         "google-crc32c",
+        "gymnasium>=1.0",
         "isal",
         "loky>=3.5",
         "protobuf",
@@ -46,6 +47,7 @@ setup(
     ],
     extras_require={
         "dask": ["dask[distributed]"],
+        "mujoco": ["gymnasium[mujoco]"],
         "test": [
             "dask[distributed]",
             "hypothesis",

@@ -80,7 +80,6 @@ def test_an_encoder_is_the_preprocessing_of_tf_agents_own_networks():
         ({"hidden": (8, 0)}, "`hidden` must be a whole number, 1 or more. Received 0"),
         ({"observation_spec": SIZE["size"]}, "must be a dict"),
         ({"observation_spec": {"size": tf.TensorSpec([None])}}, "'size' needs one spec of known"),
-        ({"action_spec": specs.BoundedTensorSpec((), tf.float32, 0, 1)}, "ActionDiscretizeWrapper"),
     ],
 )
 def test_a_wrong_argument_is_named(change, message):

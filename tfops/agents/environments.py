@@ -35,7 +35,7 @@ class AsPyEnvironment(py_environment.PyEnvironment):
         return self._specs
 
     def action_spec(self) -> specs.BoundedArraySpec:
-        actions = self._adapted.actions
+        actions = self._adapted.spaces.actions
         last = actions.first + actions.count - 1
         return specs.BoundedArraySpec((), actions.dtype, actions.first, last, self._action_name)
 
@@ -66,9 +66,9 @@ class AsPyEnvironment(py_environment.PyEnvironment):
         return self._start() if first is None else first
 
     def _step(self, action: Any) -> trajectories.TimeStep:
-        step = self._adapted.advance(np.asarray(action).item())
-        if not step.discount:
-            return trajectories.termination(self._observation, step.reward)
-        self._observe(step.observation)
-        make = trajectories.truncation if step.last else trajectories.transition
-        return make(self._observation, step.reward)
+        observation, reward, discount, last = self._adapted.advance(np.asarray(action).item())
+        if not discount:
+            return trajectories.termination(self._observation, reward)
+        self._observe(observation)
+        make = trajectories.truncation if last else trajectories.transition
+        return make(self._observation, reward)

@@ -1,14 +1,15 @@
 """Hands out episodes to workers, with seeds that do not depend on who plays them."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfops import workers as pools
-from tfops.envs.environments import Actions
+from tfops.envs import making
 from tfops.envs.player import Episode, Player
+from tfops.envs.spaces import Spaces
 
 MIN_SUCCESS = 0.4
 MAX_BAD_ROUNDS = 3
@@ -23,28 +24,28 @@ class Harvest(NamedTuple):
 
 
 class Score(NamedTuple):
-    """Orders policies so that none gains from failing its hard episodes."""
+    """Orders policies so that none gains from failing its hard episodes.
+
+    `error` is the standard error of the mean return.
+    """
 
     finished: int
     mean_return: float
+    error: float = 0.0
 
 
 def open_pool(
-    environment_fn: Callable[[], Any],
+    environment_fn: Any,
     *,
     mask: str | None,
     max_steps: int,
     num_workers: int,
     scheduler: str | None,
     timeout: float | None,
+    width: int | None = None,
 ) -> pools.Pool:
     """Players on a Dask cluster, in `num_workers` local processes, or in this process for 0."""
-    if not callable(environment_fn):
-        raise ValueError(
-            "`environment_fn` must be a class, or a function that makes an environment. "
-            f"Received {environment_fn!r}. In gin, write `@Name` without brackets."
-        )
-    factory = functools.partial(Player, environment_fn, mask, max_steps)
+    factory = functools.partial(Player, making.factory(environment_fn), mask, max_steps, width)
     return pools.open_pool(factory, num_workers, scheduler, timeout)
 
 
@@ -74,15 +75,18 @@ class Collector:
         self._tasks = tasks
         self._validation_tasks = validation_tasks
 
-    def actions(self) -> Actions:
-        (outcome,) = self._pool.map("actions", [()])
+    def spaces(self) -> Spaces:
+        (outcome,) = self._pool.map("spaces", [()])
         if outcome.error:
             raise RuntimeError(f"The environment could not start. {outcome.error}")
-        actions: Actions = outcome.value
-        return actions
+        spaces: Spaces = outcome.value
+        return spaces
+
+    def actions(self) -> Any:
+        return self.spaces().actions
 
     def collect(
-        self, policy: bytes | None, iteration: int, episodes: int, min_steps: int
+        self, policy: bytes | None, iteration: int, episodes: int, min_steps: int, spread: Any = 1.0
     ) -> Harvest:
         """Plays rounds of `episodes` until there are `min_steps` steps.
 
@@ -92,9 +96,14 @@ class Collector:
         kept: list[Episode] = []
         steps = failures = bad_rounds = empty = 0
         while steps < max(min_steps, 1):
-            played, error = self._run("play", policy, random, self._draw(random, episodes))
-            failures += episodes - len(played)
-            if len(played) < MIN_SUCCESS * episodes:
+            # Short episodes of a cheap environment would take more time to hand out than to play.
+            rounds = 1
+            if steps and self._side_by_side > 1:
+                rounds = min(-(-(min_steps - steps) * len(kept) // (steps * episodes)), 64)
+            tasks = self._draw(random, episodes * rounds)
+            played, error = self._run("play", policy, random, tasks, rounds, spread)
+            failures += len(tasks) - len(played)
+            if len(played) < MIN_SUCCESS * len(tasks):
                 bad_rounds += 1
                 if bad_rounds == MAX_BAD_ROUNDS:
                     raise RuntimeError(
@@ -118,7 +127,8 @@ class Collector:
         returns, error = self._run("score", policy, random, tasks)
         if not returns:
             raise RuntimeError(f"No validation episode succeeded. {error}")
-        return Score(len(returns), float(np.mean(returns)))
+        error_of_mean = np.std(returns) / max(len(returns) - 1, 1) ** 0.5
+        return Score(len(returns), float(np.mean(returns)), float(error_of_mean))
 
     def _draw(self, random: np.random.Generator, count: int) -> list[Any]:
         if self._tasks is None:
@@ -126,12 +136,18 @@ class Collector:
         return [self._tasks[int(i)] for i in random.integers(len(self._tasks), size=count)]
 
     def _run(
-        self, method: str, policy: bytes | None, random: np.random.Generator, tasks: Iterable[Any]
+        self,
+        method: str,
+        policy: bytes | None,
+        random: np.random.Generator,
+        tasks: Iterable[Any],
+        rounds: int = 1,
+        *more: Any,
     ) -> tuple[list[Any], str | None]:
         """The results of the episodes that succeeded, and the last error."""
         starts = [(int(random.integers(2**31)), task) for task in tasks]
-        size = self._side_by_side
-        groups = [(policy, starts[at : at + size]) for at in range(0, len(starts), size)]
+        size = self._side_by_side * rounds
+        groups = [(policy, starts[at : at + size], *more) for at in range(0, len(starts), size)]
         outcomes = self._pool.map(method, groups)
         errors = [outcome.error for outcome in outcomes if outcome.error]
         results = [each for outcome in outcomes if not outcome.error for each in outcome.value]

@@ -1,65 +1,35 @@
 """One view of the two kinds of environment: TF-Agents' and Gymnasium's."""
 
 import contextlib
-import dataclasses
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+import sys
+from typing import Any, Protocol
 
 import numpy as np
 
-MAX_ACTIONS = 65_536
+from tfops.envs import actions, making, spaces
+from tfops.envs.actions import MAX_ACTIONS, Actions
+from tfops.runtime.spaces import features
 
+__all__ = ["MAX_ACTIONS", "Actions", "Environment", "adapt", "features"]
 
-@dataclasses.dataclass(frozen=True)
-class Actions:
-    """The integers from `first` to `first + count - 1`."""
-
-    count: int
-    first: int = 0
-    dtype: str = "int64"
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        if not 2 <= self.count <= MAX_ACTIONS:
-            raise ValueError(
-                f"A policy chooses among 2 to {MAX_ACTIONS:,} actions. Received {self.count:,}."
-            )
-
-    @classmethod
-    def from_spec(cls, spec: Any) -> "Actions":
-        """Reads a TF-Agents array spec or tensor spec."""
-        if hasattr(spec, "minimum") and np.prod(tuple(spec.shape)) == 1:
-            dtype = np.dtype(getattr(spec.dtype, "name", spec.dtype))
-            if dtype.kind in "iu":
-                first, last = np.asarray(spec.minimum).item(), np.asarray(spec.maximum).item()
-                return cls(last - first + 1, first, dtype.name, spec.name)
-        raise ValueError(
-            f"The action must be one bounded integer. Received {spec!r}. For a continuous "
-            "action, see tf_agents.environments.wrappers.ActionDiscretizeWrapper."
-        )
-
-
-class Step(NamedTuple):
-    """What follows an action. `discount` is 0 where nothing can follow the step."""
-
-    observation: Any
-    reward: float
-    discount: float
-    last: bool
+# The observation, the reward, the discount, and whether the episode is over. The discount is 0
+# where nothing can follow the step, and stays 1 where a time limit cut the episode short.
+Step = tuple[Any, float, float, bool]
 
 
 class Environment(Protocol):
-    actions: Actions
+    spaces: spaces.Spaces
 
     def start(self, seed: int, task: Any) -> Any:
         """The first observation, or None for an episode with no decisions."""
 
-    def advance(self, action: int) -> Step:
+    def advance(self, action: Any) -> Step:
         """Takes an action."""
 
 
 def adapt(environment: Any) -> Environment:
     """Tells the kind of an environment from its methods, so as not to import either library."""
+    making.divert_mujoco_log()
     if hasattr(environment, "time_step_spec"):
         return _TimeSteps(environment)
     if hasattr(environment, "reset") and hasattr(environment, "step"):
@@ -70,18 +40,9 @@ def adapt(environment: Any) -> Environment:
     )
 
 
-def features(observation: Any, name: str = "") -> dict[str, Any]:
-    """Flattens nested dicts to `outer/inner` names. A bare array is called `observation`."""
-    if not isinstance(observation, Mapping):
-        return {name or "observation": observation}
-    flat = {}
-    for key, value in observation.items():
-        path = f"{name}/{key}" if name else str(key)
-        if isinstance(value, np.ndarray | np.generic):
-            flat[path] = value
-        else:
-            flat.update(features(value, path))
-    return flat
+def is_space(value: Any) -> bool:
+    """Whether `value` is one of Gymnasium's spaces. Only who has imported it can hold one."""
+    return "gymnasium" in sys.modules and isinstance(value, sys.modules["gymnasium"].Space)
 
 
 class _TimeSteps:
@@ -93,7 +54,9 @@ class _TimeSteps:
             )
         self._environment = environment
         self._spec = environment.action_spec()
-        self.actions = Actions.from_spec(self._spec)
+        self.spaces = getattr(environment, "spaces", None)
+        if not isinstance(self.spaces, spaces.Spaces):
+            self.spaces = spaces.Spaces({}, actions.of(self._spec))
 
     def start(self, seed: int, task: Any) -> Any:
         if task is not None:
@@ -103,22 +66,37 @@ class _TimeSteps:
         first = self._environment.reset()
         return None if first.is_last() else first.observation
 
-    def advance(self, action: int) -> Step:
-        step = self._environment.step(np.full(self._spec.shape, action, self._spec.dtype))
-        return Step(step.observation, float(step.reward), float(step.discount), step.is_last())
+    def advance(self, action: Any) -> Step:
+        step = self._environment.step(np.array(action, self._spec.dtype).reshape(self._spec.shape))
+        return step.observation, float(step.reward), float(step.discount), step.is_last()
 
 
 class _Tuples:
     def __init__(self, environment: Any) -> None:
-        self._environment = environment
-        space: Any = getattr(environment, "action_space", None)
-        count = getattr(environment, "num_actions", getattr(space, "n", None))
-        if not isinstance(count, int | np.integer):
+        name = type(environment).__name__
+        if hasattr(environment, "single_action_space"):
+            raise ValueError(f"The environment must not be a vector of them. Received a {name}.")
+        space = getattr(environment, "action_space", None)
+        count = getattr(environment, "num_actions", None)
+        if not hasattr(space, "shape") and count is None:
+            count = getattr(space, "n", None)
+        offered: actions.AnyActions
+        if isinstance(count, int | np.integer) and not is_space(space):
+            offered = Actions(int(count), int(getattr(space, "start", 0)))
+        elif space is None:
             raise ValueError(
-                f"{type(environment).__name__} needs an integer `num_actions`, or a discrete "
-                f"`action_space`. Received {space if count is None else count!r}."
+                f"{name} needs an `action_space`, or an integer `num_actions`. Received {count!r}."
             )
-        self.actions = Actions(int(count), int(getattr(space, "start", 0)))
+        else:
+            offered = actions.of(space)
+        seen, spec = (getattr(environment, key, None) for key in ("observation_space", "spec"))
+        self._environment = environment
+        self.spaces = spaces.Spaces(
+            spaces.readings(seen) if is_space(seen) else {},
+            offered,
+            getattr(spec, "reward_threshold", None),
+            getattr(spec, "max_episode_steps", None),
+        )
 
     def start(self, seed: int, task: Any) -> Any:
         options = None if task is None else {"task": task}
@@ -129,6 +107,8 @@ class _Tuples:
             )
         return result[0]
 
-    def advance(self, action: int) -> Step:
+    def advance(self, action: Any) -> Step:
         observation, reward, terminated, truncated, _ = self._environment.step(action)
-        return Step(observation, float(reward), float(not terminated), terminated or truncated)
+        if isinstance(reward, np.ndarray):
+            reward = reward.item()
+        return observation, float(reward), 0.0 if terminated else 1.0, terminated or truncated

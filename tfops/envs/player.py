@@ -3,18 +3,22 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfops import runtime
-from tfops.envs import environments
+from tfops.envs import environments, making
+from tfops.envs.actions import Actions
+from tfops.envs.spaces import Spaces
 from tfops.runtime import observations
 
 Features = dict[str, np.ndarray]
 # The seed and the task of an episode.
 Start = tuple[int, Any]
+# Given the features of some episodes and their positions among the starts, a row of scores each.
+Decide = Callable[[Features, list[int]], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Episode:
     Attributes:
         observations: n + 1 rows. The last is where the episode was cut short, and counts
             only if the last discount is not 0. Empty for n = 0.
-        choices: The position of each action among the environment's, from 0.
+        choices: Each action in the network's units, as `envs.actions` defines them.
     """
 
     observations: Features
@@ -47,30 +51,66 @@ class Player:
     so that one batch through the policy serves them all.
 
     Args:
-        environment_fn: Makes an environment.
+        environment_fn: Makes an environment, or names one as `factory` takes it.
         mask: The feature that is nonzero for the allowed actions.
         max_steps: An episode is cut short after this many steps.
+        width: The most episodes to play at once. The others start as those end.
     """
 
-    def __init__(self, environment_fn: Callable[[], Any], mask: str | None, max_steps: int) -> None:
-        self._environment_fn = environment_fn
+    def __init__(
+        self,
+        environment_fn: Any,
+        mask: str | None = None,
+        max_steps: int = 100_000,
+        width: int | None = None,
+    ) -> None:
+        self._environment_fn = making.factory(environment_fn)
         self._mask = mask
         self._max_steps = max_steps
+        self._width = width
         self._environments: list[environments.Environment] = []
         self._closing = contextlib.ExitStack()
         self._content: bytes | None = None
-        self._policy: runtime.Policy | None = None
 
-    def actions(self) -> environments.Actions:
-        return self._environment(0).actions
+    def spaces(self) -> Spaces:
+        return self._environment(0).spaces
 
-    def play(self, policy: bytes | None, starts: Sequence[Start]) -> list[Episode]:
-        """Samples actions from a runtime policy, or from all the allowed ones for None."""
-        return self._play(policy, starts, greedy=False)
+    def play(
+        self, policy: bytes | None, starts: Sequence[Start], spread: Any = 1.0
+    ) -> list[Episode]:
+        """Samples actions from a runtime policy, or from all the allowed ones for None.
+
+        `spread` is the standard deviation of a continuous choice.
+        """
+        if policy is None:
+            outputs = self.spaces().actions.outputs
+            return self.run(lambda _, which: np.zeros((len(which), outputs)), starts, spread)
+        self._load(policy)
+        return self.run(self._decide, starts, spread, inputs=self._inputs)
 
     def score(self, policy: bytes, starts: Sequence[Start]) -> list[float]:
         """The returns when the policy takes its best actions, as it will once deployed."""
-        return [episode.total for episode in self._play(policy, starts, greedy=True)]
+        self._load(policy)
+        return [episode.total for episode in self.run(self._decide, starts, inputs=self._inputs)]
+
+    def run(
+        self,
+        decide: Decide,
+        starts: Sequence[Start],
+        spread: Any = None,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> list[Episode]:
+        """Plays an episode for each start, by the scores that `decide` gives.
+
+        The best actions are taken unless there is a `spread`. `inputs` has the shape and type
+        of each feature, which by default are those of the environment's observation space.
+        """
+        try:
+            return self._run(decide, starts, spread, inputs or self.spaces().readings)
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         self._environments.clear()
@@ -84,100 +124,123 @@ class Player:
             self._environments.append(environments.adapt(opened))
         return self._environments[index]
 
-    def _play(self, policy: bytes | None, starts: Sequence[Start], greedy: bool) -> list[Episode]:
-        self._load(policy)
-        running = {i: self._episode(i, *start, greedy) for i, start in enumerate(starts)}
-        replies: dict[int, Any] = dict.fromkeys(running)
-        finished = {}
-        try:
-            while replies:
-                rows = {}
-                for index, logits in replies.items():
-                    try:
-                        rows[index] = running[index].send(logits)
-                    except StopIteration as end:
-                        finished[index] = end.value
-                replies = dict(zip(rows, self._logits(list(rows.values())), strict=True))
-        except BaseException:
-            self.close()
-            raise
-        return [finished[index] for index in running]
-
-    def _load(self, content: bytes | None) -> None:
+    def _load(self, content: bytes) -> None:
         if content != self._content:
-            self._policy = None if content is None else runtime.from_bytes(content)
-            if self._policy:
-                self._one_row = self._policy.bind(list(self._policy.inputs), logits=True)
-            self._content = content
+            policy = runtime.from_bytes(content)
+            self._decide, self._inputs, self._content = scorer(policy), policy.inputs, content
 
-    def _logits(self, rows: list[Features]) -> Any:
-        if self._policy is None or not rows:
-            return np.zeros((len(rows), self.actions().count))
-        if len(rows) == 1:
-            return [self._one_row(b"".join([value.tobytes() for value in rows[0].values()]))]
-        return self._policy.logits(stack(rows, np.array))
+    def _run(
+        self, decide: Decide, starts: Sequence[Start], spread: Any, inputs: Mapping[str, Any]
+    ) -> list[Episode]:
+        actions, waiting = self.spaces().actions, iter(enumerate(starts))
+        finished: dict[int, Episode] = {}
+        # The environment may seed a generator of its own with the same number.
+        randoms = [] if spread is None else [np.random.default_rng([s, 1]) for s, _ in starts]
+
+        def seat(environment: environments.Environment) -> Generator[Any, Any, None]:
+            for index, start in waiting:
+                finished[index] = yield from self._episode(environment, index, start, inputs)
+
+        seats = [seat(self._environment(i)) for i in range(len(starts[: self._width]))]
+        replies: Any = [None] * len(seats)
+        while True:
+            playing, which, rows = [], [], []
+            for each, reply in zip(seats, replies, strict=True):
+                try:
+                    index, row = each.send(reply)
+                except StopIteration:
+                    continue
+                playing.append(each)
+                which.append(index)
+                rows.append(row)
+            if not (seats := playing):
+                return [finished[index] for index in range(len(starts))]
+            features = stack(rows, np.array)
+            scores = self._masked(decide(features, which), features)
+            if randoms:
+                scores = scores + spread * np.array([actions.noise(randoms[i]) for i in which])
+            choices = actions.choose(scores)
+            replies = zip(choices, actions.from_choices(choices), strict=True)
 
     def _episode(
-        self, index: int, seed: int, task: Any, greedy: bool
-    ) -> Generator[Features, np.ndarray, Episode]:
-        """Yields each observation, and is sent its logits."""
-        environment = self._environment(index)
-        # The environment may seed a generator of its own with the same number.
-        random = np.random.default_rng([seed, 1])
-        observation = environment.start(seed, task)
+        self,
+        environment: environments.Environment,
+        index: int,
+        start: Start,
+        inputs: Mapping[str, Any],
+    ) -> Generator[tuple[int, Features], Any, Episode]:
+        """Yields each observation, and is sent the choice and the action."""
+        observation = environment.start(*start)
         if observation is None:
             return Episode({}, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        rows = [self._row(observation)]
-        choices: list[int] = []
-        steps: list[tuple[float, float]] = []
-        while len(choices) < self._max_steps:
-            scores = self._masked((yield rows[-1]).ravel(), rows[-1])
-            if not greedy:
-                # The largest of logit + Gumbel noise is a sample from the softmax.
-                scores = scores + random.gumbel(size=scores.size)
-            choices.append(int(scores.argmax()))
-            step = environment.advance(environment.actions.first + choices[-1])
-            if not math.isfinite(step.reward):
-                raise ValueError(f"A reward must be finite. Received {step.reward}.")
-            steps.append((step.reward, step.discount))
-            ended = step.last and not step.discount
-            rows.append(rows[-1] if ended else self._row(step.observation))
-            if step.last:
+        rows = [_row(observation, inputs)]
+        choices, rewards, discounts = [], [], []
+        for _ in range(self._max_steps):
+            choice, action = yield index, rows[-1]
+            observation, reward, discount, last = environment.advance(action)
+            if not math.isfinite(reward):
+                raise ValueError(f"A reward must be finite. Received {reward}.")
+            choices.append(choice)
+            rewards.append(reward)
+            discounts.append(discount)
+            rows.append(rows[-1] if last and not discount else _row(observation, inputs))
+            if last:
                 break
-        rewards, discounts = np.array(steps).T
-        return Episode(stack(rows, np.array), np.array(choices), rewards, discounts)
+        return Episode(stack(rows, np.array), *map(np.array, (choices, rewards, discounts)))
 
-    def _row(self, observation: Any) -> Features:
-        """Copies the features, since an environment may write to its arrays again."""
-        given = environments.features(observation)
-        if self._policy is None:
-            return {name: _numbers(name, value) for name, value in given.items()}
-        row, inputs = {}, self._policy.inputs
-        for name, (shape, dtype) in inputs.items():
-            if name not in given:
-                raise observations.missing_feature(name, given.keys() - inputs.keys())
-            value = np.array(given[name])
-            if value.dtype != dtype:
-                value = observations.exactly(value, dtype, name)
-            if value.size != math.prod(shape):
-                raise ValueError(
-                    f"Feature {name!r} must have shape {list(shape)}. Received {list(value.shape)}."
-                )
-            row[name] = value.reshape(shape)
-        return row
-
-    def _masked(self, scores: np.ndarray, row: Features) -> np.ndarray:
+    def _masked(self, scores: np.ndarray, features: Features) -> np.ndarray:
         if self._mask is None:
             return scores
-        if self._mask not in row:
-            raise observations.missing_feature(self._mask, row)
-        allowed = row[self._mask].ravel() != 0
-        if allowed.size != scores.size or not allowed.any():
+        if self._mask not in features:
+            raise observations.missing_feature(self._mask, features)
+        if not isinstance(actions := self.spaces().actions, Actions):
+            raise ValueError(f"A `mask` needs one discrete action. Received {actions}.")
+        mask = features[self._mask].reshape(len(scores), -1)
+        some = mask.any(axis=1)
+        if mask.shape != scores.shape or not some.all():
             raise ValueError(
-                f"The mask {self._mask!r} must have a value for each of {scores.size} actions, "
-                f"and allow one at least. Received {row[self._mask].ravel().tolist()}."
+                f"The mask {self._mask!r} must have a value for each of {actions.count} actions, "
+                f"and allow one at least. Received {mask[some.argmin()].tolist()}."
             )
-        return np.where(allowed, scores, -np.inf)
+        return np.where(mask != 0, scores, -np.inf)
+
+
+def scorer(policy: runtime.Policy) -> Decide:
+    """Gives what a policy's last dense layer does, before any choice, scaling or clipping."""
+    nodes = policy.description["nodes"]
+    last = max(at for at, node in enumerate(nodes) if node["op"] == "dense")
+    wanted = [{"node": last, "shape": nodes[last]["shape"][-1:]}]
+    one_row = policy.bind(list(policy.inputs), logits=True) if policy.has_fast_path else None
+
+    def decide(features: Features, which: list[int]) -> np.ndarray:
+        if one_row and len(which) == 1:
+            return np.reshape(one_row(b"".join([x.tobytes() for x in features.values()])), (1, -1))
+        return policy.evaluate(features, wanted)[0]
+
+    return decide
+
+
+def _row(observation: Any, inputs: Mapping[str, Any]) -> Features:
+    """Copies the features, since an environment may write to its arrays again."""
+    given = environments.features(observation, inputs)
+    if not inputs:
+        return {name: _numbers(name, value) for name, value in given.items()}
+    row = {}
+    for name, spec in inputs.items():
+        if name not in given:
+            raise observations.missing_feature(name, given.keys() - inputs.keys())
+        value = np.array(given[name])
+        if value.dtype != spec.dtype:
+            value = observations.exactly(value, spec.dtype, name)
+        if value.shape != spec.shape:
+            if value.size != math.prod(spec.shape):
+                raise ValueError(
+                    f"Feature {name!r} must have shape {list(spec.shape)}. "
+                    f"Received {list(value.shape)}."
+                )
+            value = value.reshape(spec.shape)
+        row[name] = value
+    return row
 
 
 def _numbers(name: str, value: Any) -> np.ndarray:

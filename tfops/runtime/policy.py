@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfops.formats import atomic
-from tfops.runtime import decision, manifest, observations, operations, storage
+from tfops.runtime import decision, manifest, observations, operations, spaces, storage
 from tfops.runtime.observations import Input
 
 _ROWS_AT_ONCE = 2048
@@ -58,6 +58,14 @@ class Policy:
         if self.description["structure"] == "dict":
             return {o["name"]: value for o, value in zip(self._outputs, values, strict=True)}
         return values if self.description["structure"] == "list" else values[0]
+
+    def act(self, observation: Any) -> Any:
+        """The action for one observation, both as a Gymnasium environment spells them.
+
+        The observation may be an array, a number, or a dict or tuple of these. The action is
+        an int for a Discrete space, and otherwise an array within the space's bounds.
+        """
+        return spaces.as_action(self(spaces.as_inputs(observation, self.inputs)))
 
     def logits(self, observation: Any) -> np.ndarray:
         """The scores whose largest is the action, after any mask. A model gives its output."""
