@@ -37,3 +37,9 @@ def test_a_restored_reservoir_goes_on_as_the_first():
 def test_a_feature_that_comes_and_goes_is_named():
     with pytest.raises(ValueError, match="'pair' is in some observations"):
         shard(0).update({"x": np.zeros(1)})
+
+
+def test_each_element_has_quantiles_of_its_finite_values():
+    x = np.array([[1, 50, np.nan], [2, np.inf, np.nan], [3, 10, np.nan], [4, 20, np.nan]])
+    seen = Reservoir().update({"x": np.vstack([x, [5, np.nan, np.nan]])})
+    assert seen.quantiles(3)["x"].tolist() == [[1, 3, 5], [10, 20, 50], [0, 0, 0]]

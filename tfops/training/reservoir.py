@@ -67,6 +67,23 @@ class Reservoir:
         """The quantiles of each feature in the sample."""
         return vocab.fit(self.rows, num_quantiles)
 
+    def quantiles(self, count: int = 101) -> dict[str, np.ndarray]:
+        """For each feature, [elements, count] evenly spaced quantiles from least to greatest.
+
+        Values that are not finite are left out, and an element with no others gets zeros.
+        """
+        found = {}
+        for name, values in self.rows.items():
+            columns = values.reshape(len(values), -1).T.astype(np.float64)
+            finite = np.isfinite(columns)
+            ordered = np.sort(np.where(finite, columns, np.inf))
+            ordered[~finite.any(axis=1)] = 0
+            # Values that were seen, not points between them, so a rising map changes no rank.
+            last = np.maximum(finite.sum(axis=1, keepdims=True) - 1, 0)
+            places = np.rint(last * np.linspace(0, 1, count)).astype(int)
+            found[name] = np.take_along_axis(ordered, places, axis=1)
+        return found
+
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint must hold. All the names begin with "reservoir."."""
         rows = {_PREFIX + name: values for name, values in self.rows.items()}
