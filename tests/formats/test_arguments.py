@@ -32,3 +32,11 @@ def test_the_nearest_name_is_found_whatever_its_case():
 
 def test_one_width_is_one_layer():
     assert arguments.widths(64) == arguments.widths([64]) == (64,)
+
+
+def test_ignored_arguments_are_named_in_one_warning(recwarn):
+    arguments.warn_ignored("no matter", a=False)
+    arguments.warn_ignored("the policy has its own", vocab=True, ops=None, hidden=1, mask=True)
+    assert [str(each.message) for each in recwarn] == [
+        "`vocab`, `hidden` and `mask` are ignored: the policy has its own."
+    ]

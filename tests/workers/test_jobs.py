@@ -34,5 +34,5 @@ def test_no_workers_means_this_process():
 
 
 def test_local_workers_beside_a_cluster_are_said_to_be_ignored(cluster):
-    with pytest.warns(UserWarning, match="`num_workers` is 3, and is ignored"):
+    with pytest.warns(UserWarning, match="`num_workers` is ignored"):
         workers.open_pool(dict, 3, cluster.address).close()

@@ -7,6 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from tfops.formats import arguments
+
 
 @contextlib.contextmanager
 def silenced_stderr() -> Iterator[None]:
@@ -33,6 +35,7 @@ def start_tensorflow(*, agents: bool = False) -> None:
     if not debug:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         warnings.simplefilter("ignore")
+        warnings.simplefilter("default", arguments.IgnoredArgumentWarning)
     with silenced_stderr():
         import tensorflow as tf
 

@@ -6,8 +6,21 @@ Settings often come from a gin file, so the type is checked as well as the range
 import difflib
 import math
 import numbers
+import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
+
+
+class IgnoredArgumentWarning(UserWarning):
+    """An argument was given that has no effect beside the others."""
+
+
+def warn_ignored(reason: str, **given: object) -> None:
+    """Warns of each argument whose flag in `given` is true. `reason` ends the sentence."""
+    if names := [f"`{name}`" for name, flag in given.items() if flag]:
+        listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+        message = f"{listed} {'are' if names[1:] else 'is'} ignored: {reason}."
+        warnings.warn(message, IgnoredArgumentWarning, stacklevel=2)
 
 
 def _require(holds: bool, name: str, rule: str, value: Any) -> None:

@@ -1,10 +1,10 @@
 """Chooses a pool from a caller's settings, and runs plain functions on one."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
+from tfops.formats.arguments import warn_ignored
 from tfops.workers.cluster import DaskPool
 from tfops.workers.local import InProcessPool, LocalPool
 from tfops.workers.pool import Pool
@@ -33,11 +33,7 @@ def open_pool(
         timeout: Seconds that one call may take in another process.
     """
     if scheduler is not None:
-        if num_workers:
-            warnings.warn(
-                f"`num_workers` is {num_workers}, and is ignored: a cluster has its own workers.",
-                stacklevel=2,
-            )
+        warn_ignored("a cluster has its own workers", num_workers=num_workers)
         return DaskPool(worker_factory, scheduler, timeout)
     if num_workers == 0:
         return InProcessPool(worker_factory)
