@@ -22,6 +22,7 @@ MOVED = {
     "tfops.control": "tfops.envs",
     "tfops.control.balancing": "tfops.configs.balancing",
     "tfops.envs.balancing": "tfops.configs.balancing",
+    "tfops.data.trajectories": "tfops.agents.trajectories:trajectories",
     "tfops.es.arguments": "tfops.formats.arguments",
     "tfops.es.pools": "tfops.workers",
     "tfops.ginconfig": "tfops.training.ginconfig",

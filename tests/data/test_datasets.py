@@ -101,7 +101,7 @@ def test_large_integers_with_gaps_are_never_rounded(tmp_path):
 
 @pytest.mark.parametrize("size", [0, -1, 2.5, None])
 def test_the_batch_size_must_be_positive(trace, size):
-    with pytest.raises(ValueError, match="`batch_size` must be a positive integer"):
+    with pytest.raises(ValueError, match="`batch_size` must be a whole number, 1 or more"):
         data.dataset(trace, size)
 
 

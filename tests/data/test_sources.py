@@ -34,7 +34,6 @@ def test_a_path_that_exists_is_no_pattern(write, name):
 def test_globs_and_folders_are_read_in_name_order(write):
     for name, value in [("b.csv", 2), ("a.csv", 1), ("more/c.csv", 3), (".old/d.csv", 4)]:
         write(f"run[1]/{name}", f"x\n{value}\n")
-    write("run[1]/about.json", "{}")
     assert read("run[1]/*.csv") == {"x": [1, 2]}
     assert read("run[1]/**/*.csv") == read("run[1]") == {"x": [1, 2, 3]}
 
@@ -45,13 +44,13 @@ def test_globs_and_folders_are_read_in_name_order(write):
         ("absent.csv", "No file matches absent.csv"),
         ("*.tsv", r"No file matches \*.tsv"),
         ("notes", "notes holds no data files"),
-        ("notes/a.xlsx", "a.xlsx names no format.*--format"),
+        ("notes/a.docx", "a.docx names no format.*--format"),
         ([], "at least one file"),
         ([1], "Received int"),
     ],
 )
 def test_a_bad_path_fails_before_any_reading(write, paths, message):
-    write("notes/a.xlsx", "x")
+    write("notes/a.docx", "x")
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         data.read(paths)
 
@@ -77,7 +76,6 @@ def test_only_batches_with_gaps_are_masked(write):
         ("x\n1\n", "b.csv has no column 'y', which a.csv has"),
         ("x,y,z\n1,2,3\n", "b.csv has a column 'z' .*--columns"),
         ("x,y\n1,word\n", "'y' holds text in b.csv, after numbers in a.csv"),
-        ("x,y\n", "b.csv has no rows"),
     ],
 )
 def test_files_that_disagree_are_both_named(write, second, message):

@@ -1,12 +1,28 @@
-"""Traces and tables as NumPy batches, `tf.data` datasets and TF-Agents trajectories.
+"""Tables and traces as NumPy batches and `tf.data` datasets.
 
 Importing this needs NumPy alone. TensorFlow, pyarrow and protobuf load when they are used.
 """
 
+from tfops import aliases
 from tfops.data import padding
-from tfops.data.datasets import dataset, trajectories
+from tfops.data.datasets import dataset, from_batches
+from tfops.data.frames import is_table
+from tfops.data.options import LateKindError
 from tfops.data.paths import files
-from tfops.data.reading import episodes, read
+from tfops.data.reading import episodes, read, to_batches
 from tfops.data.writing import write_episodes
 
-__all__ = ["dataset", "episodes", "files", "padding", "read", "trajectories", "write_episodes"]
+__getattr__ = aliases.of(__name__)
+
+__all__ = [
+    "LateKindError",
+    "dataset",
+    "episodes",
+    "files",
+    "from_batches",
+    "is_table",
+    "padding",
+    "read",
+    "to_batches",
+    "write_episodes",
+]

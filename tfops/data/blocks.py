@@ -1,7 +1,7 @@
 """Blocks, which every format's reader yields, and how they are joined and cut into batches."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ Batch = dict[str, np.ndarray]
 
 # Readers parse about this much at once: enough to hide Python's overhead, and no more.
 BLOCK_BYTES = 4 << 20
+_MISSING = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +37,16 @@ class Block:
 
 
 def missing_like(example: np.ndarray, rows: int) -> np.ndarray:
-    """Rows of `example`'s type and shape with no values: NaN, empty text or masked integers."""
+    """Rows of `example`'s type and shape with no values: NaN, NaT, "" or masked integers."""
     shape = (rows, *example.shape[1:])
-    if example.dtype.kind in "fO":
-        return np.full(shape, np.nan if example.dtype.kind == "f" else "", example.dtype)
+    if example.dtype.kind in _MISSING:
+        return np.full(shape, _MISSING[example.dtype.kind], example.dtype)
     return np.ma.MaskedArray(np.zeros(shape, example.dtype), mask=True)
+
+
+def is_empty(numbers: np.ndarray) -> bool:
+    """Whether a column of numbers has no value but NaN and masked ones."""
+    return all(np.ma.filled(part != part, True).all() for part in (numbers[:1], numbers))
 
 
 def scatter(values: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -80,6 +86,9 @@ def join(parts: Sequence[Batch]) -> Batch:
 
 
 def _concatenate(columns: Sequence[np.ndarray]) -> np.ndarray:
+    kinds = {"f" if column.dtype.kind in "biu" else column.dtype.kind for column in columns}
+    if len(kinds) > 1:  # NumPy would spell numbers as text beside words.
+        columns = [column.astype(object) for column in columns]
     if any(isinstance(column, np.ma.MaskedArray) for column in columns):
         joined = np.ma.concatenate(columns)
         return convert(joined, joined.dtype)
@@ -102,7 +111,7 @@ def regroup(parts: Iterable[Batch], multiple: int) -> Iterator[Batch]:
         yield join(waiting)
 
 
-def batches(parts: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
+def batches(parts: Iterable[Batch], batch_size: int) -> Generator[Batch, None, None]:
     """The same rows in batches of `batch_size`; the last may be smaller."""
     for group in regroup(parts, batch_size):
         for start in range(0, size(group), batch_size):
@@ -111,5 +120,15 @@ def batches(parts: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
 
 def shuffled(parts: Iterable[Batch], buffer: int, random: np.random.Generator) -> Iterator[Batch]:
     """The same rows in random order, mixed at least `buffer` at a time."""
-    for group in regroup(parts, buffer):
-        yield take(group, random.permutation(size(group)))
+    # Rows are held back to mix with the next ones, so that a sorted table leaves no runs.
+    held: list[Batch] = []
+    rows = 0
+    for part in parts:
+        if rows >= 2 * buffer:
+            joined, order = join(held), random.permutation(rows)
+            yield take(joined, order[buffer:])
+            held, rows = [take(joined, order[:buffer])], buffer
+        held.append(part)
+        rows += size(part)
+    if rows:
+        yield take(join(held), random.permutation(rows))

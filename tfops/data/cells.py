@@ -1,14 +1,14 @@
 """Turns columns of text cells into numbers, as people and spreadsheets write them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfops.data import blocks
 from tfops.data.options import Selection
+from tfops.data.typed import matches
 
 MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", r"\n", "?")
 _BOOLEANS = ("false", "true")
@@ -19,8 +19,11 @@ _UNIT = re.compile(
     rf"[-+(]?(?P<before>{_CURRENCY})\s?-?[\d.,]+\)?"
     rf"|[-+]?[\d.,]+(?P<after>\s?(?:%|{_CURRENCY})|\s(?:[^\W\d]|°)[\w/°]{{0,11}})"
 )
-_SAMPLE_CELLS = 1000
-_SHOWN_CHARACTERS = 60
+# Accountants' negatives: (5) and 5-.
+_NEGATIVE = r"^\(([0-9][^()]*)\)$|^([0-9][^-]*)-$"
+
+# Names a row with its source, as in "a.csv, line 7".
+Where = Callable[[int], str]
 
 
 def _grammar(decimal: str) -> str:
@@ -32,27 +35,20 @@ def _grammar(decimal: str) -> str:
 
 _NUMBER = {decimal: _grammar(decimal) for decimal in ".,"}
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
-# Accountants' negatives: (5) and 5-.
-_NEGATIVE = r"^\(([0-9][^()]*)\)$|^([0-9][^-]*)-$"
 
 
 def is_value(cell: str) -> bool:
     """Whether a trimmed cell could be a number, with either decimal mark or with a unit."""
+    if _ANY_NUMBER.match(cell):
+        return True
     cell = re.sub(_NEGATIVE, r"-\1\2", cell.replace("\u2212", "-"))
     return bool(_ANY_NUMBER.match(cell) or _UNIT.fullmatch(cell)) or cell.lower() in _BOOLEANS
 
 
-def to_numpy(numbers: pa.Array) -> np.ndarray:
-    """An Arrow array of numbers, with nulls as NaN or as masked integers."""
-    if numbers.null_count and pa.types.is_integer(numbers.type):
-        mask = numbers.is_null().to_numpy(zero_copy_only=False)
-        return np.ma.MaskedArray(numbers.fill_null(0).to_numpy().copy(), mask)
-    return np.asarray(numbers.to_numpy(zero_copy_only=False, writable=True))
-
-
-def to_text(cells: pa.Array) -> np.ndarray:
-    """An Arrow array as Python strings, with nulls as empty ones."""
-    return np.asarray(cells.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False))
+def unit_of(cell: str) -> str:
+    """The unit of a trimmed cell such as "$5" or "5 kg", or else ""."""
+    match = _UNIT.fullmatch(cell.replace("\u2212", "-"))
+    return (match["before"] or match["after"]).strip() if match else ""
 
 
 def _cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -70,172 +66,137 @@ def _integers(cells: pa.Array) -> pa.Array | None:
     return _cast(cells, pa.int64()) if characters.max(initial=0) <= ord("9") else None
 
 
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    found = pc.match_substring_regex(cells, pattern).fill_null(False)
-    return np.asarray(found.to_numpy(zero_copy_only=False))
+class NumberParser:
+    """Parses one source's numbers, block by block.
 
-
-class CellParser:
-    """Parses one source's columns, block by block.
-
-    A column's first values decide whether it is text. The first cells that can be read in only
-    one way decide the source's decimal mark.
+    The first cells that can be read in only one way decide the source's decimal mark.
     """
 
     def __init__(self, selection: Selection, source: str, separator: str = "") -> None:
-        options = selection.options
         self._selection, self._source = selection, source
-        self._decimal = options.decimal
+        self.decimal = selection.options.decimal
         # Where semicolons part the cells, 1.234 is as likely to mean a thousand.
         self._points_are_doubtful = separator == ";"
-        words = [*MISSING, *(word.strip().lower() for word in options.missing)]
-        self._missing = pa.array(words)
-        self._missing_may_be_a_number = any(map(is_value, words))
-        self._numeric: set[str] = set()
-        self._floats: set[str] = set()
-        self._booleans: set[str] = set()
-        self._units: dict[str, str] = {}
+        self._missing = pa.array([*MISSING, *selection.missing])
+        self.missing_may_be_a_number = any(map(is_value, selection.missing))
+        self.floats: set[str] = set()
         # What to add to an error about a source's first row.
         self.first_row_hint = ""
 
-    def parse(
-        self, columns: Mapping[str, pa.Array], where: Callable[[int], str]
-    ) -> dict[str, blocks.Column]:
-        """Each column's values. `where` names a row, as in "line 7"."""
-        parsed: dict[str, blocks.Column] = dict.fromkeys(columns)
-        written_out = {}
-        for name, cells in columns.items():
-            if name in self._selection.text:
-                parsed[name] = to_text(cells)
-                continue
-            if cells.null_count == len(cells):
-                continue
-            numbers = None if self._missing_may_be_a_number else self._plain(name, cells)
-            if numbers is None:
-                cleaned = self._without_missing(cells)
-                if cleaned.null_count == len(cleaned):
-                    continue
-                numbers = self._plain(name, cleaned, any_float=True)
-            if numbers is not None:
-                self._numeric.add(name)
-                parsed[name] = to_numpy(numbers)
-            elif name in self._numeric or self._holds_numbers(name, cleaned):
-                written_out[name] = self._bare(name, cleaned)
-            else:
-                keep = self._selection.keeps_text(name)
-                parsed[name] = to_text(cells) if keep else blocks.Unusable("text")
-        self._decimal = self._decimal or self._find_decimal(written_out, where)
-        for name, cells in written_out.items():
-            parsed[name] = to_numpy(self._numbers(name, cells, columns[name], where))
-        self.first_row_hint = ""
-        return parsed
-
-    def note_numbers(self, names: Iterable[str]) -> None:
-        """Records columns that came as numbers, so that a later word in them is an error."""
-        self._numeric.update(names)
-
-    def _plain(self, name: str, cells: pa.Array, any_float: bool = False) -> pa.Array | None:
+    def plain(self, name: str, cells: pa.Array, any_float: bool = False) -> pa.Array | None:
         """The fast path, for numbers as programs write them."""
-        if name not in self._floats:
+        if name not in self.floats:
             if (integers := _integers(cells)) is not None:
                 return integers
             if not any_float:
                 return None
-        if self._decimal == "," or (self._decimal is None and self._points_are_doubtful):
+        if self.decimal == "," or (self.decimal is None and self._points_are_doubtful):
             return None
         floats = _cast(cells, pa.float64())
-        if floats is not None and name not in self._floats:
+        if floats is not None and name not in self.floats:
             # Without a point these may be integers such as +5, or too large for int64.
             if not pc.any(pc.match_substring(cells, ".")).as_py():
                 return None
-            self._floats.add(name)
-            self._decimal = "."
+            self.floats.add(name)
+            self.decimal = "."
         return floats
 
-    def _without_missing(self, cells: pa.Array) -> pa.Array:
+    def without_missing(self, cells: pa.Array) -> pa.Array:
+        """Trimmed cells, in which each word for a missing value is a null."""
         trimmed = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(pc.utf8_lower(trimmed), self._missing), None, trimmed)
 
-    def _holds_numbers(self, name: str, cells: pa.Array) -> bool:
-        """Whether half of a column's first values or more are numbers of one kind."""
-        present = cells.drop_null()
-        evenly = np.linspace(0, len(present) - 1, min(len(present), _SAMPLE_CELLS), dtype=int)
-        sample = present.take(evenly).to_pylist()
-        values = [cell for cell in sample if is_value(cell)]
-        units = [m["before"] or m["after"] for m in map(_UNIT.fullmatch, values) if m]
-        if 2 * len(values) < len(sample):
-            return False
-        if 2 * len(units) > len(values):
-            if len(set(units)) > 1:
-                return False
-            self._units[name] = units[0]
-            self._selection.options.notice(
-                f"Read column {name!r} of {self._source} without its unit, {units[0].strip()!r}."
-            )
-        if 2 * sum(cell.lower() in _BOOLEANS for cell in values) > len(values):
-            self._booleans.add(name)
-        self._numeric.add(name)
-        return True
+    def written_out(self, columns: Mapping[str, pa.Array], where: Where) -> dict[str, pa.Array]:
+        """The numbers in trimmed cells that may have units, signs and marks of any kind."""
+        bare = {name: self._bare(name, cells, where) for name, cells in columns.items()}
+        self.decimal = self.decimal or self._find_decimal(bare, columns, where)
+        return {name: self._numbers(name, bare[name], columns[name], where) for name in bare}
 
-    def _bare(self, name: str, cells: pa.Array) -> pa.Array:
-        """Cells with no unit, and with an ordinary minus sign in front."""
-        if name in self._booleans:
-            digits = pc.index_in(pc.utf8_lower(cells), pa.array(_BOOLEANS)).cast(cells.type)
-            return pc.coalesce(digits, cells)
-        if unit := self._units.get(name):
-            cells = pc.utf8_trim_whitespace(
-                pc.replace_substring(cells, unit, "", max_replacements=1)
+    def check_unit(self, name: str, unit: str, cell: str, where: Callable[[], str]) -> None:
+        """Refuses a cell whose unit, or lack of one, is not that of the column's first cell."""
+        units, found = self._selection.units, self._selection.found.get(name, {})
+        if name not in units and unit:
+            if found.setdefault("unit", unit) != unit:
+                units[name] = found["unit"], found["unit"]
+            else:
+                self._selection.options.notice(
+                    f"Read column {name!r} of {self._source} without its unit, {unit!r}."
+                )
+        known, first = units.setdefault(name, (unit, cell))
+        if known != unit:
+            raise ValueError(
+                f"{where()}: column {name!r} has {cell!r:.60} after {first!r:.60}, and the two "
+                "may not be on one scale. Write all of its cells with the same unit or with none, "
+                f"or leave it out with `exclude` (--exclude).{self.first_row_hint}"
             )
+
+    def _bare(self, name: str, cells: pa.Array, where: Where) -> pa.Array:
+        """Cells with no unit, and with an ordinary minus sign in front."""
+        truth = pc.index_in(pc.utf8_lower(cells), pa.array(_BOOLEANS)).cast(cells.type)
+        # Zero is zero in any unit, and "true" beside 7 is a stray word.
+        scaled = cells.filter(truth.is_null()).drop_null()
+        if not truth.null_count or matches(scaled, "^[01]$").all():
+            cells = pc.coalesce(truth, cells)
+        scaled = scaled.filter(pa.array(~matches(scaled, "^[-+]?[0.,]+$")))
+        # Cells that differ only in their digits have the same unit.
+        shapes = pc.replace_substring_regex(scaled, "[0-9]+", "1").dictionary_encode()
+        unit = ""
+        for index in np.sort(np.unique(shapes.indices.to_numpy(), return_index=True)[1])[:1000]:
+            if is_value(cell := scaled[index].as_py()):
+                unit = unit_of(cell)
+                self.check_unit(name, unit, cell, lambda: where(cells.index(cell).as_py()))  # noqa: B023
+        if unit:
+            cells = pc.replace_substring_regex(cells, rf"\pZ?\Q{unit}\E\pZ?", "")
         cells = pc.replace_substring(cells, "\u2212", "-")
         return pc.replace_substring_regex(cells, _NEGATIVE, r"-\1\2")
 
     def _find_decimal(
-        self, columns: Mapping[str, pa.Array], where: Callable[[int], str]
+        self, columns: Mapping[str, pa.Array], originals: Mapping[str, pa.Array], where: Where
     ) -> str | None:
         points = commas = 0
         doubt = None
         for name, cells in columns.items():
-            point, comma = (_matches(cells, _NUMBER[decimal]) for decimal in ".,")
+            point, comma = (matches(cells, _NUMBER[decimal]) for decimal in ".,")
             points, commas = points + np.sum(point & ~comma), commas + np.sum(comma & ~point)
-            either = point & comma & _matches(cells, "[.,]" if self._points_are_doubtful else ",")
+            either = point & comma & matches(cells, "[.,]" if self._points_are_doubtful else ",")
             if doubt is None and either.any():
                 doubt = name, int(either.argmax())
         if points or commas:
             return "." if points >= commas else ","
-        if doubt:
-            name, row = doubt
-            raise ValueError(
-                f"{self._source}, {where(row)}: {columns[name][row].as_py()!r} in column {name!r} "
-                "may have a decimal mark or a thousands mark. Give the decimal mark with "
-                "`decimal` (--decimal . or --decimal ,)."
-            )
-        return None
+        if doubt is None:
+            return None
+        name, row = doubt
+        if remembered := self._selection.found.get(name, {}).get("decimal"):
+            return str(remembered)
+        raise ValueError(
+            f"{where(row)}: {originals[name][row].as_py()!r} in column {name!r} may have a decimal "
+            "mark or a thousands mark. Give the decimal mark with `decimal` (--decimal . or "
+            "--decimal ,)."
+        )
 
-    def _numbers(
-        self, name: str, cells: pa.Array, original: pa.Array, where: Callable[[int], str]
-    ) -> pa.Array:
-        decimal = self._decimal or "."
-        stray = ~_matches(cells, _NUMBER[decimal]) & cells.is_valid().to_numpy(False)
+    def _numbers(self, name: str, cells: pa.Array, original: pa.Array, where: Where) -> pa.Array:
+        decimal = self.decimal or "."
+        stray = ~matches(cells, _NUMBER[decimal]) & cells.is_valid().to_numpy(False)
         if stray.any():
             row = int(stray.argmax())
             fix = (
                 f"The decimal mark is taken to be {decimal!r}; set it with `decimal` (--decimal)."
                 if _ANY_NUMBER.match(cells[row].as_py())
-                else "Correct it, declare it a missing value with `missing` (--missing), or "
-                "leave the column out with `exclude` (--exclude)."
+                else self._selection.remedies(name)
             )
-            shown = original[row].as_py().strip()[:_SHOWN_CHARACTERS]
             raise ValueError(
-                f"{self._source}, {where(row)}: column {name!r} holds numbers, but has "
-                f"{shown!r}. {fix}{'' if row else self.first_row_hint}"
+                f"{where(row)}: column {name!r} holds numbers, but has "
+                f"{original[row].as_py()[:60]!r}. {fix}{'' if row else self.first_row_hint}"
             )
+        if self.decimal and name in self._selection.found and matches(cells, "[.,]").any():
+            self._selection.found[name].setdefault("decimal", decimal)
         marks = f"^[+]|[{'.' if decimal == ',' else ','}{_GROUP_MARKS}]"
         cells = pc.replace_substring(pc.replace_substring_regex(cells, marks, ""), ",", ".")
-        if name not in self._floats:
+        if name not in self.floats:
             if (integers := _integers(cells)) is not None:
                 return integers
-            self._floats.add(name)
-            if not _matches(cells, "[^-0-9]").any():
+            self.floats.add(name)
+            if not matches(cells, "[^-0-9]").any():
                 self._selection.options.notice(
                     f"Column {name!r} of {self._source} has integers too large for int64, "
                     "so it is rounded to float64."

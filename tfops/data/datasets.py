@@ -1,21 +1,20 @@
-"""The readers as `tf.data` datasets: of batches, and of TF-Agents trajectories."""
+"""The readers, and any other NumPy batches, as `tf.data` datasets."""
 
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from tfops.data import blocks, padding, reading, sources
-from tfops.data.options import Options, ReadOptions, nearest
+from tfops.data import blocks, sources
+from tfops.data.options import Options, ReadOptions
+from tfops.formats.arguments import require_count
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
 _LARGEST_EXACT_FLOAT = 2**53
-# The values of TF-Agents' StepType.
-_FIRST, _MID, _LAST = 0, 1, 2
 
 
 def dataset(
@@ -24,126 +23,104 @@ def dataset(
     *,
     fill: int | None = None,
     shuffle: int = 0,
-    seed: int = 0,
+    seed: int | None = 0,
     drop_remainder: bool = False,
     **options: Unpack[ReadOptions],
 ) -> "tf.data.Dataset":
-    """`read` as a dataset of dicts of tensors. `read` describes the other options.
+    """`read` as a dataset of dicts of tensors.
 
-    Tensors have one type and no mask, so a table is read once here to settle its types, and an
-    integer column with missing cells becomes float64 with NaN.
+    A tensor has one type and no mask, so a table is read once here to settle its types, and an
+    integer column with missing cells becomes float64 with NaN. A date is int64 seconds since 1970.
+
+    >>> [batch["x"].numpy().tolist() for batch in dataset({"x": [1, 2, 3]}, batch_size=2)]
+    [[1, 2], [3]]
 
     Args:
-        fill: keeps such a column as integers instead, with this value in the missing cells.
-        shuffle: mixes rows, at least this many at a time, differently on each pass.
-        seed: fixes the order of every pass.
-        drop_remainder: leaves out a last batch that is not full.
+        paths: What `read` takes, but for an iterator, which could be read only once.
+        batch_size: The rows in a batch.
+        fill: Keeps integers with missing cells as integers, with this value in those cells.
+        shuffle: Mixes rows, at least this many at a time, differently on each pass.
+        seed: Fixes the order of every pass.
+        drop_remainder: Leaves out a last batch that is not full.
+        **options: Those of `read`.
     """
-    reading.check_positive("batch_size", batch_size)
-    stream = _TypedStream(paths, Options(**options), fill)
-    return _batched(
+    require_count("batch_size", batch_size)
+    stream = TypedStream(paths, Options(**options), fill)
+    return from_batches(
         lambda: (chunk.batch for chunk in stream),
-        stream.examples,
         batch_size,
-        _Order(shuffle, seed),
-        drop_remainder,
+        shuffle=shuffle,
+        seed=seed,
+        drop_remainder=drop_remainder,
+        like=stream.examples,
     )
 
 
-def trajectories(
-    paths: sources.Sources,
-    action: str,
-    batch_size: int = 64,
-    window: int = 1,
+def from_batches(
+    batches: Iterable[Any] | Callable[[], Iterable[Any]],
+    batch_size: int = 256,
     *,
-    reward: str | None = "reward",
-    pad: bool = True,
-    fill: int | None = None,
     shuffle: int = 0,
-    seed: int = 0,
+    seed: int | None = 0,
     drop_remainder: bool = False,
-    **options: Unpack[ReadOptions],
+    rows: int | None = None,
+    like: Any = None,
 ) -> "tf.data.Dataset":
-    """Traces as a dataset of TF-Agents `Trajectory`, of shape `[batch, window, ...]`.
+    """A fast dataset of the rows in NumPy batches of any size. Large batches are the fastest.
 
-    No window spans two episodes. The observation is a dict of every column but the action and
-    the reward. `dataset` and `read` describe the other options; `shuffle` counts windows.
+    >>> import numpy as np
+    >>> pairs = [({"city": np.array(["Oslo", "Rome", "Bern"], object)}, np.array([1, 0, 1]))]
+    >>> [label.numpy().tolist() for features, label in from_batches(pairs, 2)]
+    [[1, 0], [1]]
 
     Args:
-        action: the column that holds the action.
-        window: the steps in a window.
-        reward: the column that holds the reward, or None for rewards of 0.
-        pad: fills an episode's last window with zeros, in steps for which `is_boundary()` is
-            true. If false, a window that is not full is left out.
+        batches: A list of batches, or a function that gives them anew for each pass. A batch is
+            an array, or a dict or tuple of batches. Words become string tensors, and dates
+            int64 seconds since 1970.
+        batch_size: The rows in each of the dataset's batches.
+        shuffle: Mixes rows, at least this many at a time, differently on each pass.
+        seed: Fixes the order of every pass. None gives another order on each run.
+        drop_remainder: Leaves out a last batch that is not full.
+        rows: The number of rows, if known, so that Keras knows the length of an epoch.
+        like: A batch with the types and shapes that all have; by default, the first.
     """
-    reading.check_positive("batch_size", batch_size)
-    reading.check_positive("window", window)
-    settings = Options(**options)
-    roles = [action] if reward is None else [action, reward]
-    if settings.columns is not None:
-        settings = dataclasses.replace(settings, columns=[*settings.columns, *roles])
-    stream = _TypedStream(paths, settings, fill)
-    reading.episode_lengths(stream.first)
-    for name in roles:
-        if name not in stream.examples:
-            hint = "Pass reward=None if it has no rewards." if name != action else ""
-            raise ValueError(
-                f"{stream.first.source} has no column {name!r}. "
-                f"{nearest(name, stream.examples)} {hint}".strip()
-            )
-    names = [name for name in stream.examples if name not in roles]
+    import tensorflow as tf
 
-    def windows(chunk: sources.Chunk) -> blocks.Batch:
-        fields = {f"observation/{name}": chunk.batch[name] for name in names}
-        rewards = np.zeros(blocks.size(chunk.batch)) if reward is None else chunk.batch[reward]
-        fields |= {"action": chunk.batch[action], "reward": rewards.astype(np.float32)}
-        return _windows(fields, reading.episode_lengths(chunk), window, pad)
+    from tfops.data import feeding
 
-    # This chooses legacy Keras, which TF-Agents needs, before TensorFlow is imported.
-    import tfops.agents  # noqa: F401, I001
-    from tf_agents.trajectories import Trajectory
+    require_count("batch_size", batch_size)
+    if shuffle is True:
+        raise ValueError("`shuffle` must be the number of rows to mix at a time, not True.")
+    require_count("shuffle", shuffle or 0, least=0)
+    if isinstance(batches, Iterator):
+        raise ValueError("`batches` must be a list or a function: an iterator runs only once.")
+    start = batches if callable(batches) else lambda: batches
+    if like is None and (like := next(iter(start()), None)) is None:
+        raise ValueError("`batches` must hold at least one batch. Received none.")
+    layout, random = feeding.Layout(like), np.random.default_rng(seed)
 
-    def as_trajectory(fields: "dict[str, tf.Tensor]") -> Trajectory:
-        observation = {name: fields.pop(f"observation/{name}") for name in names}
-        return Trajectory(observation=observation, policy_info=(), **fields)
+    def one_pass() -> Iterator[blocks.Batch]:
+        parts = map(layout.flatten, start())
+        mixed = blocks.shuffled(parts, shuffle, random.spawn(1)[0]) if shuffle else parts
+        return blocks.regroup(mixed, batch_size)
 
-    flat = _batched(
-        lambda: map(windows, stream),
-        windows(stream.first),
-        batch_size,
-        _Order(shuffle, seed),
-        drop_remainder,
-    )
-    return flat.map(as_trajectory)
+    # Crossing from Python costs far more than slicing, so whole blocks cross.
+    sliced = feeding.dataset(one_pass, layout).prefetch(2).rebatch(batch_size, drop_remainder)
+    if rows is not None:
+        count = rows // batch_size if drop_remainder else -(-rows // batch_size)
+        sliced = sliced.apply(tf.data.experimental.assert_cardinality(count))
+    return sliced.prefetch(4)
 
 
-def _windows(fields: blocks.Batch, lengths: np.ndarray, window: int, pad: bool) -> blocks.Batch:
-    """Cuts consecutive episodes into `[windows, window, ...]` arrays, and adds step types."""
-    ends = np.cumsum(lengths)
-    rows = np.arange(ends[-1])
-    position = rows - np.repeat(ends - lengths, lengths)
-    is_last = position + 1 == np.repeat(lengths, lengths)
-    fields = fields | {
-        "step_type": np.where(position == 0, _FIRST, _MID).astype(np.int32),
-        "next_step_type": np.where(is_last, _LAST, _MID).astype(np.int32),
-        "discount": (~is_last).astype(np.float32),
-    }
-    if window == 1:
-        return {name: column[:, None] for name, column in fields.items()}
-    index, real = padding.pad_time(np.split(rows, rows[position % window == 0][1:]), window)
-    if not pad:
-        index, real = index[real[:, -1]], real[real[:, -1]]
-    cut = {name: column[index] for name, column in fields.items()}
-    for name, column in cut.items():
-        column[~real] = "" if column.dtype == object else _LAST if name == "step_type" else 0
-    return cut
-
-
-class _TypedStream:
+class TypedStream:
     """Chunks that can be read again and again, whose columns each keep one unmasked type."""
 
     def __init__(self, paths: sources.Sources, options: Options, fill: int | None) -> None:
         self._sources, self._fill = sources.resolve(paths, options), fill
+        if any(getattr(source, "once", False) for source in self._sources):
+            raise ValueError(
+                "A dataset reads its source on each pass, so it cannot be an iterator."
+            )
         self._options = dataclasses.replace(options, notice=lambda message: None)
         chunks = sources.chunks(self._sources, options)
         first = next(chunks)
@@ -189,33 +166,3 @@ class _TypedStream:
                 )
             batch[name] = np.ma.filled(column, self._fill)
         return dataclasses.replace(chunk, batch=batch)
-
-
-class _Order:
-    """Shuffles each pass over the data with the next seed of a fixed sequence."""
-
-    def __init__(self, buffer: int, seed: int) -> None:
-        if buffer is True:
-            raise ValueError("`shuffle` must be the number of rows to mix at a time, not True.")
-        if buffer:
-            reading.check_positive("shuffle", buffer)
-        self._buffer, self._random = buffer, np.random.default_rng(seed)
-
-    def __call__(self, parts: Iterable[blocks.Batch]) -> Iterable[blocks.Batch]:
-        if not self._buffer:
-            return parts
-        return blocks.shuffled(parts, self._buffer, self._random.spawn(1)[0])
-
-
-def _batched(
-    parts: Callable[[], Iterable[blocks.Batch]],
-    examples: blocks.Batch,
-    batch_size: int,
-    order: _Order,
-    drop_remainder: bool,
-) -> "tf.data.Dataset":
-    from tfops.data import feeding
-
-    # Crossing from Python costs far more than slicing, so whole blocks cross.
-    whole = feeding.dataset(lambda: blocks.regroup(order(parts()), batch_size), examples)
-    return whole.prefetch(2).rebatch(batch_size, drop_remainder).prefetch(4)

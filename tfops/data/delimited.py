@@ -7,21 +7,20 @@ instead, which can pass over blank lines and tell the line of a bad one.
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tfops.data import blocks, cells, headers, lines
+from tfops.data import blocks, cells, headers, kinds, lines, paths
 from tfops.data.options import Selection
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 _HEADER_CHARACTERS = 1 << 16
 
 
-def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
+def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each row of the table that is not blank."""
     options = selection.options
     chunks = lines.chunks(path, options.encoding)
@@ -30,6 +29,8 @@ def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
         start += text
         if len(start) >= _HEADER_CHARACTERS:
             break
+    if not start.strip():
+        return
     header = headers.find(start, str(path), options)
     if header.has_title:
         options.notice(f"Took line {header.line} of {path} for the column names.")
@@ -41,7 +42,7 @@ def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
 
 
 def _whole_rows(
-    chunks: Iterable[tuple[int, str]], separator: str, path: Path
+    chunks: Iterable[tuple[int, str]], separator: str, path: paths.File
 ) -> Iterator[tuple[int, str]]:
     """Moves a row that a chunk leaves open, inside a quoted cell, to the next chunk."""
     # A quote opens a cell only at the cell's start; elsewhere it is an ordinary character.
@@ -72,8 +73,10 @@ class _Table:
         self._source, self._header, self._selection = source, header, selection
         self._width = len(header.names)
         self._unnamed = [i for i, name in enumerate(header.names) if not name]
-        self._parser = cells.CellParser(selection, source, header.separator)
-        self._parser.first_row_hint = (
+        self._parser = kinds.Converter(
+            selection, source, separator=header.separator, is_text_file=True
+        )
+        self._parser.numbers.first_row_hint = (
             " If that line holds the column names, say so with `header_line` (--header-line); "
             "if it holds units, delete it."
         )
@@ -86,10 +89,10 @@ class _Table:
 
         def where(row: int) -> str:
             found = headers.rows(text, self._header.separator, first_line)
-            return f"line {next(itertools.islice(found, row, None)).line}"
+            return f"{self._source}, line {next(itertools.islice(found, row, None)).line}"
 
         if is_last and self._ends_with_totals(columns):
-            self._notice(f"Skipped the totals on {where(len(columns[0]) - 1)} of {self._source}.")
+            self._notice(f"Skipped the totals in {where(len(columns[0]) - 1)}.")
             columns = [column[:-1] for column in columns]
         for position in [i for i in self._unnamed if columns[i].null_count < len(columns[i])]:
             self._unnamed.remove(position)
@@ -97,7 +100,7 @@ class _Table:
                 self._notice(f"Skipped column {position + 1} of {self._source}: it has no name.")
         chosen = self._selection.choose(self._header.names, self._source)
         named = {name: columns[position] for position, name in chosen.items()}
-        return blocks.Block(self._source, self._parser.parse(named, where), len(columns[0]))
+        return blocks.Block(self._source, self._parser.convert(named, where), len(columns[0]))
 
     def _notice(self, message: str) -> None:
         self._selection.options.notice(message)

@@ -2,19 +2,18 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfops.data import blocks, feature_lists, messages, tfrecord
+from tfops.data import blocks, feature_lists, messages, paths, tfrecord
 from tfops.data.options import Selection
 
 _Named = dict[str, bytes]
 _MAX_BLOCK_RECORDS = 8192
 
 
-def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
+def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each `Example`, and for each step of a `SequenceExample`."""
     first = 1
     for records in _groups(tfrecord.records(path)):
@@ -43,7 +42,7 @@ def _groups(records: Iterator[bytes]) -> Iterator[list[bytes]]:
 class _Place:
     """Names the records of one block in errors."""
 
-    def __init__(self, path: Path, first_record: int) -> None:
+    def __init__(self, path: paths.File, first_record: int) -> None:
         self.path, self._first = path, first_record
 
     def record(self, index: int) -> str:
@@ -117,6 +116,7 @@ def _per_step(
 
 
 def _usable(values: np.ndarray | None, name: str, selection: Selection) -> blocks.Column:
-    if values is not None and values.dtype == object and not selection.keeps_text(name):
+    is_text = values is not None and values.dtype == object
+    if is_text and not (selection.all_kinds or selection.is_named(name)):
         return blocks.Unusable("text")
     return values

@@ -9,13 +9,12 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
 
-from tfops.data import blocks, cells, lines, tables
+from tfops.data import blocks, kinds, lines, paths, typed
 from tfops.data.options import Selection
 
 # Nested objects become columns such as "a.b". pyarrow recurses on them with no limit.
@@ -24,34 +23,28 @@ _STRING = re.compile(rb'"[^"]*"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b'[]{}"\n'))
 
 
-def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
+def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each line. A key that a line lacks is a missing value."""
     source, encoding = str(path), selection.options.encoding
     # A key may first appear on any line, so the file is read once for its keys alone.
     names = list({key: None for chunk in _tables(path, encoding) for key in chunk[0]})
-    parser = cells.CellParser(selection, source)
+    converter = kinds.Converter(selection, source, is_text_file=True)
     for table, rows, where in _tables(path, encoding):
         named = {
             name: table[names[i]] if names[i] in table else pa.nulls(rows)
             for i, name in selection.choose(names, source).items()
         }
-        loose = {name: column for name, column in named.items() if tables.is_text(column.type)}
-        typed = {name: column for name, column in named.items() if name not in loose}
-        columns = tables.convert(typed, selection, lambda row: f"{source}, {where(row)}")  # noqa: B023
-        parser.note_numbers(name for name, c in columns.items() if hasattr(c, "dtype"))
-        columns |= parser.parse(loose, where)
-        in_order = {name: columns[name] for name in named}
-        yield blocks.Block(source, in_order, rows)
+        yield blocks.Block(source, converter.convert(named, where), rows)
 
 
 def _tables(
-    path: Path, encoding: str
+    path: paths.File, encoding: str
 ) -> Iterator[tuple[dict[str, pa.Array], int, Callable[[int], str]]]:
     for first, text in lines.chunks(path, encoding):
 
         def where(row: int, first: int = first, text: str = text) -> str:
             found = itertools.islice(_numbered_lines(text, first), row, None)
-            return f"line {next(found, (first, ''))[0]}"
+            return f"{path}, line {next(found, (first, ''))[0]}"
 
         if text.strip():
             yield *(_by_arrow(text) or _by_python(text, first, path)), where
@@ -99,7 +92,7 @@ def _is_shallow(content: bytes) -> bool:
     return True
 
 
-def _by_python(text: str, first: int, path: Path) -> tuple[dict[str, pa.Array], int]:
+def _by_python(text: str, first: int, path: paths.File) -> tuple[dict[str, pa.Array], int]:
     records = []
     for number, line in _numbered_lines(text, first):
         try:
@@ -120,7 +113,7 @@ def _by_python(text: str, first: int, path: Path) -> tuple[dict[str, pa.Array], 
             ) from None
         records.append(dict(_flatten(record, "")))
     keys = dict.fromkeys(itertools.chain.from_iterable(records))
-    return {k: tables.from_objects([r.get(k) for r in records]) for k in keys}, len(records)
+    return {k: typed.from_objects([r.get(k) for r in records]) for k in keys}, len(records)
 
 
 def _flatten(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

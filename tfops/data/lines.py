@@ -2,17 +2,16 @@
 
 import io
 from collections.abc import Iterator
-from pathlib import Path
 
 from tfops.data import blocks, paths
 
 MAX_LINE_CHARACTERS = 16 << 20
 
 
-def chunks(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+def chunks(path: paths.File, encoding: str) -> Iterator[tuple[int, str]]:
     """Yields the number of a chunk's first line, and its text, which ends with a newline."""
     line = 1
-    with paths.open_bytes(path) as stream, io.TextIOWrapper(stream, encoding) as file:
+    with path.open() as stream, io.TextIOWrapper(stream, encoding) as file:
         try:
             while text := file.read(blocks.BLOCK_BYTES):
                 if not text.endswith("\n"):

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +17,7 @@ class _Episode:
     outcomes: dict[int, bytes] = dataclasses.field(default_factory=dict)
 
 
-def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
+def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each observation, with its outcome, or 0, under the score's name."""
     group: list[_Episode] = []
     size = 0
@@ -32,9 +31,11 @@ def read(path: Path, selection: Selection) -> Iterator[blocks.Block]:
         yield _block(group, str(path), selection)
 
 
-def _episodes(path: Path) -> Iterator[_Episode]:
+def _episodes(path: paths.File) -> Iterator[_Episode]:
     episode = None
-    with paths.open_bytes(path) as stream:
+    with path.open() as stream:
+        if not stream.peek(1):
+            return
         reader = logformat.Reader(stream.read, str(path))
         for kind, payload in reader:
             if kind == logformat.OBSERVATION:

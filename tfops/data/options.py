@@ -4,10 +4,30 @@ import collections
 import dataclasses
 import difflib
 import warnings
-from collections.abc import Callable, Collection, Sequence
-from typing import TypedDict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, TypedDict
 
 MAX_COLUMNS = 65_536
+NUMBER, WORD, DATE = KINDS = "number", "word", "date"
+
+# "all", or for some columns a kind or what an earlier read found.
+Kinds = str | Mapping[str, str | Mapping[str, Any]] | None
+
+
+class LateKindError(ValueError):
+    """A column began as numbers or dates, and proved to hold words after rows had been read.
+
+    >>> LateKindError("Column 'zip' holds words.", {"zip": "word"}).kinds
+    {'zip': 'word'}
+
+    Args:
+        message: What was found, and where.
+        kinds: What to add to `read`'s `kinds` in order to read the source from its start.
+    """
+
+    def __init__(self, message: str, kinds: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.kinds = dict(kinds or {})
 
 
 class ReadOptions(TypedDict, total=False):
@@ -23,6 +43,8 @@ class ReadOptions(TypedDict, total=False):
     header_line: int | None
     encoding: str
     missing: Sequence[str]
+    kinds: Kinds
+    day_first: bool | Mapping[str, bool | None] | None
 
 
 def _warn(message: str) -> None:
@@ -43,6 +65,8 @@ class Options:
     header_line: int | None = None
     encoding: str = "utf-8"
     missing: Sequence[str] = ()
+    kinds: Kinds = None
+    day_first: bool | Mapping[str, bool | None] | None = None
 
     def __post_init__(self) -> None:
         for field in ("columns", "exclude", "text", "missing"):
@@ -68,6 +92,29 @@ class Options:
             raise ValueError(
                 f"`encoding` must name a text encoding. Received {self.encoding!r}."
             ) from None
+        if not (self.kinds in (None, "all") or isinstance(self.kinds, Mapping)):
+            raise ValueError(f"`kinds` must be 'all' or a dict. Received {self.kinds!r}.")
+        for name, entry in self.forced().items():
+            if entry.get("kind") not in KINDS:
+                raise ValueError(
+                    f"`kinds` must give each column one of {', '.join(map(repr, KINDS))}. "
+                    f"Received {entry.get('kind')!r} for {name!r}."
+                )
+        orders = (
+            self.day_first.values() if isinstance(self.day_first, Mapping) else [self.day_first]
+        )
+        if any(order not in (None, True, False) for order in orders):
+            raise ValueError(f"`day_first` must be True or False. Received {self.day_first!r}.")
+
+    def forced(self) -> dict[str, dict[str, Any]]:
+        """A new entry for each column that is read and whose kind the caller gave."""
+        given = self.kinds if isinstance(self.kinds, Mapping) else {}
+        wanted = set(given if self.columns is None else self.columns) - set(self.exclude)
+        return {
+            name: dict(kind) if isinstance(kind, Mapping) else {"kind": kind}
+            for name, kind in given.items()
+            if name in wanted
+        }
 
 
 def nearest(name: str, known: Collection[str]) -> str:
@@ -86,9 +133,26 @@ class Selection:
         self.text = set(options.text)
         # If set, no other column is parsed.
         self.only: set[str] | None = None
-        self._named = {*(options.columns or ()), *options.text}
+        self.missing = [str(word).strip().lower() for word in options.missing]
+        self.all_kinds = options.kinds is not None
+        # Each column's kind, and what else it takes to read more rows in the same way.
+        self.found = options.forced()
+        self.forced = set(self.found)
+        for name, entry in self.found.items():
+            if entry["kind"] == DATE:
+                given = self.day_first(name)
+                entry["day_first"] = entry.get("day_first") if given is None else given
+        # Each column's unit, or "", and the first cell that had it.
+        self.units: dict[str, tuple[str, str]] = {}
+        # Columns of words that began with no number among them.
+        self.only_words: set[str] = set()
+        # Whether this pass only looks ahead for another, and how to start one for a column's text.
+        self.is_ahead = False
+        self.text_ahead: Callable[[str], Iterable[Any]] = lambda name: ()
+        self.on_empty: Callable[[str], None] = lambda source: None
+        self._named = dict.fromkeys([*(options.columns or ()), *options.text, *self.found])
         self._excluded = set(options.exclude)
-        self._spellings = dict.fromkeys([*(options.columns or ()), *options.text, *options.exclude])
+        self._spellings = dict.fromkeys([*self._named, *options.exclude])
         self._seen: set[str] = set()
 
     def choose(self, names: Sequence[str], source: str) -> dict[int, str]:
@@ -124,12 +188,27 @@ class Selection:
         self._spellings.update(dict.fromkeys(respelt))
         return respelt
 
-    def keeps_text(self, name: str) -> bool:
+    def is_named(self, name: str) -> bool:
         """Whether the caller named this column, and so wants it even if it is text."""
         return name in self._named
 
+    def day_first(self, name: str) -> bool | None:
+        """What the caller said of the order of day and month in this column."""
+        given = self.options.day_first
+        return given.get(name) if isinstance(given, Mapping) else given
+
+    def remedies(self, name: str) -> str:
+        """What to do about a cell that is not of its column's kind."""
+        as_words = f"read the column as words with `kinds={{{name!r}: 'word'}}`, "
+        return (
+            "Correct it, declare it a missing value with `missing` (--missing), "
+            f"{as_words if self.all_kinds and name not in self.forced else ''}"
+            "or leave the column out with `exclude` (--exclude)."
+        )
+
     def check_names(self, source: str) -> None:
         """Refuses a name from the caller that no column has had so far."""
-        for name in self._spellings:
+        orders = self.options.day_first if isinstance(self.options.day_first, Mapping) else {}
+        for name in [*self._spellings, *(n for n in orders if self.options.columns is None)]:
             if name not in self._seen:
                 raise ValueError(f"{source} has no column {name!r}. {nearest(name, self._seen)}")

@@ -1,12 +1,23 @@
-"""Finds the files that paths, folders and globs stand for, and opens them."""
+"""Finds the files that paths, folders, archives and globs stand for, and opens them.
+
+A folder is walked as Spark and Arrow walk it: links are followed, a name that starts with "." or
+"_" is not data, and a folder called `key=value` gives its files a column.
+"""
 
 import contextlib
+import dataclasses
 import glob
+import io
+import lzma
 import os
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import IO, cast
+import urllib.parse
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
+from typing import Any
 
 from tfops.formats.atomic import StrPath
 
@@ -21,77 +32,253 @@ FORMATS = {
 _BY_EXTENSION = {extension: name for name, each in FORMATS.items() for extension in each}
 # Folders of data often hold a description or notes under these extensions.
 _NOT_FROM_FOLDERS = {"json", "txt"}
-_EXTENSION = re.compile(r"\.([a-z]+)(?:\.gz|-\d+(?:-of-\d+)?)*$")
-GZIP_MAGIC = b"\x1f\x8b\x08"
+_CODECS = {
+    **{"gz": "gzip", "gzip": "gzip", "zlib": "zlib", "zz": "zlib", "deflate": "zlib"},
+    **{"bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4", "br": "brotli", "xz": "xz"},
+}
+_ENDING = re.compile(rf"(?:\.(?P<codec>{'|'.join(_CODECS)})|-\d+(?:-of-\d+)?)*$")
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_NAMES_SHOWN = 20
+
+Notice = Callable[[str], None]
 
 
-def _extension(path: Path) -> str:
-    match = _EXTENSION.search(path.name.lower())
-    return match[1] if match else ""
+def _name_parts(name: str) -> tuple[str, str]:
+    """The extension and the compression in a name such as a.csv.gz or a.tfrecord-0-of-2."""
+    ending = _ENDING.search(name := name.lower())
+    assert ending
+    return PurePath(name[: ending.start()]).suffix[1:], _CODECS.get(ending["codec"], "")
 
 
-def format_of(path: Path, chosen: str | None = None) -> str:
-    """The format that the caller chose, or else the one that the extension names."""
-    known = ", ".join(FORMATS)
-    if chosen is not None:
-        if chosen not in FORMATS:
+@dataclasses.dataclass(frozen=True)
+class File:
+    """A file to read, on disk or in a zip archive. Another process may read it too."""
+
+    path: Path
+    member: str = ""
+    # The columns that its folders' names give it, each with its values in all the files.
+    partitions: dict[str, tuple[str | None, Sequence[str | None]]] = dataclasses.field(
+        default_factory=dict, compare=False
+    )
+    folder: str = dataclasses.field(default_factory=os.getcwd)
+
+    def __str__(self) -> str:
+        return str(self.path / self.member)
+
+    def format(self, chosen: str | None = None) -> str:
+        """The format that the caller chose, or else the one that the extension names."""
+        known = ", ".join(FORMATS)
+        if chosen is not None and chosen not in FORMATS:
             raise ValueError(f"`format` must be one of {known}. Received {chosen!r}.")
-        return chosen
-    if _extension(path) not in _BY_EXTENSION:
+        if found := chosen or _BY_EXTENSION.get(_name_parts(str(self))[0]):
+            return found
         raise ValueError(
-            f"The extension of {path} names no format that tfops reads. "
+            f"The extension of {self} names no format that tfops reads. "
             f"If it is one of {known}, say which with `format` (--format)."
         )
-    return _BY_EXTENSION[_extension(path)]
+
+    @contextlib.contextmanager
+    def open(self, judge: Callable[[bytes], str | None] = lambda start: None) -> Iterator[Any]:
+        """The bytes, decompressed. `judge` may tell the compression from the first of them."""
+        # ISA-L inflates 2.5 times as fast as pyarrow, and gzip is what traces are kept in.
+        from isal import igzip, isal_zlib
+
+        with contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(Path(self.folder, self.path).open("rb"))
+            try:
+                if self.member:
+                    stream = stack.enter_context(
+                        stack.enter_context(zipfile.ZipFile(stream)).open(self.member)
+                    )
+                start, named = stream.peek(16), _name_parts(str(self))[1]
+                if (codec := judge(start)) is None:
+                    # Programs gzip a file, and browsers unzip one, without renaming it.
+                    codec = "gzip" if start.startswith(_GZIP_MAGIC) else named.replace("gzip", "")
+                if codec in ("gzip", "xz"):
+                    stream = stack.enter_context(
+                        igzip.open(stream) if codec == "gzip" else lzma.open(stream)
+                    )
+                elif codec and start:
+                    import pyarrow as pa
+
+                    inflated = pa.CompressedInputStream(stream, codec.replace("zlib", "gzip"))
+                    stream = stack.enter_context(io.BufferedReader(inflated, 1 << 16))
+                yield stream
+            except (
+                *(OSError, EOFError, NotImplementedError, zipfile.BadZipFile),
+                *(zlib.error, isal_zlib.error, lzma.LZMAError),
+            ) as error:
+                raise ValueError(f"{self} is cut off or corrupt: {error}.") from error
+
+    def open_seekable(self) -> Any:
+        """A pyarrow file, for the formats that keep their index at the end."""
+        import pyarrow as pa
+
+        path = Path(self.folder, self.path)
+        if path.is_file() and not (self.member or _name_parts(str(self))[1]):
+            return pa.OSFile(os.fsencode(path))
+        with self.open() as stream:
+            return pa.BufferReader(stream.read())
 
 
-def files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+def files(paths: StrPath | Iterable[StrPath], format: str | None = None) -> list[Path]:
     """The files that paths, folders and globs stand for, in the order they are read.
 
-    A path that exists is never taken for a pattern, so `a[1].csv` means that file.
+    A path that exists is never taken for a pattern, so `a[1].csv` means that file. What a folder
+    holds besides its data is named in a warning.
+
+    >>> from pathlib import Path
+    >>> Path("sales").mkdir()
+    >>> for name in ("b.csv", "a.csv", "_SUCCESS"):
+    ...     Path("sales", name).touch()
+    >>> [path.name for path in files("sales")]
+    ['a.csv', 'b.csv']
+
+    Args:
+        paths: A file, folder or glob, or several of them.
+        format: The files' format, which lets a folder's files go without an extension.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise ValueError("`paths` must name at least one file. Received none.")
-    return [file for each in given for file in _expand(Path(each).expanduser())]
+    return [file for each in given for file in _expand(each, format, warnings.warn)[1]]
 
 
-def _expand(path: Path) -> list[Path]:
-    if path.is_dir():
-        found = sorted(file for file in path.rglob("*") if _is_data(file, path))
-        if not found:
-            raise FileNotFoundError(f"The folder {path} holds no data files.")
-        return found
-    if path.exists():
-        return [path]
-    # Only the part of the path that does not exist is a pattern.
-    root = next(parent for parent in path.parents if parent.exists())
-    matches = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
-    found = sorted(root / match for match in matches if not (root / match).is_dir())
-    if not found:
-        raise FileNotFoundError(f"No file matches {path}.")
+def find(paths: Sequence[StrPath], format: str | None, notice: Notice) -> list[list[File]]:
+    """For each path, the files to read, with archives opened and partitions attached."""
+    bases, found = [], []
+    for path in paths:
+        base, expanded = _expand(path, format, notice)
+        bases.append(base.absolute())
+        found.append([file for each in expanded for file in _members(each, format, notice)])
+    every = [file for each in found for file in each]
+    # A folder above those that were asked for tells no rows apart.
+    depth = len(Path(os.path.commonpath(bases)).parts) if bases else 0
+    keyed = [partitions(Path(str(file)).absolute().parts[depth:-1]) for file in every]
+    for key in dict.fromkeys(key for each in keyed for key in each):
+        if lacking := [file for file, each in zip(every, keyed, strict=True) if key not in each]:
+            notice(f"Took no column from the folders called {key}=...: {lacking[0]} is in none.")
+            continue
+        values = list(dict.fromkeys(each[key] for each in keyed))
+        for file, each in zip(every, keyed, strict=True):
+            file.partitions[key] = each[key], values
     return found
 
 
-def _is_data(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    known = _extension(file) in _BY_EXTENSION.keys() - _NOT_FROM_FOLDERS
-    return known and not hidden and file.is_file()
+def partitions(folders: Iterable[str]) -> dict[str, str | None]:
+    """The keys and values in folders' names, as Hive writes them."""
+    pairs = (map(urllib.parse.unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-@contextlib.contextmanager
-def open_bytes(path: Path, *, gzipped: bool | None = None) -> Iterator[IO[bytes]]:
-    """Opens a file, plain or gzipped. An empty file or a broken stream is a `ValueError`."""
-    # ISA-L inflates several times as fast as zlib.
-    from isal import igzip, isal_zlib
+def _expand(given: StrPath, format: str | None, notice: Notice) -> tuple[Path, list[Path]]:
+    """The folder that a path starts from, and its files."""
+    path = Path(given).expanduser()
+    if path.is_dir():
+        return path, [path / name for name in _choose(_walk(path, notice), path, format, notice)]
+    if path.exists():
+        return path.parent, [path]
+    # Only the part of the path that does not exist is a pattern.
+    root = next(parent for parent in path.parents if parent.exists())
+    pattern = path.relative_to(root)
+    matches = sorted(map(PurePath, glob.glob(str(pattern), root_dir=root, recursive=True)))
+    if not any(map(_is_hidden, pattern.parts)):
+        matches = _visible(matches, root, notice)
+    # A pattern with ** follows links, and so may come to one folder by several ways.
+    ways = {(root / match).parent.resolve(): match.parent for match in reversed(matches)}
+    found = [root / m for m in matches if ways[(root / m).parent.resolve()] == m.parent]
+    folders = [each for each in found if each.is_dir()]
+    if len(folders) == len(found):
+        found = [file for folder in folders for file in _expand(folder, format, notice)[1]]
+    elif "**" not in pattern.parts:
+        _name_skipped([f.relative_to(root) for f in folders], root, "a folder among files", notice)
+    if not (found := [each for each in found if not each.is_dir()]):
+        raise FileNotFoundError(f"No file matches {path}.")
+    return root, found
 
-    with path.open("rb") as file:
-        if gzipped is None:
-            gzipped = file.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC)
-        try:
-            with igzip.GzipFile(fileobj=file) if gzipped else file as stream:
-                if not stream.peek(1):
-                    raise ValueError(f"{path} is empty.")
-                yield cast(IO[bytes], stream)
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
-            raise ValueError(f"{path} is cut off or corrupt: {error}.") from error
+
+def _is_hidden(name: str) -> bool:
+    # Office keeps a lock file, ~$a.xlsx, beside a workbook that is open.
+    is_marked = name.startswith("_") and "=" not in name
+    return is_marked or name.startswith((".", "~$")) or name.endswith("._COPYING_")
+
+
+def _walk(folder: Path, notice: Notice) -> list[PurePath]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    found: list[PurePath] = []
+    seen, tops = set(), [folder]
+    # Links come last, so that a folder is read under its own name if it has one here.
+    for top in tops:
+        for parent, folders, names in os.walk(top, onerror=fail):
+            if (real := os.path.realpath(parent)) in seen:
+                notice(f"Skipped {parent}: it leads to a folder that is read already.")
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            linked = [Path(parent, name) for name in folders if not _is_hidden(name)]
+            tops += [link for link in linked if link.is_symlink()]
+            found += [PurePath(parent, name).relative_to(folder) for name in names]
+    return found
+
+
+def _visible(names: Sequence[PurePath], folder: Path, notice: Notice) -> list[PurePath]:
+    """Leaves out hidden names, and tells of those that look like data."""
+    hidden = {name for name in names if any(map(_is_hidden, name.parts))}
+    told = [n for n in sorted(hidden) if _is_data(n) and not n.name.startswith((".", "~$"))]
+    _name_skipped(told, folder, 'a name that starts with "_" marks what is not data', notice)
+    return [name for name in names if name not in hidden]
+
+
+def _is_data(name: PurePath) -> bool:
+    extension = _name_parts(name.name)[0]
+    return extension == "zip" or (extension in _BY_EXTENSION and extension not in _NOT_FROM_FOLDERS)
+
+
+def _choose(
+    names: Sequence[PurePath], folder: Path, format: str | None, notice: Notice
+) -> list[PurePath]:
+    """The data among the files of a folder or an archive."""
+    names = _visible(sorted(names), folder, notice)
+    chosen = [name for name in names if _is_data(name)]
+    if format:
+        # Parts are numbered, as in part-00000, and a README beside them is not.
+        parts = [name for name in names if re.search(r"\d", name.name)]
+        parts = [
+            name for name in parts if _name_parts(name.name)[0] in ("", *FORMATS.get(format, ()))
+        ]
+        chosen = sorted({*chosen, *parts}) or names
+    elif len(names) == 1 and folder.is_file():
+        chosen = names
+    if not chosen:
+        hint = (
+            f" If files such as {names[0]} are data, give their `format` (--format)."
+            if names
+            else ""
+        )
+        raise FileNotFoundError(f"The folder {folder} holds no data files.{hint}")
+    reason = "its extension is not that of a data file (see `format`, --format)"
+    _name_skipped(sorted(set(names) - set(chosen)), folder, reason, notice)
+    return chosen
+
+
+def _name_skipped(names: Sequence[PurePath], folder: Path, reason: str, notice: Notice) -> None:
+    if names:
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        notice(f"Skipped {', '.join(map(str, names[:_NAMES_SHOWN]))}{more} in {folder}: {reason}.")
+
+
+def _members(path: Path, format: str | None, notice: Notice) -> list[File]:
+    if path.suffix.lower() != ".zip":
+        return [File(path)]
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = {PurePath(e.filename): e for e in archive.infolist() if not e.is_dir()}
+    except zipfile.BadZipFile as error:
+        raise ValueError(f"{path} is cut off, corrupt or not a zip archive.") from error
+    if any(entry.flag_bits & 1 for entry in entries.values()):
+        raise ValueError(f"{path} is encrypted. Unpack it first.")
+    chosen = _choose(list(entries), path, format, notice)
+    return [File(path, entries[name].filename) for name in chosen]

@@ -6,15 +6,14 @@ import importlib
 import itertools
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfops.data import blocks, paths
-from tfops.data.options import Options, Selection, nearest
+from tfops.data import blocks, frames, paths
+from tfops.data.options import DATE, NUMBER, WORD, Options, Selection, nearest
 
-# A path, a folder, a glob, a pandas frame or a pyarrow table; or several of them.
+# A path, a folder, a glob, a frame or a dict of arrays; or an iterable of them.
 Sources = Any
 
 # Imported on first use, so that reading traces does not load pyarrow.
@@ -26,54 +25,74 @@ _READERS = {
     "parquet": "tables",
     "jsonl": "json_lines",
 }
+_DTYPES = {NUMBER: "float64", WORD: "object", DATE: "datetime64[s]"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Chunk:
-    """A block whose columns are all arrays, and are the same as every other chunk's."""
+    """A block whose columns are all arrays, and are the same as every other chunk's.
+
+    The arrays may be the source's own, so nothing may write to them. `found` is each column's
+    kind, as `read` describes it.
+    """
 
     source: str
     batch: blocks.Batch
     episode_lengths: Sequence[int] | None
+    found: dict[str, dict[str, Any]]
 
 
 def resolve(sources: Sources, options: Options) -> list[Any]:
-    """The files and frames to read. A path that cannot be read fails here, before any work."""
-    several = isinstance(sources, Iterable) and not (isinstance(sources, str) or _is_frame(sources))
-    if isinstance(sources, dict):
-        raise ValueError("`paths` must be paths or frames. Received a dict, which needs no reader.")
-    resolved = []
-    for source in sources if several else [sources]:
-        if _is_frame(source):
-            resolved.append(source)
-        elif isinstance(source, str | os.PathLike):
-            for file in paths.files(source):
-                paths.format_of(file, options.format)
-                resolved.append(file)
-        else:
-            raise ValueError(f"`paths` must be paths or frames. Received {type(source).__name__}.")
-    if not resolved:
+    """The files and streams to read. A path that cannot be read fails here, before any work."""
+    if _is_path(sources) or frames.has_names(sources) or not isinstance(sources, Iterable):
+        sources = [sources]
+    elif isinstance(sources, Iterator):
+        start = list(itertools.islice(sources, 1))
+        sources = itertools.chain(start, sources)
+        if start and not _is_path(start[0]):
+            return [frames.Stream(sources)]
+    elif not (isinstance(sources, Sequence) or _is_path(next(iter(sources), None))):
+        return [frames.Stream(sources)]
+    given = list(sources)
+    if not given:
         raise ValueError("`paths` must name at least one file. Received none.")
+    found = iter(paths.find([*filter(_is_path, given)], options.format, options.notice))
+    resolved: list[Any] = []
+    for is_path, run in itertools.groupby(given, _is_path):
+        if is_path:
+            resolved += [file for _ in run for file in next(found)]
+            continue
+        parts = list(frames.parts(run))
+        # Frames are sources of their own, as files are. Dicts are batches of one source.
+        are_frames = all(map(frames.is_table, parts))
+        resolved += map(frames.Stream, parts if are_frames else [parts])
+    for file in resolved:
+        if isinstance(file, paths.File):
+            file.format(options.format)
     return resolved
 
 
-def _is_frame(source: object) -> bool:
-    return hasattr(source, "columns")
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def _blocks(sources: Sequence[Any], selection: Selection) -> Generator[blocks.Block, None, None]:
     for source in sources:
-        is_file = isinstance(source, Path)
-        module = (
-            _READERS[paths.format_of(source, selection.options.format)] if is_file else "tables"
-        )
+        is_file = isinstance(source, paths.File)
+        module = _READERS[source.format(selection.options.format)] if is_file else "tables"
+        stream = importlib.import_module(f"tfops.data.{module}").read(source, selection)
+        is_trace = module in ("examples", "logs")
+        if is_file and ("=" in str(source) or (is_trace and selection.all_kinds)):
+            from tfops.data import partitions
+
+            stream = partitions.complete(stream, source, selection, is_trace)
         rows = 0
-        for block in importlib.import_module(f"tfops.data.{module}").read(source, selection):
+        for block in stream:
             rows += block.rows
             if block.rows:
                 yield block
         if not rows:
-            raise ValueError(f"{source if is_file else 'The frame'} has no rows of data.")
+            selection.on_empty(str(source))
 
 
 def chunks(sources: Sequence[Any], options: Options, part: slice | None = None) -> Iterator[Chunk]:
@@ -82,14 +101,23 @@ def chunks(sources: Sequence[Any], options: Options, part: slice | None = None) 
     The first block of the first source decides which columns there are, so all parts agree.
     """
     selection = Selection(options)
+    selection.text_ahead = lambda name: _text_ahead(name, sources, options)
+    empty: list[str] = []
+    selection.on_empty = empty.append
     with contextlib.closing(_blocks(sources, selection)) as stream:
-        first = next(stream)
+        if (first := next(stream, None)) is None:
+            others = f", nor have the {len(empty) - 1:,} other parts" if len(empty) > 1 else ""
+            raise ValueError(f"{empty[0]} is empty: it has no rows of data{others}.")
+        selection.on_empty = lambda name: options.notice(f"Skipped {name}: it has no rows of data.")
+        for name in empty:
+            selection.on_empty(name)
         layout = _Layout(first, sources, selection)
         wanted = (
             itertools.chain([first], stream) if part is None else _blocks(sources[part], selection)
         )
+        del first
         for block in wanted:
-            yield Chunk(block.source, layout.conform(block), block.episode_lengths)
+            yield Chunk(block.source, layout.conform(block), block.episode_lengths, layout.found)
 
 
 class _Layout:
@@ -100,8 +128,9 @@ class _Layout:
         options = selection.options
         columns = dict(first.columns)
         if options.columns is not None:
-            wanted = [name for name in options.columns if name not in options.exclude]
-            columns = {name: columns.get(name) for name in wanted} | columns
+            excluded = set(options.exclude)
+            columns = {n: columns.get(n) for n in options.columns if n not in excluded} | columns
+        columns |= {name: None for name in selection.found if name not in columns}
         if not first.sparse:
             selection.check_names(first.source)
         columns |= _first_values([n for n, c in columns.items() if c is None], sources, selection)
@@ -110,16 +139,27 @@ class _Layout:
         for name, column in columns.items():
             if isinstance(column, np.ndarray):
                 self._examples[name] = np.empty((0, *column.shape[1:]), column.dtype)
-                if column.dtype == object:
+                if column.dtype == object and not selection.all_kinds:
                     selection.text.add(name)
+            elif column is None and name in selection.forced:
+                self._examples[name] = np.empty(0, _DTYPES[selection.found[name]["kind"]])
             else:
                 self._skip(name, column or blocks.Unusable("no values"), first.source)
+                if column is None and any(getattr(source, "once", False) for source in sources):
+                    # Only the start of an iterator was searched, so values may yet come.
+                    selection.skipped.remove(name)
         if not self._examples:
-            raise ValueError(f"{first.source} has no column of numbers to read.")
+            wanted = "numbers, words or dates" if selection.all_kinds else "numbers"
+            raise ValueError(f"{first.source} has no column of {wanted} to read.")
+        self.found = {
+            name: selection.found.get(name) or {"kind": WORD if example.dtype == object else NUMBER}
+            for name, example in self._examples.items()
+        }
 
     def _skip(self, name: str, column: blocks.Unusable, source: str) -> None:
-        if self._selection.keeps_text(name):
-            raise ValueError(f"Column {name!r} of {source} holds {column.holds}, not numbers.")
+        if self._selection.is_named(name):
+            kind = self._selection.found.get(name, {}).get("kind", NUMBER)
+            raise ValueError(f"Column {name!r} of {source} holds {column.holds}, not {kind}s.")
         self._selection.skipped.add(name)
         self._selection.options.notice(
             f"Skipped column {name!r} of {source}: it holds {column.holds}."
@@ -163,8 +203,23 @@ class _Layout:
 def _describe(column: np.ndarray | blocks.Unusable) -> str:
     if isinstance(column, blocks.Unusable):
         return column.holds
-    kind = "text" if column.dtype == object else "numbers"
-    return f"vectors of {column.shape[1]} {kind}" if column.ndim > 1 else kind
+    kind = {"O": "text", "M": "dates"}.get(column.dtype.kind, "numbers")
+    return (
+        f"vectors of {' by '.join(map(str, column.shape[1:]))} {kind}" if column.ndim > 1 else kind
+    )
+
+
+def _ahead(options: Options, names: Iterable[str], **changes: Any) -> Selection:
+    """What a silent pass over a few columns needs."""
+    ahead = Selection(dataclasses.replace(options, notice=lambda message: None, **changes))
+    ahead.only, ahead.is_ahead = set(names), True
+    return ahead
+
+
+def _text_ahead(name: str, sources: Sequence[Any], options: Options) -> Iterator[np.ndarray]:
+    for block in _blocks(sources, _ahead(options, [name], text=[name])):
+        if isinstance(column := block.columns.get(name), np.ndarray):
+            yield column.ravel()
 
 
 def _first_values(
@@ -174,11 +229,11 @@ def _first_values(
     found: dict[str, blocks.Column] = {}
     if not names:
         return found
-    ahead = Selection(dataclasses.replace(selection.options, notice=lambda message: None))
-    ahead.only = set(names)
+    ahead = _ahead(selection.options, names)
+    ahead.found, ahead.text_ahead = selection.found, selection.text_ahead
     for block in _blocks(sources, ahead):
         found |= {name: column for name, column in block.columns.items() if column is not None}
-        ahead.only -= found.keys()
+        ahead.only = set(names) - found.keys()
         if not ahead.only:
             return found
     ahead.check_names(block.source)

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 import google_crc32c
 
@@ -22,6 +21,14 @@ def _is_header(header: bytes) -> bool:
     return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _checksum(header[:8])
 
 
+def _compression(start: bytes) -> str | None:
+    """TensorFlow writes GZIP and ZLIB under any name, and a plain file may start like either."""
+    if _is_header(start[: _HEADER.size]):
+        return ""
+    is_zlib = len(start) > 2 and start[0] == 0x78 and int.from_bytes(start[:2]) % 31 == 0
+    return "zlib" if is_zlib else None
+
+
 def frame(record: bytes) -> bytes:
     """A record as it stands in a file."""
     if len(record) > MAX_RECORD_BYTES:
@@ -30,12 +37,9 @@ def frame(record: bytes) -> bytes:
     return length + _CHECKSUM.pack(_checksum(length)) + record + _CHECKSUM.pack(_checksum(record))
 
 
-def records(path: Path) -> Iterator[bytes]:
-    """The records of a plain or gzipped file, each checked against its checksum."""
-    with path.open("rb") as file:
-        start = file.read(_HEADER.size)
-    # A plain file starts like a gzipped one if its first record has 559,903 bytes.
-    with paths.open_bytes(path, gzipped=False if _is_header(start) else None) as stream:
+def records(path: paths.File) -> Iterator[bytes]:
+    """The records of a plain or compressed file, each checked against its checksum."""
+    with path.open(_compression) as stream:
         number = 0
         while header := stream.read(_HEADER.size):
             number += 1

@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfops.vocab import limits
@@ -81,7 +80,6 @@ def _spread(
 ) -> Sketch:
     from tfops import workers as pools
 
-    files = [file.absolute() if isinstance(file, Path) else file for file in files]
     count = min(len(files), _MAX_SHARDS)
     bounds = [len(files) * shard // count for shard in range(count + 1)]
     # The caller's `notice` may not pickle. Each shard collects its notices instead.

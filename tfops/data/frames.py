@@ -1,0 +1,137 @@
+"""Takes data that is in memory, from any library: frames, dicts of arrays, and streams of them."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfops.data import blocks
+
+# Small batches are joined to this many rows, since a column's kind is judged from a block.
+_JOINED_ROWS = 8192
+# How much of a stream that can be read only once is kept, to look ahead in.
+_KEPT_BLOCKS = 16
+
+
+def is_table(source: object) -> bool:
+    """Whether `source` is a table in memory, such as a pandas or Polars frame or an Arrow table.
+
+    >>> import pyarrow as pa
+    >>> is_table(pa.table({"x": [1]})), is_table({"x": [1]})
+    (True, False)
+
+    Args:
+        source: Any object.
+    """
+    return hasattr(type(source), "columns")
+
+
+def has_names(source: object) -> bool:
+    """Whether `source` is one table or one dict of columns."""
+    return isinstance(source, Mapping) or is_table(source)
+
+
+def _is_dataset(source: object) -> bool:
+    return "tensorflow" in sys.modules and hasattr(source, "element_spec")
+
+
+def parts(source: Any) -> Iterator[Any]:
+    """The dicts and tables in a dict, a table, a `tf.data.Dataset` or an iterable of these."""
+    if has_names(source) or isinstance(source, str | bytes | os.PathLike):
+        source = [source]
+    elif _is_dataset(source) and hasattr(source, "cardinality"):
+        tf = sys.modules["tensorflow"]
+        if source.cardinality() == tf.data.INFINITE_CARDINALITY:
+            raise ValueError("The dataset must end. Received one that repeats; use `.take(n)`.")
+        if all(spec.shape.rank == 0 for spec in tf.nest.flatten(source.element_spec)):
+            source = source.batch(_JOINED_ROWS)
+    for part in source if isinstance(source, Iterable) else [source]:
+        if type(part) is tuple and part and has_names(part[0]):
+            part = part[0]  # (features, labels), as Keras takes them.
+        if not has_names(part):
+            raise ValueError(
+                "The data must be a frame, a dict of arrays, or an iterable of them such as "
+                f"`tfops.data.read(paths)`. Received {type(part).__name__} {part!r:.60}."
+            )
+        yield part
+
+
+def as_array(column: Any) -> np.ndarray:
+    """One column from any library. Integers with gaps are masked, so that they stay exact."""
+    if isinstance(column, np.ndarray):
+        return column
+    if hasattr(column, "iloc") and isinstance(column.dtype, np.dtype):
+        return np.asarray(column)
+    if any(hasattr(column, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "isna")):
+        from tfops.data import typed
+
+        return typed.to_numpy(typed.from_objects(column))
+    if hasattr(column, "flat_values"):  # A RaggedTensor.
+        column = column.flat_values
+    elif hasattr(column, "dense_shape"):
+        column = sys.modules["tensorflow"].sparse.to_dense(column)
+    if not isinstance(column, list | tuple):
+        return np.asarray(column)
+    try:
+        values = np.asarray(column)
+        # NumPy would spell the numbers beside a word as text, and round integers beside a NaN.
+        if values.dtype.kind in "biuM" or (values.dtype.kind == "f" and not np.isnan(values).any()):
+            return values
+    except ValueError:  # Rows of different lengths.
+        pass
+    return np.fromiter(column, object, len(column))
+
+
+class Stream:
+    """Dicts and tables that are read as one source. An iterator can be read in full only once."""
+
+    def __init__(self, source: Any) -> None:
+        self._source, self.once = source, isinstance(source, Iterator)
+        if self.once:
+            self._rest: Iterator[Any] | None = _joined(source)
+            self.start = list(itertools.islice(self._rest, _KEPT_BLOCKS))
+
+    def __str__(self) -> str:
+        return "the frame" if is_table(self._source) else "the data"
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.once:
+            return _joined(self._source)
+        rest, self._rest = self._rest, None
+        if rest is None:
+            raise ValueError(
+                "The data must be read more than once here, which an iterator cannot be. "
+                "Pass a list, a frame or a path."
+            )
+        return itertools.chain(self.start, rest)
+
+
+def _joined(source: Any) -> Iterator[Any]:
+    """Tables as they are, and dicts as arrays with a common number of rows."""
+    for names, run in itertools.groupby(parts(source), lambda p: None if is_table(p) else set(p)):
+        if names is None:
+            yield from run
+            continue
+        waiting, rows = [], 0
+        for batch in map(_rows, run):
+            waiting.append(batch)
+            rows += blocks.size(batch)
+            if rows >= _JOINED_ROWS:
+                yield blocks.join(waiting)
+                waiting, rows = [], 0
+        if waiting:
+            yield blocks.join(waiting)
+
+
+def _rows(part: Mapping[Any, Any]) -> blocks.Batch:
+    batch = {str(name): np.atleast_1d(as_array(column)).view() for name, column in part.items()}
+    for column in batch.values():
+        column.flags.writeable = False  # It may be the caller's.
+    lengths = {len(column): name for name, column in batch.items()}
+    if len(lengths) != 1:
+        found = ", ".join(f"{rows} in {name!r}" for rows, name in lengths.items()) or "no columns"
+        raise ValueError(f"Columns must all have the same number of rows. Received {found}.")
+    return batch
