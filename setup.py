@@ -37,6 +37,9 @@ setup(
         "rich",
         "matplotlib",
         "cloudpickle",
+        # es/searches.py uses its private names.
+        "cmaes>=0.13,<0.14",
+        "threadpoolctl",
         "google-crc32c",
         "gymnasium>=1.0",
         "isal",

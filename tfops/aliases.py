@@ -24,6 +24,7 @@ MOVED = {
     "tfops.envs.balancing": "tfops.configs.balancing",
     "tfops.data.trajectories": "tfops.agents.trajectories:trajectories",
     "tfops.es.arguments": "tfops.formats.arguments",
+    "tfops.es.agent_policies": "tfops.configs.agent_policies",
     "tfops.es.pools": "tfops.workers",
     "tfops.ginconfig": "tfops.training.ginconfig",
     "tfops.logformat": "tfops.formats.logformat",

@@ -89,6 +89,23 @@ def test_a_wrong_binding_is_one_line(run_es, binding, message):
     assert last.startswith("Error: ") and message in last and "In call to" not in last
 
 
+def test_bindings_that_nothing_uses_are_named(run_es):
+    with pytest.warns(UserWarning, match="^`Momentum` is ignored: bound in gin"):
+        assert run_es("mock_es", bindings=["Momentum.learning_rate = 0.5"]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["config.gin", "curve.jsonl", "curve.png", "best_weights.npy", "final_weights.npy"]
+)
+def test_a_users_file_in_the_current_folder_is_refused_and_kept(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_text(BOWL)
+    result = CliRunner().invoke(main, ["es", "--gin-file", name, "--out", "."])
+    gin.clear_config()
+    assert f"holds {name}, which tfops did not write" in result.stderr
+    assert os.listdir() == [name] and (tmp_path / name).read_text() == BOWL
+
+
 def test_runs_killed_at_random_moments_end_as_an_unbroken_run(run_es, tmp_path, pytestconfig):
     config, out = tmp_path / "bowl.gin", tmp_path / "killed"
     config.write_text(BOWL)

@@ -14,7 +14,7 @@ def evolve(out=None, faults=None, log=None, **settings):
     modules = workers.modules(*range(100, 1000, 100))
     evaluator = es.SamplingEvaluator(modules[:8], modules[8:])
     worker = functools.partial(workers.Bowl, faults, log)
-    settings = {"steps": 6, "num_workers": 1, "gradient": es.Gradient(8), **settings}
+    settings = {"steps": 6, "num_workers": 0, "gradient": es.Gradient(8), **settings}
     return es.evolve(np.zeros(5), evaluator, out, worker=worker, **settings)
 
 
@@ -37,14 +37,19 @@ def test_it_converges_to_3(gradient, optimizer):
         gradient=gradient,
         optimizer=optimizer,
         steps=100,
-        num_workers=1,
+        num_workers=0,
     )
     assert result.weights == pytest.approx([3], abs=0.05)
     assert result.start_score == -9
 
 
 def test_one_worker_two_workers_and_dask_give_the_same_weights(unbroken, cluster):
-    for other in evolve(num_workers=2), evolve(scheduler=cluster.address):
+    others = (
+        {"num_workers": 0},
+        {"num_workers": 2},
+        {"num_workers": 0, "scheduler": cluster.address},
+    )
+    for other in (evolve(**settings) for settings in others):
         assert other.weights.tobytes() == unbroken.weights.tobytes()
         assert other.best_score == unbroken.best_score > unbroken.start_score
     assert not np.array_equal(evolve(seed=1).weights, unbroken.weights)
@@ -135,6 +140,34 @@ def test_a_target_or_the_clock_ends_a_run(budget):
     assert [step.step for step in seen] == list(range(result.step + 1))
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("in_numpy", {"in_numpy": True}),
+        ("timeout", {"timeout": 5}),
+        ("gradient", {"gradient": es.Gradient(), "optimizer": es.CMA()}),
+    ],
+)
+def test_an_argument_with_no_effect_is_named(name, arguments):
+    with pytest.warns(UserWarning, match=f"`{name}` is ignored"):
+        es.evolve([0], sum, steps=1, num_workers=0, **arguments)
+
+
+def test_other_starting_weights_are_said_to_be_ignored_on_a_resume(tmp_path, recwarn):
+    first = es.evolve([0], sum, tmp_path, steps=1, num_workers=0)
+    for same in [0], first.best_weights:
+        es.evolve(same, sum, tmp_path, steps=1, num_workers=0)
+    assert not [each for each in recwarn if "ignored" in str(each.message)]
+    with pytest.warns(UserWarning, match="`policy` is ignored.*began with other weights"):
+        es.evolve([5], sum, tmp_path, steps=1, num_workers=0)
+
+
+def test_a_run_that_is_not_learning_says_so(caplog):
+    assert es.evolve([0], sum, steps=3, num_workers=0).stall is None
+    assert "not learning" in es.evolve([0], lambda w: 1, steps=3, num_workers=0).stall
+    assert caplog.text.count("not learning") == 1
+
+
 def test_diverging_weights_are_an_error():
     with pytest.raises(RuntimeError, match="overflowed at step 1"):
         evolve(optimizer=es.Momentum(1e60))
@@ -145,13 +178,15 @@ def test_a_version_1_checkpoint_resumes(unbroken, testdata, tmp_path):
     result = evolve(tmp_path)
     assert result.resumed_from == 2
     assert result.weights == pytest.approx(unbroken.weights, rel=1e-5)
+    assert result.start_score == pytest.approx(unbroken.start_score)
+    assert result.evaluations == unbroken.evaluations
 
 
 def test_a_newer_checkpoint_is_refused(testdata, tmp_path):
     old = runs.read_checkpoint(testdata / "es" / "run-v1")
     with runs.Run(tmp_path, "es", old.settings) as run:
-        run.save(old.state | {"version": 2}, old.arrays)
-    with pytest.raises(ValueError, match="version 2.*Upgrade tfops"):
+        run.save(old.state | {"version": 3}, old.arrays)
+    with pytest.raises(ValueError, match="version 3.*Upgrade tfops"):
         evolve(tmp_path)
 
 
@@ -166,6 +201,9 @@ def test_a_newer_checkpoint_is_refused(testdata, tmp_path):
         ({"worker": workers.Bowl}, "needs no `worker`"),
         ({"optimizer": "adam"}, "`optimizer` must be"),
         ({"steps": -1}, "`steps` must be"),
+        ({"bounds": (1, 2)}, "within `bounds`. Received 0 at index 0"),
+        ({"bounds": ([0, 0], 1)}, r"`bounds` must be \(low, high\)"),
+        ({"policy": np.zeros(1001), "optimizer": es.CMA()}, "up to 1,000 weights"),
         ({"seed": 0.5}, "`seed` must be"),
     ],
 )

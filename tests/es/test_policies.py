@@ -62,6 +62,14 @@ def test_the_exported_policy_is_the_one_that_was_scored(tmp_path):
     assert (towards - against) / 100 == pytest.approx(result.best_score)
     assert result.best_score > result.start_score
 
+    for out, cause in (("start", "replace the starting policy"), ("mine", "did not write")):
+        (tmp_path / out / "policy").mkdir(parents=True)
+        (kept := tmp_path / out / "policy" / "policy.tfops").write_bytes(b"mine")
+        with pytest.raises(FileExistsError, match=cause):
+            given = kept.parent if out == "start" else start
+            es.evolve(given, evaluator, tmp_path / out, worker=Worker, **QUICK)
+        assert kept.read_bytes() == b"mine" and not (tmp_path / out / "curve.jsonl").exists()
+
     es.evolve(start, evaluator, worker=Worker, **QUICK)
     assert export.to_runtime(start).parameters.tobytes() == result.best_weights.tobytes()
 

@@ -14,6 +14,12 @@ from tfops.es.evolution import DEFAULT_STEPS
 from tfops.training import ginconfig
 
 _MOST_NOTICES = 5
+# What these configure is made in this process, so gin knows whether it was used.
+_IN_THE_TRAINER = (
+    "tfops.workers",
+    *(f"tfops.es.{name}" for name in ("evolution", "gradients", "optimizers", "searches")),
+    "tfops.es.evaluators",
+)
 # A run may be resumed for longer, or on other workers.
 _MAY_CHANGE = [
     "DaskPool",
@@ -47,8 +53,8 @@ _MAY_CHANGE = [
 @click.option(
     "--workers",
     "num_workers",
-    type=click.IntRange(min=1),
-    help="Local processes. [default: all cores]",
+    type=click.IntRange(min=0),
+    help="Local processes; 0 works in this one. [default: all cores]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster's workers instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -81,7 +87,7 @@ def command(
     result = _run(out)
     files_written = {**result.files, "config": out / ginconfig.OPERATIVE_CONFIG}
     if as_json:
-        figures = {k: v for k, v in vars(result).items() if isinstance(v, int | float | None)}
+        figures = {k: v for k, v in vars(result).items() if isinstance(v, int | float | str | None)}
         click.echo(json.dumps({**figures, "files": files_written}, default=str, indent=2))
     else:
         _report(result, files_written)
@@ -102,7 +108,11 @@ def _run(out: Path) -> es.Result:
         ginconfig.recorded(out, _MAY_CHANGE) as save_config,
         console.progress("Evolving", total) as update,
     ):
-        save_config_once = functools.cache(save_config)
+
+        @functools.cache
+        def save_config_once() -> None:
+            save_config()
+            ginconfig.warn_unused(_IN_THE_TRAINER)
 
         def show(step: es.Step) -> None:
             save_config_once()

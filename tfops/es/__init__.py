@@ -14,14 +14,17 @@ from tfops.es.evaluators import (
     SamplingEvaluator,
     TraceEvaluator,
 )
-from tfops.es.evolution import Result, evolve
+from tfops.es.evolution import evolve
 from tfops.es.gradients import Gradient
 from tfops.es.learner import Step
+from tfops.es.loop import Result
 from tfops.es.optimizers import Adam, Momentum
+from tfops.es.searches import CMA
 from tfops.workers import DaskPool, LocalPool, Outcome, Pool
 
 __getattr__ = aliases.of(__name__)
 __all__ = [
+    "CMA",
     "DELTA",
     "Adam",
     "DaskPool",

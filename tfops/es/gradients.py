@@ -37,7 +37,10 @@ _SHAPINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class Gradient:
     """How a step looks around the weights w. Each direction e is judged by a pair of rewards.
 
-    Attributes:
+    >>> Gradient(sigma=0.5, shaping="none").estimate([[1.0, 0.0]], [[3.0, 1.0]])
+    array([2., 0.])
+
+    Args:
         directions: Standard normal directions a step.
         sigma: How far the weights move along each.
         method: "antithetic" compares w + sigma e with w - sigma e, and "forward" with w.

@@ -2,45 +2,54 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator
-from tfops.es.gradients import Gradient
-from tfops.es.optimizers import Moments, Optimizer
-from tfops.formats import versions
+from tfops.es.optimizers import Moments
+from tfops.es.searches import Ascent, Bounds, Search
+from tfops.formats import arguments, versions
 from tfops.training import runs
 from tfops.workers import Outcome, Pool
 
-VERSION = 1
+# Version 1 also held the step, the time and the best weights, which the run now keeps.
+VERSION = 2
 _MOMENT = "optimizer."
 
 
 @dataclasses.dataclass
 class Standing:
-    """Where a run stands. Scores are on validation data, and None until there is one."""
+    """What a run has counted, and the step of its last validation score."""
 
-    step: int = 0
-    seconds: float = 0.0
     evaluations: int = 0
     failed_evaluations: int = 0
     dropped_pairs: int = 0
     skipped_steps: int = 0
     validated_step: int | None = None
-    start_score: float | None = None
-    best_score: float | None = None
-    best_step: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
     """A row of the learning curve. Step 0 only scores the starting policy.
 
-    Attributes:
-        reward: The mean over the pairs that were used.
+    >>> from tfops import es
+    >>> rows = []
+    >>> _ = es.evolve([0.0], lambda w: w[0], steps=2, num_workers=0, on_step=rows.append)
+    >>> [row.step for row in rows], rows[0].validation
+    ([0, 1, 2], 0.0)
+
+    Args:
+        step: The number of steps done.
+        seconds: The time so far, over all resumes.
+        reward: The mean over the evaluations that were used.
         validation: The score of the weights after this step, if they were scored.
+        best_score: The highest such score so far.
+        failed_evaluations: How many of this step's evaluations gave no reward.
+        dropped_pairs: How many pairs were left out for that.
+        skipped: Whether so many failed that the weights were left as they were.
         error: The most frequent failure of this step, if any.
     """
 
@@ -59,94 +68,90 @@ class Learner:
     """Draws its random numbers from (seed, step) alone, so a run can resume anywhere."""
 
     def __init__(
-        self,
-        weights: np.ndarray,
-        evaluator: Evaluator,
-        gradient: Gradient,
-        optimizer: Optimizer,
-        seed: int,
+        self, weights: np.ndarray, evaluator: Evaluator, search: Search, bounds: Bounds, seed: int
     ) -> None:
-        self.weights = self.best_weights = weights
+        arguments.require_count("seed", seed, least=0)
+        self.weights = bounds.clip(weights)
         self.standing = Standing()
+        self._start = digest(self.weights.tobytes())
         self._evaluator = evaluator
-        self._gradient = gradient
-        self._optimizer = optimizer
+        self._search = search
+        self._bounds = bounds
         self._seed = seed
         self._moments: Moments = {}
 
-    def step(self, pool: Pool) -> Step:
-        standing = self.standing
-        standing.step += 1
-        random = np.random.default_rng([self._seed, standing.step])
-        directions = self._gradient.sample(len(self.weights), random)
-        pairs = [[w.tobytes() for w in self._gradient.pair(self.weights, d)] for d in directions]
-        outcomes = self._evaluator.rewards(pool, pairs, random)
+    def step(self, pool: Pool, run: runs.Run) -> Step:
+        run.step += 1
+        random = np.random.default_rng([self._seed, run.step])
+        report = Step(run.step)
 
-        succeeded = np.array([[each.error is None for each in pair] for pair in outcomes])
-        whole = succeeded.all(axis=1)
-        skipped = bool(succeeded.mean() < LEAST_SUCCESS or not whole.any())
-        reward = None
-        if not skipped:
-            rewards = np.array(
-                [[each.value for each in outcomes[i]] for i in np.flatnonzero(whole)]
-            )
-            self._ascend(self._gradient.estimate(directions[whole], rewards))
-            reward = float(rewards.mean())
-        report = Step(
-            standing.step,
-            reward=reward,
-            failed_evaluations=int((~succeeded).sum()),
-            dropped_pairs=int((~whole).sum()),
-            skipped=skipped,
-            error=_commonest_error(each for pair in outcomes for each in pair),
+        def judge(groups: Sequence[Sequence[np.ndarray]]) -> np.ndarray | None:
+            nonlocal report
+            policies = [[weights.tobytes() for weights in group] for group in groups]
+            outcomes = self._evaluator.rewards(pool, policies, random)
+            rewards = np.array([[_or_nan(each) for each in group] for group in outcomes], float)
+            report = self._count(run.step, rewards, (each for group in outcomes for each in group))
+            return None if report.skipped else rewards
+
+        self.weights, self._moments = self._search.step(
+            self.weights, self._moments, self._bounds, random, judge
         )
-        standing.evaluations += succeeded.size
-        standing.failed_evaluations += report.failed_evaluations
-        standing.dropped_pairs += report.dropped_pairs
-        standing.skipped_steps += skipped
-        return report
-
-    def _ascend(self, gradient: np.ndarray) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            change, self._moments = self._optimizer.ascend(gradient, self._moments)
-            self.weights = (self.weights + change).astype(np.float32)
         if not np.isfinite(self.weights).all():
             raise RuntimeError(
-                f"The weights overflowed at step {self.standing.step}. Lower the learning rate, "
+                f"The weights overflowed at step {run.step}. Lower the learning rate, "
                 "or let `Gradient.shaping` scale the rewards."
             )
+        return report
 
-    def validate(self, pool: Pool) -> Outcome:
-        """Scores the present weights, and keeps them if they are the best yet."""
-        standing = self.standing
+    def _count(self, step: int, rewards: np.ndarray, outcomes: Iterable[Outcome]) -> Step:
+        failed = np.isnan(rewards)
+        dropped = failed.any(axis=1) & isinstance(self._search, Ascent)
+        used = rewards[~failed & ~dropped[:, None]]
+        skipped = bool((~failed).mean() < LEAST_SUCCESS or not used.size)
+        errors = collections.Counter(each.error for each in outcomes if each.error is not None)
+        report = Step(
+            step,
+            reward=None if skipped else float(used.mean()),
+            failed_evaluations=int(failed.sum()),
+            dropped_pairs=int(dropped.sum()),
+            skipped=skipped,
+            error=errors.most_common(1)[0][0] if errors else None,
+        )
+        self.standing.evaluations += failed.size
+        self.standing.failed_evaluations += report.failed_evaluations
+        self.standing.dropped_pairs += report.dropped_pairs
+        self.standing.skipped_steps += skipped
+        return report
+
+    def validate(self, pool: Pool, run: runs.Run) -> Outcome:
+        """Scores the present weights, and offers them to the run as its best."""
         score = self._evaluator.validate(pool, self.weights.tobytes())
         if score.error is None:
-            standing.validated_step = standing.step
-            if standing.step == 0:
-                standing.start_score = score.value
-            if standing.best_score is None or score.value > standing.best_score:
-                standing.best_score, standing.best_step = score.value, standing.step
-                self.best_weights = self.weights
+            run.offer(score.value, {"parameters": self.weights})
         return score
+
+    def over(self, run: runs.Run, budget: runs.Budget) -> bool:
+        return budget.spent(run)
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. The workers and the length of the run do not."""
-        parts = {
-            "Gradient": dataclasses.asdict(self._gradient),
-            type(self._optimizer).__name__: dataclasses.asdict(self._optimizer),
-            type(self._evaluator).__name__: self._evaluator.settings(),
-        }
+        parts = self._search.settings()
+        parts[type(self._evaluator).__name__] = self._evaluator.settings()
         flat = {f"{part}.{name}": v for part, each in parts.items() for name, v in each.items()}
+        if np.isfinite(self._bounds).any():
+            flat["bounds"] = digest(np.array(self._bounds).tobytes())
         return flat | {"seed": self._seed, "number of weights": len(self.weights)}
 
-    def save(self, run: runs.Run) -> None:
+    def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The state and the arrays for a checkpoint."""
         state = {
             "version": VERSION,
             "standing": dataclasses.asdict(self.standing),
             "evaluator": self._evaluator.state(),
+            "start": self._start,
         }
         moments = {_MOMENT + name: value for name, value in self._moments.items()}
-        run.save(state, {"weights": self.weights, "best_weights": self.best_weights, **moments})
+        return state, {"weights": self.weights, **moments}
 
     def restore(self, run: runs.Run) -> None:
         if run.checkpoint is None:
@@ -154,9 +159,16 @@ class Learner:
             return
         state, arrays = run.checkpoint.state, run.checkpoint.arrays
         versions.check(state["version"], VERSION, f"The ES run in {run.directory}")
-        self.standing = Standing(**state["standing"])
+        self.standing = Standing(**{name: state["standing"][name] for name in vars(self.standing)})
         self._evaluator.restore(state["evaluator"])
-        self.weights, self.best_weights = arrays["weights"], arrays["best_weights"]
+        given, self._start = self._start, state.get("start", self._start)
+        # A model in memory was left with the best weights, and comes back with them.
+        own = {self._start, *(digest(array.tobytes()) for array in run.best_arrays.values())}
+        arguments.warn_ignored(
+            f"the run in {run.directory} began with other weights, and goes on from its checkpoint",
+            policy=given not in own,
+        )
+        self.weights = arrays["weights"]
         self._moments = {
             name.removeprefix(_MOMENT): value
             for name, value in arrays.items()
@@ -164,6 +176,9 @@ class Learner:
         }
 
 
-def _commonest_error(outcomes: Iterable[Outcome]) -> str | None:
-    errors = collections.Counter(each.error for each in outcomes if each.error is not None)
-    return errors.most_common(1)[0][0] if errors else None
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _or_nan(outcome: Outcome) -> Any:
+    return outcome.value if outcome.error is None else np.nan

@@ -41,7 +41,17 @@ class Optimizer(abc.ABC):
 @gin.configurable(module="tfops.es")
 @dataclasses.dataclass(frozen=True)
 class Momentum(Optimizer):
-    """velocity = momentum * velocity + gradient. A momentum of 0 is plain gradient ascent."""
+    """velocity = momentum * velocity + gradient. A momentum of 0 is plain gradient ascent.
+
+    >>> change, moments = Momentum(0.5, momentum=0.5).ascend(np.array([2.0]), {})
+    >>> change, Momentum(0.5, momentum=0.5).ascend(np.array([2.0]), moments)[0]
+    (array([1.]), array([1.5]))
+
+    Args:
+        learning_rate: What the velocity is multiplied by.
+        momentum: The share of the velocity that carries over to the next update.
+        half_life: Updates in which the learning rate halves. By default it stays.
+    """
 
     momentum: float = 0.9
 
@@ -59,7 +69,18 @@ class Momentum(Optimizer):
 @gin.configurable(module="tfops.es")
 @dataclasses.dataclass(frozen=True)
 class Adam(Optimizer):
-    """Adam (Kingma and Ba, 2015), with bias correction."""
+    """Adam (Kingma and Ba, 2015), with bias correction.
+
+    >>> Adam(0.1).ascend(np.array([50.0, -2.0]), {})[0].round(3)
+    array([ 0.1, -0.1])
+
+    Args:
+        learning_rate: About how far each weight moves in an update.
+        beta1: The share of the mean gradient that carries over to the next update.
+        beta2: The same for its mean square.
+        epsilon: Keeps the divisor above 0.
+        half_life: Updates in which the learning rate halves. By default it stays.
+    """
 
     beta1: float = 0.9
     beta2: float = 0.999

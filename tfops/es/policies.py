@@ -1,7 +1,6 @@
 """The kinds of starting policy: how each becomes flat weights, and takes them back."""
 
 import functools
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,8 +10,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from tfops import runtime
+from tfops import aliases, runtime
 from tfops.es.evaluators.function import Loader
+from tfops.es.learner import digest
+from tfops.formats import arguments, atomic
+from tfops.runtime import manifest, storage
 
 
 class Start:
@@ -21,7 +23,7 @@ class Start:
     def __init__(self, weights: np.ndarray) -> None:
         with np.errstate(over="ignore"):
             self.weights = weights.astype(np.float32).ravel()
-        self._shape = weights.shape
+        self.shape = weights.shape
         if not self.weights.size:
             raise ValueError("`policy` has no trainable weights. Build a Keras model first.")
         if not (finite := np.isfinite(self.weights)).all():
@@ -36,20 +38,19 @@ class Start:
 
     def fingerprint(self) -> str:
         """Tells policies apart by all but their trainable weights, which a resume replaces."""
-        return str(list(self._shape))
+        return str(list(self.shape))
 
     def loader_factory(self) -> Callable[[], Loader]:
-        return functools.partial(_array_loader, self._shape)
+        return functools.partial(_array_loader, self.shape)
 
     def adopt(self, weights: np.ndarray) -> None:
         """Gives the weights to the caller's object."""
 
-    def export(self, directory: Path) -> bool:
-        """Saves the policy with the adopted weights, and says if there was one to save."""
-        return False
+    def export(self, directory: Path) -> None:
+        """Saves the policy with the adopted weights."""
 
 
-class _RuntimeStart(Start):
+class RuntimeStart(Start):
     def __init__(self, policy: runtime.Policy) -> None:
         super().__init__(policy.parameters)
         self._policy = policy
@@ -60,7 +61,7 @@ class _RuntimeStart(Start):
     def fingerprint(self) -> str:
         blank = self._policy.copy()
         blank.set_parameters(np.zeros_like(self.weights))
-        return _digest(blank.to_bytes())
+        return digest(blank.to_bytes())
 
     def loader_factory(self) -> Callable[[], Loader]:
         return functools.partial(_runtime_loader, self.structure())
@@ -68,27 +69,10 @@ class _RuntimeStart(Start):
     def adopt(self, weights: np.ndarray) -> None:
         self._policy.set_parameters(weights)
 
-    def export(self, directory: Path) -> bool:
-        self._policy.save(directory)
-        return True
-
-
-class _AgentStart(_RuntimeStart):
-    def __init__(self, policy: Any, saved: runtime.Policy | None = None) -> None:
-        from tfops import agents, export
-
-        super().__init__(saved or export.to_runtime(policy))
-        self._agent_policy = policy
-        self._variables = agents.network_of(policy).trainable_variables
-
-    def adopt(self, weights: np.ndarray) -> None:
-        _assign(self._variables, weights)
-
-    def export(self, directory: Path) -> bool:
-        from tfops import agents
-
-        agents.PolicySaver(self._agent_policy).save(directory)
-        return True
+    def export(self, directory: Path) -> None:
+        # An earlier export's other forms go, since they would hold other weights.
+        with atomic.new_directory(directory, manifest.OUTPUT) as staged:
+            (staged / storage.FILE_NAME).write_bytes(self._policy.to_bytes())
 
 
 class _KerasStart(Start):
@@ -105,7 +89,7 @@ class _KerasStart(Start):
 
     def fingerprint(self) -> str:
         # Layers' names are left out: Keras numbers them afresh for each model that it builds.
-        return _digest(str([tuple(weight.shape) for weight in self._model.weights]).encode())
+        return digest(str([tuple(weight.shape) for weight in self._model.weights]).encode())
 
     def loader_factory(self) -> Callable[[], Loader]:
         if self._in_numpy:
@@ -116,28 +100,25 @@ class _KerasStart(Start):
         return functools.partial(_keras_loader, legacy, *packed)
 
     def adopt(self, weights: np.ndarray) -> None:
-        _assign(self._model.trainable_variables, weights)
+        assign(self._model.trainable_variables, weights)
 
-    def export(self, directory: Path) -> bool:
+    def export(self, directory: Path) -> None:
         from tfops import export
 
         export.save(self._model, directory)
-        return True
 
 
 def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
     if isinstance(policy, str | os.PathLike):
         saved = runtime.load(policy)
         if not exporting or not saved.description["logits"]:
-            return _RuntimeStart(saved)
-        from tfops import agents
-
-        # Rebuilt now, so that one which cannot be exported is refused before hours of training.
-        return _AgentStart(agents.load_policy(policy), saved)
+            return RuntimeStart(saved)
+    if isinstance(policy, str | os.PathLike) or hasattr(policy, "action_spec"):
+        # A folder is rebuilt now, so that one which cannot be exported is refused before training.
+        start: Start = agent_policies().AgentStart(policy)
+        return start
     if isinstance(policy, runtime.Policy):
-        return _RuntimeStart(policy)
-    if hasattr(policy, "action_spec"):
-        return _AgentStart(policy)
+        return RuntimeStart(policy)
     if hasattr(policy, "get_weights"):
         return _KerasStart(policy, in_numpy)
     weights = np.asarray(policy)
@@ -146,14 +127,16 @@ def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
             "`policy` must be an export's folder, a TF-Agents policy, a Keras model, a "
             f"runtime.Policy or an array of numbers. Received {policy!r}."
         )
+    arguments.warn_ignored("an array is scored as it is", in_numpy=in_numpy)
     return Start(weights)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+def agent_policies() -> Any:
+    """What needs TF-Agents. It lies above this package, and is loaded only for such a policy."""
+    return aliases.of("tfops.es")("agent_policies")
 
 
-def _assign(variables: Sequence[Any], weights: np.ndarray) -> None:
+def assign(variables: Sequence[Any], weights: np.ndarray) -> None:
     ends = np.cumsum([np.prod(variable.shape, dtype=int) for variable in variables])
     for variable, values in zip(variables, np.split(weights, ends[:-1]), strict=True):
         dtype = getattr(variable.dtype, "name", variable.dtype)
@@ -184,7 +167,7 @@ def _keras_loader(legacy: bool, classes: bytes, packed_model: bytes) -> Loader:
         model = cloudpickle.loads(packed_model)
 
     def load(weights: np.ndarray) -> Any:
-        _assign(model.trainable_variables, weights)
+        assign(model.trainable_variables, weights)
         return model
 
     return load

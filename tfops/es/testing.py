@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import gin
-import numpy as np
 
+from tfops.es import policies
 from tfops.es.evaluators import DELTA
 from tfops.formats.arguments import require_count
 
@@ -28,6 +28,14 @@ class ESWorker:
     """Each policy that it compiles costs `delta` more than the last, against a baseline of 100.
 
     Sizes are short by DELTA, which the evaluator adds, so rewards are round: 0.99, 0.98, ...
+
+    >>> worker = ESWorker(delta=2.0)
+    >>> [worker.compile(policy, ["module"]) for policy in (None, b"first", b"second")]
+    [99.99, 1.99, 3.99]
+
+    Args:
+        delta: What each policy adds to the cost.
+        initial_value: The cost that the first one adds to.
     """
 
     def __init__(self, *, delta: float = 1.0, initial_value: float = 0.0) -> None:
@@ -43,7 +51,12 @@ class ESWorker:
 
 @gin.configurable
 class SizeReturningESWorker:
-    """Reports the length of the first module's IR, whatever the policy."""
+    """Reports the length of the first module's IR, whatever the policy.
+
+    >>> from tfops.es import testing
+    >>> SizeReturningESWorker().compile(None, testing.mock_modules(2))
+    100
+    """
 
     def __init__(self) -> None:
         """gin needs a constructor to register."""
@@ -54,7 +67,12 @@ class SizeReturningESWorker:
 
 @gin.configurable
 class ESTraceWorker:
-    """Costs 1, 2, 3, ... for the policies that it sees, against a baseline of 10."""
+    """Costs 1, 2, 3, ... for the policies that it sees, against a baseline of 10.
+
+    >>> measure = ESTraceWorker().compile_corpus_and_evaluate
+    >>> [measure(["module"], "index", "trace", policy) for policy in (None, b"first", b"second")]
+    [10, 1, 2]
+    """
 
     def __init__(self) -> None:
         self.function_value = 0
@@ -80,22 +98,23 @@ class _Module:
 
 @gin.configurable
 def mock_modules(count: int = 10) -> list[Any]:
-    """Modules named module0, module1, ..., with 100, 200, ... bytes of `loaded_ir`."""
+    """Modules named module0, module1, ..., with 100, 200, ... bytes of `loaded_ir`.
+
+    >>> [(module.name, len(module.loaded_ir)) for module in mock_modules(2)]
+    [('module0', 100), ('module1', 200)]
+
+    Args:
+        count: How many to make.
+    """
     require_count("count", count)
     return [_Module(f"module{i}", bytes(100 * (i + 1))) for i in range(count)]
 
 
 @gin.configurable
 def mock_policy() -> Any:
-    """A small TF-Agents policy that chooses 0 or 1 from the int64 feature `edge_count`."""
-    from tfops import agents, vocab
+    """A small TF-Agents policy that chooses 0 or 1 from the int64 feature `edge_count`.
 
-    # isort: split
-    import tensorflow as tf
-
-    return agents.make_policy(
-        {"edge_count": tf.TensorSpec((), tf.int64, "edge_count")},
-        2,
-        vocab.fit({"edge_count": np.arange(100)}, num_quantiles=10),
-        hidden=(4,),
-    )
+    >>> list(mock_policy().time_step_spec.observation)
+    ['edge_count']
+    """
+    return policies.agent_policies().mock_policy()

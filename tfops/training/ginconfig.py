@@ -178,6 +178,19 @@ def _operative() -> str:
     return "\n".join([operative, "# Bound for workers, or not used:", *others, ""])
 
 
+def warn_unused(modules: Collection[str]) -> None:
+    """Warns of bindings of these modules' functions and classes, if nothing has called them."""
+
+    def owners(text: str) -> set[str]:
+        found = (s for s in _statements(text) if isinstance(s, config_parser.BindingStatement))
+        return {statement.selector for statement in found if statement.arg_name}
+
+    unused = owners(gin.config_str()) - owners(gin.operative_config_str())
+    known = {name.rpartition(".")[2]: gin.get_configurable(name) for name in sorted(unused)}
+    flags = {name: each.__module__.startswith(tuple(modules)) for name, each in known.items()}
+    arguments.warn_ignored("bound in gin, but not used by this run", **flags)
+
+
 def _recognise(folder: Path) -> list[str]:
     """The configs of a run from before folders had a record of our files."""
     old = _OUTPUT.kind not in ownership.read(folder) and (folder / runs.CHECKPOINT).exists()

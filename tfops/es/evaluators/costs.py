@@ -9,7 +9,7 @@ import gin
 import numpy as np
 
 from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator, ask, insist
-from tfops.formats.arguments import require_count
+from tfops.formats.arguments import require_count, warn_ignored
 from tfops.formats.atomic import StrPath
 from tfops.workers import Outcome, Pool
 
@@ -157,8 +157,17 @@ def _paths(name: str, paths: StrPath | Sequence[StrPath]) -> list[str]:
 class SamplingEvaluator(_CostEvaluator):
     """Draws modules for each pair, and calls `worker.compile(policy, [module])` for a size.
 
-    Without `validation_modules`, one module in five is held out, and at most 100. Fewer
-    than five modules serve for both training and validation.
+    >>> from tfops import es
+    >>> evaluator = SamplingEvaluator(es.testing.mock_modules(1))
+    >>> result = es.evolve([0.0], evaluator, worker=es.testing.ESWorker, steps=0, num_workers=0)
+    >>> result.start_score
+    0.99
+
+    Args:
+        modules: What to train on, as a list or a Corpus.
+        validation_modules: What chooses the best policy. By default one module in five is held
+            out, and at most 100. Fewer than five serve for both training and validation.
+        modules_per_pair: How many modules each pair of policies is scored on.
     """
 
     _METHOD = "compile"
@@ -174,6 +183,10 @@ class SamplingEvaluator(_CostEvaluator):
             _require_modules("validation_modules", validation_modules)
         require_count("modules_per_pair", modules_per_pair)
         super().__init__(modules, validation_modules, modules_per_pair)
+        warn_ignored(
+            f"each pair gets all {len(self._training)} training modules",
+            modules_per_pair=modules_per_pair > len(self._training),
+        )
 
     def _arguments(self, policy: bytes | None, case: Any) -> tuple[Any, ...]:
         return policy, [case]
@@ -184,8 +197,20 @@ class TraceEvaluator(_CostEvaluator):
     """Has a worker compile all `modules` and cost them against a basic-block trace.
 
     It calls `compile_corpus_and_evaluate(modules, function_index_path, bb_trace_path,
-    policy_as_bytes)`. Only workers open the paths. Given a list of traces, each pair
-    draws one, and they are held out as `SamplingEvaluator` holds out modules.
+    policy_as_bytes)`. Only workers open the paths.
+
+    >>> from tfops import es
+    >>> evaluator = TraceEvaluator(es.testing.mock_modules(), "index", "trace")
+    >>> worker = es.testing.ESTraceWorker
+    >>> round(es.evolve([0.0], evaluator, worker=worker, steps=0, num_workers=0).start_score, 2)
+    0.9
+
+    Args:
+        modules: What each call compiles.
+        function_index_path: The index of the traced functions.
+        bb_trace_path: A trace, or a list of them, from which each pair draws one.
+        validation_trace_path: The traces that choose the best policy. By default they are held
+            out as `SamplingEvaluator` holds out modules.
     """
 
     _METHOD = "compile_corpus_and_evaluate"

@@ -18,13 +18,26 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Evaluator(abc.ABC):
-    """Scores policies, each given as the bytes of its float32 weights. Higher is better."""
+    """Scores policies, each given as the bytes of its float32 weights. Higher is better.
+
+    >>> from tfops import es
+    >>> class First(Evaluator):
+    ...     def rewards(self, pool, pairs, random):
+    ...         return [[self.validate(pool, policy) for policy in pair] for pair in pairs]
+    ...     def validate(self, pool, policy):
+    ...         return es.Outcome(float(np.frombuffer(policy, np.float32)[0]))
+    >>> es.evolve([0.0], First(), worker=object, steps=5, num_workers=0).best_step
+    5
+    """
 
     @abc.abstractmethod
     def rewards(
         self, pool: Pool, pairs: Sequence[Sequence[bytes]], random: np.random.Generator
     ) -> list[list[Outcome]]:
-        """A reward for each policy. The policies of a pair are scored on the same data."""
+        """A reward for each policy. The policies of a pair are scored on the same data.
+
+        CMA-ES passes its whole population as one such group.
+        """
 
     @abc.abstractmethod
     def validate(self, pool: Pool, policy: bytes) -> Outcome:

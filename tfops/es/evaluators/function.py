@@ -44,6 +44,15 @@ class FunctionEvaluator(Evaluator):
 
     A function with a `seed` parameter gets one. All policies of a step share theirs, and
     validation always has seed 0, which training never uses.
+
+    >>> from tfops import es
+    >>> evaluator = FunctionEvaluator(lambda w: w[0], validate=lambda w: -abs(w[0] - 0.2))
+    >>> es.evolve([0.0], evaluator, steps=30, num_workers=0).best_step
+    10
+
+    Args:
+        score: Takes a policy, and returns a number. Higher is better.
+        validate: The same, on the data that chooses the best policy.
     """
 
     def __init__(self, score: Score, validate: Score | None = None) -> None:

@@ -1,0 +1,195 @@
+"""The course of a run: steps, validation, checkpoints and the files that it leaves."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfops import workers
+from tfops.es.learner import Learner, Standing, Step
+from tfops.formats import arguments, atomic
+from tfops.runtime import manifest
+from tfops.training import runs
+
+DEFAULT_TIMEOUT = 600.0
+POLICY = "policy"
+_WEIGHTS = {"best weights": "best_weights.npy", "final weights": "final_weights.npy"}
+_SECONDS_BETWEEN_CHECKPOINTS = 1.0
+# A long run need not end before its user hears that it is getting nowhere.
+_STEPS_BEFORE_A_STALL_IS_NEWS = 100
+_logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(kw_only=True)
+class Result(Standing):
+    """How a run ended.
+
+    >>> from tfops import es
+    >>> result = es.evolve([0.0], lambda w: w[0], "run", steps=10, num_workers=0)
+    >>> result.start_score, result.best_step, result.files["curve"].name
+    (0.0, 10, 'curve.jsonl')
+
+    Args:
+        evaluations: How many policies were scored for training.
+        failed_evaluations: How many of them gave no reward.
+        dropped_pairs: How many pairs were left out for that.
+        skipped_steps: How many steps left the weights as they were.
+        validated_step: The last step that has a validation score.
+        step: The number of steps done.
+        seconds: The time that they took, over all resumes.
+        start_score: The validation score of the starting policy, if it has one.
+        best_score: The highest validation score.
+        best_step: The step that earned it.
+        weights: The weights after the last step, flat.
+        best_weights: Those that earned `best_score`.
+        curve: A dict with the fields of `Step` for each step.
+        resumed_from: The step of the checkpoint that this call began at, if any.
+        files: What was written, by name: "policy", "best weights", "curve" and so on.
+        stall: A sentence that says that the run is not learning, or None.
+    """
+
+    step: int = 0
+    seconds: float = 0.0
+    start_score: float | None = None
+    best_score: float | None = None
+    best_step: int | None = None
+    weights: np.ndarray
+    best_weights: np.ndarray
+    curve: list[dict[str, Any]] = dataclasses.field(repr=False)
+    resumed_from: int | None
+    files: dict[str, Path]
+    stall: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    budget: runs.Budget
+    validate_every: int
+    max_skipped_steps: int
+
+    def __post_init__(self) -> None:
+        if self.budget.minutes is not None:
+            arguments.require_positive("minutes", self.budget.minutes)
+        arguments.require_count("validate_every", self.validate_every)
+        arguments.require_count("max_skipped_steps", self.max_skipped_steps)
+
+
+def open_pool(
+    factory: Callable[[], Any], count: int | None, scheduler: str | None, timeout: float | None
+) -> workers.Pool:
+    limited = count == 0 and scheduler is None and timeout not in (DEFAULT_TIMEOUT, None)
+    arguments.warn_ignored("a call in this process cannot be ended", timeout=limited)
+    return workers.open_pool(factory, count, scheduler, timeout)
+
+
+@contextlib.contextmanager
+def open_run(
+    out: atomic.StrPath | None, settings: dict[str, Any], *, exporting: bool
+) -> Iterator[runs.Run]:
+    """Refuses, before any work, a folder in which the results would replace a user's files."""
+    with contextlib.ExitStack() as stack:
+        if out is None:
+            out = stack.enter_context(tempfile.TemporaryDirectory())
+        elif exporting:
+            atomic.check_directory(Path(out, POLICY), manifest.OUTPUT)
+        yield stack.enter_context(runs.Run(out, "es", settings, list(_WEIGHTS.values())))
+
+
+def train(
+    learner: Learner,
+    pool: workers.Pool,
+    run: runs.Run,
+    schedule: Schedule,
+    on_step: Callable[[Step], object] | None,
+) -> None:
+    """Takes steps until the budget is spent. The run then has a best policy."""
+    learner.restore(run)
+    saved, skipped = -math.inf, 0
+
+    def record(step: Step, validate: bool) -> Step:
+        nonlocal saved
+        if validate:
+            score = learner.validate(pool, run)
+            if score.error is None:
+                learner.standing.validated_step = run.step
+            step = dataclasses.replace(
+                step, validation=score.value, error=step.error or score.error
+            )
+        best = run.best.value if run.best else None
+        step = dataclasses.replace(step, seconds=run.seconds, best_score=best)
+        run.log(**dataclasses.asdict(step))
+        # Skipped steps stay out of the checkpoint, so a run stopped by a fault retries them.
+        due = time.monotonic() - saved >= _SECONDS_BETWEEN_CHECKPOINTS
+        if due and (step.reward is not None or step.validation is not None):
+            run.save(*learner.saved())
+            saved = time.monotonic()
+        if on_step:
+            on_step(step)
+        return step
+
+    last = None if run.checkpoint else record(Step(0), validate=True)
+    while not learner.over(run, schedule.budget):
+        if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := run.stall()):
+            _logger.warning("%s It goes on.", stall)
+        step = learner.step(pool, run)
+        skipped = skipped + 1 if step.skipped else 0
+        over = learner.over(run, schedule.budget)
+        due = run.step % schedule.validate_every == 0 or over
+        last = record(step, validate=due and not step.skipped)
+        none_worked = over and learner.standing.skipped_steps == run.step
+        if skipped >= schedule.max_skipped_steps or none_worked:
+            raise RuntimeError(
+                f"Too few evaluations succeeded in {skipped} step{'s' * (skipped > 1)} in a row. "
+                f"The workers said: {step.error}"
+            )
+        # Validation that has never worked is not worth waiting for.
+        if (
+            due
+            and not run.best
+            and run.step >= schedule.validate_every * schedule.max_skipped_steps
+        ):
+            break
+    if learner.standing.validated_step != run.step:
+        last = record(Step(run.step), validate=True)
+    run.save(*learner.saved())
+    if not run.best:
+        raise RuntimeError(
+            "No policy could be scored on validation data, so none is saved as best. "
+            f"The workers said: {last and last.error}"
+        )
+
+
+def result(learner: Learner, run: runs.Run, stall: str | None, *, keep: bool) -> Result:
+    """Sums a run up. With `keep` it also writes the weights and draws the curve."""
+    assert run.first and run.best
+    best, files = run.best_arrays["parameters"], {}
+    if keep:
+        for (name, file), weights in zip(_WEIGHTS.items(), (best, learner.weights), strict=True):
+            files[name] = run.directory / file
+            with atomic.new_file(files[name]) as staged:
+                np.save(staged, weights)
+        files["curve"] = run.directory / runs.CURVE
+        files["plot"] = run.plot("step", ["reward", "validation"])
+    if stall:
+        _logger.warning("%s", stall)
+    return Result(
+        **vars(learner.standing),
+        step=run.step,
+        seconds=run.seconds,
+        start_score=None if run.first.step else run.first.value,
+        best_score=run.best.value,
+        best_step=run.best.step,
+        weights=learner.weights,
+        best_weights=best,
+        curve=run.curve,
+        resumed_from=run.checkpoint.step if run.checkpoint else None,
+        files=files,
+        stall=stall,
+    )
