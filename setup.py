@@ -31,7 +31,6 @@ setup(
         "gin-config>=0.5,<0.6",
         "tensorboard",
         "ai-edge-litert",
-        "datasketches>=5",
         "pyarrow>=17",
         "click>=8.2",
         "rich",

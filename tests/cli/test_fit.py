@@ -24,9 +24,9 @@ def test_it_writes_the_vocabulary_and_says_what_it_found():
     result = fit("t.csv", "--out", "c++", "--num-quantiles", "4")
     assert result.exit_code == 0
     assert vocab.load("c++")["x"].edges.tolist() == [2.75, 4.5, 6.25]
-    assert "Skipped column 'city'" in result.stderr
+    assert vocab.load("c++").words["city"].distinct == 8
     assert "Warning: rare: The edges cannot tell 0 from 1" in result.stdout
-    assert result.stdout.endswith("Wrote 2 features to c++\n")
+    assert result.stdout.endswith("Wrote 3 features to c++\n")
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_the_real_command_spreads_files_over_processes(tfops_cli):
         (["whole.tfrecord", "cut.tfrecord"], "cut.tfrecord"),
         (["cut.tfrecord.gz"], "cut.tfrecord.gz"),
         (["absent.csv"], "absent.csv"),
-        (["t.csv", "--columns", "city"], "t.csv: Feature 'city' must hold real numbers"),
+        (["t.csv", "--kind", "city=number"], "'city'"),
         (["t.csv", "--columns", "rear"], "'rare'"),
         (["t.csv", "--num-quantiles", "1"], "`num_quantiles` must be an integer from 2"),
         (["t.csv", "--workers", "0"], "--workers"),

@@ -42,6 +42,14 @@ def test_version_1_still_loads(testdata):
     assert vocab.measure_drift(loaded, {"edge_count": range(1, 9)})[-1].drift == 0
 
 
+def test_version_2_still_loads(testdata):
+    loaded = vocab.load(testdata / "vocab" / "version2")
+    area, city, sold = loaded["area"], loaded.words["city"], loaded.dates["sold"]
+    assert (area.edges.tolist(), area.integer, area.distinct) == ([65, 80, 100], True, 3)
+    assert (city.values, city.counts.tolist(), city.missing) == (("Oslo", "Zürich"), [2, 1], 1)
+    assert (sold.seconds.min, sold.resolution, sold.day_first) == (1_707_782_400, 604_800, True)
+
+
 @pytest.mark.parametrize("name", ["c++", "run(1)", "a[0]*", "größe", "deep/er"])
 def test_any_folder_name_works(tmp_path, name):
     fitted = vocab.fit({"x": [1.5, np.nan, -np.inf], "n": [2**62, 2**62 + 1]})

@@ -75,7 +75,7 @@ def test_what_is_not_a_number_names_its_feature(column):
 
 @pytest.mark.parametrize("data", ["data.csv", np.ones((2, 2)), [1, 2], None])
 def test_data_without_names_is_refused(data):
-    with pytest.raises(ValueError, match="must be a dict of arrays"):
+    with pytest.raises(ValueError, match="must be a frame, a dict of arrays"):
         vocab.fit(data)
 
 

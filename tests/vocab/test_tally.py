@@ -28,6 +28,11 @@ HARD = {
     "hashes": lambda r: r.integers(-(2**63), 2**63 - 1, N),
     "row numbers": lambda r: np.arange(N),
 }
+HUGE = "timestamps", "two huge clusters", "hashes"
+
+
+def streamed(values, **options):
+    return vocab.fit(iter([{"x": values}]), **options)["x"]
 
 
 @pytest.mark.parametrize("kind", HARD)
@@ -38,24 +43,58 @@ def test_rank_error_stays_within_a_thousandth_in_one_pass_and_merged(kind):
     merged = vocab.Sketch()
     for index in random.permutation(len(shards)):
         merged.merge(vocab.Sketch().update({"x": shards[index]}))
-    for x in vocab.fit({"x": values})["x"], merged.finish()["x"]:
+    for x in streamed(values), merged.finish()["x"]:
         assert not x.exact
         assert rank_error(values, x.edges) <= 0.001
         assert (x.count, x.min, x.max) == (values.size, values.min(), values.max())
+        assert x.distinct == pytest.approx(np.unique(values).size, rel=0.06)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in HARD if kind not in HUGE])
+def test_data_in_memory_gets_exact_edges_and_stays_as_it_was(kind):
+    values = HARD[kind](np.random.default_rng(1))
+    before, wide = values.copy(), values.astype(np.float64)
+    x = vocab.fit({"x": values})["x"]
+    np.testing.assert_array_equal(x.edges, np.quantile(wide, np.arange(1, 1000) / 1000))
+    np.testing.assert_array_equal(values, before)
+    assert (x.exact, x.distinct) == (True, np.unique(values).size)
+    if kind != "every magnitude":
+        assert (x.mean, x.std) == pytest.approx((wide.mean(), wide.std()), rel=1e-4)
+    assert vocab.fit([{"x": part} for part in np.split(values, 4)])["x"] == x
+
+
+def test_distinct_is_exact_in_memory():
+    values = np.random.default_rng(0).random(200_000).astype(np.float32)
+    values[::2], values[:3] = 0, np.inf
+    once = np.unique(values)[:-1].astype(np.float64)
+    edges = vocab.fit({"x": values}, 10, distinct=True)["x"].edges
+    np.testing.assert_array_equal(edges, np.quantile(once, np.arange(1, 10) / 10))
+
+
+def test_an_exact_sketch_copies_its_batches_and_takes_in_no_summary():
+    batch, sketch = np.arange(100_000.0), vocab.Sketch(exact=True)
+    sketch.update({"x": batch})
+    batch += 100_000
+    x = sketch.update({"x": batch}).finish(2)["x"]
+    assert (x.edges.tolist(), x.exact) == ([99_999.5], True)
+    assert vocab.Sketch().merge(sketch).finish(2)["x"].edges == pytest.approx(100_000, abs=200)
+    with pytest.raises(ValueError, match="only take in another such sketch"):
+        sketch.merge(vocab.Sketch())
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
 def test_65536_distinct_values_are_exact(dtype):
     values = np.random.default_rng(0).permutation(np.arange(65_536).repeat(5) ** 2).astype(dtype)
-    x = vocab.fit({"x": values})["x"]
+    x = streamed(values)
     assert x.exact
     np.testing.assert_array_equal(x.edges, np.quantile(values, np.arange(1, 1000) / 1000))
 
 
-def test_ties_infinities_and_moments_survive_the_sketch():
+@pytest.mark.parametrize("held", [list, iter])
+def test_ties_infinities_and_moments_survive_many_values(held):
     finite = np.random.default_rng(0).normal(1e6, 1, 400_000)
     finite[::2] = 1e6
-    x = vocab.fit({"x": np.concatenate([[np.inf] * 4000, finite, [-np.inf, np.nan]])})["x"]
+    x = vocab.fit(held([{"x": np.concatenate([[np.inf] * 4000, finite, [-np.inf, np.nan]])}]))["x"]
     assert set(x.edges[260:730]) == {1e6}
     assert (x.edges[-1], x.min, x.max, x.missing) == (finite.max(), -np.inf, np.inf, 1)
     assert (x.mean, x.std) == pytest.approx((finite.mean(), finite.std()), rel=1e-9)
@@ -71,7 +110,7 @@ def test_integers_may_turn_into_floats_midway():
 def test_distinct_counts_a_frequent_value_once_past_the_limit():
     values = np.random.default_rng(0).random(600_000)
     values[::2] = 0
-    edges = vocab.fit({"x": values}, distinct=True)["x"].edges
+    edges = streamed(values, distinct=True).edges
     assert rank_error(np.unique(values), edges) <= 0.001
 
 
@@ -83,15 +122,15 @@ def test_batch_size_early_finishes_and_pickling_do_not_change_the_result(kind):
         if index == 12:
             sketch.finish()
             sketch = pickle.loads(pickle.dumps(sketch))
-    assert sketch.finish() == vocab.fit({"x": values})
+    assert sketch.finish()["x"] == streamed(values)
 
 
 def test_a_new_process_gives_the_same_vocabulary(tmp_path):
-    fit = "vocab.fit({'x': np.random.default_rng(0).lognormal(0, 3, 2_000_000)})"
+    fit = "vocab.fit(iter([{'x': np.random.default_rng(0).lognormal(0, 3, 2_000_000)}]))"
     code = f"import numpy as np; from tfops import vocab; {fit}.save('v')"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     values = np.random.default_rng(0).lognormal(0, 3, 2_000_000)
-    assert vocab.load(tmp_path / "v") == vocab.fit({"x": values})
+    assert vocab.load(tmp_path / "v")["x"] == streamed(values)
 
 
 def test_memory_stays_flat_as_rows_grow():
@@ -106,4 +145,4 @@ def test_memory_stays_flat_as_rows_grow():
         finally:
             tracemalloc.stop()
 
-    assert peak(100) < 1.2 * peak(10)
+    assert peak(120) < 1.2 * peak(12)

@@ -1,6 +1,8 @@
 """`tfops fit`: data files in, a vocabulary folder out."""
 
+import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,19 @@ import click
 from tfops import vocab
 from tfops.cli import console, reading
 from tfops.cli.inspect import health_as_json, print_health
+from tfops.data import sources
+from tfops.data.options import KINDS, Options
+from tfops.formats import atomic
+from tfops.vocab import folder, limits
+from tfops.vocab.files import once
+
+
+def _kinds(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    pairs = [each.rpartition("=") for each in given]
+    for each, (name, _, kind) in zip(given, pairs, strict=True):
+        if not name or kind.lower() not in KINDS:
+            raise click.BadParameter(f"{each!r} is not COLUMN=number, COLUMN=word or COLUMN=date.")
+    return {name: kind.lower() for name, _, kind in pairs}
 
 
 @click.command("fit")
@@ -18,7 +33,7 @@ from tfops.cli.inspect import health_as_json, print_health
     required=True,
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     metavar="DIR",
-    help="The vocabulary's folder. Its *.buckets files are replaced; other files stay.",
+    help="The vocabulary's folder. An earlier vocabulary is replaced; other files stay.",
 )
 @click.option(
     "--num-quantiles", default=1000, show_default=True, metavar="N", help="Gives N - 1 edges."
@@ -26,28 +41,90 @@ from tfops.cli.inspect import health_as_json, print_health
 @click.option(
     "--distinct", is_flag=True, help="Count each distinct value once, so ties use up no edges."
 )
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    callback=_kinds,
+    metavar="COLUMN=KIND",
+    help="Fit a column as a number, word or date.  [default: found from its values]",
+)
 @reading.options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-def command(files: tuple[str, ...], out: Path, as_json: bool, **options: Any) -> None:
-    """Fit a vocabulary of quantiles to data files, in one pass.
+def command(
+    files: tuple[str, ...],
+    out: Path,
+    as_json: bool,
+    num_quantiles: int,
+    distinct: bool,
+    workers: int,
+    dask: str | None,
+    **options: Any,
+) -> None:
+    """Fit a vocabulary to the numbers, words and dates in data files.
 
-    FILE is a TFRecord, an LLVM training log, or a CSV, TSV, Parquet or JSON Lines table; or a
-    folder or quoted glob of them.
+    FILE is a table, a TFRecord or an LLVM training log, or a folder or quoted glob of them.
     """
+    limits.check_num_quantiles(num_quantiles)
+    atomic.check_directory(out, folder.OUTPUT)
     with console.progress("Reading", announce=False) as update:
-        vocabulary = vocab.fit_files(
+        how = {"distinct": distinct, "workers": workers, "dask": dask}
+        how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}
+        vocabulary = _fit(
+            lambda **changes: vocab.fit_table(files, num_quantiles, **how | options | changes),
             files,
-            progress=lambda rows: update(rows, f"{rows:,} rows"),
-            notice=console.notice,
-            **options,
+            options,
         )
     vocabulary.save(out)
-    health = vocab.check_health(vocabulary)
+    health = vocab.check_health(vocabulary, "all")
     if as_json:
-        click.echo(json.dumps({"out": str(out), "features": health_as_json(health)}, indent=2))
+        click.echo(json.dumps({"out": str(out), **health_as_json(health)}, indent=2))
         return
     print_health(health)
     sketched = [name for name, feature in vocabulary.items() if not feature.exact]
     if sketched:
         console.say(f"Within 0.1% in rank, for their many distinct values: {', '.join(sketched)}")
-    console.say(f"Wrote {len(vocabulary):,} feature{'s' * (len(vocabulary) > 1)} to {out}")
+    console.say(f"Wrote {len(health):,} feature{'s' * (len(health) > 1)} to {out}")
+
+
+def _fit(
+    fit: Callable[..., vocab.Vocabulary], files: tuple[str, ...], options: dict[str, Any]
+) -> vocab.Vocabulary:
+    """Fits every kind of column, but never at the cost of those that `data.read` gives.
+
+    Programs hand the vocabulary to a FeatureEncoder, and feed it from `data.read`. So unless the
+    user says otherwise, its numbers are those columns, and no other column can fail the fit.
+    """
+    plain = Options(**{**options, "kinds": None, "notice": lambda message: None})
+    resolved, kinds = sources.resolve(files, plain), options["kinds"]
+    try:
+        first = next(sources.chunks(resolved, plain)).batch
+    except ValueError:
+        return fit()
+    numbers = {name for name, column in first.items() if column.dtype != object}
+    named, exclude = {*(plain.columns or ()), *kinds}, list(plain.exclude)
+    while True:
+        try:
+            vocabulary = fit(exclude=exclude)
+            break
+        except ValueError as error:
+            others = set(sources.names(resolved, plain)).difference(numbers, named, exclude)
+            blamed = [name for name in sorted(others) if f"olumn {name!r}" in str(error)]
+            if not blamed:
+                raise
+            exclude.append(blamed[0])
+            console.notice(f"Skipped column {blamed[0]!r}. {error}")
+
+    for name in [name for name in vocabulary if name not in numbers | named]:
+        vocabulary = vocabulary.select(vocabulary.kinds.keys() - {name})
+        console.notice(
+            f"Skipped column {name!r}: it is not stored as numbers. "
+            f"To fit it all the same, add --kind {name}=number."
+        )
+    for name in [name for name in vocabulary.words if name in numbers and name not in kinds]:
+        with contextlib.suppress(ValueError):
+            vocabulary |= fit(columns=[name], kinds={name: "number"})
+            console.notice(
+                f"Fitted column {name!r} as numbers. If it holds codes, add --kind {name}=word."
+            )
+    return vocabulary

@@ -12,10 +12,11 @@ import click
 
 from tfops import vocab
 from tfops.cli import console, reading
+from tfops.data import sources
+from tfops.data.options import DATE, Options
 from tfops.formats import atomic
-from tfops.vocab import page, report
-from tfops.vocab.files import sketch_files
-from tfops.vocab.sketch import tallies
+from tfops.vocab import drift, files, manifest, page, report
+from tfops.vocab.health import DatesHealth, WordsHealth
 
 
 @click.command("inspect")
@@ -29,7 +30,8 @@ from tfops.vocab.sketch import tallies
     "--max-drift",
     type=float,
     metavar="X",
-    help="Exit with status 1 if a feature's drift, from 0 to 1, is above X.",
+    help="Exit with status 1 if a feature's drift, from 0 to 1, is above X. "
+    "New dates are expected, so dates count only if --columns names them.",
 )
 @click.option(
     "--html",
@@ -46,29 +48,47 @@ def command(
     max_drift: float | None,
     html: Path | None,
     as_json: bool,
+    workers: int,
+    dask: str | None,
     **options: Any,
 ) -> None:
     """Report a vocabulary's health, and its drift against new data."""
     _check_usage(more, against, max_drift)
     vocabulary = _chosen(_load(folder), options["columns"], options["exclude"])
-    health = vocab.check_health(vocabulary)
+    health = vocab.check_health(vocabulary, "all")
+    settings = Options(notice=console.notice, **options)
+    data = sources.resolve(against + more, settings) if against else []
+    if html:
+        atomic.check_file(
+            html,
+            [
+                *(file.path for file in data),
+                *Path(folder).glob("*.buckets"),
+                Path(folder, manifest.FILE_NAME),
+            ],
+        )
     new, drifts, unknown = None, [], []
     if against:
         with console.progress("Reading", announce=False) as update:
-            new = sketch_files(
-                against + more,
+            new, unknown = files.sketch_like(
+                vocabulary,
+                data,
+                settings,
+                workers=workers,
+                dask=dask,
                 progress=lambda rows: update(rows, f"{rows:,} rows"),
-                notice=console.notice,
-                **options,
             )
-        drifts = vocab.measure_drift(vocabulary, new)
-        unknown = sorted(tallies(new).keys() - vocabulary.keys())
+        drifts = drift.compare(vocabulary, new)
     over = [each for each in drifts if max_drift is not None and each.drift > max_drift]
+    for each in [each for each in over if each.kind == DATE and each.at is not None]:
+        if not options["columns"]:
+            over.remove(each)
+            console.notice(f"--max-drift passes over the dates in {each.name}: new ones are usual.")
     if html:
         atomic.write_text(html, page.render(folder, vocabulary, health, drifts, new))
 
     if as_json:
-        result: dict[str, Any] = {"features": health_as_json(health)}
+        result = health_as_json(health)
         if against:
             result["drift"] = [_as_json(each) for each in drifts]
             result["over_max_drift"] = [each.name for each in over]
@@ -77,6 +97,9 @@ def command(
     else:
         if drifts:
             console.table(*report.drift_table(drifts))
+        for each in drifts:
+            if each.unseen_share:
+                console.say(f"{each.name}: {report.unseen(each)}")
         if unknown:
             console.say(f"In the data but not in the vocabulary: {', '.join(unknown)}")
         print_health(health)
@@ -115,28 +138,33 @@ def _chosen(
     vocabulary: vocab.Vocabulary, columns: tuple[str, ...] | None, exclude: tuple[str, ...]
 ) -> vocab.Vocabulary:
     try:
-        chosen = {name: vocabulary[name] for name in columns or vocabulary if name not in exclude}
+        chosen = vocabulary.select(n for n in columns or vocabulary.kinds if n not in exclude)
     except KeyError as error:
         raise ValueError(error.args[0]) from None
-    if not chosen:
+    if not chosen.kinds:
         raise ValueError("--exclude leaves no feature to inspect.")
-    return vocab.Vocabulary(chosen)
+    return chosen
 
 
-def print_health(health: Mapping[str, vocab.Health]) -> None:
-    """Prints the health table, and a line for each warning."""
-    console.table(*report.health_table(health.values()))
+def print_health(health: Mapping[str, Any]) -> None:
+    """Prints the health tables, and a line for each warning."""
+    for table in report.health_tables(health.values()):
+        console.table(*table)
     for name, each in health.items():
         for warning in each.warnings:
             console.say(f"Warning: {name}: {warning}")
 
 
-def health_as_json(health: Mapping[str, vocab.Health]) -> list[dict[str, Any]]:
-    """The health report in JSON's types."""
-    return [_as_json(each) for each in health.values()]
+def health_as_json(health: Mapping[str, Any]) -> dict[str, Any]:
+    """The health report in JSON's types, with a list for each kind of column."""
+    kinds = {"features": vocab.Health, "words": WordsHealth, "dates": DatesHealth}
+    return {
+        key: [_as_json(each) for each in health.values() if isinstance(each, kind)]
+        for key, kind in kinds.items()
+    }
 
 
-def _as_json(row: vocab.Health | vocab.Drift) -> dict[str, Any]:
+def _as_json(row: Any) -> dict[str, Any]:
     # JSON has no infinity.
     return {
         key: str(value) if isinstance(value, float) and math.isinf(value) else value

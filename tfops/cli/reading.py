@@ -26,7 +26,7 @@ _OPTIONS = [
         multiple=True,
         callback=_names,
         metavar="A,B",
-        help="Read only these columns.  [default: all that hold numbers]",
+        help="Read only these columns.  [default: all]",
     ),
     click.option(
         "--exclude", multiple=True, callback=_names, metavar="A,B", help="Leave these columns out."
@@ -46,6 +46,9 @@ _OPTIONS = [
     ),
     click.option(
         "--missing", multiple=True, metavar="WORD", help="Another word for a missing value."
+    ),
+    click.option(
+        "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
     ),
     click.option(
         "--workers",

@@ -216,6 +216,14 @@ def _ahead(options: Options, names: Iterable[str], **changes: Any) -> Selection:
     return ahead
 
 
+def names(sources: Sequence[Any], options: Options) -> list[str]:
+    """The names of the columns that the first rows have, whatever they hold."""
+    ahead = _ahead(options, ())
+    with contextlib.closing(_blocks(sources, ahead)) as stream:
+        next(stream, None)
+    return sorted(ahead._seen - {""})
+
+
 def _text_ahead(name: str, sources: Sequence[Any], options: Options) -> Iterator[np.ndarray]:
     for block in _blocks(sources, _ahead(options, [name], text=[name])):
         if isinstance(column := block.columns.get(name), np.ndarray):

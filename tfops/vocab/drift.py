@@ -1,50 +1,113 @@
 """How far new data has moved from the data that a vocabulary was fitted to."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tfops.data import sources
+from tfops.data.options import DATE, NUMBER, WORD, Options
+from tfops.vocab import files, sketch
 from tfops.vocab.counts import Counts
 from tfops.vocab.feature import Feature
 from tfops.vocab.health import missing_share
-from tfops.vocab.sketch import Sketch, tallies
+from tfops.vocab.sketch import Sketch
 from tfops.vocab.vocabulary import Vocabulary
+from tfops.vocab.words import Words
+
+# So many words are compared one by one. More would let chance alone give a large drift.
+_COMPARED_WORDS = 100
+_EXAMPLES = 5
 
 
 @dataclasses.dataclass(frozen=True)
 class Drift:
-    """One feature's drift.
+    """How far one column has moved from the data that was fitted.
 
-    Attributes:
-        drift: From 0 to 1: the largest gap between the two cumulative distributions (the
-            Kolmogorov-Smirnov distance), or the change in the missing share if that is
-            larger. It is 1 if the new data has no value for the feature.
-        at: The value where the distributions are furthest apart, if that gave the drift.
-        count, missing_share: Of the new data.
+    >>> from tfops import vocab
+    >>> fitted = vocab.fit_table({"city": ["Oslo", "Lima", "Oslo", "Lima"]})
+    >>> (city,) = vocab.measure_drift(fitted, {"city": ["Oslo", "Lima", "Oslo", "Pune"]})
+    >>> city.drift, city.unseen_share, city.unseen
+    (0.25, 0.25, ('Pune',))
+
+    Args:
+        name: The column's name.
+        drift: From 0 to 1. For numbers and dates, the largest gap between the two cumulative
+            distributions. For words, the share of cells that would have to change for the two to
+            agree. It is the change in the missing share if that is larger, and 1 if the new data
+            has no value for the column.
+        at: The value, or the word, where the two differ most, if that gave the drift. A date is
+            in seconds since 1970.
+        count: The values in the new data.
+        missing_share: The share of the new cells that are missing.
         outside_share: The share of new values outside the fitted range, or else the edges'.
+        kind: "number", "word" or "date".
+        unseen_share: The share of new words that the vocabulary does not have.
+        unseen: The commonest few of those.
     """
 
     name: str
     drift: float
-    at: float | None
+    at: float | str | None
     count: int
     missing_share: float | None
     outside_share: float | None
+    kind: str = NUMBER
+    unseen_share: float | None = None
+    unseen: tuple[str, ...] = ()
 
 
 def measure_drift(vocabulary: Vocabulary, data: Any) -> list[Drift]:
-    """Every feature's drift, the largest first. `data` is a Sketch, or what `fit` takes."""
-    found = tallies(data if isinstance(data, Sketch) else Sketch().update(data))
+    """Every column's drift, the largest first.
+
+    >>> from tfops import vocab
+    >>> fitted = vocab.fit({"size": [1, 2, 3, 4]})
+    >>> vocab.measure_drift(fitted, {"size": [3, 4, 5, 6]})[0].drift
+    0.5
+
+    Args:
+        vocabulary: What was fitted.
+        data: A `Sketch`, or what `fit` takes. If it has none of the vocabulary's words and dates,
+            as when `data.read` has skipped them, the numbers alone are compared.
+    """
+    if isinstance(data, Sketch):
+        new = data
+    elif vocabulary.words or vocabulary.dates:
+        resolved, exact = sources.resolve(data, Options()), sketch.is_in_memory(data)
+        new, _ = files.sketch_like(vocabulary, resolved, Options(), exact=exact)
+    else:
+        new = sketch.sketch_of(data)
+    if len(vocabulary) and not sketch.tallies(new).keys() & {*vocabulary.words, *vocabulary.dates}:
+        vocabulary = vocabulary.select(vocabulary)
+    return compare(vocabulary, new)
+
+
+def compare(vocabulary: Vocabulary, new: Sketch) -> list[Drift]:
+    """The drift of each column of every kind, the largest first."""
+    found = sketch.tallies(new)
     if not any(tally.size or tally.missing for tally in found.values()):
         raise ValueError("Drift needs at least one row of new data. Received no rows.")
     drifts = []
-    for name, feature in vocabulary.items():
-        tally = found.get(name)
+    for name, entry in vocabulary.kinds.items():
+        kind, tally = entry["kind"], found.get(name)
         if tally is None or not tally.size:
-            drifts.append(Drift(name, 1.0, None, 0, None if tally is None else 1.0, None))
+            drifts.append(Drift(name, 1.0, None, 0, None if tally is None else 1.0, None, kind))
+            continue
+        if kind != (other := sketch.kind_of(tally)):
+            raise ValueError(f"Feature {name!r} was fitted to {kind}s. Received {other}s.")
+        before: Feature | Words
+        if kind == WORD:
+            before = vocabulary.words[name]
+            moved = _of_words(before, tally.counted, tally.size)
         else:
-            drifts.append(_drift(name, feature, tally.distribution(), tally.size, tally.missing))
+            before = vocabulary.dates[name].seconds if kind == DATE else vocabulary[name]
+            moved = _of_numbers(before, tally.distribution())
+        was = missing_share(before.count, before.missing)
+        now = tally.missing / (tally.size + tally.missing)
+        if was is not None and abs(now - was) >= moved["drift"]:
+            moved |= {"drift": abs(now - was), "at": None}
+        drifts.append(Drift(name, count=tally.size, missing_share=now, kind=kind, **moved))
     return sorted(drifts, key=lambda each: -each.drift)
 
 
@@ -61,20 +124,32 @@ def fitted_curve(feature: Feature) -> tuple[np.ndarray, np.ndarray, float]:
     return values_, np.array(counts) / buckets, 1 / buckets
 
 
-def _shares(new: Counts, values: np.ndarray) -> np.ndarray:
-    """The share of `new` below each of `values`, and up to each."""
-    running = np.concatenate([[0], np.cumsum(new.weights)])
-    places = [np.searchsorted(new.values, values), np.searchsorted(new.values, values, "right")]
-    return running[np.array(places)] / running[-1]
-
-
-def _drift(name: str, feature: Feature, new: Counts, count: int, missing: int) -> Drift:
+def _of_numbers(feature: Feature, new: Counts) -> dict[str, Any]:
     values, fitted, slack = fitted_curve(feature)
-    shares = _shares(new, values)
+    shares = np.array([new.below(values), new.below(values, "right")]) / new.total
     gaps = np.maximum(fitted - shares, shares - fitted - slack).max(axis=0).clip(min=0)
-    drift, at = float(gaps.max()), values[gaps.argmax()].item()
-    before, after = missing_share(feature.count, feature.missing), missing / (count + missing)
-    if before is not None and abs(after - before) > drift:
-        drift, at = abs(after - before), None
-    outside = float(shares[0, 0] + (1 - shares[1, -1]))
-    return Drift(name, drift, at if drift else None, count, after, outside)
+    return {
+        "drift": float(gaps.max()),
+        "at": values[gaps.argmax()].item() if gaps.any() else None,
+        "outside_share": float(shares[0, 0] + (1 - shares[1, -1])),
+    }
+
+
+def _of_words(words: Words, new: Mapping[str, int], size: int) -> dict[str, Any]:
+    again = np.array([new.get(word, 0) for word in words.values], np.int64)
+    # A word seen once is as good as unseen, since new rows would bring others like it.
+    common, repeated = min(_COMPARED_WORDS, again.size), np.count_nonzero(words.counts > 1)
+
+    def groups(counts: np.ndarray, total: int) -> np.ndarray:
+        known = np.append(counts[:common], counts[common:repeated].sum())
+        return np.append(known, total - known.sum()) / max(total, 1)
+
+    gaps = np.abs(groups(words.counts, words.count) - groups(again, size))
+    unseen = sorted(new.keys() - set(words.values), key=lambda word: (-new[word], word))
+    return {
+        "drift": float(gaps.sum() / 2),
+        "at": words.values[gaps[:common].argmax()] if gaps[:common].any() else None,
+        "outside_share": None,
+        "unseen_share": (size - int(again.sum())) / size,
+        "unseen": tuple(unseen[:_EXAMPLES]),
+    }

@@ -29,17 +29,27 @@ class Crowd(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Feature:
-    """A feature's edges and statistics. Statistics are None where only edges are known.
+    """A column of numbers: its edges and statistics. These are None where only edges are known.
 
-    Attributes:
+    >>> from tfops import vocab
+    >>> rooms = vocab.fit({"rooms": [1, 2, 2, None, 5]}, num_quantiles=2)["rooms"]
+    >>> rooms.edges, rooms.count, rooms.missing, rooms.integer, rooms.distinct
+    (array([2.]), 4, 1, True, 3)
+
+    Args:
         edges: Sorted, finite and read-only. float64, or int64 for integers past 2**53.
         count: The values seen, missing ones aside. A vector counts each element.
         missing: The NaNs, nulls and masked values seen.
-        min, max: The extremes, which may be infinite.
-        mean, std: Of the finite values; the population's standard deviation.
-        exact: Whether the edges come from exact counts, and not from the sketch.
+        min: The smallest value, which may be infinite.
+        max: The largest value, which may be infinite.
+        mean: The mean of the finite values.
+        std: The population's standard deviation, of the finite values.
+        exact: Whether the edges are the data's very quantiles. If not, they come from a stream
+            with many distinct values, and are within 0.1% in rank.
         landmarks: The data's percentiles, which drift is measured against.
         crowd: What the health report says about values that share a bucket.
+        integer: Whether every finite value is a whole number, whatever its type.
+        distinct: How many different values there are. It is an estimate if not `exact`.
     """
 
     edges: np.ndarray
@@ -52,6 +62,8 @@ class Feature:
     exact: bool | None = None
     landmarks: tuple[Landmark, ...] | None = dataclasses.field(default=None, repr=False)
     crowd: Crowd | None = dataclasses.field(default=None, repr=False)
+    integer: bool | None = None
+    distinct: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "edges", as_edges(self.edges))

@@ -1,21 +1,44 @@
-"""Fits data files: in one pass here, or in shards on other processes."""
+"""Fits whatever `data.read` reads: in one pass here, or in shards on other processes."""
 
 import contextlib
 import dataclasses
 import itertools
-import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
-from tfops.vocab import limits
-from tfops.vocab.sketch import Sketch, tallies
+from tfops.data import blocks, frames, sources
+from tfops.data.options import LateKindError, Options
+from tfops.formats.arguments import require_count
+from tfops.vocab import limits, sketch
+from tfops.vocab.sketch import Sketch
 from tfops.vocab.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from tfops.data.options import Options
 
 # Shards do not depend on the number of workers, so the result does not either.
 _MAX_SHARDS = 256
+
+Progress = Callable[[int], None]
+
+
+def fit_table(source: Any, num_quantiles: int = 1000, **options: Any) -> Vocabulary:
+    """Finds which columns hold numbers, words and dates, and fits them all in one pass.
+
+    >>> from tfops import vocab
+    >>> homes = {"area": [50, 80], "city": ["Oslo", "Lima"], "sold": ["2024-03-01", "2024-03-09"]}
+    >>> vocab.fit_table(homes)
+    Vocabulary('area', words=['city'], dates=['sold'])
+    >>> vocab.fit_table(homes, columns=["area"], kinds={"area": "word"}).words["area"].values
+    ('50', '80')
+
+    Args:
+        source: Files, folders or globs, or anything that `fit` takes. As there, data in memory
+            gets exact edges, and files and streams are read in bounded memory.
+        num_quantiles: Gives `num_quantiles - 1` edges to each column of numbers or dates.
+        **options: Those of `fit_files` and `tfops.data.read`. `columns` or `exclude` fits only
+            some columns, `kinds={name: "word"}` sets one's kind, and `day_first` says how to
+            read 01/02/2024.
+    """
+    return fit_files(source, num_quantiles, **{**options, "kinds": options.get("kinds") or "all"})
 
 
 def fit_files(
@@ -25,58 +48,122 @@ def fit_files(
     distinct: bool = False,
     workers: int = 1,
     dask: str | None = None,
-    progress: Callable[[int], None] = lambda rows: None,
+    progress: Progress = lambda rows: None,
     **options: Any,
 ) -> Vocabulary:
-    """Fits files as `fit` would, and skips a column that has no finite value, with a notice.
+    """Fits the numbers in files, and skips a column that has no finite value, with a notice.
+
+    >>> from pathlib import Path
+    >>> from tfops import vocab
+    >>> _ = Path("homes.csv").write_text("area,price\\n50,1.5\\n80,2.5\\n")
+    >>> vocab.fit_files("homes.csv", num_quantiles=2, exclude=["price"])["area"].edges
+    array([65.])
 
     Args:
         paths: Files, folders or globs.
-        num_quantiles, distinct: As in `fit`.
+        num_quantiles: Gives `num_quantiles - 1` edges.
+        distinct: Counts each distinct value once, as in `fit`.
         workers: The number of local processes to spread the files over.
         dask: The address of a Dask scheduler to spread them over instead. Its workers need
             tfops, and the files at the same paths.
         progress: Called with the number of rows read so far.
-        options: Those of `tfops.data.read`, such as `columns` and `exclude`.
+        **options: Those of `tfops.data.read`, such as `columns` and `exclude`.
     """
     limits.check_num_quantiles(num_quantiles)
-    sketch = sketch_files(paths, workers=workers, dask=dask, progress=progress, **options)
-    found = tallies(sketch)
-    empty = [name for name, tally in found.items() if not tally.has_finite_value()]
-    if len(empty) == len(found):
-        given = ", ".join(map(str, paths)) if isinstance(paths, list | tuple) else paths
-        raise ValueError(f"A fit needs at least one finite value. Received none in {given}.")
+    settings = Options(**options)
+    files = sources.resolve(paths, settings)
+    found = sketch_files(
+        files,
+        settings,
+        exact=sketch.is_in_memory(paths),
+        workers=workers,
+        dask=dask,
+        progress=progress,
+        num_quantiles=num_quantiles,
+    )
+    empty = sketch.unfittable(found)
+    if len(empty) == len(sketch.tallies(found)):
+        more = f" or the {len(files) - 1:,} other parts" if len(files) > 1 else ""
+        raise ValueError(
+            f"A fit needs at least one finite value. Received none in {files[0]}{more}."
+        )
     for name in empty:
-        if name not in (options.get("columns") or ()):
-            del found[name]
-            options.get("notice", warnings.warn)(f"Skipped column {name!r}: no value is finite.")
-    return sketch.finish(num_quantiles, distinct=distinct)
+        if name not in (settings.columns or ()):
+            sketch.forget(found, [name])
+            settings.notice(f"Skipped column {name!r}: no value is finite.")
+    return found.finish(num_quantiles, distinct=distinct)
 
 
 def sketch_files(
-    paths: Any, *, workers: int, dask: str | None, progress: Callable[[int], None], **options: Any
+    files: Sequence[Any],
+    options: Options,
+    *,
+    exact: bool = False,
+    workers: int = 1,
+    dask: str | None = None,
+    progress: Progress = lambda rows: None,
+    num_quantiles: int = 2,
 ) -> Sketch:
-    """The sketch of all the files. `fit_files` describes the arguments."""
-    from tfops.data import sources
-    from tfops.data.options import Options
-
-    if not isinstance(workers, int) or workers < 1:
-        raise ValueError(f"`workers` must be a positive integer. Received {workers!r}.")
+    """The sketch of resolved sources. `fit_files` describes the arguments."""
+    require_count("workers", workers)
     if workers > 1 and dask is not None:
         raise ValueError("Give `workers` or `dask`, not both: a cluster has its own workers.")
-    settings = Options(**options)
-    files = sources.resolve(paths, settings)
-    if dask is None and min(workers, len(files)) == 1:
-        return _read(files, settings, None, progress)[0]
-    return _spread(files, settings, workers, dask, progress)
+    streams = [file for file in files if isinstance(file, frames.Stream)]
+    if any(stream.once for stream in streams) and (workers > 1 or dask is not None):
+        raise ValueError("`workers` and `dask` spread files or frames. Received an iterator.")
+    options = dataclasses.replace(options, notice=once(options.notice))
+    while True:
+        try:
+            if dask is None and min(workers, len(files)) == 1:
+                return _read(files, options, None, progress, exact, num_quantiles)[0]
+            return _spread(files, options, workers, dask, progress, exact, num_quantiles)
+        except LateKindError as error:
+            if any(stream.once for stream in streams):
+                raise
+            for name in error.kinds:
+                options.notice(f"Reading again from the start: column {name!r} holds words.")
+            known = options.kinds if isinstance(options.kinds, Mapping) else {}
+            options = dataclasses.replace(options, kinds={**known, **error.kinds})
+
+
+def sketch_like(
+    vocabulary: Vocabulary, files: Sequence[Any], options: Options, **how: Any
+) -> tuple[Sketch, list[str]]:
+    """The sketch of new data, read as the vocabulary's was, and the names that are new in it."""
+    known = vocabulary.kinds
+    if not (vocabulary.words or vocabulary.dates):
+        found = sketch_files(files, options, **how)
+        return found, sorted(sketch.tallies(found).keys() - known.keys())
+    names = [name for name in sources.names(files, options) if name not in options.exclude]
+    folded = {name.casefold() for name in names}
+    kinds = {name: entry for name, entry in known.items() if name.casefold() in folded}
+    folded = {name.casefold() for name in kinds}
+    new = [] if options.columns else [name for name in names if name.casefold() not in folded]
+    if not kinds:
+        raise ValueError(f"{files[0]} has no column of the vocabulary's, such as {min(known)!r}.")
+    options = dataclasses.replace(options, kinds=kinds, columns=options.columns or list(kinds))
+    return sketch_files(files, options, **how), new
+
+
+def once(notice: Callable[[str], None]) -> Callable[[str], None]:
+    """`notice`, but for what it has said already, since shards and second passes repeat."""
+    said: set[str] = set()
+
+    def say(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            notice(message)
+
+    return say
 
 
 def _spread(
     files: Sequence[Any],
-    options: "Options",
+    options: Options,
     workers: int,
     dask: str | None,
-    progress: Callable[[int], None],
+    progress: Progress,
+    *settings: Any,
 ) -> Sketch:
     from tfops import workers as pools
 
@@ -85,41 +172,70 @@ def _spread(
     # The caller's `notice` may not pickle. Each shard collects its notices instead.
     portable = dataclasses.replace(options, notice=print)
     jobs = [
-        pools.Job(str(files[start]), _read_shard, (files, portable, slice(start, stop)))
+        pools.Job(str(files[start]), _read_shard, (files, portable, slice(start, stop), *settings))
         for start, stop in itertools.pairwise(bounds)
     ]
-    merged, total, said = Sketch(), 0, set()
+    merged, total = None, 0
     with contextlib.closing(pools.in_order(jobs, workers=workers, dask=dask)) as results:
-        for sketch, rows, notices in results:
-            merged.merge(sketch)
+        for found, rows, notices in results:
+            merged = found if merged is None else merged.merge(found)
             total += rows
             progress(total)
             for notice in notices:
-                if notice not in said:
-                    said.add(notice)
-                    options.notice(notice)
+                options.notice(notice)
+    assert isinstance(merged, Sketch)
     return merged
 
 
 def _read_shard(
-    files: Sequence[Any], options: "Options", part: slice
+    files: Sequence[Any], options: Options, part: slice, *settings: Any
 ) -> tuple[Sketch, int, list[str]]:
     notices: list[str] = []
     collecting = dataclasses.replace(options, notice=notices.append)
-    return *_read(files, collecting, part, lambda rows: None), notices
+    return *_read(files, collecting, part, lambda rows: None, *settings), notices
 
 
 def _read(
-    files: Sequence[Any], options: "Options", part: slice | None, progress: Callable[[int], None]
+    files: Sequence[Any],
+    options: Options,
+    part: slice | None,
+    progress: Progress,
+    exact: bool,
+    num_quantiles: int,
 ) -> tuple[Sketch, int]:
-    from tfops.data import blocks, sources
+    found, rows = Sketch(kinds=None if options.kinds is None else "all", exact=exact), 0
 
-    sketch, rows = Sketch(), 0
-    for chunk in sources.chunks(files, options, part):
+    def add(chunk: sources.Chunk) -> None:
         try:
-            sketch.update(chunk.batch)
+            sketch.add(found, chunk.batch)
         except ValueError as error:
             raise ValueError(f"{chunk.source}: {error}") from None
-        rows += blocks.size(chunk.batch)
-        progress(rows)
-    return sketch, rows
+
+    # Files are read while the last rows are counted. A caller's iterator may reuse its arrays.
+    are_files = not any(isinstance(file, frames.Stream) for file in files)
+    with _behind(add) if are_files else contextlib.nullcontext(add) as add_later:
+        for chunk in sources.chunks(files, options, part):
+            if not rows:
+                sketch.check_edges(len(chunk.batch), num_quantiles)
+            add_later(chunk)
+            rows += blocks.size(chunk.batch)
+            progress(rows)
+    if rows:
+        sketch.add(found, {}, chunk.found)
+    return found, rows
+
+
+@contextlib.contextmanager
+def _behind(work: Callable[..., None]) -> Iterator[Callable[..., None]]:
+    """Yields a function that does `work` on another thread, one call at a time and in order."""
+    running: list[Future[None]] = []
+
+    def later(*arguments: Any) -> None:
+        if running:
+            running.pop().result()
+        running.append(thread.submit(work, *arguments))
+
+    with ThreadPoolExecutor(1, "tfops") as thread:
+        yield later
+        if running:
+            running.pop().result()

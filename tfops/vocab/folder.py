@@ -1,4 +1,4 @@
-"""A vocabulary on disk. The `.buckets` files define it; the manifest only describes them."""
+"""A vocabulary on disk. The `.buckets` files define its numbers; the manifest holds the rest."""
 
 import itertools
 import os
@@ -6,12 +6,16 @@ import re
 import unicodedata
 import urllib.parse
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 from tfops.formats import atomic
 from tfops.vocab import buckets, limits, manifest
+from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
+from tfops.vocab.words import Words
+
+Columns = tuple[dict[str, Feature], dict[str, Words], dict[str, Dates]]
 
 # What some file system refuses, and the leading dot that would hide a file.
 _UNSAFE = re.compile(r'^\.|[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff]')
@@ -20,7 +24,7 @@ _MAX_STEM_BYTES = 200
 
 def _listed(root: Path) -> list[str]:
     """The files that the manifest lists, as this file system spells them."""
-    listed = set(map(_composed, manifest.read(root / manifest.FILE_NAME)))
+    listed = set(map(_composed, manifest.read(root / manifest.FILE_NAME).records))
     return [manifest.FILE_NAME, *(name for name in os.listdir(root) if _composed(name) in listed)]
 
 
@@ -28,9 +32,10 @@ def _listed(root: Path) -> list[str]:
 OUTPUT = atomic.Output("vocabulary", ("*" + buckets.SUFFIX, manifest.FILE_NAME), _listed)
 
 
-def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
+def write(columns: Columns, directory: atomic.StrPath) -> None:
     """Replaces the vocabulary in `directory`, and leaves its other files alone."""
-    if not features:
+    features, words, dates = columns
+    if not any(columns):
         raise ValueError(
             f"A vocabulary needs a feature to be saved. Received none for {directory}."
         )
@@ -38,11 +43,13 @@ def write(features: Mapping[str, Feature], directory: atomic.StrPath) -> None:
     with atomic.new_directory(directory, OUTPUT) as staged:
         for name, feature in features.items():
             (staged / files[name]).write_bytes(buckets.to_text(feature.edges).encode())
-        (staged / manifest.FILE_NAME).write_bytes(manifest.to_text(features, files).encode())
+        (staged / manifest.FILE_NAME).write_bytes(
+            manifest.to_text(features, files, words, dates).encode()
+        )
 
 
-def read(directory: atomic.StrPath) -> dict[str, Feature]:
-    """The features in `directory`. A file that was edited or added has edges alone."""
+def read(directory: atomic.StrPath) -> Columns:
+    """The columns in `directory`. A file that was edited or added has edges alone."""
     root = Path(directory)
     if not root.is_dir():
         if root.exists():
@@ -52,13 +59,13 @@ def read(directory: atomic.StrPath) -> dict[str, Feature]:
         return _read(root)
 
 
-def _read(root: Path) -> dict[str, Feature]:
+def _read(root: Path) -> Columns:
     paths = sorted(filter(_is_buckets, root.iterdir()))
-    if not paths:
-        raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
     limits.check(len(paths), limits.MAX_FEATURES, "features", str(root))
     described = root / manifest.FILE_NAME
-    listed = manifest.read(described) if described.is_file() else {}
+    listed, words, dates = manifest.read(described) if described.is_file() else ({}, {}, {})
+    if not (paths or words or dates):
+        raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
     # Some file systems and archives respell accented names.
     records = {_composed(file): record for file, record in listed.items()}
     features: dict[str, Feature] = {}
@@ -73,7 +80,11 @@ def _read(root: Path) -> dict[str, Feature]:
         limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", str(root))
     for file, record in records.items():
         warnings.warn(f"Feature {record.name!r} is left out: {root} has no {file}.", stacklevel=4)
-    return features
+    # A file that was added takes the place of a column of another kind.
+    for name in sorted(features.keys() & {*words, *dates}):
+        warnings.warn(f"Feature {name!r} is read as numbers: {root} has its edges.", stacklevel=4)
+        (words if name in words else dates).pop(name)
+    return features, words, dates
 
 
 def _feature(path: Path, record: manifest.Record | None) -> Feature:

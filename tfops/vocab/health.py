@@ -1,29 +1,47 @@
-"""Whether each feature's edges can do their job."""
+"""Whether what was fitted to each column can do its job."""
 
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from tfops.formats.arguments import require_choice
+from tfops.vocab import dates
+from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
 from tfops.vocab.vocabulary import Vocabulary
+from tfops.vocab.words import Words
 
 # A bucket is crowded from this share of the distinct values, if that is over twice its due.
 _CROWDED = 0.5
 _MOSTLY_MISSING = 0.5
+# Words are no category if this share of the cells differ, among this many cells or more.
+_MOSTLY_DISTINCT, _ENOUGH_CELLS = 0.9, 50
+_TEXT_CHARACTERS = 40
+_COMMONEST = 5
 
 
 @dataclasses.dataclass(frozen=True)
 class Health:
-    """One feature's line in the report.
+    """The report's line for a column of numbers.
 
-    Attributes:
-        count, missing_share: None where only the edges are known.
-        min, max: Of the data, or else of the edges.
+    >>> from tfops import vocab
+    >>> vocab.check_health(vocab.fit({"calls": [0, 0, 0, 0, 1]}, 4))["calls"].distinct_edges
+    1
+
+    Args:
+        name: The column's name.
+        count: The values seen, or None where only the edges are known.
+        missing_share: The share of cells that were missing, or None likewise.
+        min: The smallest value, or else the first edge.
+        max: The largest value, or else the last edge.
+        edges: How many edges there are.
         distinct_edges: How many different values the edges have.
         tie_share: The share of edges that repeat the one before.
         warnings: A sentence for each fault.
+        exact: Whether the edges are exact, as in `Feature`.
     """
 
     name: str
@@ -35,11 +53,53 @@ class Health:
     distinct_edges: int
     tie_share: float
     warnings: tuple[str, ...]
+    exact: bool | None = None
 
 
-def check_health(vocabulary: Vocabulary) -> dict[str, Health]:
-    """Each feature's health, by name."""
-    return {name: _health(name, feature) for name, feature in vocabulary.items()}
+@dataclasses.dataclass(frozen=True)
+class WordsHealth:
+    """The line for a column of words. `commonest` pairs a few words with their shares."""
+
+    name: str
+    count: int
+    missing_share: float | None
+    distinct: int
+    exact: bool
+    commonest: tuple[tuple[str, float], ...]
+    warnings: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class DatesHealth:
+    """The line for a column of dates. `first` and `last` are in UTC."""
+
+    name: str
+    count: int | None
+    missing_share: float | None
+    first: str
+    last: str
+    resolution: int
+    warnings: tuple[str, ...]
+
+
+def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, Any]:
+    """A `Health` for each column of numbers, by name.
+
+    >>> from tfops import vocab
+    >>> vocab.check_health(vocab.fit({"rooms": [3, 3]}))["rooms"].warnings
+    ('It is constant: every value is 3. Discard it, or fit more data.',)
+
+    Args:
+        vocabulary: What was fitted.
+        kinds: With "all", words and dates get a line too. Theirs also have `name`, `count`,
+            `missing_share` and `warnings`.
+    """
+    found: dict[str, Any] = {name: _health(name, each) for name, each in vocabulary.items()}
+    if kinds is not None:
+        require_choice("kinds", kinds, ["all"])
+        found |= {name: _of_words(name, each) for name, each in vocabulary.words.items()}
+        found |= {name: _of_dates(name, each) for name, each in vocabulary.dates.items()}
+    return found
 
 
 def missing_share(count: int | None, missing: int | None) -> float | None:
@@ -72,13 +132,14 @@ def _health(name: str, feature: Feature) -> Health:
         distinct_edges=distinct,
         tie_share=1 - distinct / edges.size,
         warnings=tuple(_warnings(feature)),
+        exact=feature.exact,
     )
 
 
 def _warnings(feature: Feature) -> Iterator[str]:
     edges, crowd = feature.edges, feature.crowd
     if feature.min is not None and feature.min == feature.max:
-        yield f"It is constant: every value is {spell(feature.min)}. Discard it, or fit more data."
+        yield _constant(spell(feature.min))
     elif crowd and crowd.share >= _CROWDED and crowd.share > min(2 / (edges.size + 1), 0.99):
         low, high = spell_apart(crowd.low, crowd.high)
         yield (
@@ -88,8 +149,52 @@ def _warnings(feature: Feature) -> Iterator[str]:
     elif feature.min is None and edges.size > 1 and edges[0] == edges[-1]:
         edge = spell(edges[0].item())
         yield f"The edges are constant: they cannot tell {edge} from any larger value."
-    share = missing_share(feature.count, feature.missing)
-    if share is not None and share > _MOSTLY_MISSING:
-        yield f"{share:.0%} of its values are missing. Give its layer with_missing=True."
+    yield from _mostly_missing(feature, " Give its layer with_missing=True.")
     if feature.min == -math.inf or feature.max == math.inf:
         yield "It has infinite values, which share the end buckets with finite ones."
+
+
+def _constant(value: str) -> str:
+    return f"It is constant: every value is {value}. Discard it, or fit more data."
+
+
+def _mostly_missing(column: Feature | Words, remedy: str = "") -> Iterator[str]:
+    share = missing_share(column.count, column.missing)
+    if share is not None and share > _MOSTLY_MISSING:
+        yield f"{share:.0%} of its values are missing.{remedy}"
+
+
+def _of_words(name: str, words: Words) -> WordsHealth:
+    shares = (words.counts[:_COMMONEST] / max(words.count, 1)).tolist()
+    return WordsHealth(
+        name=name,
+        count=words.count,
+        missing_share=missing_share(words.count, words.missing),
+        distinct=words.distinct,
+        exact=words.exact,
+        commonest=tuple(zip(words.values, shares, strict=False)),
+        warnings=(*_word_warnings(words), *_mostly_missing(words)),
+    )
+
+
+def _word_warnings(words: Words) -> Iterator[str]:
+    if words.distinct == len(words.values) == 1 and not words.missing:
+        yield _constant(f"{words.values[0]!r:.60}")
+    if words.count >= _ENOUGH_CELLS and words.distinct >= _MOSTLY_DISTINCT * words.count:
+        what = "free text" if words.mean_length > _TEXT_CHARACTERS else "an ID"
+        yield f"It looks like {what}: nearly every cell has a value of its own. Leave it out."
+        return
+    first: dict[str, str] = {}
+    for word in words.values:
+        if (other := first.setdefault(word.casefold(), word)) != word:
+            yield f"{other!r:.60} and {word!r:.60} differ in letter case, so they are two words."
+            return
+
+
+def _of_dates(name: str, column: Dates) -> DatesHealth:
+    numbers = _health(name, column.seconds)
+    first, last = dates.spell(numbers.min), dates.spell(numbers.max)
+    warnings = (*[_constant(first)] * (first == last), *_mostly_missing(column.seconds))
+    return DatesHealth(
+        name, numbers.count, numbers.missing_share, first, last, column.resolution, warnings
+    )

@@ -1,6 +1,7 @@
 """The largest vocabularies that are fitted, written and read."""
 
 import numbers
+from collections.abc import Collection, Mapping
 
 MAX_FEATURES = 100_000
 MAX_NAME_LENGTH = 1_000
@@ -9,6 +10,10 @@ MAX_TOTAL_EDGES = 100_000_000
 MAX_LINE_LENGTH = 1_000
 MAX_BUCKETS_BYTES = 64 << 20
 MAX_MANIFEST_BYTES = 512 << 20
+# Past these, a stream's column is summarised and not refused: its distinct values, and the
+# characters in its distinct words.
+EXACT_LIMIT = 65_536
+MAX_WORD_CHARACTERS = 4_000_000
 
 
 def check(amount: int, limit: int, unit: str, where: str) -> None:
@@ -22,6 +27,17 @@ def check_name(name: object) -> None:
     if not isinstance(name, str):
         raise ValueError(f"A feature's name must be a string. Received {name!r}.")
     check(len(name), MAX_NAME_LENGTH, "characters a name", f"feature {name[:40]!r}")
+
+
+def check_columns(names: Mapping[str, Collection[str]]) -> None:
+    """Refuses too many columns, or a name that is listed under two kinds."""
+    check(sum(map(len, names.values())), MAX_FEATURES, "features", "the vocabulary")
+    kinds: dict[str, str] = {}
+    for kind, listed in names.items():
+        for name in listed:
+            check_name(name)
+            if kinds.setdefault(name, kind) != kind:
+                raise ValueError(f"Feature {name!r} cannot hold both {kinds[name]} and {kind}.")
 
 
 def check_num_quantiles(num_quantiles: object) -> None:

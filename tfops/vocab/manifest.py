@@ -1,4 +1,7 @@
-"""The manifest: the names and statistics that `.buckets` files have no room for."""
+"""The manifest: the names, statistics, words and dates that `.buckets` files have no room for.
+
+Version 1 had "features" alone. Version 2 adds "words" and "dates", and two statistics.
+"""
 
 import dataclasses
 import hashlib
@@ -6,16 +9,18 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfops.formats import versions
 from tfops.vocab import limits
+from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Crowd, Feature, Landmark, statistics
+from tfops.vocab.words import Words, fields
 
 FILE_NAME = "tfops_vocabulary.json"
-VERSION = 1
+VERSION = 2
 _FORMAT = "tfops-vocabulary"
 # JSON has no infinity.
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -31,27 +36,59 @@ class Record:
     statistics: Mapping[str, Any]
 
 
+class Manifest(NamedTuple):
+    """The records by file name, and the other columns by their own."""
+
+    records: dict[str, Record]
+    words: dict[str, Words]
+    dates: dict[str, Dates]
+
+
 def checksum(edges: np.ndarray) -> str:
     """Of the numbers and not of the file, whose line ends a checkout may change."""
     return hashlib.sha256(edges.astype(edges.dtype.newbyteorder("<")).tobytes()).hexdigest()[:16]
 
 
-def to_text(features: Mapping[str, Feature], files: Mapping[str, str]) -> str:
-    """JSON with one feature a line, so that it reads well in a diff."""
-    lines = []
-    for name, feature in features.items():
-        record = {
-            "name": name,
-            "file": files[name],
-            "num_edges": feature.edges.size,
-            "checksum": checksum(feature.edges),
-            **{key: _plain(value) for key, value in statistics(feature).items()},
-        }
-        lines.append(json.dumps(record, allow_nan=False))
-    body = ",\n".join(lines)
-    text = f'{{"format": "{_FORMAT}", "version": {VERSION}, "features": [\n{body}\n]}}\n'
-    limits.check(len(text), limits.MAX_MANIFEST_BYTES, "bytes a manifest", "the vocabulary")
-    return text
+def to_text(
+    features: Mapping[str, Feature],
+    files: Mapping[str, str],
+    words: Mapping[str, Words],
+    dates: Mapping[str, Dates],
+) -> str:
+    """JSON with one column a line, so that it reads well in a diff."""
+    sections = {
+        "features": [
+            {
+                "name": name,
+                "file": files[name],
+                "num_edges": feature.edges.size,
+                "checksum": checksum(feature.edges),
+                **_statistics(feature),
+            }
+            for name, feature in features.items()
+        ],
+        "words": [{"name": name, **fields(each)} for name, each in words.items()],
+        "dates": [
+            {
+                "name": name,
+                "resolution": each.resolution,
+                "day_first": each.day_first,
+                **_statistics(each.seconds),
+                "edges": each.seconds.edges.tolist(),
+            }
+            for name, each in dates.items()
+        ],
+    }
+    text = f'{{"format": "{_FORMAT}", "version": {VERSION}'
+    for key, entries in sections.items():
+        lines = ",".join("\n" + json.dumps(entry, allow_nan=False) for entry in entries)
+        text += f', "{key}": [{lines}\n]'
+    limits.check(len(text) + 2, limits.MAX_MANIFEST_BYTES, "bytes a manifest", "the vocabulary")
+    return text + "}\n"
+
+
+def _statistics(feature: Feature) -> dict[str, Any]:
+    return {key: _plain(value) for key, value in statistics(feature).items()}
 
 
 def _plain(value: Any) -> Any:
@@ -61,19 +98,26 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
-def read(path: Path) -> dict[str, Record]:
-    """The records by file name. The names are only looked up, and never opened."""
+def read(path: Path) -> Manifest:
+    """What a manifest says. The file names in it are only looked up, and never opened."""
     limits.check(path.stat().st_size, limits.MAX_MANIFEST_BYTES, "bytes a manifest", str(path))
     try:
         document = json.loads(path.read_bytes())
         _field(document, "format", _expect(lambda value: value == _FORMAT))
         versions.check(_field(document, "version", _positive), VERSION, path)
-        return _records(document)
+        if document["version"] == 1:
+            return Manifest(_records(document), {}, {})
+        others = _named(document, "words", _words), _named(document, "dates", _dates)
+        found = Manifest(_records(document), *others)
+        names = [record.name for record in found.records.values()]
+        limits.check_columns({"numbers": names, "words": found.words, "dates": found.dates})
+        return found
     except versions.NewerFormatError:
         raise
     except (ValueError, RecursionError) as error:
         raise ValueError(
-            f"{path} is damaged: {error}. Fit again, or delete it to load the edges alone."
+            f"{path} is damaged: {str(error).rstrip('.')}. "
+            "Fit again, or delete it to load the edges alone."
         ) from None
 
 
@@ -86,14 +130,37 @@ def _records(document: Any) -> dict[str, Record]:
         limits.check_name(name)
         if file in records:
             raise ValueError(f"{file!r} is listed twice")
-        known = {
-            key: _field(entry, key, parse)
-            for key, parse in _STATISTICS.items()
-            if entry.get(key) is not None
-        }
         num_edges = _field(entry, "num_edges", _positive)
-        records[file] = Record(name, num_edges, _field(entry, "checksum", _text), known)
+        records[file] = Record(name, num_edges, _field(entry, "checksum", _text), _known(entry))
     return records
+
+
+def _known(entry: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _field(entry, key, parse)
+        for key, parse in _STATISTICS.items()
+        if entry.get(key) is not None
+    }
+
+
+def _named(document: Any, key: str, parse: Callable[[Any], Any]) -> dict[str, Any]:
+    entries = _field(document, key, _list)
+    found = {_field(entry, "name", _text): parse(entry) for entry in entries}
+    if len(found) < len(entries):
+        raise ValueError(f"a name is listed twice in `{key}`")
+    return found
+
+
+def _words(entry: Any) -> Words:
+    return Words(**{key: _field(entry, key, parse) for key, parse in _WORDS.items()})
+
+
+def _dates(entry: Any) -> Dates:
+    return Dates(
+        Feature(_field(entry, "edges", lambda row: [*map(_finite, _list(row))]), **_known(entry)),
+        _field(entry, "resolution", _count),
+        _field(entry, "day_first", lambda value: None if value is None else _flag(value)),
+    )
 
 
 def _field(holder: Any, key: str, parse: Callable[[Any], Any]) -> Any:
@@ -116,6 +183,7 @@ def _expect(holds: Callable[[Any], bool]) -> Callable[[Any], Any]:
 
 _text = _expect(lambda value: isinstance(value, str))
 _list = _expect(lambda value: isinstance(value, list))
+_flag = _expect(lambda value: isinstance(value, bool))
 _count = _expect(lambda value: type(value) is int and 0 <= value < 2**63)
 _positive = _expect(lambda value: _count(value) > 0)
 _finite = _expect(
@@ -145,7 +213,19 @@ _STATISTICS: dict[str, Callable[[Any], Any]] = {
     "max": _number,
     "mean": _number,
     "std": _number,
-    "exact": _expect(lambda value: isinstance(value, bool)),
+    "exact": _flag,
     "landmarks": _landmarks,
     "crowd": lambda row: Crowd(*map(_finite, _list(row))),
+    "integer": _flag,
+    "distinct": _count,
+}
+_WORDS: dict[str, Callable[[Any], Any]] = {
+    "values": _list,
+    "counts": lambda row: [*map(_count, _list(row))],
+    "count": _count,
+    "missing": _count,
+    "distinct": _count,
+    "exact": _flag,
+    "mean_length": _finite,
+    "error": _count,
 }

@@ -7,6 +7,11 @@ import numpy as np
 
 from tfops.vocab.feature import EXACT_FLOAT
 
+# Sums are taken over this many values at a time, which stay in the processor's cache.
+_BLOCK = 65_536
+# Squares of differences between values of this size, and their sums, stay in range.
+_SAFE = 1e-100, 1e100
+
 
 class Moments(NamedTuple):
     """The number, mean and standard deviation of some finite values."""
@@ -37,6 +42,25 @@ class Moments(NamedTuple):
         scaled -= mean
         scaled *= scaled
         return cls(size, origin + mean * scale, math.sqrt(average(scaled)) * scale)
+
+    @classmethod
+    def of_sorted(cls, ordered: np.ndarray) -> "Moments":
+        """The same as `of`, in one pass."""
+        reach = max(-ordered[0].item(), ordered[-1].item()) if ordered.size else 0
+        if not _SAFE[0] < reach < (EXACT_FLOAT if ordered.dtype.kind == "i" else _SAFE[1]):
+            return cls.of(
+                ordered.astype(np.float64, copy=False) if ordered.dtype.kind == "f" else ordered
+            )
+        # The median is within a deviation of the mean, so the subtraction below loses one bit.
+        median, total, squares = float(ordered[ordered.size // 2]), 0.0, 0.0
+        room = np.empty(min(ordered.size, _BLOCK))
+        for start in range(0, ordered.size, _BLOCK):
+            block = ordered[start : start + _BLOCK]
+            gaps = np.subtract(block, median, out=room[: block.size], dtype=np.float64)
+            total += float(np.einsum("i->", gaps))
+            squares += float(np.einsum("i,i", gaps, gaps))
+        shift = total / ordered.size
+        return cls(ordered.size, median + shift, math.sqrt(squares / ordered.size - shift**2))
 
     def plus(self, other: "Moments") -> "Moments":
         if not (self.size and other.size):

@@ -2,12 +2,14 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tfops.vocab import plot, report
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import Health, spell_apart
+from tfops.vocab.health import DatesHealth, WordsHealth, spell_apart
 from tfops.vocab.sketch import Sketch, tallies
 from tfops.vocab.vocabulary import Vocabulary
+from tfops.vocab.words import Words
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2128; --soft: #59636e; --line: #d8dee4;
@@ -36,7 +38,13 @@ svg text { font-size: 11px; fill: var(--soft) } svg path, svg polyline { fill: n
 .grid { stroke: var(--line) } .edges { stroke: var(--soft); color: var(--soft) }
 .fitted { stroke: var(--fitted); color: var(--fitted); stroke-width: 2 }
 .new { stroke: var(--new); color: var(--new); stroke-width: 2; stroke-dasharray: 5 3 }
+.bars { width: 100%; font-size: .85em; table-layout: fixed } .bars td { border: 0; padding: 0 .4em }
+.bars td:first-child { min-width: 0; width: 35%; overflow-wrap: anywhere }
+.bars div { display: flex; align-items: center; gap: .4em; line-height: 1.2 }
+.bars i { height: .6em; background: currentcolor; flex: none }
+.bars tr + tr td { padding-top: .3em }
 """
+_BARS = 8
 
 
 def _text(text: str) -> str:
@@ -47,7 +55,7 @@ def _text(text: str) -> str:
 def render(
     title: str,
     vocabulary: Vocabulary,
-    health: Mapping[str, Health],
+    health: Mapping[str, Any],
     drifts: Sequence[Drift],
     new: Sketch | None,
 ) -> str:
@@ -65,18 +73,25 @@ def render(
         key += ' &nbsp; <b class="new">╍ new data</b>'
         body += [
             '<h2>Drift</h2><p class="note">From 0 to 1: the largest gap between the fitted and '
-            "the new cumulative distribution, or between their missing shares.</p>",
+            "the new cumulative distribution, or between their missing shares. For words, the "
+            "share of cells that would have to change for the two to agree.</p>",
             _table(report.drift_table(drifts), anchors, set()),
         ]
     body += [
         '<h2>Health</h2><p class="note">Ties are edges that repeat the one before.</p>',
-        _table(report.health_table(health.values()), anchors, warned),
-        f'<h2>Distributions</h2><p class="note">The share of values up to each value. {key}</p>',
+        "<br>".join(_table(t, anchors, warned) for t in report.health_tables(health.values())),
+        '<h2>Distributions</h2><p class="note">The share of values up to each value, or the share '
+        f"of each common word. {key}</p>",
         '<div class="plots">',
     ]
+    found = {name: tally for name, tally in tallies(new or Sketch()).items() if tally.size}
     for name in names:
-        tally = tallies(new).get(name) if new else None
-        figure = plot.draw(vocabulary[name], tally.distribution() if tally and tally.size else None)
+        tally, are_dates = found.get(name), name in vocabulary.dates
+        if name in vocabulary.words:
+            figure = _bars(vocabulary.words[name], tally, by_name.get(name))
+        else:
+            feature = vocabulary.dates[name].seconds if are_dates else vocabulary[name]
+            figure = plot.draw(feature, tally and tally.distribution(), are_dates=are_dates)
         body.append(_card(anchors[name], health[name], by_name.get(name), figure))
     return "\n".join(
         [
@@ -100,13 +115,46 @@ def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) ->
     return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
 
 
-def _card(anchor: str, health: Health, drift: Drift | None, figure: str) -> str:
-    low, high = spell_apart(health.min, health.max)
-    facts = f"From {low} to {high}."
+def _bars(words: Words, new: Any, drift: Drift | None) -> str:
+    """The shares of the commonest words, of the others, and of unseen ones in the new data."""
+    labels = [_text(report.shorten(word)) for word in words.values[:_BARS]]
+    shares = {"fitted": (words.counts[:_BARS] / max(words.count, 1)).tolist()}
+    unseen = {"fitted": 0.0}
+    if new and drift:
+        shares["new"] = [new.counted[word] / new.size for word in words.values[:_BARS]]
+        unseen["new"] = drift.unseen_share or 0.0
+    if words.distinct > len(labels):
+        labels.append("<em>other words</em>")
+        shares = {k: [*each, max(1 - sum(each) - unseen[k], 0)] for k, each in shares.items()}
+    if "new" in shares:
+        labels.append("<em>unseen words</em>")
+        shares = {kind: [*each, unseen[kind]] for kind, each in shares.items()}
+    widest = max(max(each, default=0) for each in shares.values()) or 1
+    rows = [
+        f"<tr><td>{label}</td><td>"
+        + "".join(
+            f'<div class="{kind}"><i style="width:{72 * each[row] / widest:.1f}%"></i>'
+            f"{_text(report.percent(each[row]))}</div>"
+            for kind, each in shares.items()
+        )
+        + "</td></tr>"
+        for row, label in enumerate(labels)
+    ]
+    return f'<table class="bars">{"".join(rows)}</table>'
+
+
+def _card(anchor: str, health: Any, drift: Drift | None, figure: str) -> str:
+    if isinstance(health, WordsHealth):
+        facts = f"Distinct words: {report.how_many(health)}."
+    elif isinstance(health, DatesHealth):
+        facts = f"From {health.first} to {health.last}."
+    else:
+        facts = "From {} to {}.".format(*spell_apart(health.min, health.max))
     if drift:
         facts += f" Drift {drift.drift:.3f}" + ("." if drift.count else ": absent from the data.")
+        facts += f" {report.unseen(drift)}" if drift.unseen_share else ""
     warnings = "".join(f'<p class="warning">{_text(warning)}</p>' for warning in health.warnings)
     return (
         f'<section id="{anchor}"><h3>{_text(health.name)}</h3>'
-        f'<p class="note">{facts}</p>{figure}{warnings}</section>'
+        f'<p class="note">{_text(facts)}</p>{figure}{warnings}</section>'
     )

@@ -1,15 +1,16 @@
 """A feature's cumulative distribution and its edges, as inline SVG."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfops.vocab import dates
 from tfops.vocab.counts import Counts
 from tfops.vocab.drift import fitted_curve
 from tfops.vocab.feature import Feature
-from tfops.vocab.tally import landmarks
+from tfops.vocab.summary import landmarks
 
 _WIDTH, _HEIGHT = 400, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 376, 10, 150
@@ -23,9 +24,10 @@ class _Axis(NamedTuple):
     place: Callable[[np.ndarray], np.ndarray]
     ticks: list[float]
     logarithmic: bool
+    labels: tuple[str, ...] = ()
 
 
-def draw(feature: Feature, new: Counts | None) -> str:
+def draw(feature: Feature, new: Counts | None, *, are_dates: bool = False) -> str:
     """The plot of `feature`, with the distribution of `new` values over it if given."""
     values, shares, slack = fitted_curve(feature)
     curves = {"fitted": (values.astype(np.float64), shares + slack / 2)}
@@ -34,7 +36,7 @@ def draw(feature: Feature, new: Counts | None) -> str:
         curves["new"] = marks[:, 0], marks[:, 1:].T / new.total
     edges = np.unique(feature.edges).astype(np.float64)
     shown = np.concatenate([edges[[0, -1]], *(values for values, _ in curves.values())])
-    axis = _axis(np.sort(shown[np.isfinite(shown)]))
+    axis = (_date_axis if are_dates else _axis)(np.sort(shown[np.isfinite(shown)]))
 
     def x(values: np.ndarray) -> np.ndarray:
         return _LEFT + (_RIGHT - _LEFT) * axis.place(values).clip(0, 1)
@@ -44,7 +46,7 @@ def draw(feature: Feature, new: Counts | None) -> str:
         y = _y(share)
         parts.append(f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{share:.0%}</text>')
-    parts += _labels(axis.ticks, x(np.array(axis.ticks)))
+    parts += _labels(axis.labels or _spell(axis.ticks), x(np.array(axis.ticks)))
     if axis.logarithmic:
         parts.append(f'<text x="{_RIGHT}" y="{_BOTTOM - 6}" text-anchor="end">log scale</text>')
     rug = "".join(f"M{at:g} {_BOTTOM + 5}v9" for at in np.unique(x(edges).round()))
@@ -94,11 +96,27 @@ def _linear_ticks(low: float, high: float) -> list[float]:
     return [float(f"{index * step}e{power}") for index in range(first, last + 1)] or [low]
 
 
-def _labels(ticks: list[float], places: np.ndarray) -> list[str]:
-    """Labels for the ticks that have room for one."""
+def _date_axis(seconds: np.ndarray) -> _Axis:
+    """Ticks at the starts of the longest unit of time that starts twice or more."""
+    low, high = (int(each) for each in seconds[[0, -1]].clip(-(2.0**61), 2.0**61))
+    ends = np.array([low - 1, high], "datetime64[s]")
+    for unit in "YMDhms":
+        before, last = ends.astype(f"datetime64[{unit}]").view(np.int64).tolist()
+        if last - before >= 2:
+            break
+    starts = np.array(range(before + 1, last + 1, 1 + (last - before) // 8), f"datetime64[{unit}]")
+    ticks = starts.astype("datetime64[s]").view(np.int64).tolist()
+    labels = map(str, starts) if unit in "YMD" else (dates.spell(t)[5:] for t in ticks)
+    return _Axis(lambda at: (at - low + 0.5) / (high - low + 1), ticks, False, tuple(labels))
+
+
+def _spell(ticks: list[float]) -> list[str]:
     texts = [f"{tick:g}" for tick in ticks]
-    if len(set(texts)) < len(texts):
-        texts = [f"{tick:.16g}" for tick in ticks]
+    return texts if len(set(texts)) == len(texts) else [f"{tick:.16g}" for tick in ticks]
+
+
+def _labels(texts: Sequence[str], places: np.ndarray) -> list[str]:
+    """Labels for the ticks that have room for one."""
     labels, free = [], 0.0
     for text, place in zip(texts, places, strict=True):
         reach = len(text) * _LABEL_CHARACTER_WIDTH / 2

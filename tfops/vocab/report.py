@@ -1,12 +1,15 @@
 """The health and drift report as rows of text, for the terminal and the page alike."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+from tfops.data.options import DATE, WORD
+from tfops.vocab import dates
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import Health, spell, spell_apart
+from tfops.vocab.health import DatesHealth, Health, WordsHealth, spell, spell_apart
 
 _UNKNOWN = "-"
+_WORD_CHARACTERS = 24
 
 
 class Table(NamedTuple):
@@ -23,41 +26,73 @@ def percent(share: float | None) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
-def health_table(health: Iterable[Health]) -> Table:
-    header = ("feature", "count", "missing", "min", "max", "distinct edges", "ties")
-    rows: list[tuple[str, ...]] = [
-        (
-            each.name,
-            _UNKNOWN if each.count is None else f"{each.count:,}",
-            percent(each.missing_share),
-            *spell_apart(each.min, each.max),
-            f"{each.distinct_edges:,} of {each.edges:,}",
-            percent(each.tie_share),
-        )
-        for each in health
-    ]
-    return Table(header, rows)
+def shorten(word: str) -> str:
+    """A word, or the start of a long one."""
+    return word if len(word) <= _WORD_CHARACTERS else word[: _WORD_CHARACTERS - 1] + "…"
 
 
-def drift_table(drifts: Iterable[Drift]) -> Table:
-    header = ("feature", "drift", "where", "new count", "new missing", "out of range")
-    rows: list[tuple[str, ...]] = [
+def how_many(words: WordsHealth) -> str:
+    """The number of distinct words, rounded if it is an estimate."""
+    return (
+        f"{words.distinct:,}" if words.exact else f"about {int(float(f'{words.distinct:.2g}')):,}"
+    )
+
+
+def health_tables(health: Iterable[Any]) -> list[Table]:
+    """A table for each kind of column that there is."""
+    tables = {
+        Health: Table(("feature", "count", "missing", "min", "max", "distinct edges", "ties"), []),
+        WordsHealth: Table(("words", "count", "missing", "distinct", "commonest"), []),
+        DatesHealth: Table(("dates", "count", "missing", "first", "last", "resolution"), []),
+    }
+    for each in health:
+        count = _UNKNOWN if each.count is None else f"{each.count:,}"
+        row = each.name, count, percent(each.missing_share), *_particulars(each)
+        tables[type(each)].rows.append(row)
+    return [table for table in tables.values() if table.rows]
+
+
+def _particulars(each: Health | WordsHealth | DatesHealth) -> tuple[str, ...]:
+    if isinstance(each, WordsHealth):
+        common = (f"{shorten(word)} {percent(share)}" for word, share in each.commonest[:3])
+        return how_many(each), ", ".join(common)
+    if isinstance(each, DatesHealth):
+        return each.first, each.last, dates.spell_resolution(each.resolution)
+    edges = f"{each.distinct_edges:,} of {each.edges:,}"
+    return *spell_apart(each.min, each.max), edges, percent(each.tie_share)
+
+
+def drift_table(drifts: Sequence[Drift]) -> Table:
+    """The drifts, with a column for unseen words if there are words."""
+    header = ("feature", "drift", "where", "new count", "new missing", "out of range", "unseen")
+    width = len(header) - all(each.kind != WORD for each in drifts)
+    rows = [
         (
             each.name,
             f"{each.drift:.3f}",
             _where(each),
             f"{each.count:,}",
-            percent(each.missing_share),
-            percent(each.outside_share),
-        )
+            *map(percent, (each.missing_share, each.outside_share, each.unseen_share)),
+        )[:width]
         for each in drifts
     ]
-    return Table(header, rows)
+    return Table(header[:width], rows)
+
+
+def unseen(drift: Drift) -> str:
+    """A sentence on the new words of a column that has some."""
+    some = ", ".join(repr(shorten(word)) for word in drift.unseen)
+    such_as = f", such as {some}" if some else ""
+    return f"{percent(drift.unseen_share)} of the new words are unseen{such_as}."
 
 
 def _where(drift: Drift) -> str:
     if not drift.count:
         return "absent from the data"
+    if isinstance(drift.at, str):
+        return f"at {shorten(drift.at)!r}"
     if drift.at is not None:
-        return f"at {spell(drift.at)}"
-    return "in missing values" if drift.drift else _UNKNOWN
+        return f"at {dates.spell(drift.at) if drift.kind == DATE else spell(drift.at)}"
+    if not drift.drift:
+        return _UNKNOWN
+    return "in missing or rare values" if drift.kind == WORD else "in missing values"

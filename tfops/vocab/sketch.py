@@ -1,31 +1,47 @@
 """The one-pass, mergeable fit."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from tfops.vocab import inputs, limits
-from tfops.vocab.tally import Tally
-from tfops.vocab.vocabulary import Vocabulary
+import numpy as np
 
-_MAX_THREADS = 4
-_THREADED_VALUES = 1 << 20
-_THREADED_VALUES_A_FEATURE = 1 << 15
+from tfops import data as reading
+from tfops.data import frames
+from tfops.data.options import DATE, NUMBER, WORD
+from tfops.vocab import inputs, limits, threads
+from tfops.vocab.dates import DateTally
+from tfops.vocab.tally import Tally, Whole
+from tfops.vocab.vocabulary import Vocabulary
+from tfops.vocab.words import WordTally
+
+_KINDS = {"O": WORD, "U": WORD, "S": WORD, "T": WORD, "M": DATE}
+_FLATTEN = {NUMBER: inputs.flatten, WORD: inputs.words, DATE: inputs.dates}
 
 
 class Sketch:
-    """Summarises batches in bounded memory. Sketches of different shards can be merged.
+    """A fit in progress. It summarises batches in bounded memory, and can be merged and pickled.
 
-    >>> left, right = Sketch(), Sketch()
+    >>> from tfops import vocab
+    >>> left, right = vocab.Sketch(), vocab.Sketch()
     >>> left.update({"x": [1, 2, 3, 4]}).merge(right.update({"x": [5, 6, 7, 8]}))
     Sketch(1 feature)
     >>> left.finish(num_quantiles=4)["x"].edges
     array([2.75, 4.5 , 6.25])
+
+    Args:
+        kinds: With "all", arrays of strings are counted as words, and arrays of `datetime64` as
+            dates, as `data.read(kinds="all")` gives them. By default both are refused.
+        exact: Whether to keep a copy of every number, so that the edges are exact however many
+            distinct values there are. Memory then grows with the rows.
     """
 
-    def __init__(self) -> None:
-        self._tallies: dict[str, Tally] = {}
+    def __init__(self, *, kinds: str | None = None, exact: bool = False) -> None:
+        if kinds not in (None, "all"):
+            raise ValueError(f"`kinds` must be 'all' or None. Received {kinds!r:.60}.")
+        self._kinds, self._exact = kinds, exact
+        # Each is a Tally, a Whole, a WordTally or a DateTally.
+        self._tallies: dict[str, Any] = {}
+        self._spellings: dict[str, dict[str, Any]] = {}
 
     def __repr__(self) -> str:
         return f"Sketch({len(self._tallies)} feature{'s' * (len(self._tallies) != 1)})"
@@ -36,22 +52,27 @@ class Sketch:
         An array may have any shape: its elements are pooled. A batch that is refused leaves
         the sketch as it was.
         """
-        for columns in inputs.batches(batch):
-            self._check_room(columns)
-            flat = {name: inputs.flatten(name, column) for name, column in columns.items()}
-            for name, (_, missing) in flat.items():
-                self._tally(name).missing += missing
-            jobs = [(self._tallies[name], values) for name, (values, _) in flat.items()]
-            _each(Tally.add, jobs, sum(values.size for _, values in jobs))
+        return self._update(batch, copy=self._exact)
+
+    def _update(self, batches: Any, copy: bool) -> "Sketch":
+        for part in frames.parts(batches):
+            if frames.is_table(part):
+                for columns in (read := reading.read(part, kinds=self._kinds)):
+                    add(self, columns, read.found, copy=copy)
+            else:
+                add(self, {name: frames.as_array(each) for name, each in part.items()}, copy=copy)
         return self
 
     def merge(self, other: "Sketch") -> "Sketch":
         """Adds all that `other` has seen, and returns this sketch. `other` is unchanged."""
         if not isinstance(other, Sketch):
             raise ValueError(f"`other` must be a Sketch. Received a {type(other).__name__}.")
-        self._check_room(other._tallies)
+        if self._exact and not other._exact:
+            raise ValueError("A sketch with `exact=True` can only take in another such sketch.")
+        self._admit({name: kind_of(tally) for name, tally in other._tallies.items()})
         for name, tally in other._tallies.items():
-            self._tally(name).merge(tally)
+            self._tallies[name].merge(tally)
+        self._note(other._spellings)
         return self
 
     def finish(self, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
@@ -60,55 +81,139 @@ class Sketch:
         found, parts = self._tallies, int(num_quantiles)
         if not any(tally.size or tally.missing for tally in found.values()):
             raise ValueError("A fit needs at least one row. Received no rows.")
-        total = len(found) * (parts - 1)
-        limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", f"{len(found):,} features")
-        for name, tally in found.items():
-            if not tally.has_finite_value():
-                raise ValueError(
-                    f"Feature {name!r} needs at least one finite value. "
-                    f"Received {tally.missing:,} missing and {tally.size:,} infinite ones."
-                )
-        jobs = [(tally, parts, distinct) for tally in found.values()]
-        features = _each(Tally.finish, jobs, sum(tally.size for tally in found.values()))
-        return Vocabulary(dict(zip(found, features, strict=True)))
+        numbers, words, dates = (tallies(self, kind) for kind in (NUMBER, WORD, DATE))
+        check_edges(len(numbers) + len(dates), parts)
+        for name in unfittable(self)[:1]:
+            raise ValueError(
+                f"Feature {name!r} needs at least one finite value. "
+                f"Received {found[name].missing:,} missing and {found[name].size:,} infinite ones."
+            )
+        features = threads.each(
+            lambda tally: tally.finish(parts, distinct),
+            [(tally,) for tally in numbers.values()],
+            sum(tally.size for tally in numbers.values()),
+        )
+        orders = {name: entry.get("day_first") for name, entry in self._spellings.items()}
+        return Vocabulary(
+            dict(zip(numbers, features, strict=True)),
+            {name: tally.finish() for name, tally in words.items()},
+            {name: each.finish(parts, distinct, orders.get(name)) for name, each in dates.items()},
+            spellings=self._spellings,
+        )
 
-    def _tally(self, name: str) -> Tally:
-        if name not in self._tallies:
-            self._tallies[name] = Tally()
-        return self._tallies[name]
-
-    def _check_room(self, names: Any) -> None:
-        new = [name for name in names if name not in self._tallies]
+    def _admit(self, kinds: Mapping[str, str]) -> None:
+        """Starts a tally for each new column, or refuses before it changes anything."""
+        new = [name for name in kinds if name not in self._tallies]
         limits.check(len(self._tallies) + len(new), limits.MAX_FEATURES, "features", "the data")
+        for name, kind in kinds.items():
+            if name not in self._tallies:
+                limits.check_name(name)
+            elif kind != (before := kind_of(self._tallies[name])):
+                raise ValueError(f"Feature {name!r} must go on with {before}s. Received {kind}s.")
         for name in new:
-            limits.check_name(name)
+            tally: Any = WordTally() if kinds[name] == WORD else Whole() if self._exact else Tally()
+            self._tallies[name] = DateTally(tally) if kinds[name] == DATE else tally
+
+    def _note(self, spellings: Mapping[str, Mapping[str, Any]]) -> None:
+        for name, entry in spellings.items():
+            known = {key: value for key, value in entry.items() if value is not None}
+            self._spellings[name] = known | self._spellings.get(name, {})
 
 
-def _each(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], values: int) -> list[Any]:
-    """Runs one job a feature: on threads, if there are enough `values` to pay for them."""
-    threads = min(len(jobs), os.cpu_count() or 1, _MAX_THREADS)
-    if threads < 2 or values < max(_THREADED_VALUES, _THREADED_VALUES_A_FEATURE * len(jobs)):
-        return [work(*job) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda job: work(*job), jobs))
+# The functions from here to `fit` give this package's other modules a sketch's private state.
 
 
-def tallies(sketch: Sketch) -> dict[str, Tally]:
-    """A sketch's state by feature, for the other modules of this package."""
-    return sketch._tallies
+def add(
+    sketch: Sketch,
+    columns: Mapping[str, np.ndarray],
+    spellings: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    copy: bool = False,
+) -> None:
+    """Adds one batch of arrays. Without `copy`, an exact sketch may keep those very arrays."""
+    limits.check(len(columns), limits.MAX_FEATURES, "features", "the data")
+    by_type = _KINDS if sketch._kinds else {}
+    kinds = {name: by_type.get(column.dtype.kind, NUMBER) for name, column in columns.items()}
+
+    def flatten(name: str, column: np.ndarray) -> tuple[Any, int]:
+        values, missing = _FLATTEN[kinds[name]](name, column)
+        is_shared = copy and kinds[name] == NUMBER and np.may_share_memory(values, column)
+        return values.copy() if is_shared else values, missing  # type: ignore[attr-defined]
+
+    # This is far lighter work than a sort, so it takes many more values to pay for threads.
+    flat = threads.each(flatten, [*columns.items()], sum(c.size for c in columns.values()) // 16)
+    sketch._admit(kinds)
+    due, work = [], 0
+    for name, (values, missing) in zip(columns, flat, strict=True):
+        tally = sketch._tallies[name]
+        tally.missing += missing
+        if more := tally.work(values):
+            due.append((tally, values))
+            work += more
+        else:
+            tally.add(values)
+    threads.each(lambda tally, values: tally.add(values), due, work)
+    sketch._note(spellings or {})
+
+
+def kind_of(tally: Any) -> str:
+    """Whether a tally is of numbers, words or dates."""
+    return {WordTally: WORD, DateTally: DATE}.get(type(tally), NUMBER)
+
+
+def tallies(sketch: Sketch, kind: str | None = None) -> dict[str, Any]:
+    """A sketch's state by column: of all its columns, or those of one kind."""
+    return {name: each for name, each in sketch._tallies.items() if kind in (None, kind_of(each))}
+
+
+def unfittable(sketch: Sketch) -> list[str]:
+    """The columns of numbers or dates that have no value to place an edge at."""
+    numbers = [n for n, each in tallies(sketch, NUMBER).items() if not each.has_finite_value()]
+    return numbers + [name for name, each in tallies(sketch, DATE).items() if not each.size]
+
+
+def forget(sketch: Sketch, names: Collection[str]) -> None:
+    """Takes columns out of a sketch."""
+    for name in names:
+        del sketch._tallies[name]
+
+
+def check_edges(columns: int, num_quantiles: int) -> None:
+    """Refuses a fit that would give too many edges."""
+    total = columns * (num_quantiles - 1)
+    limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", f"{columns:,} features")
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether `data` is a dict or a frame, or a list of them."""
+    return all(map(frames.has_names, data if isinstance(data, list | tuple) else [data]))
+
+
+def sketch_of(data: Any) -> Sketch:
+    """The sketch of the numbers in `data`, which is exact if they are all in memory."""
+    return Sketch(exact=is_in_memory(data))._update(data, copy=False)
 
 
 def fit(data: Any, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
-    """Fits each feature's quantiles in one pass.
+    """Fits the quantiles of each column of numbers, on every core. `fit_table` fits all kinds.
 
-    The edges are exact up to 65,536 distinct values a feature, and within 0.1% in rank after.
+    Data in memory gets exact edges. A stream is read once, in bounded memory: its edges are exact
+    up to 65,536 distinct values a column, and within 0.1% in rank after.
+
+    >>> from tfops import vocab
+    >>> vocab.fit({"x": [1, 2, 3, 4, 5, 6, 7, 8]}, num_quantiles=4)["x"].edges
+    array([2.75, 4.5 , 6.25])
 
     Args:
-        data: A dict of arrays, a pandas frame, a pyarrow table, an iterable of these, or a
-            `tf.data.Dataset` of dicts. NaN, None and masked values count as missing.
+        data: A dict of arrays, a frame (pandas, Polars or Arrow) or a list of these; or a stream,
+            which is any other iterable or `tf.data.Dataset` of them. NaN, None and masked values
+            count as missing. A frame's other columns are skipped with a warning.
         num_quantiles: Gives `num_quantiles - 1` edges, by `np.quantile`'s default rule.
         distinct: Counts each distinct value once, so that one common value cannot use up
             the edges.
     """
     limits.check_num_quantiles(num_quantiles)
-    return Sketch().update(data).finish(num_quantiles, distinct=distinct)
+    if isinstance(data, Mapping):
+        limits.check(len(data), limits.MAX_FEATURES, "features", "the data")
+        check_edges(len(data), num_quantiles)
+    return sketch_of(data).finish(num_quantiles, distinct=distinct)

@@ -1,25 +1,73 @@
-"""What a sketch remembers of one feature, and the vocabulary entry that it makes of it."""
+"""What a fit remembers of one column of numbers: all of it, or a summary in bounded memory."""
 
 import copy
+import dataclasses
+from typing import Any
 
 import numpy as np
 
-from tfops.vocab import counts, thinning
-from tfops.vocab.counts import Counts
-from tfops.vocab.digest import STRIDE, Digest
-from tfops.vocab.feature import Crowd, Feature, Landmark
+from tfops.vocab import counts, summary, threads
+from tfops.vocab.counts import Counts, Sorted
+from tfops.vocab.feature import Feature
+from tfops.vocab.limits import EXACT_LIMIT
 from tfops.vocab.moments import Moments
+from tfops.vocab.sample import STRIDE, Sample
+from tfops.vocab.variety import Variety
 
-EXACT_LIMIT = 65_536
 # Values are counted this many at a time, so the result does not depend on the batch size.
 _CHUNK = 131_072
-_CHUNKS_AT_ONCE = 8
 _FREQUENT_LIMIT = 4_096
-_LANDMARKS = 101
+
+
+class Whole:
+    """Keeps the arrays that it is given, and sorts one column's worth when it is asked."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.missing = 0
+        self.parts: list[np.ndarray] = []
+
+    def work(self, values: np.ndarray) -> int:
+        """About how many values `add` would sort, to tell whether threads would pay."""
+        return 0
+
+    def add(self, values: np.ndarray) -> None:
+        """Takes a flat array of int64, float32 or float64, with no NaN, which must not change."""
+        self.size += values.size
+        self.parts += [values] * bool(values.size)
+
+    def merge(self, other: "Whole") -> None:
+        self.size, self.missing = self.size + other.size, self.missing + other.missing
+        self.parts = self.parts + other.parts
+
+    def has_finite_value(self) -> bool:
+        return any(np.isfinite(some).any() for part in self.parts for some in (part[:1], part))
+
+    def _seen(self) -> Counts | Sorted:
+        values = self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
+        if counted := counts.count_small(values):
+            return counted
+        return Sorted(threads.sort(values.copy() if len(self.parts) == 1 else values))
+
+    def distribution(self) -> Counts:
+        seen = self._seen()
+        return seen if isinstance(seen, Counts) else counts.count_sorted(seen.values)
+
+    def finish(self, num_quantiles: int, distinct: bool) -> Feature:
+        seen = self._seen()
+        if isinstance(seen, Sorted):
+            repeats = seen.values[1:] == seen.values[:-1]
+            if seen.total - np.count_nonzero(repeats) > EXACT_LIMIT:
+                feature = summary.of_sorted(seen, repeats, num_quantiles, distinct)
+                return dataclasses.replace(feature, missing=self.missing)
+            # A stream would count these, and its mean must come out the same to the bit.
+            seen = counts.count_sorted(seen.values)
+        feature = summary.of_counts(seen, num_quantiles, distinct)
+        return dataclasses.replace(feature, missing=self.missing)
 
 
 class Tally:
-    """Exact counts up to EXACT_LIMIT distinct values; past it, rare values go to a digest.
+    """Exact counts up to EXACT_LIMIT distinct values; past it, rare values go to a sample.
 
     Frequent values and the extremes stay in the exact counts, so that a feature that is
     zero half of the time still has edges of exactly zero.
@@ -28,146 +76,129 @@ class Tally:
     def __init__(self) -> None:
         self.size = 0
         self.missing = 0
-        self._waiting: dict[np.dtype, bytearray] = {}
+        self._room, self._filled = np.empty(0, np.int64), 0
         self._counts = counts.EMPTY
-        self._digest = Digest()
-        self._digest_moments = Moments()
+        # The rest describes the values that have left the exact counts.
+        self._sample, self._moments, self._variety = Sample(), Moments(), Variety()
+        self._whole = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_room": self._waiting()}
+
+    def _waiting(self) -> np.ndarray:
+        return self._room[: self._filled]
+
+    def work(self, values: np.ndarray) -> int:
+        """About how many values `add` would sort, to tell whether threads would pay."""
+        return (self._filled + values.size) // _CHUNK * _CHUNK
 
     def add(self, values: np.ndarray) -> None:
-        """Takes a flat, contiguous array of int64, float32 or float64, with no NaN."""
+        """Takes a flat array of int64, float32 or float64, with no NaN."""
         self.size += values.size
         self._queue(values)
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "Tally | Whole") -> None:
         """Takes all that `other` has seen, and leaves it as it was."""
-        waiting = [np.frombuffer(bytes(raw), dtype) for dtype, raw in other._waiting.items()]
-        self.size += other.size
-        self.missing += other.missing
-        exact = other._counts
-        self._digest = self._digest.merge(other._digest)
-        self._digest_moments = self._digest_moments.plus(other._digest_moments)
-        self._absorb(exact)
+        self.size, self.missing = self.size + other.size, self.missing + other.missing
+        waiting = other.parts if isinstance(other, Whole) else [other._waiting().copy()]
+        if isinstance(other, Tally):
+            self._sample.merge(other._sample)
+            self._moments = self._moments.plus(other._moments)
+            self._variety = self._variety.plus(other._variety)
+            self._whole &= other._whole
+            self._absorb(other._counts)
         for values in waiting:
             self._queue(values)
 
     def _queue(self, values: np.ndarray) -> None:
-        waiting = self._waiting.setdefault(values.dtype, bytearray())
-        if values.dtype.kind == "i" and not waiting:
-            values = self._count_at_once(values)
         while values.size:
-            room = _CHUNK - len(waiting) // values.itemsize
-            piece, values = values[:room], values[room:]
-            if piece.size < _CHUNK:
-                waiting += piece.data
-                if piece.size < room:
-                    return
-                piece = np.frombuffer(waiting, piece.dtype)
-                waiting = self._waiting[piece.dtype] = bytearray()
-            self._absorb(self._count(piece))
+            piece, values = values[: _CHUNK - self._filled], values[_CHUNK - self._filled :]
+            end = self._filled + piece.size
+            kind = np.promote_types(self._room.dtype, piece.dtype) if self._filled else piece.dtype
+            if end > self._room.size or kind != self._room.dtype:
+                waiting, self._room = self._waiting(), np.empty(min(4 * end, _CHUNK), kind)
+                self._room[: self._filled] = waiting
+            self._room[self._filled : end] = piece
+            self._filled = end % _CHUNK
+            if end == _CHUNK:
+                self._absorb(self._count(self._room, EXACT_LIMIT))
 
-    def _count_at_once(self, values: np.ndarray) -> np.ndarray:
-        """Counts several chunks a time while that gives the same result. Returns the rest."""
-        while not self._digest.parts and values.size >= 2 * _CHUNK:
-            size = min(values.size // _CHUNK, _CHUNKS_AT_ONCE) * _CHUNK
-            exact = counts.combine(self._counts, counts.count(values[:size]))
-            if exact.values.size > EXACT_LIMIT:
-                break
-            self._counts, values = exact, values[size:]
-        return values
-
-    def _count(self, values: np.ndarray) -> Counts:
-        """Counts a chunk. Once the exact limit is passed, rare values skip the counting."""
-        if not self._digest.parts or values.size < EXACT_LIMIT:
-            return counts.count(values)
-        values = values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
-        rare, exact = thinning.split(values)
-        self._digest = self._digest.add(rare)
-        self._digest_moments = self._digest_moments.plus(Moments.of(values[~exact]))
-        return counts.count(values[exact])
+    def _count(self, values: np.ndarray, limit: int) -> Counts:
+        """Counts a chunk, and may reorder it. Past `limit` distinct values, rare ones are not."""
+        if counted := counts.count_small(values):
+            return counted
+        values.sort()
+        if np.count_nonzero(values[1:] != values[:-1]) < (_CHUNK // 8 if self._sample else limit):
+            return counts.count_sorted(values)
+        some = values[::STRIDE]
+        ends = Sorted(values).finite().values[[0, -1]], values[[0, -1]]
+        kept = np.unique(np.concatenate([some[1:][some[1:] == some[:-1]], *ends]))
+        starts, stops = values.searchsorted(kept), values.searchsorted(kept, "right")
+        runs = np.diff(np.stack([starts, stops], axis=1).ravel())
+        if np.count_nonzero(runs[1::2]) > 1:
+            rare = values[np.repeat(np.arange(runs.size) % 2 == 1, runs)]
+        else:
+            gap = runs[1::2].argmax()
+            rare = values[stops[gap] : starts[gap + 1]]
+        self._set_aside(Sorted(rare), Moments.of_sorted(rare))
+        return Counts(counts.widened(kept), stops - starts)
 
     def _absorb(self, added: Counts) -> None:
-        if added.values.size > EXACT_LIMIT:
-            added = self._shed(added)
-        self._counts = counts.combine(self._counts, added)
-        if self._counts.values.size > EXACT_LIMIT:
-            self._counts = self._shed(self._counts)
-
-    def _shed(self, exact: Counts) -> Counts:
-        """Moves the rare values of `exact` to the digest, and returns the others."""
-        # Two at each end, since the outermost may be infinite.
+        self._counts = exact = counts.combine(self._counts, added)
+        if exact.values.size <= EXACT_LIMIT:
+            return
+        # Two at each end stay, since the outermost may be infinite.
         inner = exact.select(slice(2, -2))
         frequent = np.flatnonzero(inner.weights >= STRIDE)
         if frequent.size > _FREQUENT_LIMIT:
             by_weight = np.argsort(inner.weights[frequent], kind="stable")
             frequent = np.sort(frequent[by_weight[-_FREQUENT_LIMIT:]])
-        rare = Counts(*(np.delete(each, frequent) for each in inner)) if frequent.size else inner
-        self._digest = self._digest.add(rare)
-        self._digest_moments = self._digest_moments.plus(Moments.of(*rare))
-        return exact.select(np.concatenate([[0, 1], frequent + 2, [-2, -1]]))
+        rare = Counts(*(np.delete(each, frequent) for each in inner))
+        self._set_aside(rare, Moments.of(*rare))
+        self._counts = exact.select(np.concatenate([[0, 1], frequent + 2, [-2, -1]]))
 
-    def _settle(self) -> tuple[Counts, Counts, Moments]:
-        """Exact counts, centroids and the moments of both, with the waiting values taken in."""
-        # A shallow copy will do: the waiting values are only read, and the rest is replaced.
+    def _set_aside(self, rare: Counts | Sorted, moments: Moments) -> None:
+        self._sample.add(rare)
+        self._moments = self._moments.plus(moments)
+        values = rare.values
+        self._variety = self._variety.add(
+            values if values.itemsize == 8 else counts.widened(values)
+        )
+        self._whole = self._whole and summary.are_whole(values)
+
+    def _settled(self) -> "Tally":
+        """A copy that has counted the waiting values. It stays exact if this one is."""
         ahead = copy.copy(self)
-        waiting = [np.frombuffer(raw, dtype) for dtype, raw in self._waiting.items() if raw]
-        last = [ahead._count(values) for values in waiting]
-        exact = counts.combine(ahead._counts, *last)
-        finite = exact.finite()
-        values, weights = ahead._digest.centroids()
-        if values.size:
-            values = np.clip(values, finite.values[0], finite.values[-1])
-        moments = Moments.of(*finite).plus(ahead._digest_moments)
-        return exact, counts.collapse(values, weights), moments
+        if self._filled:
+            ahead._sample, ahead._filled = self._sample.copy(), 0
+            last = ahead._count(self._waiting().copy(), _CHUNK)
+            ahead._counts = counts.combine(self._counts, last)
+        return ahead
 
     def has_finite_value(self) -> bool:
         """Whether there is anything to place an edge at."""
-        return bool(self._counts.finite().values.size) or any(
-            np.isfinite(np.frombuffer(raw, dtype)).any() for dtype, raw in self._waiting.items()
-        )
+        return bool(self._counts.finite().values.size or np.isfinite(self._waiting()).any())
 
     def distribution(self) -> Counts:
-        """The values seen: exact counts, and centroids past the exact limit."""
-        return counts.combine(*self._settle()[:2])
+        """The values seen: exact counts, and a sample past the exact limit."""
+        ahead = self._settled()
+        return counts.combine(ahead._counts, ahead._sample.points())
 
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
         """The entry for the values so far, of which one must be finite."""
-        exact, centroids, moments = self._settle()
-        seen = counts.combine(exact, centroids)
-        # The digest cannot tell which of its values were repeats, but they were all rare.
-        once = Counts(exact.values, np.ones_like(exact.weights)).finite()
-        once = counts.combine(once, centroids)
-        edges = counts.quantiles(once if distinct else seen, num_quantiles)
-        return Feature(
-            edges,
-            count=self.size,
-            missing=self.missing,
-            min=exact.values[0].item(),
-            max=exact.values[-1].item(),
-            mean=moments.mean,
-            std=moments.std,
-            exact=not self._digest.parts,
-            landmarks=landmarks(seen),
-            crowd=_crowd(once, edges),
-        )
-
-
-def landmarks(seen: Counts) -> tuple[Landmark, ...]:
-    """The values at each percentile, the extremes among them."""
-    through = np.cumsum(seen.weights)
-    ranks = np.linspace(0, through[-1] - 1, _LANDMARKS).astype(np.int64)
-    at = np.unique(np.searchsorted(through, ranks, side="right"))
-    columns = seen.values[at], through[at] - seen.weights[at], through[at]
-    return tuple(map(Landmark, *(column.tolist() for column in columns)))
-
-
-def _crowd(once: Counts, edges: np.ndarray) -> Crowd | None:
-    """The bucket with the most distinct values, if any has two."""
-    bounds = np.concatenate([[0], np.searchsorted(once.values, edges), [once.values.size]])
-    sizes = np.diff(np.concatenate([[0], np.cumsum(once.weights)])[bounds])
-    bucket = int(sizes.argmax())
-    values = once.values[bounds[bucket] : bounds[bucket + 1]]
-    if values.size < 2:
-        return None
-    # A value on the edge is the common one. The rare values past it are the better example.
-    skip = int(values.size > 2 and bucket > 0 and values[0] == edges[bucket - 1])
-    return Crowd(values[skip].item(), values[-1].item(), int(sizes[bucket]) / once.total)
+        if self._filled == self.size:
+            whole = Whole()
+            whole.add(self._waiting())
+            whole.missing = self.missing
+            return whole.finish(num_quantiles, distinct)
+        ahead = self._settled()
+        exact, sample = ahead._counts, ahead._sample
+        feature = summary.of_counts(exact, num_quantiles, distinct, sample.points(), ahead._moments)
+        if sample:
+            feature = dataclasses.replace(
+                feature,
+                exact=False,
+                integer=feature.integer and ahead._whole,
+                distinct=ahead._variety.add(exact.values).estimate(EXACT_LIMIT + 1, self.size),
+            )
+        return dataclasses.replace(feature, count=self.size, missing=self.missing)

@@ -1,0 +1,104 @@
+"""Makes a vocabulary's entry from a column's sorted values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfops.vocab import counts
+from tfops.vocab.counts import Counts, Sorted
+from tfops.vocab.feature import Crowd, Feature, Landmark
+from tfops.vocab.moments import Moments
+
+_LANDMARKS = 101
+
+
+def of_counts(
+    exact: Counts,
+    num_quantiles: int,
+    distinct: bool,
+    sampled: Counts = counts.EMPTY,
+    sampled_moments: Moments | None = None,
+) -> Feature:
+    """The entry for `exact` counts, which hold the extremes, and for a sample of the rest."""
+    seen, finite = counts.combine(exact, sampled), exact.finite()
+    # A sample cannot tell which of its values were repeats, but they were all rare.
+    once = counts.combine(Counts(finite.values, np.ones_like(finite.weights)), sampled)
+    edges = counts.quantiles(once if distinct else seen, num_quantiles)
+    bounds = np.searchsorted(once.values, edges)
+    running = np.concatenate([[0], np.cumsum(once.weights)])
+    return _entry(
+        edges,
+        seen,
+        Moments.of(*finite).plus(sampled_moments or Moments()),
+        crowd=_crowd(once.values, edges, bounds, running.take),
+        integer=are_whole(exact.values),
+        distinct=exact.values.size,
+    )
+
+
+def of_sorted(seen: Sorted, repeats: np.ndarray, num_quantiles: int, distinct: bool) -> Feature:
+    """The same for values that are not counted. `repeats` tells which equal the one before."""
+    finite, again = seen.finite(), np.flatnonzero(repeats) + 1
+    start = int(seen.values.searchsorted(finite.values[0]))
+    within = again[slice(*again.searchsorted([start, start + finite.total]))] - start
+    chosen = Sorted(np.delete(finite.values, within)) if distinct else seen
+    edges = counts.quantiles(chosen, num_quantiles)
+    return _entry(
+        edges,
+        seen,
+        Moments.of_sorted(finite.values),
+        crowd=_crowd(
+            finite.values, edges, finite.below(edges), lambda at: at - within.searchsorted(at)
+        ),
+        integer=are_whole(seen.values),
+        distinct=seen.total - again.size,
+    )
+
+
+def _entry(edges: np.ndarray, seen: Counts | Sorted, moments: Moments, **more: Any) -> Feature:
+    marks = landmarks(seen)
+    return Feature(
+        edges,
+        count=seen.total,
+        min=marks[0].value,
+        max=marks[-1].value,
+        mean=moments.mean,
+        std=moments.std,
+        exact=True,
+        landmarks=marks,
+        **more,
+    )
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """Whether no value has a fraction. A few of them settle it for most columns of floats."""
+    some = values[:: 1 + values.size // 16]
+    return values.dtype.kind == "i" or all((np.floor(x) == x).all() for x in (some, values))
+
+
+def landmarks(seen: Counts | Sorted) -> tuple[Landmark, ...]:
+    """The values at each percentile, the extremes among them."""
+    values = np.unique(seen.at(np.linspace(0, seen.total - 1, _LANDMARKS).astype(np.int64)))
+    columns = values, seen.below(values), seen.below(values, "right")
+    return tuple(map(Landmark, *(column.tolist() for column in columns)))
+
+
+def _crowd(
+    ordered: np.ndarray,
+    edges: np.ndarray,
+    bounds: np.ndarray,
+    distinct_before: Callable[[np.ndarray], np.ndarray],
+) -> Crowd | None:
+    """The bucket with the most distinct values, if any has two. `bounds` are the edges' places."""
+    bounds = np.concatenate([[0], bounds, [ordered.size]])
+    sizes = np.diff(distinct_before(bounds))
+    bucket = int(sizes.argmax())
+    values = ordered[bounds[bucket] : bounds[bucket + 1]]
+    if values[0] == values[-1]:
+        return None
+    # A value on the edge is the common one. The rare values past it are the better example.
+    second = values.searchsorted(values[0], "right")
+    skip = bucket > 0 and values[0] == edges[bucket - 1] and values[second] != values[-1]
+    low, high = counts.widened(values[[second if skip else 0, -1]]).tolist()
+    return Crowd(low, high, int(sizes[bucket]) / int(sizes.sum()))
