@@ -32,6 +32,7 @@ setup(
         "tensorboard",
         "ai-edge-litert",
         "pyarrow>=17",
+        "cityhash",
         "click>=8.2",
         "rich",
         "matplotlib",

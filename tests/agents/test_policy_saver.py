@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from tf_agents import networks, policies, specs, trajectories
+from tf_agents.agents.sac import tanh_normal_projection_network
 from tf_agents.utils import tensor_normalizer
 
 from tfops import agents, export, layers, runtime
@@ -222,16 +223,137 @@ def test_actions_need_not_start_at_zero():
     np.testing.assert_array_equal(converted(ROWS), actions(made, ROWS))
 
 
-def test_what_llvm_cannot_run_is_refused():
-    action = specs.BoundedTensorSpec((), tf.int64, 0, 1)
-    vector = tf.TensorSpec([2], tf.float32)
-    recurrent = networks.q_rnn_network.QRnnNetwork(
-        vector, action, lstm_size=(2,), input_fc_layer_params=(), output_fc_layer_params=()
+def test_the_report_says_which_of_llvms_modes_can_load_the_policy(saved):
+    report = export.verify(saved)
+    assert report.ok
+    # Only development mode minds an input that the policy does not read.
+    assert report.llvm_modes == {
+        "development": "it does not feed 'unused'",
+        "release": "",
+        "interactive": "",
+    }
+    assert "development mode cannot load this policy: it does not feed 'unused'." in str(report)
+    assert report.runtimes["LLVM rules"].note == "The modes that can load it: release, interactive."
+
+
+def test_categories_in_ops_run_in_every_runtime(tmp_path):
+    observation = {
+        "kind": tf.TensorSpec([1], tf.int64),
+        "id": tf.TensorSpec([1], tf.int64),
+        "word": tf.TensorSpec([1], tf.string),
+    }
+    ops = {
+        "kind": tf.keras.layers.CategoryEncoding(3, output_mode="one_hot"),
+        "id": tf.keras.layers.IntegerLookup(vocabulary=[7, 2**40], output_mode="one_hot"),
+        "word": tf.keras.layers.StringLookup(vocabulary=["größe"], output_mode="one_hot"),
+    }
+    made = shaken(agents.make_policy(observation, 5, {}, ops=ops))
+    report = agents.PolicySaver(made).save(tmp_path)
+    assert report.skipped.keys() == {"XLA"}
+    rows = {
+        "kind": [[0], [2], [1]],
+        "id": np.array([[7], [8], [2**40]]),
+        "word": [["größe"], [""], ["x"]],
+    }
+    np.testing.assert_array_equal(
+        runtime.load(tmp_path)(rows), actions(made, {n: np.array(x) for n, x in rows.items()})
     )
-    with pytest.raises(ValueError, match="must have no state"):
-        agents.PolicySaver(
-            policies.q_policy.QPolicy(trajectories.time_step_spec(vector), action, recurrent)
-        )
+
+
+def test_every_kind_of_action_is_checked_in_every_runtime_and_stays_in_bounds(tmp_path):
+    observation = tf.TensorSpec([3], tf.float32)
+    action = {
+        "clipped": specs.BoundedTensorSpec([2], tf.float32, [-2, 0], [2, 100]),
+        "squashed": specs.BoundedTensorSpec([3], tf.float32, -1, 3),
+        "several": specs.BoundedTensorSpec([2], tf.int32, 0, 3),
+        "one": specs.BoundedTensorSpec([], tf.int64, 0, 2),
+    }
+
+    def projection(spec):
+        if spec.shape == [3]:
+            return tanh_normal_projection_network.TanhNormalProjectionNetwork(spec)
+        return networks.normal_projection_network.NormalProjectionNetwork(spec, mean_transform=None)
+
+    network = networks.actor_distribution_network.ActorDistributionNetwork(
+        observation, action, fc_layer_params=(5,), continuous_projection_net=projection
+    )
+    sampling = policies.actor_policy.ActorPolicy(
+        trajectories.time_step_spec(observation), action, network
+    )
+    greedy = policies.greedy_policy.GreedyPolicy(shaken(sampling))
+    assert not agents.PolicySaver(greedy).save(tmp_path).skipped
+    rows = RANDOM.normal(0, 30, (50, 3)).astype(np.float32)
+    wanted, got = greedy.action(trajectories.restart(rows, 50)).action, runtime.load(tmp_path)(rows)
+    for name, spec in action.items():
+        np.testing.assert_allclose(got[name], wanted[name], rtol=1e-4, atol=1e-4)
+        assert (spec.minimum <= got[name]).all() and (got[name] <= spec.maximum).all()
+    assert np.abs(got["clipped"][:, 0]).max() == 2
+
+
+@pytest.fixture(scope="module")
+def recurrent(tmp_path_factory):
+    """A policy with memory, its export, an episode, and the actions that TF-Agents takes in it."""
+    observation, action = (
+        {"x": tf.TensorSpec([2], tf.float32)},
+        specs.BoundedTensorSpec((), tf.int32, 0, 3),
+    )
+    network = networks.actor_distribution_rnn_network.ActorDistributionRnnNetwork(
+        observation,
+        action,
+        preprocessing_combiner=layers.FeatureEncoder({"x": [-1, 0, 1]}),
+        input_fc_layer_params=(),
+        lstm_size=(4, 3),
+        output_fc_layer_params=(),
+    )
+    sampling = policies.actor_policy.ActorPolicy(
+        trajectories.time_step_spec(observation), action, network
+    )
+    greedy = policies.greedy_policy.GreedyPolicy(shaken(sampling))
+    episode, folder = (
+        RANDOM.normal(size=(20, 2)).astype(np.float32),
+        tmp_path_factory.mktemp("lstm"),
+    )
+    assert not agents.PolicySaver(greedy).save(folder, data={"x": episode}).skipped
+    return folder, episode, played(greedy, greedy.get_initial_state(1), episode)
+
+
+def played(policy, state, episode):
+    chosen = []
+    for at, x in enumerate(episode):
+        step = trajectories.restart({"x": tf.constant(x[None])}, 1)
+        action, state, _ = policy.action(step._replace(step_type=tf.constant([min(at, 1)])), state)
+        chosen.append(int(action[0]))
+    return chosen
+
+
+def test_a_policy_with_state_takes_the_same_actions_in_every_runtime(recurrent):
+    folder, episode, wanted = recurrent
+    saved = tf.saved_model.load(folder)
+    assert played(saved, saved.get_initial_state(), episode) == wanted
+    loaded = runtime.load(folder)
+    assert list(loaded.inputs) == ["x"]
+    assert [loaded.step({"x": x})[0] for x in episode] != wanted  # So the memory matters.
+    for _ in range(2):
+        loaded.reset()
+        assert [loaded({"x": x}) for x in episode] == wanted
+    with pytest.raises(ValueError, match="Call `reset` before a new batch"):
+        loaded({"x": episode})
+
+
+def test_a_runtime_that_carries_the_wrong_state_is_caught(recurrent, tmp_path):
+    folder = shutil.copytree(recurrent[0], tmp_path / "policy")
+    description = runtime.load(folder).description
+    # Wrong only from the second step on, since the first state is zero.
+    h, c = (
+        n for n in description["nodes"] if n.get("name") in ("policy_state_0", "policy_state_1")
+    )
+    h["name"], c["name"] = c["name"], h["name"]
+    runtime.Policy(description).save(folder)
+    assert {problem.runtime for problem in export.verify(folder).problems} == {"NumPy"}
+
+
+def test_what_cannot_be_saved_is_refused():
+    vector = tf.TensorSpec([2], tf.float32)
     with pytest.raises(ValueError, match="cannot be called 'reward'"):
         agents.PolicySaver(agents.make_policy({"reward": vector}, 2, {"reward": [0]}))
     with pytest.raises(ValueError, match="tfops.export.save"):

@@ -48,12 +48,14 @@ def test_odd_names_and_a_pinned_feature(tmp_path):
 @pytest.mark.both_keras
 def test_runtimes_that_cannot_express_a_model_are_skipped_with_the_reason(tmp_path):
     export.to_runtime(one_layer(keras.layers.Dense(1))).save(tmp_path)
-    words = keras.layers.StringLookup(vocabulary=["a", "b"], name="words")
+    words = keras.layers.TextVectorization(
+        vocabulary=["a", "b"], output_sequence_length=1, name="words"
+    )
     report = export.save(one_layer(words, dtype="string"), tmp_path, data=np.array([["b"]]))
     assert report.ok
-    assert "layer 'words' (StringLookup)" in report.skipped["NumPy"]
-    assert "XLA" in report.skipped
-    assert tf.saved_model.load(tmp_path).serve(tf.constant([["b"]])).numpy() == 2
+    assert "layer 'words' (TextVectorization)" in report.skipped["NumPy"]
+    assert report.skipped.keys() == {"XLA", "TFLite", "NumPy"}
+    assert tf.saved_model.load(tmp_path).serve(tf.constant([["B!"]])).numpy() == 3
     with pytest.raises(FileNotFoundError, match="layer 'words'"):
         runtime.load(tmp_path)
 
@@ -113,6 +115,26 @@ def test_bad_options_are_refused_and_nothing_is_written(tmp_path, options, messa
     with pytest.raises(ValueError, match=message):
         export.save(one_layer(layers.Identity(), dtype="int64"), tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_second_save_replaces_only_its_own_files(tmp_path):
+    mine = [tmp_path / name for name in ("variables/mine.txt", "assets/mine.txt", "mine.txt")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    for units in (1, 2):
+        export.save(one_layer(keras.layers.Dense(units)), tmp_path, verify=False)
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert runtime.load(tmp_path)([1.0]).shape == (2,)
+
+
+def test_a_users_file_under_our_name_is_refused(tmp_path):
+    (tmp_path / "policy.tfops").write_text("mine")
+    model = one_layer(keras.layers.Dense(1))
+    for save in (lambda folder: export.save(model, folder), export.to_runtime(model).save):
+        with pytest.raises(FileExistsError, match="policy.tfops"):
+            save(tmp_path)
+    assert contents(tmp_path) == {tmp_path / "policy.tfops": b"mine"}
 
 
 def test_a_model_with_unknown_inputs_says_how_to_give_them(tmp_path):

@@ -137,8 +137,8 @@ def test_a_damaged_or_newer_file_is_refused(policy, tmp_path, damage, message):
 
 def test_the_frozen_manifest_opens_and_a_newer_one_is_refused(sample, tmp_path):
     assert manifest.read(sample).edges == {"edge_count": [2, 3, 4, 5, 8, 16, 51]}
-    (tmp_path / "export.json").write_text('{"version": 2}')
-    with pytest.raises(ValueError, match="export.json has format version 2"):
+    (tmp_path / "export.json").write_text('{"version": 3}')
+    with pytest.raises(ValueError, match="export.json has format version 3"):
         manifest.read(tmp_path)
 
 

@@ -12,10 +12,14 @@ from tf_agents.policies import greedy_policy, policy_saver, tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, policy_step
 
-from tfops.export import Report, llvm_rules, saving, subjects, translation, verification
-from tfops.formats import atomic
+from tfops.export import Report, saving, subjects, translation, verification
+from tfops.formats import atomic, llvm_policy
+from tfops.runtime import manifest
 
 _logger = logging.getLogger(__name__)
+_OUTPUT = dataclasses.replace(
+    manifest.OUTPUT, names=(*manifest.OUTPUT.names, "output_spec.json", "policy_specs.pbtxt")
+)
 
 
 class PolicySaver:
@@ -46,6 +50,7 @@ class PolicySaver:
         batch_size: int | None = 1,
         train_step: tf.Variable | None = None,
         metadata: dict[str, tf.Variable] | None = None,
+        description: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(policy, tf_policy.TFPolicy):
             raise ValueError(
@@ -55,20 +60,23 @@ class PolicySaver:
         if batch_size not in (None, 1):
             raise ValueError(f"`batch_size` must be 1 or None. Received {batch_size!r}.")
         self._subject = subjects.describe(policy, pinned=pinned)
-        for name in self._subject.inputs.keys() & llvm_rules.TIME_STEP.keys():
+        state = list(self._subject.state)
+        features = list(self._subject.inputs)[: -len(state) - 1 if state else None]
+        for name in llvm_policy.TIME_STEP.keys() & features:
             raise ValueError(f"A feature cannot be called {name!r}: that is the time step's input.")
         _, names = subjects.output_names(policy.action_spec)
         actions = tf.nest.flatten(policy.action_spec)
         keys = [spec.name or name for spec, name in zip(actions, names, strict=True)]
         one_index = len(actions) == 1 and _is_index(actions[0])
-        keys[0] = output_name or actions[0].name or ("inlining_decision" if one_index else "action")
+        default = llvm_policy.INLINING if one_index and not state else "action"
+        keys[0] = output_name or actions[0].name or default
         self._signature = saving.Signature(
             "action",
             saving.keys_for(self._subject.inputs),
-            dict(zip(names, saving.keys_for(keys).values(), strict=True)),
+            dict(zip([*names, *state], saving.keys_for([*keys, *state]).values(), strict=True)),
         )
-        self._widen = one_index and keys[0] in llvm_rules.DECISIONS
-        self._batch_size = batch_size
+        self._widen = one_index and keys[0] in llvm_policy.FEATURES
+        self._batch_size, self._description = batch_size, description
         self._options = {"train_step": train_step, "metadata": metadata}
 
     def save(
@@ -86,6 +94,7 @@ class PolicySaver:
         Raises:
             export.VerificationError: The check failed. An earlier export is left as it was.
         """
+        atomic.check_directory(directory, _OUTPUT)
         traced = self._trace(self._subject.owner)
         if traced.draws_random_numbers():
             _logger.warning("The policy samples. %s holds its most likely action.", directory)
@@ -109,18 +118,27 @@ class PolicySaver:
             saver.save(str(folder))
 
         return saving.publish(
-            traced, self._signature, write, directory, verify=verify, data=data, tolerance=tolerance
+            traced,
+            self._signature,
+            write,
+            directory,
+            verify=verify,
+            data=data,
+            tolerance=tolerance,
+            description=self._description,
         )
 
     def _trace(self, policy: tf_policy.TFPolicy) -> translation.Trace:
         subject = subjects.describe(policy, pinned=self._subject.pinned)
-        if self._widen:
-            act = subject.function
-            subject = dataclasses.replace(
-                subject,
-                function=lambda x: tf.nest.map_structure(lambda a: tf.cast(a, tf.int64), act(x)),
-            )
-        return translation.trace(subject)
+
+        def widened(inputs: Any) -> Any:
+            outputs = subject.function(inputs)
+            action, *state = tf.nest.flatten(outputs)
+            return tf.nest.pack_sequence_as(outputs, [tf.cast(action, tf.int64), *state])
+
+        return translation.trace(
+            dataclasses.replace(subject, function=widened) if self._widen else subject
+        )
 
 
 def _is_index(spec: tf.TensorSpec) -> bool:
@@ -142,35 +160,39 @@ class _Deployed(tf_policy.TFPolicy):
         self, traced: translation.Trace, signature: saving.Signature, batch_size: int | None
     ) -> None:
         subject = traced.subject
-        policy, function = subject.owner, saving.folded(subject, batch_size)
-        step = policy.time_step_spec
-        observation = map(_renamed, tf.nest.flatten(step.observation), signature.inputs.values())
-        action = map(
-            _renamed,
-            tf.nest.flatten(policy.action_spec),
-            signature.outputs.values(),
-            [tensor.dtype for tensor in function.outputs],
-        )
+        policy, (function, self._held) = subject.owner, saving.folded(traced, batch_size)
+        step, state = policy.time_step_spec, policy.policy_state_spec
+        dtypes = (tensor.dtype for tensor in function.outputs)
+
+        def named(nest: Any, *details: Any) -> Any:
+            return tf.nest.pack_sequence_as(
+                nest, list(map(_renamed, tf.nest.flatten(nest), *details))
+            )
+
         super().__init__(
             TimeStep(
-                observation=tf.nest.pack_sequence_as(step.observation, list(observation)),
+                observation=named(step.observation, signature.inputs.values()),
                 **{
                     key: tf.TensorSpec([], dtype, key)
-                    for key, dtype in llvm_rules.TIME_STEP.items()
+                    for key, dtype in llvm_policy.TIME_STEP.items()
                 },
             ),
-            tf.nest.pack_sequence_as(policy.action_spec, list(action)),
+            named(policy.action_spec, signature.outputs.values(), dtypes),
+            named(state, [signature.inputs[name] for name in subject.state]),
             clip=False,
         )
-        names = list(subject.inputs)
         # Closures, because a SavedModel would take in whatever an attribute holds.
-        self._act = lambda x: function(dict(zip(names, tf.nest.flatten(x), strict=True)))
+        self._act = lambda *tensors: function(*tensors)
         self._variables = lambda: policy.variables()
-        self._tracked = saving.tracked(traced, function)
+        self._get_initial_state = lambda batch_size: policy.get_initial_state(batch_size)
 
     @tf.autograph.experimental.do_not_convert
     def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> Any:
-        return policy_step.PolicyStep(self._act(time_step.observation), policy_state)
+        state = tf.nest.flatten(policy_state)
+        carried = [time_step.step_type, *state] if state else []
+        outputs = self._act(*tf.nest.flatten(time_step.observation), *carried)
+        specs = self.action_spec, self.policy_state_spec
+        return policy_step.PolicyStep(*tf.nest.pack_sequence_as(specs, outputs))
 
     def _distribution(self, time_step: Any, policy_state: Any) -> Any:
         """TF-Agents' saver always traces this. `PolicySaver.save` then drops it."""

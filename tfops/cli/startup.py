@@ -1,31 +1,11 @@
 """Starts TensorFlow for a command, with its start-up noise out of sight."""
 
-import contextlib
 import logging
 import os
-import sys
 import warnings
-from collections.abc import Iterator
 
 from tfops.formats import arguments
-
-
-@contextlib.contextmanager
-def silenced_stderr() -> Iterator[None]:
-    """Drops what is written to standard error, by native code too."""
-    if os.environ.get("TFOPS_DEBUG"):
-        yield
-        return
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "w") as sink:
-            os.dup2(sink.fileno(), 2)
-        yield
-    finally:
-        sys.stderr.flush()
-        os.dup2(saved, 2)
-        os.close(saved)
+from tfops.formats.quiet import silenced_stderr
 
 
 def start_tensorflow(*, agents: bool = False) -> None:

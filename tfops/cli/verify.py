@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfops.cli import console, startup
+from tfops.formats.quiet import silenced_stderr
 from tfops.runtime import manifest
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def command(
     manifest.read(manifest.locate(directory))  # Refuses a wrong folder before TensorFlow starts.
     console.notice(f"Checking {directory} ...")
     startup.start_tensorflow()
-    with startup.silenced_stderr():
+    with silenced_stderr():
         from tfops import export
 
         report = export.verify(
@@ -54,8 +55,8 @@ def command(
 def show(report: "Report") -> None:
     """Prints a report's table and problems, and its verdict if it passed."""
     console.table(report.HEADER, report.table())
-    for line in report.problems or [report.verdict()]:
-        console.say(str(line))
+    for line in [*report.remarks(), *[report.verdict()] * report.ok]:
+        console.say(line)
 
 
 def _strict(value: Any) -> Any:

@@ -41,6 +41,11 @@ class Body:
         outputs = [tensor.name for tensor in graph.outputs]
         return cls(graph.as_graph_def(), inputs, outputs, captures, list(graph.variables))
 
+    def concrete(self, specs: Sequence[tf.TensorSpec]) -> Any:
+        """A concrete function from the flat arguments to a list of the flat results."""
+        function = tf.function(lambda *flat: self(flat, self.outputs), autograph=False)
+        return function.get_concrete_function(*specs)
+
     def __call__(self, arguments: Sequence[tf.Tensor], fetch: Sequence[str]) -> list[tf.Tensor]:
         """Copies the body into the graph being traced, and returns the named tensors."""
         target = tf.compat.v1.get_default_graph()
@@ -93,10 +98,14 @@ def fold(function: Any, *, keep_variables: bool) -> Body:
         _drop_attributes(body.graph, "_XlaMustCompile", "_noinline")
     # Lowered control flow would keep the graph from TFLite and XLA.
     _drop_attributes(body.graph, "_lower_using_switch_merge")
+    return simplified(body)
+
+
+def simplified(body: Body) -> Body:
+    """The body with calls inlined, constants folded and known branches taken."""
     while True:
         body = dataclasses.replace(body, graph=_optimized(body))
         if not _take_known_branches(body.graph):
-            _expand_softplus(body.graph)
             return body
 
 
@@ -111,20 +120,6 @@ def _take_known_branches(graph: Any) -> bool:
         for name in set(node.attr) - {"f", "Tin", "Tout"}:
             del node.attr[name]
     return bool(known)
-
-
-def _expand_softplus(graph: Any) -> None:
-    """Writes softplus as relu(x) + log1p(exp(-|x|)). TFLite's own form overflows past 88."""
-    for node in [node for node in graph.node if node.op == "Softplus"]:
-        x, types = node.input[0], {"T": node.attr["T"]}
-        steps = [x]
-        for op in ("Abs", "Neg", "Exp", "Log1p"):
-            steps.append(
-                graph.node.add(name=f"{node.name}/{op}", op=op, input=steps[-1:], attr=types).name
-            )
-        graph.node.add(name=f"{node.name}/Relu", op="Relu", input=[x], attr=types)
-        node.op = "AddV2"
-        node.input[:1] = [f"{node.name}/Relu", steps[-1]]
 
 
 def _optimized(body: Body) -> Any:

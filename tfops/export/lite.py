@@ -9,8 +9,8 @@ import tensorflow as tf
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
-from tfops.cli.startup import silenced_stderr
 from tfops.export.checks.report import first_line
+from tfops.formats.quiet import silenced_stderr
 
 FILE_NAME = "model.tflite"
 

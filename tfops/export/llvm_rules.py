@@ -6,20 +6,17 @@ find an output's name it takes output 0, with no error.
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfops.export import lite
+from tfops.formats import llvm_policy
 from tfops.runtime.manifest import Manifest
 
 FILE_NAME = "output_spec.json"
-# The decisions that LLVM asks for. It reads each as one int64.
-DECISIONS = ("inlining_decision", "index_to_evict")
-TIME_STEP = {"step_type": "int32", "reward": "float32", "discount": "float32"}
-
 _C_TYPES = {"int64": "int64_t", "int32": "int32_t", "float32": "float"}
 
 
@@ -41,6 +38,22 @@ def _tensor_spec(details: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def modes(manifest: Manifest, saved: Any, unusable: Collection[str]) -> dict[str, str]:
+    """Why each of LLVM's modes cannot load the policy, or "". Empty if it is not for LLVM.
+
+    `saved` is the opened SavedModel, and `unusable` names the runtimes that do not run it.
+    """
+    decision, keys = manifest.outputs[0]["key"], {e["name"]: e["key"] for e in manifest.inputs}
+    if decision not in llvm_policy.FEATURES:
+        return {}
+    needs = {"development": "TFLite", "release": "XLA", "interactive": "NumPy"}
+    absent = {m: f"it needs the {form} form" for m, form in needs.items() if form in unusable}
+    if saved.takes_batches:
+        absent["release"] = "it needs a policy saved with batch_size=1"
+    inputs = {keys[n]: (s.dtype.name, s.shape.num_elements()) for n, s in saved.specs.items()}
+    return llvm_policy.obstacles(decision, inputs, {keys[name] for name in saved.read}, absent)
+
+
 def violations(directory: Path, manifest: Manifest) -> Iterator[str]:
     """Each way in which LLVM would refuse the policy, or read the wrong tensor."""
     opened = lite.interpreter(directory)
@@ -49,7 +62,7 @@ def violations(directory: Path, manifest: Manifest) -> Iterator[str]:
             yield f"{lite.FILE_NAME} uses {name.removeprefix('custom:')}, which is not built in."
     inputs = {details["name"]: details for details in opened.get_input_details()}
     features = [f"action_{each['key']}:0" for each in manifest.inputs]
-    optional = {f"action_{key}:0": dtype for key, dtype in TIME_STEP.items()}
+    optional = {f"action_{key}:0": dtype for key, dtype in llvm_policy.TIME_STEP.items()}
     for name in features:
         if name not in inputs:
             yield f"{lite.FILE_NAME} has no input {name!r}."
@@ -74,6 +87,7 @@ def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) ->
             "tensor_spec of name, port, type and shape."
         )
         return
+    is_decision = advice in llvm_policy.FEATURES
     tensors = {details["name"]: _tensor_spec(details) for details in outputs.values()}
     names = [f"{entry['tensor_spec']['name']}:{entry['tensor_spec']['port']}" for entry in entries]
     for name, entry in zip(names, entries, strict=True):
@@ -83,7 +97,7 @@ def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) ->
                 f"{FILE_NAME} names the output {name!r}, but {lite.FILE_NAME} has only "
                 f"{', '.join(map(repr, tensors))}. LLVM would silently take output 0."
             )
-        elif spec["type"] not in _C_TYPES.values():
+        elif is_decision and spec["type"] not in _C_TYPES.values():
             yield f"{FILE_NAME} gives {name!r} the type {spec['type']}, which LLVM cannot log."
         elif spec["type"] != actual["type"] or math.prod(spec["shape"]) != math.prod(
             actual["shape"]
@@ -101,7 +115,7 @@ def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) ->
         action = outputs[advice]
         if names[0] != action["name"]:
             yield f"{FILE_NAME} must list the action, {action['name']!r}, first."
-        elif advice in DECISIONS and (action["dtype"], action["shape"].prod()) != (np.int64, 1):
+        elif is_decision and (action["dtype"], action["shape"].prod()) != (np.int64, 1):
             yield f"LLVM reads {advice!r} as one int64. Received {_tensor_spec(action)}."
 
 

@@ -1,18 +1,21 @@
 """Turns one TensorFlow op into the runtime's nodes.
 
-A value is either an array, if it is the same for all inputs and parameters, or the index
-of a node.
+A value is an array if it is the same for all inputs and parameters, and otherwise the index
+of a node. A lookup table's value is its handle.
 """
 
 import inspect
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfops.export import substitutes
 from tfops.export.nodes import Nodes
+from tfops.runtime import observations
 from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.operations import REDUCTIONS
 
@@ -38,8 +41,12 @@ class Unsupported(Exception):
 def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value]:
     """The values of an op's outputs, given those of its inputs."""
     live = [i for i, value in enumerate(values) if isinstance(value, int)]
-    if op.type == "Placeholder":  # A resource that is not a variable, such as a lookup table.
+    if op.type in substitutes.TABLE_READS:
+        return [_read_table(op, values, nodes)]
+    if any(map(tf.is_tensor, values)):
         raise Unsupported(op.type)
+    if op.type == "Minimum" and live == [1] and _at_least(values[1], values[0], nodes):
+        return [values[0]]  # As in Keras' count of bins, min(depth, max(depth, largest + 1)).
     if op.type == "IdentityN":
         return list(values)
     if op.type == "ReadVariableOp" and not live:
@@ -64,17 +71,41 @@ def node_of(value: Value, nodes: Nodes) -> int:
     """The index of a node that gives `value`."""
     if isinstance(value, int):
         return value
-    if value.dtype.kind not in "biuf":
+    if value.dtype.kind not in "biufOS":
         raise Unsupported(f"{value.dtype} values")
-    return nodes.constant(value)
+    return nodes.constant(observations.plain(value))
 
 
 def dtype_of(tensor: tf.Tensor) -> str:
     """The NumPy name of a tensor's type."""
     dtype = tensor.dtype
-    if not (dtype.is_bool or dtype.is_integer or dtype.is_floating) or dtype == tf.bfloat16:
+    usual = dtype.is_bool or dtype.is_integer or dtype.is_floating or dtype == tf.string
+    if not usual or dtype == tf.bfloat16:
         raise Unsupported(f"{dtype.name} values")
     return np.dtype(dtype.as_numpy_dtype).name
+
+
+def _read_table(op: tf.Operation, values: Sequence[Any], nodes: Nodes) -> Value:
+    if op.type == "LookupTableSizeV2":
+        return np.asarray(tf.raw_ops.LookupTableSizeV2(table_handle=values[0]).numpy())
+    handle, x, default = values
+    if not isinstance(x, int) and not isinstance(default, int):
+        find = tf.raw_ops.LookupTableFindV2
+        return np.asarray(find(table_handle=handle, keys=x, default_value=default).numpy())
+    if isinstance(default, int) or default.ndim:
+        raise Unsupported("a table whose default is not one constant")
+    keys, results = substitutes.table_contents(handle, op.get_attr("Tin"), op.get_attr("Tout"))
+    results = np.append(results, default.astype(results.dtype))
+    settings = {"keys": observations.plain(keys), "values": observations.plain(results)}
+    return nodes.add("find", [x], nodes[x]["shape"], dtype_of(op.outputs[0]), settings=settings)
+
+
+def _at_least(index: Any, bound: Any, nodes: Nodes) -> bool:
+    """Whether a node is the larger of `bound` and another integer."""
+    node = nodes[index]
+    if node["op"] != "Maximum" or bound.dtype.kind != "i" or node["shape"] != list(bound.shape):
+        return False
+    return np.array_equal(nodes[node["inputs"][0]].get("value"), bound)
 
 
 def _describe(
@@ -94,7 +125,31 @@ def _describe(
     if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
         return None
     if op.type == "Select" and shapes[0] not in ((), shapes[1]):
-        return None
+        # Its condition chooses whole rows, where that of SelectV2 would broadcast from the end.
+        shape = [*shapes[0], *[1] * (len(shapes[1]) - 1)]
+        return (
+            kind,
+            [nodes.add("convert", [node_of(values[0], nodes)], shape, "bool"), *values[1:]],
+            {},
+        )
+    if kind in substitutes.BINCOUNTS and not fixed(2).size:
+        if kind == "Bincount":
+            flat = nodes.add(
+                "convert", [node_of(values[0], nodes)], [math.prod(shapes[0])], "int32"
+            )
+            values = [flat, *values[1:]]
+        # CategoryEncoding asserts that its input is in range before it asks for the bins.
+        checks = [c for tensor in op.inputs[1].op.inputs for c in tensor.op.control_inputs]
+        settings = {
+            "depth": int(fixed(1)),
+            "binary": kind == "DenseBincount" and op.get_attr("binary_output"),
+            "name": op.name if any(check.type == "Assert" for check in checks) else None,
+        }
+        return "bincount", values[:1], {"settings": settings}
+    if kind == "AsString" and op.inputs[0].dtype.is_integer and op.get_attr("width") < 0:
+        return "spell", values, {}
+    if kind == "StringToHashBucketFast":
+        return "hash", values, {"settings": {"buckets": op.get_attr("num_buckets")}}
     if kind in _SAME_ELEMENTS:
         return "convert", values[:1], {}
     if kind == "LeakyRelu":
@@ -159,7 +214,8 @@ def _moved(op: tf.Operation, values: Sequence[Value], data: int, nodes: Nodes) -
 
 def _sample(value: Value, nodes: Nodes) -> np.ndarray:
     if isinstance(value, int):
-        return np.zeros(nodes[value]["shape"], nodes[value]["dtype"])
+        dtype = nodes[value]["dtype"]
+        return np.full(nodes[value]["shape"], b"" if dtype == "object" else 0, dtype)
     return value
 
 
@@ -178,4 +234,5 @@ def _run(op: tf.Operation, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
             arguments[name] = list(itertools.islice(tensors, op.get_attr(argument.number_attr)))
         else:
             arguments[name] = list(tensors) if argument.type_list_attr else next(tensors)
-    return [np.asarray(tensor.numpy()) for tensor in tf.nest.flatten(function(**arguments))]
+    results = tf.nest.flatten(function(**arguments))
+    return [np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for tensor in results]

@@ -9,11 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.export import interception, lite, llvm_rules, subjects, translation, verification
+from tfops.export import (
+    folding,
+    interception,
+    lite,
+    llvm_rules,
+    subjects,
+    substitutes,
+    translation,
+    verification,
+)
 from tfops.export.checks.report import Report, VerificationError
-from tfops.export.specialization import specialize
 from tfops.formats import atomic
-from tfops.runtime import manifest
+from tfops.runtime import manifest, observations
 
 _logger = logging.getLogger(__name__)
 
@@ -64,8 +72,9 @@ def save(
         raise ValueError("Save a policy with tfops.agents.PolicySaver(policy).save(directory).")
     if batch_size not in (None, 1):
         raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
+    atomic.check_directory(directory, manifest.OUTPUT)
     traced = translation.trace(subjects.describe(model, inputs=inputs, pinned=pinned))
-    _, outputs = subjects.output_names(traced.function.structured_outputs)
+    _, outputs = traced.subject.output_names(traced.function.structured_outputs)
     signature = Signature("serving_default", keys_for(traced.subject.inputs), keys_for(outputs))
 
     def write(folder: Path) -> None:
@@ -87,23 +96,34 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
     return keys
 
 
-def folded(subject: subjects.Subject, batch_size: int | None) -> Any:
-    """The subject as one flat concrete function of its features."""
-    # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
-    # functions still work once the object that loaded them is gone.
-    keep = subject.kind == "policy"
+def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list[Any]]:
+    """The subject as one concrete function of flat tensors, and what a SavedModel must hold for it.
 
-    def function(features: Mapping[str, tf.Tensor]) -> Any:
-        return subject(features)
+    That is its variables and tables. Keras' layers would only slow the save.
+    """
+    subject = traced.subject
+
+    def function(*tensors: tf.Tensor) -> Any:
+        return subject(dict(zip(subject.inputs, tensors, strict=True)))
 
     if not subject.autograph:
         function = tf.autograph.experimental.do_not_convert(function)
+    specs = list(subject.specs(batch_size).values())
     with interception.functions_inlined():
-        return specialize(function, subject.specs(batch_size), keep_variables=keep)
+        concrete = tf.function(function).get_concrete_function(*specs)
+    # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
+    # functions still work once the object that loaded them is gone.
+    body = folding.fold(concrete, keep_variables=subject.kind == "policy")
+    body, tables = substitutes.portable(body)
+    flat = body.concrete(specs)
+    held = [*flat.variables, *tables]
+    if len(held) < len(flat.captured_inputs):
+        held += _resources(traced)
+    return flat, held
 
 
-def tracked(traced: translation.Trace, function: Any) -> list[Any]:
-    """What a SavedModel of `function` must hold. Keras' layers would only slow the save."""
+def _resources(traced: translation.Trace) -> list[Any]:
+    """The tables and other resources that the model and its layers own."""
     owners = {id(x): x for x in (traced.subject.owner, *(layer for layer, _ in traced.spans))}
     resources = {
         id(part): part
@@ -112,7 +132,7 @@ def tracked(traced: translation.Trace, function: Any) -> list[Any]:
         for part in tf.train.TrackableView(owner).descendants()
         if isinstance(part, tf.saved_model.experimental.TrackableResource)
     }
-    return [*function.variables, *resources.values()]
+    return list(resources.values())
 
 
 def publish(
@@ -124,6 +144,7 @@ def publish(
     verify: bool,
     data: Any,
     tolerance: float,
+    description: Mapping[str, Any] | None = None,
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
     subject, skipped = traced.subject, {}
@@ -137,12 +158,10 @@ def publish(
             skipped["TFLite"] = (
                 f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
             )
-            if subject.kind == "policy":
-                raise ValueError(f"LLVM could not load this policy. {skipped['TFLite']}") from error
-        if subject.kind == "policy":
+        if subject.kind == "policy" and not skipped:
             llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
         try:
-            translation.translate(traced).save(folder)
+            translation.translate(traced, description).save(folder)
         except ValueError as error:
             skipped["NumPy"] = str(error)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -152,7 +171,11 @@ def publish(
             inputs=[{"name": name, "key": key} for name, key in signature.inputs.items()],
             outputs=[{"name": name, "key": key} for name, key in signature.outputs.items()],
             edges=traced.edges(),
-            pinned={name: _plain(value) for name, value in subject.pinned.items()},
+            keys=traced.keys(),
+            state={name: value.tolist() for name, value in subject.state.items()},
+            pinned={
+                name: observations.plain(value).tolist() for name, value in subject.pinned.items()
+            },
             skipped=skipped,
             sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
         ).write(folder)
@@ -167,28 +190,23 @@ def publish(
     return report
 
 
-def _plain(value: Any) -> Any:
-    return (value.astype(str) if value.dtype.kind == "O" else value).tolist()
-
-
 def _write_saved_model(
     traced: translation.Trace, signature: Signature, batch_size: int | None, folder: Path
 ) -> None:
     subject = traced.subject
-    function, specs = folded(subject, batch_size), subject.specs(batch_size)
+    (function, held), specs = folded(traced, batch_size), subject.specs(batch_size)
 
-    def flat(*tensors: tf.Tensor) -> Any:
-        return function(dict(zip(specs, tensors, strict=True)))
+    def serve(inputs: Any) -> Any:
+        outputs = function(*tf.nest.flatten(inputs))
+        return tf.nest.pack_sequence_as(traced.function.structured_outputs, outputs)
 
     def serving(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        return dict(zip(signature.outputs.values(), tf.nest.flatten(flat(*tensors)), strict=True))
+        return dict(zip(signature.outputs.values(), function(*tensors), strict=True))
 
     named = [tf.TensorSpec(s.shape, s.dtype, signature.inputs[name]) for name, s in specs.items()]
     unnamed = tf.nest.pack_sequence_as(subject.structure, list(specs.values()))
     module = tf.Module()
-    module.weights = tracked(traced, function)
-    module.serve = module.__call__ = tf.function(
-        lambda inputs: flat(*tf.nest.flatten(inputs)), [unnamed], autograph=False
-    )
+    module.weights = held
+    module.serve = module.__call__ = tf.function(serve, [unnamed], autograph=False)
     concrete = tf.function(serving, autograph=False).get_concrete_function(*named)
     tf.saved_model.save(module, str(folder), signatures={signature.name: concrete})

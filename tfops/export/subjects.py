@@ -1,7 +1,6 @@
 """Gives Keras models and TF-Agents policies one form: a function of named features."""
 
 import dataclasses
-import difflib
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.runtime.observations import exactly
+from tfops.formats import arguments
+from tfops.runtime.observations import STEP_TYPE, exactly
 
 # Any length serves to check an axis that a model leaves open, such as time.
 _OPEN_AXIS = 3
@@ -24,6 +24,8 @@ class Subject:
         structure: The nest of specs that `function` takes, each with a batch axis.
         inputs: The same specs, flat and by name.
         pinned: The value that stands in for a feature in every row, by name.
+        state: The first value of each part of a policy's state, by name. A policy with state
+            also takes the step's type and those parts, and gives the action and the next parts.
         autograph: Whether `function` needs AutoGraph to be traced.
     """
 
@@ -33,6 +35,7 @@ class Subject:
     structure: Any
     inputs: dict[str, tf.TensorSpec]
     pinned: dict[str, np.ndarray]
+    state: dict[str, np.ndarray]
     autograph: bool = False
 
     def __call__(self, features: Mapping[str, tf.Tensor]) -> Any:
@@ -43,6 +46,11 @@ class Subject:
             for name in self.inputs
         ]
         return self.function(tf.nest.pack_sequence_as(self.structure, flat))
+
+    def output_names(self, outputs: Any) -> tuple[str, list[str]]:
+        """As the function `output_names`. The next state follows the action, under its names."""
+        form, names = output_names(outputs[0] if self.state else outputs)
+        return form, [*names, *self.state]
 
     def specs(self, batch_size: int | None) -> dict[str, tf.TensorSpec]:
         """The inputs for a batch. One row gets a length for every axis."""
@@ -68,26 +76,24 @@ def describe(model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None
     if is_policy(model):
         if not isinstance(model, tf.Module):
             raise ValueError(f"The policy must be a TFPolicy. Received {type(model).__name__}.")
-        if tf.nest.flatten(model.policy_state_spec):
-            raise ValueError(
-                "A policy must have no state, since nothing carries it between decisions. "
-                f"Received the state {model.policy_state_spec}."
-            )
-        specs = model.time_step_spec.observation
-        structure = tf.nest.map_structure(
-            lambda spec: tf.TensorSpec([None, *spec.shape], spec.dtype, spec.name), specs
-        )
+        structure = tf.nest.map_structure(_batched, model.time_step_spec.observation)
         kind, function = "policy", functools.partial(_act, model)
     elif callable(model):
         structure = tf.nest.map_structure(_spec, _keras_inputs(model) if inputs is None else inputs)
         kind, function = "model", model
     else:
         raise ValueError(f"Expected a Keras model or a policy. Received {model!r:.80}.")
-    named = dict(zip(_input_names(structure, kind), tf.nest.flatten(structure), strict=True))
+    names, state = _input_names(structure, kind), {}
+    if kind == "policy" and (parts := tf.nest.flatten(model.policy_state_spec)):
+        first = tf.nest.flatten(model.get_initial_state(1))
+        state = {f"policy_state_{at}": np.asarray(part)[0] for at, part in enumerate(first)}
+        structure = structure, tf.TensorSpec([None], tf.int32), [_batched(p) for p in parts]
+        names, function = [*names, STEP_TYPE, *state], functools.partial(_act_with_state, model)
+    named = dict(zip(names, tf.nest.flatten(structure), strict=True))
     if not named or len(named) != len(tf.nest.flatten(structure)):
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")
     pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
-    return Subject(kind, model, function, structure, named, pins)
+    return Subject(kind, model, function, structure, named, pins, state)
 
 
 def output_names(outputs: Any) -> tuple[str, list[str]]:
@@ -114,8 +120,25 @@ def on_features(fn: Any) -> Callable[..., Any]:
     return lambda features, *args, **kwargs: fn(batched(features), *args, **kwargs)
 
 
+def _batched(spec: tf.TensorSpec) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *spec.shape], spec.dtype, spec.name)
+
+
 def _act(policy: Any, observation: Any) -> Any:
-    """The action, with the rest of the time step at zero, as LLVM leaves it."""
+    return policy.action(_time_step(policy, observation)).action
+
+
+def _act_with_state(policy: Any, inputs: tuple[Any, tf.Tensor, list[tf.Tensor]]) -> Any:
+    observation, step_type, state = inputs
+    step = policy.action(
+        _time_step(policy, observation)._replace(step_type=step_type),
+        tf.nest.pack_sequence_as(policy.policy_state_spec, state),
+    )
+    return step.action, tf.nest.flatten(step.state)
+
+
+def _time_step(policy: Any, observation: Any) -> Any:
+    """The rest of the time step is zero, since a deployed policy is told nothing else."""
     spec = policy.time_step_spec
     first = tf.nest.flatten(observation)[0]
     rank = first.shape.rank - tf.nest.flatten(spec.observation)[0].shape.rank
@@ -123,11 +146,14 @@ def _act(policy: Any, observation: Any) -> Any:
     rest = tf.nest.map_structure(
         lambda each: tf.zeros([*batch, *each.shape], each.dtype), spec._replace(observation=())
     )
-    return policy.action(rest._replace(observation=observation)).action
+    return rest._replace(observation=observation)
 
 
 def _act_on_constants(policy: Any, step: Any) -> Any:
-    structure = describe(policy).structure
+    subject = describe(policy)
+    if subject.state:
+        raise ValueError("For a policy with state, specialize its `action` method.")
+    structure = subject.structure
     if not hasattr(step, "observation"):
         return _act(policy, _with_constants(step, structure))
     observation = _with_constants(step.observation, structure)
@@ -173,8 +199,9 @@ def _dtype(spec: tf.TensorSpec) -> np.dtype:
 
 def _pin(name: str, value: Any, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarray:
     if name not in inputs:
-        nearest = difflib.get_close_matches(str(name), inputs, n=1, cutoff=0)[0]
-        raise ValueError(f"Cannot pin {name!r}: it is not an input. The nearest is {nearest!r}.")
+        raise ValueError(
+            f"Cannot pin {name!r}: it is not an input.{arguments.nearest(name, inputs)}"
+        )
     array, shape = exactly(value, _dtype(inputs[name]), name), inputs[name].shape[1:]
     if not shape.is_fully_defined() or array.size not in (1, shape.num_elements()):
         raise ValueError(

@@ -5,6 +5,7 @@ subclassed models, and TF-Agents' networks, masks and normalizers.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,12 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import encoders, interception, lowering, subjects
+from tfops.export import encoders, interception, lowering, subjects, substitutes
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
-from tfops.runtime import features
+from tfops.runtime import features, observations
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
+_KEYS_SAMPLED = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +53,32 @@ class Trace:
                 ops.append(op)
                 needed.update(tensor.op.name for tensor in self.sources(op))
         return ops[::-1]
+
+    def inputs_behind(self, tensor: tf.Tensor) -> frozenset[str]:
+        """The names of the inputs that a tensor is computed from."""
+        return self._behind[tensor.op.name]
+
+    @functools.cached_property
+    def _behind(self) -> dict[str, frozenset[str]]:
+        behind = {tensor.op.name: frozenset([name]) for name, tensor in self.inputs.items()}
+        for op in self.function.graph.get_operations():
+            sets = [behind[tensor.op.name] for tensor in self.sources(op)]
+            behind.setdefault(op.name, sets[0] if len(sets) == 1 else frozenset().union(*sets))
+        return behind
+
+    def keys(self) -> dict[str, list[Any]]:
+        """An even sample of the keys of the lookup tables that each input meets."""
+        handles = {inner.name: outer for outer, inner in self.function.graph.captures}
+        met: dict[str, list[Any]] = {}
+        for op in self.function.graph.get_operations():
+            if op.type == "LookupTableFindV2" and op.inputs[0].name in handles:
+                types = map(op.get_attr, ("Tin", "Tout"))
+                keys, _ = substitutes.table_contents(handles[op.inputs[0].name], *types)
+                keys = keys[np.linspace(0, len(keys) - 1, min(len(keys), _KEYS_SAMPLED), dtype=int)]
+                for name in self.inputs_behind(op.inputs[1]):
+                    if (self.inputs[name].dtype == tf.string) == (keys.dtype == object):
+                        met.setdefault(name, []).extend(observations.plain(keys).tolist())
+        return met
 
     def draws_random_numbers(self) -> bool:
         """Whether the outputs are a sample."""
@@ -121,7 +149,11 @@ def _trace(subject: subjects.Subject) -> Trace:
 
 
 def to_runtime(
-    model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None
+    model: Any,
+    *,
+    inputs: Any = None,
+    pinned: Mapping[str, Any] | None = None,
+    description: Mapping[str, Any] | None = None,
 ) -> runtime.Policy:
     """The NumPy runtime's form of a Keras model or a TF-Agents policy. It writes no file.
 
@@ -130,11 +162,11 @@ def to_runtime(
     Raises:
         ValueError: The runtime cannot express one of the layers, which the message names.
     """
-    return translate(trace(subjects.describe(model, inputs=inputs, pinned=pinned)))
+    return translate(trace(subjects.describe(model, inputs=inputs, pinned=pinned)), description)
 
 
-def translate(traced: Trace) -> runtime.Policy:
-    """The runtime's form of a trace."""
+def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> runtime.Policy:
+    """The runtime's form of a trace, with more entries for its description."""
     graph, nodes = traced.function.graph, Nodes()
     ops = traced.ops_behind(graph.outputs)
     values, parameters = _starting_values(traced, ops, nodes)
@@ -149,7 +181,7 @@ def translate(traced: Trace) -> runtime.Policy:
         except (Unsupported, KeyError) as error:
             raise _refusal(traced, op, error) from error
         values.update({t.name: value for t, value in zip(op.outputs, results, strict=False)})
-    structure, names = subjects.output_names(traced.function.structured_outputs)
+    structure, names = traced.subject.output_names(traced.function.structured_outputs)
     ends = [lowering.node_of(values[tensor.name], nodes) for tensor in graph.outputs]
     choices = [i for i in nodes.reached_from(ends) if nodes[i]["op"] == "argmax"]
     ends += nodes[choices[0]]["inputs"] if len(choices) == 1 else []
@@ -165,6 +197,8 @@ def translate(traced: Trace) -> runtime.Policy:
     ]
     return runtime.Policy(
         {
+            **(description or {}),
+            **({"state": traced.subject.state} if traced.subject.state else {}),
             "inputs": [
                 {"name": name, "shape": spec.shape.as_list()[1:], "dtype": _input_dtype(spec)}
                 for name, spec in traced.subject.inputs.items()
@@ -202,8 +236,8 @@ def _starting_values(
     graph, needed = traced.function.graph, {op.name for op in ops}
     captured = {id(outer): inner for outer, inner in graph.captures if inner.op.name in needed}
     for outer, inner in graph.captures:
-        if inner.op.name in needed and outer.dtype != tf.resource:
-            values[inner.name] = np.asarray(outer)
+        if inner.op.name in needed:
+            values[inner.name] = outer if outer.dtype == tf.resource else np.asarray(outer)
     for variable in graph.variables:
         if id(variable.handle) in captured:
             values[captured[id(variable.handle)].name] = np.asarray(variable.numpy())
@@ -259,9 +293,6 @@ def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: N
 def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
     """Names the innermost layer that made `op`, or that uses it if none did."""
     positions = {each.name: at for at, each in enumerate(op.graph.get_operations())}
-    # Text is only carried along until the op that reads it, which is the one to name.
-    while op.outputs[0].dtype == tf.string and op.outputs[0].consumers():
-        op = op.outputs[0].consumers()[0]
     suspects = [op, *(user for tensor in op.outputs for user in tensor.consumers())]
     found = [
         (layer, each)
@@ -270,11 +301,9 @@ def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
         if positions[each.name] in span
     ]
     layer, op = found[0] if found else (None, op)
-    if op.type == "Placeholder":
-        op = suspects[1]
     where = f"layer {layer.name!r} ({type(layer).__name__})" if layer else f"the op {op.name!r}"
     if op.type.startswith(_RANDOM_OPS):
         advice = " Wrap the policy in GreedyPolicy." if traced.subject.kind == "policy" else ""
         return ValueError(f"The NumPy runtime cannot express {where}: it is random.{advice}")
-    what = op.type if isinstance(error, KeyError) or str(error) == "Placeholder" else error
+    what = op.type if isinstance(error, KeyError) else error
     return ValueError(f"The NumPy runtime cannot express {where}: it uses {what}.")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
@@ -16,6 +17,7 @@ from tfops.export import lite, llvm_rules, subjects
 from tfops.export.checks import (
     ahead_of_time,
     blame,
+    episodes,
     lite_runner,
     numpy_runner,
     probes,
@@ -60,10 +62,10 @@ def verify(
         seed: Seeds the generated inputs.
     """
     folder = manifest.locate(Path(directory))
-    subject = None
-    if model is not None:
-        subject = subjects.describe(model, pinned=manifest.read(folder).pinned)
-    return check(folder, data, subject, aot=aot, tolerance=tolerance, seed=seed)
+    with atomic.reading(folder):
+        pinned = manifest.read(folder).pinned
+        subject = None if model is None else subjects.describe(model, pinned=pinned)
+        return check(folder, data, subject, aot=aot, tolerance=tolerance, seed=seed)
 
 
 def check(
@@ -84,19 +86,23 @@ def check(
     with tempfile.TemporaryDirectory(prefix="tfops-") as scratch:
         saved = state.open_runtimes(subject, Path(scratch) if aot else None)
         if saved:
-            given = iter(()) if data is None else probes.batches(data, saved.specs, saved.read)
+            given = (
+                iter(())
+                if data is None
+                else probes.batches(data, saved.specs, saved.read, state.manifest)
+            )
             # Bad data is refused before the slow part, and is no fault of the export.
             given = itertools.chain(list(itertools.islice(given, 1)), given)
             for rows in probes.regrouped(itertools.chain(state.probes(saved, seed), given)):
                 state.compare(rows)
-    return state.report()
+    return state.report(saved)
 
 
 class _Check:
     """The runtimes of one export, and what has been found in them so far."""
 
     def __init__(self, folder: Path, contents: manifest.Manifest, tolerance: float) -> None:
-        self._folder, self._manifest = folder, contents
+        self._folder, self.manifest = folder, contents
         self._tolerances = tolerance, tolerance
         self._runners: dict[str, Runner] = {}
         self._results = {
@@ -110,7 +116,7 @@ class _Check:
         self, subject: subjects.Subject | None, scratch: Path | None
     ) -> tensorflow_runners.SavedModel | None:
         """Returns the SavedModel, without which there is nothing to make inputs for."""
-        folder, contents, saved = self._folder, self._manifest, None
+        folder, contents, saved = self._folder, self.manifest, None
         if _NUMPY not in contents.skipped:
             with self._faults_of(_NUMPY, "does not load"):
                 policy = runtime.load(folder)
@@ -131,7 +137,7 @@ class _Check:
         if _LITE not in contents.skipped:
             with self._faults_of(_LITE, "does not load"):
                 self._runners[_LITE] = lite_runner.runner(folder, contents, saved.specs, widths)
-        if contents.kind == "policy":
+        if contents.kind == "policy" and _LITE not in contents.skipped:
             self._results[_LLVM] = Result("ok")
             with self._faults_of(_LLVM, f"cannot be checked without {lite.FILE_NAME}"):
                 self._fail(
@@ -142,12 +148,18 @@ class _Check:
                 self._runners[_AOT] = ahead_of_time.runner(
                     folder, contents, saved.specs, saved.flat.outputs, scratch
                 )
+        if contents.state:
+            first = {
+                n: np.array(x, saved.specs[n].dtype.as_numpy_dtype)
+                for n, x in contents.state.items()
+            }
+            self._runners = {n: episodes.carrying(run, first) for n, run in self._runners.items()}
         return saved
 
     def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
         """The generated inputs, in batches."""
-        names, edges = list(saved.specs), self._manifest.edges
-        return probes.in_parts(probes.generate(saved.flat, names, edges, saved.accepts, seed))
+        rows = probes.generate(saved.flat, list(saved.specs), self.manifest, saved.accepts, seed)
+        return probes.in_parts(rows)
 
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
@@ -177,14 +189,22 @@ class _Check:
                     where = "the model in memory" if reference == _MEMORY else reference
                     self._fail(name, blame.explain(name, where, rows, found, retry))
 
-    def report(self) -> Report:
+    def report(self, saved: tensorflow_runners.SavedModel | None) -> Report:
         """Everything found, with runtimes in the order of deployment."""
         for name in self._runners.keys() - self._results.keys():
             self._results[name] = Result("skipped", note="There is no SavedModel to compare with.")
+        modes = {}
+        if saved and self.manifest.kind == "policy":
+            unusable = [name for name, result in self._results.items() if result.status != "ok"]
+            modes = llvm_rules.modes(self.manifest, saved, unusable)
+        if self._results.get(_LLVM, Result("failed")).status == "ok":
+            able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
+            note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
+            self._results[_LLVM] = Result("ok", note=note)
         order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _BOUND, _AOT, _LLVM)
         results = {name: self._results[name] for name in order if name in self._results}
         problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
-        return Report(str(self._folder), self._rows, results, tuple(problems))
+        return Report(str(self._folder), self._rows, results, tuple(problems), modes)
 
     def _judge(self, answers: Mapping[str, Answers]) -> Judge:
         columns = answers[_NUMPY].intermediates if _NUMPY in answers else []
@@ -221,7 +241,7 @@ class _Check:
 
     def _cut_off(self, prefixes: tuple[str, ...]) -> str | None:
         """Names a file that is shorter than it was written. Loaders seldom do."""
-        for file, size in self._manifest.sizes.items():
+        for file, size in self.manifest.sizes.items():
             path = self._folder / file
             if file.startswith(prefixes) and not path.is_file():
                 return f"{file} is missing."

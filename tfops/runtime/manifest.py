@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tfops.formats import atomic, versions
+from tfops.runtime import storage
 
 FILE_NAME = "export.json"
-VERSION = 1
+VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Manifest:
         pinned: The value of each feature that was folded in, by name.
         skipped: Why a runtime cannot run this model, by the runtime's name.
         sizes: The size of each file as it was written, by relative path.
+        keys: A sample of the words or integers that each feature is looked up among, by name.
+        state: The first value of each part of a policy's state, by name. Each part is also
+            listed under `inputs` and `outputs`.
     """
 
     kind: str
@@ -34,6 +38,8 @@ class Manifest:
     pinned: dict[str, Any]
     skipped: dict[str, str]
     sizes: dict[str, int]
+    keys: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    state: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def write(self, directory: Path) -> None:
         content = {"version": VERSION, **dataclasses.asdict(self)}
@@ -69,15 +75,14 @@ def _written(folder: Path) -> list[str]:
     """An earlier export's files. `runtime.Policy.save` writes the runtime's file alone."""
     if (folder / FILE_NAME).exists():
         return [FILE_NAME, *read(folder).sizes]
-    with (folder / "policy.tfops").open("rb") as file:
-        return ["policy.tfops"] if file.read(14) == b"tfops-runtime " else []
+    return [storage.FILE_NAME] if storage.is_ours(folder / storage.FILE_NAME) else []
 
 
 OUTPUT = atomic.Output(
     "export",
     (
         *("saved_model.pb", "fingerprint.pb", "variables/variables.*", "model.tflite"),
-        *("policy.tfops", FILE_NAME),
+        *(storage.FILE_NAME, FILE_NAME),
     ),
     _written,
 )

@@ -1,11 +1,16 @@
 """Checks an observation against a policy's inputs, and lays it out in rows."""
 
-import difflib
 import math
+import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from tfops.formats import arguments
+
+# The input that tells a policy with state where it is in an episode, and two of its values.
+STEP_TYPE, FIRST_STEP, LATER_STEP = "step_type", 0, 1
 
 
 class Input(NamedTuple):
@@ -17,8 +22,7 @@ class Input(NamedTuple):
 
 def missing_feature(name: str, received: Iterable[str]) -> ValueError:
     """The error for a feature that the policy reads and was not given."""
-    nearest = difflib.get_close_matches(name, [str(each) for each in received], n=1)
-    hint = f" The nearest name received is {nearest[0]!r}." if nearest else ""
+    hint = arguments.nearest(name, received, "The nearest name received is {}.", close=True)
     return ValueError(f"The policy needs the feature {name!r}, which is missing.{hint}")
 
 
@@ -72,13 +76,18 @@ def as_rows(
 
 def exactly(values: Any, dtype: np.dtype, name: str) -> np.ndarray:
     """Casts a feature. Only a cast to floating point may change a value."""
-    if np.ma.is_masked(values):
+    if dtype.kind == "O":
+        return _words(values, name)
+    # Importing `np.ma` only to ask would slow a first decision.
+    if hasattr(values, "filled") and np.ma.is_masked(values):
         if dtype.kind != "f":
             raise ValueError(f"Feature {name!r} is {dtype}, so it cannot have missing values.")
         values = values.astype(dtype).filled(np.nan)
     array = np.asarray(values)
-    if array.dtype == dtype or dtype.kind == "O":
-        return array.astype(dtype, copy=False)
+    if array.dtype.kind == "M" and dtype == np.int64:
+        array = array.astype("datetime64[s]").view(np.int64)
+    if array.dtype == dtype:
+        return array
     if array.dtype.kind not in "biuf":
         raise ValueError(f"Feature {name!r} must hold {dtype}. Received {array.ravel()[:1]}.")
     with np.errstate(all="ignore"):
@@ -86,6 +95,42 @@ def exactly(values: Any, dtype: np.dtype, name: str) -> np.ndarray:
     if dtype.kind not in "fb" and (changed := array[cast != array]).size:
         raise ValueError(f"Feature {name!r} must hold {dtype}. Received {changed[0]}.")
     return cast
+
+
+def plain(array: np.ndarray) -> np.ndarray:
+    """An array with its text, if it holds any, as objects of `str`."""
+    return _words(array, "of text") if array.dtype.kind in "OSU" else array
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """Reverses `plain`, for TensorFlow and TFLite."""
+    if array.dtype != object:
+        return array
+    encoded = [word.encode(errors="surrogateescape") for word in plain(array).flat]
+    return np.array(encoded, object).reshape(array.shape)
+
+
+def _words(values: Any, name: str) -> np.ndarray:
+    """Objects of `str`. A missing word is empty, and a whole number is spelt as an integer."""
+    array = np.asarray(
+        values.astype(object).filled("") if hasattr(values, "filled") else values, object
+    )
+    cells = array.ravel().tolist()
+    if set(map(type, cells)) <= {str}:
+        return array
+
+    def word(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="surrogateescape")
+        if isinstance(cell, str):
+            return str(cell)
+        if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
+            return ""
+        if isinstance(cell, numbers.Real) and not isinstance(cell, bool) and cell % 1 == 0:
+            return str(math.floor(cell))
+        raise ValueError(f"Feature {name!r} must hold text. Received {cell!r:.60}.")
+
+    return np.fromiter(map(word, cells), object, len(cells)).reshape(array.shape)
 
 
 def _batch_shape(received: tuple[int, ...], shape: tuple[int, ...], name: str) -> tuple[int, ...]:

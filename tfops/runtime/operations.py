@@ -5,12 +5,14 @@ more axis in front, for the rows; a value that no row affects has length 1 there
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfops.runtime import features
+from tfops.runtime import features, observations
 from tfops.runtime.elementwise import ELEMENTWISE
 
 Node = dict[str, Any]
@@ -39,6 +41,8 @@ def build(node: Node, parameters: np.ndarray) -> Operation:
         return _dense(node, parameters)
     if op == "encode":
         return functools.partial(features.Encoder(node["features"]), groups=node["groups"])
+    if op == "find":
+        return _finder(**node["settings"])
     if op == "argmax":
         return lambda x: x.argmax(node["axis"] + 1) + node["first"]
     if op in ELEMENTWISE:
@@ -95,13 +99,46 @@ def _softmax(x: np.ndarray) -> np.ndarray:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def _check_indices(indices: np.ndarray, count: int, name: str) -> None:
+    if (outside := indices[(indices < 0) | (indices >= count)]).size:
+        raise ValueError(f"{name} takes indices from 0 to {count - 1}. Received {outside[0]}.")
+
+
 def _lookup(table: np.ndarray, indices: np.ndarray, *, name: str) -> np.ndarray:
-    outside = indices[(indices < 0) | (indices >= table.shape[1])]
-    if outside.size:
-        raise ValueError(
-            f"{name} takes indices from 0 to {table.shape[1] - 1}. Received {outside[0]}."
-        )
-    return table[0][indices]
+    _check_indices(indices, table.shape[1], name)
+    return table[0].take(indices, axis=0)
+
+
+def _finder(keys: np.ndarray, values: np.ndarray) -> Operation:
+    """Looks words or sorted integers up. The last of `values` is for a key that is not found."""
+    positions = dict(zip(keys.tolist(), itertools.count())) if keys.dtype == object else {}
+
+    def find_words(x: np.ndarray) -> np.ndarray:
+        found = map(positions.get, x.ravel().tolist(), itertools.repeat(-1))
+        return values.take(np.fromiter(found, np.intp, x.size)).reshape(x.shape)
+
+    def find_integers(x: np.ndarray) -> np.ndarray:
+        at = keys.searchsorted(x)
+        return values.take(np.where(keys.take(at, mode="clip") == x, at, -1))
+
+    return find_integers if len(keys) and not positions else find_words
+
+
+def _bincount(x: np.ndarray, *, depth: int, binary: bool, name: str | None) -> np.ndarray:
+    """Counts along the last axis. A value out of range is left out, or refused under `name`."""
+    if name:
+        _check_indices(x, depth, name)
+    lists = math.prod(x.shape[:-1])
+    places = x + np.arange(0, lists * depth, depth).reshape(*x.shape[:-1], 1)
+    counts = np.bincount(places[(x >= 0) & (x < depth)], minlength=lists * depth)
+    return (counts > 0 if binary else counts).reshape(*x.shape[:-1], depth)
+
+
+def _hash(x: np.ndarray, *, buckets: int) -> np.ndarray:
+    import farmhash  # Few models hash, and the others start without it.
+
+    hashes = map(farmhash.Fingerprint64, observations.as_bytes(x).ravel())
+    return (np.fromiter(hashes, np.uint64, x.size) % np.uint64(buckets)).reshape(x.shape)
 
 
 def _standardize(x: np.ndarray, *, axes: list[int], epsilon: float) -> np.ndarray:
@@ -111,15 +148,18 @@ def _standardize(x: np.ndarray, *, axes: list[int], epsilon: float) -> np.ndarra
 
 _OTHERS: dict[str, Operation] = {
     "argmin": lambda x, axis: x.argmin(axis + 1),
+    "bincount": _bincount,
     "bucketize": lambda x, boundaries: boundaries.searchsorted(x.astype(boundaries.dtype), "right"),
     "concat": lambda *parts, axis: np.concatenate(_same_rows(parts), axis + 1),
     # Every value is cast and reshaped to what its node declares, so this does both.
     "convert": lambda x: x,
+    "hash": _hash,
     "log_softmax": _log_softmax,
     "lookup": _lookup,
     "matmul": _matmul,
     "one_hot": lambda x, depth, on, off: np.where(x[..., None] == np.arange(depth), on, off),
     "softmax": _softmax,
+    "spell": lambda x: x.astype(str),
     "stack": lambda *parts, axis: np.stack(_same_rows(parts), axis + 1),
     "standardize": _standardize,
     "take": lambda x, positions: x.reshape(len(x), int(np.prod(x.shape[1:])))[:, positions],

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfops.formats import atomic
 from tfops.runtime import decision, manifest, observations, operations, spaces, storage
-from tfops.runtime.observations import Input
+from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Input
 
 _ROWS_AT_ONCE = 2048
 
@@ -31,10 +31,14 @@ class Policy:
     def __init__(self, description: dict[str, Any]) -> None:
         self.parameters: np.ndarray = np.array(description["parameters"], np.float32)
         self.description: dict[str, Any] = {**description, "parameters": self.parameters}
-        self.inputs = {
+        self.initial_state: dict[str, np.ndarray] = description.get("state", {})
+        self._state: dict[str, np.ndarray] | None = None
+        carried = {STEP_TYPE, *self.initial_state} if self.initial_state else set()
+        every = {
             spec["name"]: Input(tuple(spec["shape"]), np.dtype(spec["dtype"]))
             for spec in description["inputs"]
         }
+        self.inputs = {name: spec for name, spec in every.items() if name not in carried}
         self._nodes: list[operations.Node] = description["nodes"]
         self._operations = [
             None if node["op"] == "input" else operations.build(node, self.parameters)
@@ -42,7 +46,7 @@ class Policy:
         ]
         read = {node["name"] for node in self._nodes if node["op"] == "input"}
         self._needed = {name: spec for name, spec in self.inputs.items() if name in read}
-        self._outputs: list[dict[str, Any]] = description["outputs"]
+        self._carried = {name: spec for name, spec in every.items() if name in carried}
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation, or the actions for a batch of them.
@@ -54,10 +58,48 @@ class Policy:
         features = observations.by_name(observation, self.inputs)
         if self._shortcut and (action := self._shortcut(features)) is not None:
             return action
-        values = self.evaluate(features, self._outputs)
-        if self.description["structure"] == "dict":
-            return {o["name"]: value for o, value in zip(self._outputs, values, strict=True)}
-        return values if self.description["structure"] == "list" else values[0]
+        action, self._state = self.step(features, self._state)
+        return action
+
+    def reset(self) -> None:
+        """Starts a new episode: a policy with state forgets the observations so far."""
+        self._state = None
+
+    def step(
+        self, observation: Any, state: Mapping[str, Any] | None = None
+    ) -> tuple[Any, dict[str, np.ndarray]]:
+        """The action and the next state, with no change to the policy itself.
+
+        Args:
+            observation: One observation, or one for each of several episodes.
+            state: What the last step returned, or None at the start of an episode.
+        """
+        outputs = self.description["outputs"]
+        values = self.evaluate(self._with_state(observation, state), outputs)
+        named = {output["name"]: value for output, value in zip(outputs, values, strict=True)}
+        following = {name: named.pop(name) for name in self.initial_state}
+        forms = {"dict": named, "list": list(named.values()), "single": values[0]}
+        return forms[self.description["structure"]], following
+
+    def _with_state(self, observation: Any, state: Mapping[str, Any] | None) -> Mapping[str, Any]:
+        features = observations.by_name(observation, self.inputs)
+        if not self.initial_state:
+            return features
+        _, batch = observations.as_rows(features, self._given(features))
+        filled = {**features, STEP_TYPE: np.full(batch, LATER_STEP if state else FIRST_STEP)}
+        for name, first in self.initial_state.items():
+            shape = (*batch, *first.shape)
+            filled[name] = state[name] if state else np.broadcast_to(first, shape)
+            if np.shape(filled[name]) != shape:
+                raise ValueError(
+                    f"The state must have shape {list(shape)} for these observations. Received "
+                    f"{list(np.shape(filled[name]))}. Call `reset` before a new batch of episodes."
+                )
+        return filled
+
+    def _given(self, features: Mapping[str, Any]) -> dict[str, Input]:
+        # With every feature pinned or discarded, the others still tell the batch's shape.
+        return self._needed or {n: s for n, s in self.inputs.items() if n in features}
 
     def act(self, observation: Any) -> Any:
         """The action for one observation, both as a Gymnasium environment spells them.
@@ -69,8 +111,8 @@ class Policy:
 
     def logits(self, observation: Any) -> np.ndarray:
         """The scores whose largest is the action, after any mask. A model gives its output."""
-        scores = self.description["logits"] or self._outputs[0]
-        return self.evaluate(observations.by_name(observation, self.inputs), [scores])[0]
+        scores = self.description["logits"] or self.description["outputs"][0]
+        return self.evaluate(self._with_state(observation, self._state), [scores])[0]
 
     def bind(
         self, layout: Iterable[str | tuple[str, Any, Any]], *, logits: bool = False
@@ -127,7 +169,10 @@ class Policy:
 
     def save(self, directory: atomic.StrPath) -> None:
         """Writes the runtime's file, and no other form of the policy, into `directory`."""
-        atomic.write_bytes(Path(directory, storage.FILE_NAME), self.to_bytes())
+        path = Path(directory, storage.FILE_NAME)
+        if path.is_file() and not storage.is_ours(path):
+            raise FileExistsError(f"{path} was not written by tfops. Move it away first.")
+        atomic.write_bytes(path, self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copying the attributes one by one would cut the views loose from `parameters`.
@@ -137,9 +182,7 @@ class Policy:
         self, features: Mapping[str, Any], wanted: Sequence[Mapping[str, Any]]
     ) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, after the batch axes."""
-        # With every feature pinned or discarded, the others still tell the batch's shape.
-        inputs = self._needed or {n: s for n, s in self.inputs.items() if n in features}
-        arrays, batch = observations.as_rows(features, inputs)
+        arrays, batch = observations.as_rows(features, self._given(features) | self._carried)
         rows = math.prod(batch)
         results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
         for start in range(0, rows, _ROWS_AT_ONCE):
@@ -164,7 +207,7 @@ class Policy:
 
     @functools.cached_property
     def _chain(self) -> decision.Chain | None:
-        return decision.Chain.find(self.description)
+        return None if self.initial_state else decision.Chain.find(self.description)
 
     @functools.cached_property
     def _shortcut(self) -> Callable[[Mapping[str, Any]], Any] | None:
@@ -175,7 +218,7 @@ class Policy:
         ((shape, dtype),) = specs
         stacked, batches = (len(self._needed), *shape), {0: (), 1: (1,)}
         pick, first = operator.itemgetter(*self._needed), next(iter(self._needed))
-        output = self._outputs[0]
+        output = self.description["outputs"][0]
         bound = functools.cache(lambda: self.bind(self._needed))
 
         def shortcut(features: Mapping[str, Any]) -> Any:
@@ -210,9 +253,10 @@ def load(directory: atomic.StrPath) -> Policy:
     path = Path(directory)
     if not path.is_file():
         path = manifest.locate(path, storage.FILE_NAME) / storage.FILE_NAME
-    if not path.is_file():
-        raise FileNotFoundError(_why_missing(path))
-    return from_bytes(path.read_bytes(), str(path))
+    with atomic.reading(path.parent):
+        if not path.is_file():
+            raise FileNotFoundError(_why_missing(path))
+        return from_bytes(path.read_bytes(), str(path))
 
 
 def _why_missing(path: Path) -> str:

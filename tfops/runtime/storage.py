@@ -5,13 +5,15 @@
     <little-endian arrays>
 
 SIZE and CRC32 cover all that follows the first line. An array's offset counts from the
-end of the second line. A reader needs only a JSON parser.
+end of the second line. An array of text is {"shape": ..., "words": [...]}.
+A reader needs only a JSON parser.
 """
 
 import json
 import math
 import re
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,11 +27,19 @@ _FIRST_LINE = re.compile(rb"tfops-runtime (\d{1,9})(?: (\d{1,18}) (\d{1,10})\n)?
 _ARRAY_KEYS = {"dtype", "offset", "shape"}
 
 
+def is_ours(path: Path) -> bool:
+    """Whether a file starts as the runtime's does."""
+    with path.open("rb") as file:
+        return bool(_FIRST_LINE.match(file.read(64)))
+
+
 def dumps(description: dict[str, Any]) -> bytes:
     """Serializes a description made of JSON values and arrays."""
     arrays = bytearray()
 
     def reference(array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"shape": array.shape, "words": array.ravel().tolist()}
         arrays.extend(bytes(-len(arrays) % 8))
         entry = {"dtype": array.dtype.name, "offset": len(arrays), "shape": array.shape}
         arrays.extend(array.astype(array.dtype.newbyteorder("<")).tobytes())
@@ -55,6 +65,8 @@ def loads(content: bytes, source: str) -> dict[str, Any]:
     text, _, arrays = body.partition(b"\n")
 
     def resolve(entry: dict[str, Any]) -> Any:
+        if entry.keys() == {"shape", "words"} and isinstance(entry["words"], list):
+            return np.array(entry["words"], object).reshape(entry["shape"])
         if entry.keys() != _ARRAY_KEYS:
             return entry
         dtype = np.dtype(entry["dtype"])

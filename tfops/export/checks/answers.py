@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from tfops.runtime import observations
+
 Rows = Mapping[str, np.ndarray]
 
 
@@ -25,12 +27,15 @@ class Answers:
             and merge tensors, so the columns are recognized by their values.
         magnitude: For each row, the largest number that went into or came out of a sum.
             Rounding errors are in proportion to it.
+        margin: For each row, how close the closest of its choices was. It tells a near-tie
+            where there are several choices, and so no one array of `logits`.
     """
 
     outputs: dict[str, np.ndarray]
     logits: np.ndarray | None = None
     intermediates: list[Intermediate] = dataclasses.field(default_factory=list)
     magnitude: np.ndarray | None = None
+    margin: np.ndarray | None = None
 
 
 Runner = Callable[[Rows], Answers]
@@ -43,5 +48,5 @@ def row_count(rows: Rows) -> int:
 
 def by_row(values: object, rows: int) -> np.ndarray:
     """`values` as [rows, size]."""
-    array = np.asarray(values)
+    array = observations.plain(np.asarray(values))
     return array.reshape(rows, array.size // rows)

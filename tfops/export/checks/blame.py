@@ -9,6 +9,7 @@ import numpy as np
 from tfops.export.checks.answers import Rows
 from tfops.export.checks.comparison import Comparison, Gap
 from tfops.export.checks.report import Problem
+from tfops.runtime import observations
 
 # Compares the reference on the first rows with the suspect on the second.
 Retry = Callable[[Rows, Rows], Comparison]
@@ -116,5 +117,5 @@ def _select(rows: Rows, indices: Any) -> dict[str, np.ndarray]:
 
 
 def _plain(values: Any) -> Any:
-    array = np.asarray(values)
+    array = observations.plain(np.asarray(values))
     return array.item() if array.size == 1 else array.ravel().tolist()

@@ -125,7 +125,10 @@ class Judge:
     ) -> np.ndarray:
         """Whether the logits of the two actions are equal, within what each may be off by."""
         if logits is None or expected.dtype.kind not in "iu" or logits.shape[1] % expected.shape[1]:
-            return np.zeros(expected.shape, bool)
+            margin = np.inf if self.saved.margin is None else self.saved.margin[:, None]
+            return np.broadcast_to(
+                margin <= 2 * self.output_tolerance * self._scale(), expected.shape
+            )
         scores = logits.reshape(*expected.shape, -1).astype(np.float64)
         # Actions may start from any number. The SavedModel's own choice tells which.
         own = next((a for a in self.saved.outputs.values() if a.shape == expected.shape), expected)

@@ -1,5 +1,6 @@
 """The inputs that a check runs on: those most likely to split two runtimes."""
 
+import itertools
 import math
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,41 +12,65 @@ import tensorflow as tf
 from tfops.export.checks.answers import Rows, row_count
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
+from tfops.runtime.manifest import Manifest
+from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
 
 _FAKE_ROWS = 16
 _LEAST_EDGE_ROWS = 96
 _ROWS_AT_ONCE = 4096
+_STEPS = 12
+_ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
 
 def generate(
     function: Any,
     names: Sequence[str],
-    edges: Mapping[str, list[Any]],
+    manifest: Manifest,
     accepts: Callable[[Rows], bool],
     seed: int,
 ) -> dict[str, np.ndarray]:
-    """Fake arguments, every edge with its neighbours, zeros, and each type's extremes.
+    """Fake arguments, every edge and key with its neighbours, zeros, and each type's extremes.
 
     `function` takes one row of the features `names`. A feature that `accepts` refuses
     such values for, like an embedding's index, keeps its fake ones.
     """
     draws = [fake_arguments(function, seed=seed * _FAKE_ROWS + n) for n in range(_FAKE_ROWS)]
     fake = {name: np.concatenate([draw[at] for draw in draws]) for at, name in enumerate(names)}
-    free = [name for name in names if fake[name].dtype.kind in "biuf" and fake[name].size]
-    rows = _rows(fake, free, edges, seed)
+    for name, keys in manifest.keys.items():
+        # A table may refuse a key that it does not know, so these are the safe values.
+        with np.errstate(all="ignore"):
+            known = (
+                observations.as_bytes(np.array(keys, object))
+                if fake[name].dtype == object
+                else np.array(keys).astype(fake[name].dtype)
+            )
+        if known.size and not accepts(fake):
+            fake[name] = np.resize(known, fake[name].shape)
+    free = [name for name in names if fake[name].dtype.kind in "biufO" and fake[name].size]
+    free = [name for name in free if name not in _carried(manifest)]
+    rows = _rows(fake, free, manifest, seed)
     if not accepts(rows):
-        free = [name for name in free if accepts(_rows(fake, [name], edges, seed))]
-        rows = _rows(fake, free, edges, seed)
+        free = [name for name in free if accepts(_rows(fake, [name], manifest, seed))]
+        rows = _rows(fake, free, manifest, seed)
+    if manifest.state:
+        rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
 
 
-def _rows(
-    fake: Rows, free: Sequence[str], edges: Mapping[str, list[Any]], seed: int
-) -> dict[str, np.ndarray]:
+def _carried(manifest: Manifest) -> list[str]:
+    return [STEP_TYPE, *manifest.state] if manifest.state else []
+
+
+def _step_types(rows: int, steps: int) -> np.ndarray:
+    return np.where(np.arange(rows) % steps, LATER_STEP, FIRST_STEP).astype(np.int32)
+
+
+def _rows(fake: Rows, free: Sequence[str], manifest: Manifest, seed: int) -> dict[str, np.ndarray]:
+    edges, keys = manifest.edges, manifest.keys
     random = np.random.default_rng(seed)
-    near = {name: _around(edges[name], fake[name].dtype) for name in free if edges.get(name)}
+    near = {n: _around([*edges.get(n, ()), *keys.get(n, ())], fake[n].dtype) for n in free}
     near = {name: values for name, values in near.items() if values.size}
-    count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][0].size) for n, x in near.items())])
+    count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][:1].size) for n, x in near.items())])
     extremes = {name: _extremes(fake[name].dtype, name in edges) for name in free}
     together = max(map(len, extremes.values()), default=0)
     total = count + together + sum(map(len, extremes.values()))
@@ -70,6 +95,10 @@ def _rows(
 
 def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
     """Each edge as `dtype`, with the value below and the value above."""
+    if dtype.kind == "O":
+        variants = [(w, w.swapcase(), f"{w} ", w[:-1]) for w in edges[:: len(edges) // 8 + 1]]
+        words = {*edges, *itertools.chain(*variants), *_ODD_WORDS}
+        return observations.as_bytes(np.array(sorted(words), object))
     if dtype.kind == "f":
         with np.errstate(all="ignore"):
             nearest = np.array(edges, np.float64).astype(dtype)
@@ -82,6 +111,8 @@ def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
 
 def _extremes(dtype: np.dtype, encoded: bool) -> np.ndarray:
     """Only an `encoded` feature gets infinities and NaN: other layers make no promise for them."""
+    if dtype.kind == "O":
+        return np.array([b""], object)
     if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind == "f":
@@ -91,22 +122,31 @@ def _extremes(dtype: np.dtype, encoded: bool) -> np.ndarray:
     return np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
 
 
-def batches(data: Any, specs: Mapping[str, tf.TensorSpec], read: Collection[str]) -> Iterator[Rows]:
-    """The user's data in batches of every feature. Those that are not `read` may be absent."""
-    inputs = {
+def batches(
+    data: Any, specs: Mapping[str, tf.TensorSpec], read: Collection[str], manifest: Manifest
+) -> Iterator[Rows]:
+    """The user's data in batches of every input. Features that are not `read` may be absent.
+
+    For a policy with state, the last batch axis is time, unless the data gives each step's type.
+    """
+    every = {
         name: observations.Input(tuple(spec.shape[1:]), np.dtype(spec.dtype.as_numpy_dtype))
         for name, spec in specs.items()
     }
-    for batch in _iterate(data, [name for name in inputs if name in read]):
+    inputs = {name: spec for name, spec in every.items() if name not in _carried(manifest)}
+    needed = [name for name in inputs if name in read]
+    for batch in _iterate(data, needed):
         if isinstance(batch, tuple) and not isinstance(data, tuple):
             batch = batch[0]  # As in Keras, a dataset's tuple is (features, labels).
         features = observations.by_name(batch, inputs)
-        given = {name: spec for name, spec in inputs.items() if name in read or name in features}
-        rows, _ = observations.as_rows(features, given)
+        given = {name: every[name] for name in every if name in needed or name in features}
+        rows, shape = observations.as_rows(features, given)
         count = row_count(rows) if rows else 0
-        for name in inputs.keys() - rows.keys():
-            rows[name] = tf.zeros([count, *inputs[name].shape], specs[name].dtype).numpy()
-        yield from in_parts({name: rows[name] for name in inputs})
+        if manifest.state and count:
+            rows.setdefault(STEP_TYPE, _step_types(count, shape[-1] if shape else 1))
+        for name in every.keys() - rows.keys():
+            rows[name] = tf.zeros([count, *every[name].shape], specs[name].dtype).numpy()
+        yield from in_parts({name: observations.as_bytes(rows[name]) for name in every})
 
 
 def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:

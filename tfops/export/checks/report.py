@@ -42,6 +42,9 @@ class Report:
     Attributes:
         rows: The number of inputs that each runtime was given.
         runtimes: Each runtime's result, by name.
+        problems: The faults that were found, each with a runtime and a message.
+        llvm_modes: For a policy that makes one of LLVM's decisions, why each of the modes
+            "development", "release" and "interactive" cannot load it, or "" if it can.
     """
 
     HEADER = ("Runtime", "Result", "Largest difference", "Near-ties", "Note")
@@ -50,6 +53,7 @@ class Report:
     rows: int
     runtimes: dict[str, Result]
     problems: tuple[Problem, ...]
+    llvm_modes: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -72,6 +76,14 @@ class Report:
             rows.append((name, result.status, *figures, result.note))
         return rows
 
+    def remarks(self) -> list[str]:
+        """The lines under the table: LLVM's modes, and then the problems."""
+        modes = [
+            f"LLVM's {mode} mode {f'cannot load this policy: {why}' if why else 'can load it'}."
+            for mode, why in self.llvm_modes.items()
+        ]
+        return [*modes, *map(str, self.problems)]
+
     def verdict(self) -> str:
         """The outcome in one sentence."""
         if not self.ok:
@@ -87,7 +99,7 @@ class Report:
         rows = [self.HEADER, *self.table()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, *map(str, self.problems), self.verdict()])
+        return "\n".join([*lines, *self.remarks(), self.verdict()])
 
 
 class VerificationError(RuntimeError):

@@ -32,6 +32,7 @@ class SavedModel:
         specs: The spec of one row of each feature.
         flat: A concrete function of one row's features, in the order of `specs`.
         read: The features that have any effect.
+        takes_batches: Whether the signature takes any number of rows.
     """
 
     def __init__(self, directory: Path, manifest: Manifest, widths: Collection[int]) -> None:
@@ -47,6 +48,7 @@ class SavedModel:
         for key in self._outputs.values() - self._signature.structured_outputs.keys():
             raise ValueError(f"its signature has no output {key!r}")
         self.specs = {name: subjects.closed(self._taken[key]) for name, key in self._keys.items()}
+        self.takes_batches = all(spec.shape[0] is None for spec in self._taken.values())
         self.flat = specialize(lambda *row: self._call(row), *self.specs.values())
         self._body = folding.Body.of(self.flat)
         ops = self.flat.graph.get_operations()
@@ -63,8 +65,7 @@ class SavedModel:
         self._intermediates = {
             t.name: behind[t.op.name] for t in live if t.shape.num_elements() in widths
         }
-        choices = [op.inputs[0].name for op in ops if op.type == "ArgMax"]
-        self._logits = choices if len(choices) == 1 else []
+        self._logits = [op.inputs[0].name for op in ops if op.type == "ArgMax"]
         self._summed = [
             t.name for t in live if any(op.type.startswith(_SUMS) for op in (t.op, *t.consumers()))
         ]
@@ -90,7 +91,7 @@ class SavedModel:
     @functools.cached_property
     def _outputs_for(self) -> Callable[[Rows], Any]:
         """Calls the signature as a user would: on the whole batch, if it takes one."""
-        if any(spec.shape[0] is not None for spec in self._taken.values()):
+        if not self.takes_batches:
             return self._row_by_row(self._call)
         return lambda rows: self._call([tf.constant(rows[name]) for name in self.specs])
 
@@ -141,13 +142,21 @@ class SavedModel:
         sources = self._intermediates.values()
         return Answers(
             {n: by_row(t, count) for n, t in zip(self._outputs, found["outputs"], strict=True)},
-            by_row(found["logits"][0], count) if found["logits"] else None,
+            by_row(found["logits"][0], count) if len(found["logits"]) == 1 else None,
             [
                 Intermediate(f, by_row(t, count))
                 for f, t in zip(sources, found["intermediates"], strict=True)
             ],
             found["magnitude"].numpy(),
+            np.min([_margin(x.numpy()) for x in found["logits"]], 0) if found["logits"] else None,
         )
+
+
+def _margin(scores: np.ndarray) -> np.ndarray:
+    """For each row, the least lead that a best score has over the second best."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        leads = np.diff(np.sort(scores.astype(np.float64))[..., -2:])
+    return leads.reshape(len(scores), -1).min(axis=1, initial=np.inf)
 
 
 def _coarseness(dtype: tf.DType) -> int:
@@ -168,7 +177,7 @@ def in_memory(subject: subjects.Subject) -> Runner:
 
         with interception.layer_calls(around):
             outputs = subject({name: tf.constant(values) for name, values in rows.items()})
-        _, names = subjects.output_names(outputs)
+        _, names = subject.output_names(outputs)
         for name, value in zip(names, tf.nest.flatten(outputs), strict=True):
             if value.shape[:1] != [count]:
                 raise ValueError(f"{name} has shape {value.shape}, not one row for each input")

@@ -1,0 +1,157 @@
+"""Replaces the ops that TFLite or XLA lack, or compute badly, with ops that both have."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.export import folding
+
+TABLE_READS = ("LookupTableFindV2", "LookupTableSizeV2")
+BINCOUNTS = ("Bincount", "DenseBincount")
+
+
+def table_contents(handle: tf.Tensor, key: Any, value: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of a lookup table, and their values. `key` and `value` are their types."""
+    keys, values = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key, Tvalues=value)
+    order = np.argsort(keys.numpy(), axis=None)
+    return keys.numpy().ravel()[order], values.numpy()[order]
+
+
+def portable(body: folding.Body) -> tuple[folding.Body, list[Any]]:
+    """The same computation in other ops, and the tables of words that it now reads.
+
+    A table is copied as it stands, so an export needs neither its owner nor its vocabulary file.
+    """
+    graph = _Graph(body)
+    for node in list(body.graph.node):
+        if node.op == "Softplus":
+            graph.call(node, _softplus, {node.input[0]: node.attr["T"].type})
+        elif node.op in BINCOUNTS:
+            graph.replace_bincount(node)
+    for name in body.captures:
+        graph.replace_table(name)
+    body = dataclasses.replace(body, captures=graph.captures)
+    return (folding.simplified(body) if graph.changed else body), graph.tables
+
+
+def _softplus(x: tf.Tensor) -> tf.Tensor:
+    """TFLite's own form overflows past 88."""
+    return tf.nn.relu(x) + tf.math.log1p(tf.exp(-tf.abs(x)))
+
+
+def _bincount(x: tf.Tensor, *, depth: int, binary: bool, dtype: tf.DType) -> tf.Tensor:
+    flags = tf.one_hot(x, depth, dtype=dtype)
+    return tf.reduce_max(flags, -2) if binary else tf.reduce_sum(flags, -2)
+
+
+def _find_integer(x: tf.Tensor, *, keys: np.ndarray, values: np.ndarray) -> tf.Tensor:
+    """A binary search. The last of `values` is for a key that is not found."""
+    known, at = tf.constant(keys), tf.zeros_like(x, tf.int32)
+    for bit in reversed(range((len(keys) - 1).bit_length())):
+        later = tf.minimum(at + (1 << bit), len(keys) - 1)
+        at = tf.where(tf.gather(known, later) <= x, later, at)
+    return tf.gather(values, tf.where(tf.equal(tf.gather(known, at), x), at, len(keys)))
+
+
+def _find_word(x: tf.Tensor, handle: tf.Tensor, *, values: np.ndarray) -> tf.Tensor:
+    """TFLite's tables of words hold int64 only, so ours holds positions in `values`."""
+    absent = tf.constant(len(values) - 1, tf.int64)
+    at = tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=x, default_value=absent)
+    return tf.gather(values, tf.reshape(at, tf.shape(x)))
+
+
+class _Graph:
+    """A body's nodes, edited in place."""
+
+    def __init__(self, body: folding.Body) -> None:
+        self._library = body.graph.library
+        self._nodes = {node.name: node for node in body.graph.node}
+        self._readers: dict[str, list[Any]] = {}
+        for node in body.graph.node:
+            for name in node.input:
+                self._readers.setdefault(name, []).append(node)
+        self.captures = dict(body.captures)
+        self.tables: list[Any] = []
+        self.changed = False
+
+    def call(self, node: Any, function: Callable[..., Any], inputs: dict[str, Any]) -> None:
+        """Makes `node` a call of `function` on the tensors with these names and types."""
+        specs = [tf.TensorSpec(None, dtype) for dtype in inputs.values()]
+        traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*specs)
+        self._library.function.append(traced.function_def)
+        node.op = traced.function_def.signature.name
+        node.input[:] = [*inputs, *(name for name in node.input if name.startswith("^"))]
+        node.ClearField("attr")
+        self.changed = True
+
+    def replace_bincount(self, node: Any) -> None:
+        """Keras asks for min(depth, max(depth, largest + 1)) bins, which is always `depth`."""
+        x, size, weights = node.input[:3]
+        depth = self._constant(size)
+        if (least := self._nodes.get(size)) and least.op == "Minimum":
+            most = self._nodes.get(least.input[1])
+            depth = self._constant(least.input[0])
+            if not most or most.op != "Maximum" or self._constant(most.input[0]) != depth:
+                return
+        if depth is None or np.size(self._constant(weights)):
+            return
+        # Keras' assertion that x is in range hangs on the count of bins, which is dropped here.
+        node.input.extend(self._waits_of(size, 2))
+        dense = node.op == "DenseBincount"
+        count = functools.partial(
+            _bincount,
+            depth=int(depth),
+            binary=dense and node.attr["binary_output"].b,
+            dtype=tf.as_dtype(node.attr["T"].type),
+        )
+        if dense:
+            self.call(node, count, {x: node.attr["Tidx"].type})
+        else:
+            self.call(node, lambda x: count(tf.reshape(x, [-1])), {x: tf.int32})
+
+    def replace_table(self, name: str) -> None:
+        """Leaves alone a table that is written, or is read within a branch or a loop."""
+        handle, source = self.captures[name], name.removesuffix(":0")
+        readers = self._readers.get(source, [])
+        finds = [node for node in readers if node.op == "LookupTableFindV2"]
+        defaults = [self._constant(node.input[2]) for node in finds]
+        if not finds or any(node.op not in TABLE_READS for node in readers):
+            return
+        if any(default is None or default.ndim for default in defaults):
+            return
+        key, value = (tf.as_dtype(finds[0].attr[each].type) for each in ("Tin", "Tout"))
+        keys, values = table_contents(handle, key, value)
+        for node in readers:
+            if node.op == "LookupTableSizeV2":
+                self.call(node, lambda: tf.constant(len(keys), tf.int64), {})
+        del self.captures[name]
+        if key == tf.string and len(keys):
+            positions = tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys)), key)
+            self.tables.append(tf.lookup.StaticHashTable(positions, -1))
+            self.captures[name] = self.tables[-1].resource_handle
+        for node, default in zip(finds, defaults, strict=True):
+            inputs, results = {node.input[1]: key}, np.append(values, default)
+            if not len(keys):
+                self.call(node, lambda x, last=results[0]: tf.fill(tf.shape(x), last), inputs)
+            elif key == tf.string:
+                find = functools.partial(_find_word, values=results)
+                self.call(node, find, {**inputs, source: tf.resource})
+            else:
+                self.call(node, functools.partial(_find_integer, keys=keys, values=results), inputs)
+
+    def _waits_of(self, name: str, depth: int) -> list[str]:
+        """The control inputs of a node, and of those within `depth` steps behind it."""
+        if name.startswith("^"):
+            return [name]
+        sources = self._nodes[name].input if depth >= 0 and name in self._nodes else []
+        return sorted({wait for source in sources for wait in self._waits_of(source, depth - 1)})
+
+    def _constant(self, name: str) -> np.ndarray | None:
+        node = self._nodes.get(name)
+        if node is None or node.op != "Const":
+            return None
+        return np.asarray(tf.make_ndarray(node.attr["value"].tensor))
