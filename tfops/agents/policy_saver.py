@@ -17,9 +17,6 @@ from tfops.formats import atomic, llvm_policy
 from tfops.runtime import manifest
 
 _logger = logging.getLogger(__name__)
-_OUTPUT = dataclasses.replace(
-    manifest.OUTPUT, names=(*manifest.OUTPUT.names, "output_spec.json", "policy_specs.pbtxt")
-)
 
 
 class PolicySaver:
@@ -94,7 +91,7 @@ class PolicySaver:
         Raises:
             export.VerificationError: The check failed. An earlier export is left as it was.
         """
-        atomic.check_directory(directory, _OUTPUT)
+        atomic.check_directory(directory, manifest.POLICY_OUTPUT)
         traced = self._trace(self._subject.owner)
         if traced.draws_random_numbers():
             _logger.warning("The policy samples. %s holds its most likely action.", directory)

@@ -12,6 +12,8 @@ import numpy as np
 
 from tfops.cli import console, startup, verify
 from tfops.formats import atomic
+from tfops.runtime import manifest
+from tfops.vocab import folder
 
 _HELD_OUT = "libjsoncpp"
 _ACTION = "inlining_decision"
@@ -19,6 +21,19 @@ _ACTION = "inlining_decision"
 _EXCLUDE = ("inlining_default",)
 # Clang compares a sum of costs with a threshold. Straight lines keep that sum, and ranks do not.
 _ENCODING = "piecewise"
+_PLOT = "curve.png"
+_PARTS = {"vocab": folder.OUTPUT, "policy": manifest.POLICY_OUTPUT}
+
+
+def _recognise(out: Path) -> list[str]:
+    """An earlier demo's files. A folder that also holds a checkpoint is a user's own run."""
+    found = [f"{at}/{name}" for at, part in _PARTS.items() for name in part.recognise(out / at)]
+    records = (f"{at}/{atomic.RECORD}" for at in _PARTS)
+    return [] if (out / "checkpoint.npz").exists() else [*found, *records, _PLOT]
+
+
+_NAMES = (_PLOT, *(f"{at}/{name}" for at, part in _PARTS.items() for name in part.names))
+_OUTPUT = atomic.Output("demo", _NAMES, _recognise)
 
 
 @click.command()
@@ -36,12 +51,12 @@ def command(out: Path) -> None:
     then run on a seventh.
     """
     # Each run trains afresh in a scratch folder, so that no earlier one is resumed.
-    with tempfile.TemporaryDirectory() as scratch, atomic.new_directory(out) as staged:
+    with tempfile.TemporaryDirectory() as scratch, atomic.new_directory(out, _OUTPUT) as staged:
         with console.progress("Starting TensorFlow"):
             startup.start_tensorflow(agents=True)
         _demonstrate(Path(scratch), staged, out)
     console.say(f"Vocabulary: {out / 'vocab'}")
-    console.say(f"Learning curve: {out / 'curve.png'}")
+    console.say(f"Learning curve: {out / _PLOT}")
     console.say(f"Policy: {out / 'policy'} (SavedModel, model.tflite, output_spec.json)")
 
 
@@ -54,7 +69,7 @@ def _demonstrate(scratch: Path, staged: Path, out: Path) -> None:
     traces = list(projects.values())
     policy = _clone("Fitting quantiles and training", traces, scratch / "ours", _ENCODING)
     raw_policy = _clone("Training on raw features, to compare", traces, scratch / "raw", "raw")
-    for name in ("vocab", "curve.png"):
+    for name in ("vocab", _PLOT):
         shutil.move(scratch / "ours" / name, staged)
     with console.progress("Exporting, and checking every runtime"), startup.silenced_stderr():
         report = agents.PolicySaver(policy).save(staged / "policy", data=held_out.features)

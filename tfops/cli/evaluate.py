@@ -13,6 +13,13 @@ from tfops.llvm.wrapper.driver import SHIPPED
 _REPORT, _PLOT = "evaluation.json", "evaluation.png"
 
 
+def _recognise(folder: Path) -> list[str]:
+    return [_REPORT, _PLOT] * ("policy_seconds" in json.loads((folder / _REPORT).read_bytes()))
+
+
+_OUTPUT = atomic.Output("evaluation", (_REPORT, _PLOT), _recognise)
+
+
 @click.command("evaluate")
 @click.argument("policy")
 @click.argument("corpus_dir", metavar="CORPUS", type=click.Path(path_type=Path))
@@ -39,6 +46,8 @@ def command(
     POLICY is an export's folder, `shipped`, or `default` to replay clang's own choices.
     """
     modules = corpus.Corpus(corpus_dir)
+    if out := out or (None if as_json else Path("tfops-evaluation")):
+        atomic.check_directory(out, _OUTPUT)
     replay = policy == "default"
     advisor: compiling.Advisor
     if replay:
@@ -62,11 +71,10 @@ def command(
         print(report)
     else:
         _print(result, list_modules)
-    if out or not as_json:
+    if out:
         from tfops.llvm import evaluation_plot
 
-        out = out or Path("tfops-evaluation")
-        with atomic.new_directory(out) as staged:
+        with atomic.new_directory(out, _OUTPUT) as staged:
             (staged / _REPORT).write_text(report + "\n")
             evaluation_plot.draw(result, staged / _PLOT)
         (console.notice if as_json else console.say)(f"Wrote {out / _REPORT} and {out / _PLOT}")

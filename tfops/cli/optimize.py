@@ -15,10 +15,15 @@ from tfops.llvm.optimize import pipeline
 from tfops.llvm.optimize.study import Standing
 from tfops.training import ginconfig
 
-_RESULT = "result.json"
 _MOST_NOTICES = 5
 # A run may be resumed for longer, or on other workers.
 _MAY_CHANGE = ["DaskPool", "patience", "timeout", "minutes", "rounds", "num_workers", "scheduler"]
+_RESULT = "result.json"
+_OUTPUT = atomic.Output(
+    "run's result",
+    (_RESULT,),
+    lambda out: [_RESULT] * ("beats_baseline" in json.loads((out / _RESULT).read_bytes())),
+)
 
 
 @click.command("optimize")
@@ -50,6 +55,7 @@ def command(
 ) -> None:
     """Train a policy that makes a corpus smaller than -Oz. Run it again to resume."""
     corpus.Corpus(corpus_dir)  # A wrong path is reported before TensorFlow starts.
+    atomic.check_directory(out, _OUTPUT)
     startup.start_tensorflow(agents=True)
     ginconfig.parse(files, bindings)
     with gin.unlock_config():
@@ -90,7 +96,8 @@ def _report(result: pipeline.Result, out: Path, as_json: bool) -> None:
         "held_out": result.held_out,
         "failures": result.failures,
     }
-    atomic.write_text(out / _RESULT, json.dumps(summary, indent=2) + "\n")
+    with atomic.new_directory(out, _OUTPUT) as staged:
+        (staged / _RESULT).write_text(json.dumps(summary, indent=2) + "\n")
     for name, error in list(result.failures.items())[:_MOST_NOTICES]:
         console.notice(f"{name} failed: {error}")
     if as_json:

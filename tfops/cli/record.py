@@ -10,9 +10,20 @@ import numpy as np
 
 from tfops import data
 from tfops.cli import console
+from tfops.formats import atomic, ownership
 from tfops.llvm import advisors, channel, corpus, parallel, recording
 
 TRACES = "traces.tfrecord.gz"
+
+
+def _recognise(folder: Path) -> list[str]:
+    """Traces from before folders had a record. We give gzip neither a name nor a time."""
+    with (folder / TRACES).open("rb") as file:
+        unnamed = file.read(10) == b"\x1f\x8b\x08\0\0\0\0\0\x02\xff"
+    return [TRACES] * (unnamed and _OUTPUT.kind not in ownership.read(folder))
+
+
+_OUTPUT = atomic.Output("recording", (TRACES,), _recognise)
 
 
 @click.command("record")
@@ -52,8 +63,6 @@ def command(
         advisor, kind = advisors.load(policy)
         if decision and channel.DECISIONS[decision].action != kind.action:
             raise ValueError(f"The policy in {policy} decides {kind.name}, not {decision}.")
-    if out.exists() and not out.is_dir():
-        raise NotADirectoryError(f"The output must be a folder. Received the file {out}.")
     totals: collections.Counter[str] = collections.Counter()
     failures: list[str] = []
 
@@ -82,7 +91,8 @@ def command(
             cause = failures[0] if failures else "Was it built with -Oz?"
             raise ValueError(f"No module of {corpus_dir} gave an {kind.name} decision. {cause}")
 
-    data.write_episodes(out / TRACES, episodes())
+    with atomic.new_directory(out, _OUTPUT) as staged:
+        data.write_episodes(staged / TRACES, episodes())
     for failure in failures:
         console.notice(f"Skipped: {failure}")
     if as_json:

@@ -98,7 +98,7 @@ def open_run(
         if out is None:
             out = stack.enter_context(tempfile.TemporaryDirectory())
         elif exporting:
-            atomic.check_directory(Path(out, POLICY), manifest.OUTPUT)
+            atomic.check_directory(Path(out, POLICY), manifest.POLICY_OUTPUT)
         yield stack.enter_context(runs.Run(out, "es", settings, list(_WEIGHTS.values())))
 
 

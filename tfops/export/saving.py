@@ -153,6 +153,8 @@ def publish(
         try:
             lite.convert(folder, signature.name)
             lite.interpreter(folder)
+        except OSError:
+            raise
         except Exception as error:  # The converter's own error type is not public.
             (folder / lite.FILE_NAME).unlink(missing_ok=True)
             skipped["TFLite"] = (

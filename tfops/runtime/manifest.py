@@ -86,3 +86,6 @@ OUTPUT = atomic.Output(
     ),
     _written,
 )
+POLICY_OUTPUT = dataclasses.replace(
+    OUTPUT, names=(*OUTPUT.names, "output_spec.json", "policy_specs.pbtxt")
+)

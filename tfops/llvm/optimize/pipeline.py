@@ -19,6 +19,7 @@ from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.explorer import Explorer
 from tfops.llvm.optimize.learning import Learning
 from tfops.llvm.optimize.study import Budget, Progress, Standing, Study
+from tfops.runtime import manifest
 from tfops.training import runs
 
 DEFAULT_MINUTES = 10.0
@@ -101,6 +102,7 @@ def optimize(
         "seed": seed,
         **dataclasses.asdict(learning),
     }
+    atomic.check_directory(Path(out, "policy"), manifest.POLICY_OUTPUT)
     factory = functools.partial(Explorer, timeout)
     with (
         runs.Run(out, "optimize", settings) as run,
