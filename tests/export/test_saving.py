@@ -140,3 +140,11 @@ def test_a_users_file_under_our_name_is_refused(tmp_path):
 def test_a_model_with_unknown_inputs_says_how_to_give_them(tmp_path):
     with pytest.raises(ValueError, match="Pass `inputs`"):
         export.save(keras.layers.Dense(1), tmp_path)
+
+
+def test_classes_are_stored_if_the_output_has_a_score_for_each(tmp_path):
+    model = one_layer(keras.layers.Dense(2))
+    with pytest.raises(ValueError, match=r"With 3 `classes`.*shape \[\[2\]\]"):
+        export.save(model, tmp_path, classes=["a", "b", "c"])
+    export.save(model, tmp_path, classes=np.array(["no", "yes"]), verify=False)
+    assert runtime.load(tmp_path).description["classes"] == ["no", "yes"]

@@ -9,7 +9,7 @@ import click
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
-def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+def names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
     """Splits lists of names as CSV does, so a name with a comma can be quoted."""
     if not given:
         return None if option.name == "columns" else ()
@@ -20,17 +20,19 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
-_OPTIONS = [
+_CHOOSING = [
     click.option(
         "--columns",
         multiple=True,
-        callback=_names,
+        callback=names,
         metavar="A,B",
         help="Read only these columns.  [default: all]",
     ),
     click.option(
-        "--exclude", multiple=True, callback=_names, metavar="A,B", help="Leave these columns out."
+        "--exclude", multiple=True, callback=names, metavar="A,B", help="Leave these columns out."
     ),
+]
+_PARSING = [
     click.option(
         "--format",
         metavar="NAME",
@@ -50,6 +52,8 @@ _OPTIONS = [
     click.option(
         "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
     ),
+]
+_SPREADING = [
     click.option(
         "--workers",
         type=click.IntRange(min=1),
@@ -65,6 +69,15 @@ _OPTIONS = [
 
 def options(command: _Command) -> _Command:
     """Adds the options, named as the keyword arguments of `vocab.fit_files`."""
-    for option in reversed(_OPTIONS):
+    return _with(command, [*_CHOOSING, *_PARSING, *_SPREADING])
+
+
+def parsing(command: _Command) -> _Command:
+    """Adds only the options that say how a file is written, named as in `data.read`."""
+    return _with(command, _PARSING)
+
+
+def _with(command: _Command, added: list[Any]) -> _Command:
+    for option in reversed(added):
         command = option(command)
     return command

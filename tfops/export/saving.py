@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from tfops.export import (
 )
 from tfops.export.checks.report import Report, VerificationError
 from tfops.formats import atomic
-from tfops.runtime import manifest, observations
+from tfops.runtime import binding, manifest, observations
 
 _logger = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ def save(
     inputs: Any = None,
     pinned: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
+    classes: Sequence[Any] | None = None,
     verify: bool = True,
     data: Any = None,
     tolerance: float = verification.TOLERANCE,
@@ -58,6 +59,8 @@ def save(
             no `Input` needs it.
         pinned: A constant for each feature to fold in, by name. Its input stays.
         batch_size: A fixed number of rows for the signature. Only None or 1.
+        classes: A classifier's classes, in the order of its scores, for `tfops predict`. The
+            default is those of the last label that the model's `TableEncoder` gave.
         verify: Whether to check that all runtimes agree with `model`.
         data: More inputs for the check, as in `verify`.
         tolerance: The largest relative difference that the check allows.
@@ -77,12 +80,29 @@ def save(
     _, outputs = traced.subject.output_names(traced.function.structured_outputs)
     signature = Signature("serving_default", keys_for(traced.subject.inputs), keys_for(outputs))
 
+    description = {} if classes is None else {"classes": _classes(classes, traced)}
+
     def write(folder: Path) -> None:
         _write_saved_model(traced, signature, batch_size, folder)
 
-    return publish(
-        traced, signature, write, directory, verify=verify, data=data, tolerance=tolerance
-    )
+    checking = {"verify": verify, "data": data, "tolerance": tolerance}
+    return publish(traced, signature, write, directory, description=description, **checking)
+
+
+def _classes(classes: Sequence[Any], traced: translation.Trace) -> list[str]:
+    words = [each.decode() if isinstance(each, bytes) else str(each) for each in classes]
+    outputs = [
+        {"shape": [n or 1 for n in tensor.shape], "dtype": tensor.dtype.as_numpy_dtype}
+        for tensor in traced.function.outputs
+    ]
+    if isinstance(classes, str) or len(set(words)) != len(words):
+        raise ValueError(f"`classes` must be a list of distinct words. Received {classes!r:.80}.")
+    if words and (len(outputs) > 1 or not binding.fits(outputs[0], words)):
+        raise ValueError(
+            f"With {len(words)} `classes`, the model must have one output with a score for each. "
+            f"Received outputs of shape {[output['shape'][1:] for output in outputs]}."
+        )
+    return words
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:

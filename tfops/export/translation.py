@@ -80,6 +80,15 @@ class Trace:
                         met.setdefault(name, []).extend(observations.plain(keys).tolist())
         return met
 
+    def description(self) -> dict[str, Any]:
+        """What the layers know of their table: how its columns were read, and the classes."""
+        merged: dict[str, Any] = {}
+        for layer, _ in self.spans:
+            for key, value in getattr(layer, "export_description", dict)().items():
+                if value:
+                    merged[key] = {**merged.get(key, {}), **value} if key == "columns" else value
+        return merged
+
     def draws_random_numbers(self) -> bool:
         """Whether the outputs are a sample."""
         return any(op.type.startswith(_RANDOM_OPS) for op in self.ops_behind(self.function.outputs))
@@ -197,6 +206,7 @@ def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> ru
     ]
     return runtime.Policy(
         {
+            **traced.description(),
             **(description or {}),
             **({"state": traced.subject.state} if traced.subject.state else {}),
             "inputs": [

@@ -23,6 +23,7 @@ class Policy:
 
     Attributes:
         inputs: The shape and type of each feature in one observation, by name.
+        needed: Those of `inputs` that it reads. The others are discarded or pinned.
         parameters: The network's trainable variables in order, each raveled, as float32.
             Writing to it changes the policy.
         description: The inputs, nodes and outputs, as they are stored.
@@ -45,7 +46,7 @@ class Policy:
             for node in self._nodes
         ]
         read = {node["name"] for node in self._nodes if node["op"] == "input"}
-        self._needed = {name: spec for name, spec in self.inputs.items() if name in read}
+        self.needed = {name: spec for name, spec in self.inputs.items() if name in read}
         self._carried = {name: spec for name, spec in every.items() if name in carried}
 
     def __call__(self, observation: Any) -> Any:
@@ -99,7 +100,7 @@ class Policy:
 
     def _given(self, features: Mapping[str, Any]) -> dict[str, Input]:
         # With every feature pinned or discarded, the others still tell the batch's shape.
-        return self._needed or {n: s for n, s in self.inputs.items() if n in features}
+        return self.needed or {n: s for n, s in self.inputs.items() if n in features}
 
     def act(self, observation: Any) -> Any:
         """The action for one observation, both as a Gymnasium environment spells them.
@@ -128,10 +129,10 @@ class Policy:
             decide = policy.bind(["callee_users", "edge_count"])
             decide(np.array([1, 740]))
         """
-        fields = decision.fields(layout, self.inputs, self._needed)
+        fields = decision.fields(layout, self.inputs, self.needed)
         if self._chain and (decide := self._chain.bind(fields, logits=logits)):
             return decide
-        return decision.bind_any(fields, self._needed, self.logits if logits else self)
+        return decision.bind_any(fields, self.needed, self.logits if logits else self)
 
     @property
     def has_fast_path(self) -> bool:
@@ -212,14 +213,14 @@ class Policy:
     @functools.cached_property
     def _shortcut(self) -> Callable[[Mapping[str, Any]], Any] | None:
         """Decides for one row of same-shaped features, and gives None for anything else."""
-        specs = set(self._needed.values())
-        if not self._chain or len(specs) != 1 or len(self._needed) < 2:
+        specs = set(self.needed.values())
+        if not self._chain or len(specs) != 1 or len(self.needed) < 2:
             return None
         ((shape, dtype),) = specs
-        stacked, batches = (len(self._needed), *shape), {0: (), 1: (1,)}
-        pick, first = operator.itemgetter(*self._needed), next(iter(self._needed))
+        stacked, batches = (len(self.needed), *shape), {0: (), 1: (1,)}
+        pick, first = operator.itemgetter(*self.needed), next(iter(self.needed))
         output = self.description["outputs"][0]
-        bound = functools.cache(lambda: self.bind(self._needed))
+        bound = functools.cache(lambda: self.bind(self.needed))
 
         def shortcut(features: Mapping[str, Any]) -> Any:
             try:

@@ -1,0 +1,177 @@
+"""Runs models whose answers can be worked out by hand."""
+
+import csv
+import gzip
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import tensorflow as tf
+from click.testing import CliRunner
+
+from tfops import export
+from tfops.cli.main import main
+
+L = tf.keras.layers
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def predict(model, text, *options, out="out.csv"):
+    if text is not None:
+        with open("new.csv", "w", newline="") as file:
+            file.write(text)
+        options = ("new.csv", *options)
+    return CliRunner().invoke(main, ["predict", str(model), "--out", out, *options])
+
+
+def rows(result):
+    assert result.exit_code == 0, result.stderr
+    with open("out.csv", newline="") as file:
+        return list(csv.reader(file))
+
+
+def dense(kernel, activation=None):
+    start = tf.keras.initializers.Constant(kernel)
+    return L.Dense(len(kernel[0]), activation, kernel_initializer=start)
+
+
+def saved(folder, inputs, outputs, **description):
+    export.to_runtime(tf.keras.Model(inputs, outputs), description=description).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def price(tmp_path_factory):
+    """10 × rooms + area, plus 100 in Paris and 200 in Zürich."""
+    kinds = {"rooms": "int64", "area": "float32", "city": "string"}
+    x = {name: tf.keras.Input([1], dtype=dtype, name=name) for name, dtype in kinds.items()}
+    city = L.StringLookup(vocabulary=["paris", "zürich"])(x["city"])
+    joined = tf.concat([tf.cast(part, "float32") for part in (x["rooms"], x["area"], city)], 1)
+    return saved(tmp_path_factory.mktemp("price"), x, dense([[10], [1], [100]])(joined))
+
+
+def test_columns_are_bound_by_name_and_ids_are_kept_as_written(price):
+    text = "city;id;Area;note;rooms\nzürich;007;1,5;a;2\n;1e3;-40;b;3\noslo;;0,25;c;0\n"
+    result = predict(price, text, "--keep", "id,rooms")
+    assert rows(result) == [
+        ["id", "rooms", "prediction"],
+        ["007", "2", "221.5"],
+        ["1e3", "3", "-10"],
+        ["", "0", "0.25"],
+    ]
+    assert "Not read by the model, and not kept: note\n" in result.stderr
+    assert result.stdout == "Wrote 3 rows to out.csv, with the columns id, rooms, prediction\n"
+
+
+def test_rows_keep_their_order_over_blocks_and_files(price, monkeypatch):
+    monkeypatch.setattr("tfops.data.blocks.BLOCK_BYTES", 1 << 12)
+    area = np.arange(20_000)
+    for name, part in {"b.parquet": area[:15_000], "a.parquet": area[15_000:]}.items():
+        columns = {"area": part, "rooms": part * 0, "city": ["paris"] * len(part)}
+        pyarrow.parquet.write_table(pa.table(columns), name)
+    result = predict(price, None, "b.parquet", "a.parquet", "--json", out="out.parquet")
+    assert json.loads(result.stdout)["rows"] == 20_000
+    assert pyarrow.parquet.read_table("out.parquet").to_pydict() == {"prediction": [*(area + 100)]}
+
+
+def test_text_never_becomes_a_formula(price):
+    risky = ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "\t1", "＝1", '=A("b,c")\nd']
+    with open("new.csv", "w", newline="") as file:
+        ids = [*risky, "-5", "a=b"]
+        csv.writer(file).writerows(
+            [["=id", "rooms", "area", "city"], *([i, 0, -1, ""] for i in ids)]
+        )
+    header, *found = rows(predict(price, None, "new.csv", "--keep", "=id"))
+    assert header == ["'=id", "prediction"]
+    assert found == [[text, "-1"] for text in [*(f"'{each}" for each in risky), "-5", "a=b"]]
+    predict(price, None, "new.csv", "--keep", "=id", out="out.parquet")
+    assert pyarrow.parquet.read_table("out.parquet")["=id"].to_pylist() == ids
+
+
+def test_a_gap_that_the_model_cannot_fill_is_counted(price):
+    result = predict(price, "rooms,area,city\n1,,paris\n1,2,paris\n", out="out.tsv.gz")
+    assert "1 of the rows have NaN" in result.stderr
+    with gzip.open("out.tsv.gz", "rt") as file:
+        assert file.read().split() == ['"prediction"', "nan", "112"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "activation", "header"),
+    [
+        ([[1]], "sigmoid", ["probability_yes"]),
+        ([[1]], None, ["score_yes"]),
+        ([[0, 1]], "softmax", ["probability_=no", "probability_yes"]),
+        ([[0, 1]], None, ["score_=no", "score_yes"]),
+    ],
+)
+def test_classes_are_given_as_words(tmp_path, kernel, activation, header):
+    x = tf.keras.Input([1], name="x")
+    model = saved(tmp_path, x, dense(kernel, activation)(x), classes=["=no", "yes"])
+    found = rows(predict(model, "x\n0.25\n-0.25\nNA\n"))
+    assert found[0] == ["prediction", *header]
+    assert [row[0] for row in found[1:]] == ["yes", "'=no", ""]
+    assert float(found[1][-1]) == pytest.approx(0.562177 if activation else 0.25)
+
+
+def test_columns_are_read_as_they_were_in_training(tmp_path):
+    x = {"sold": tf.keras.Input([], dtype="int64"), "zip": tf.keras.Input([], dtype="string")}
+    outputs = {"seconds": x["sold"] + 0, "zip": L.StringLookup(vocabulary=["75"])(x["zip"])}
+    columns = {"sold": {"kind": "date", "day_first": True}, "zip": {"kind": "word"}}
+    found = rows(
+        predict(saved(tmp_path, x, outputs, columns=columns), "zip,sold\n75.0,02/01/1970\n")
+    )
+    assert found == [["seconds", "zip"], ["86400", "1"]]
+
+
+def test_a_matrix_takes_the_columns_that_are_named(tmp_path):
+    x = tf.keras.Input([2], name="x")
+    model, text = saved(tmp_path, x, dense([[1, 0], [10, 1]])(x)), "a,b\n1,2\n"
+    assert "Name its columns in order with --columns" in predict(model, text).stderr
+    assert "must name 2 columns. Received 3" in predict(model, text, "--columns", "a,b,a").stderr
+    found = rows(predict(model, text, "--columns", "b,a"))
+    assert found == [["prediction_0", "prediction_1"], ["12", "1"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("room,area,city\n1,2,a\n", [], "new.csv has no column 'rooms'. The nearest"),
+        ("rooms,area,city\n1,2,a\n1,big,a\n", [], "new.csv, line 3"),
+        (
+            "rooms,area,city\n1.5,2,a\n",
+            [],
+            "new.csv: Feature 'rooms' must hold int64. Received 1.5",
+        ),
+        ("rooms,area,city\n1,2,a\n,2,a\n", [], "'rooms' is int64, so it cannot have missing"),
+        ("rooms,area,city\n", [], "new.csv is empty"),
+        ("rooms,area,city\n1,2,a\n", ["--keep", "id"], "no column 'id'"),
+        ("rooms,area,city,prediction\n1,2,a,3\n", ["--keep", "prediction"], "Cannot keep"),
+        ("rooms,area,city\n1,2,a\n", ["--columns", "area"], "for a model with one input"),
+        ("rooms,area,city\n1,2,a\n", ["--out", "new.csv"], "must not be one of the inputs"),
+        ("rooms,area,city\n1,2,a\n", ["--out", "out.xlsx"], "must end in .csv"),
+    ],
+)
+def test_bad_input_is_named_and_the_old_output_stays(price, tmp_path, text, options, message):
+    (tmp_path / "out.csv").write_text("old")
+    result = predict(price, text, *options)
+    assert result.exit_code == 1 and message in result.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "out.csv": "old",
+        "new.csv": text,
+    }
+
+
+def test_a_released_export_predicts_without_tensorflow(testdata, tmp_path):
+    (tmp_path / "new.csv").write_text("users,edge_count\n1,2\n0,8\n3,2\n")
+    script = "import sys; sys.modules['tensorflow'] = None; from tfops.cli.main import main; main()"
+    command = ["predict", testdata / "export", "new.csv", "--out", "out.csv"]
+    subprocess.run([sys.executable, "-c", script, *command], check=True)
+    assert (tmp_path / "out.csv").read_text().split() == ['"prediction"', "0", "1", "1"]

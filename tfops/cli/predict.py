@@ -1,0 +1,85 @@
+"""`tfops predict`: streams data files through an export, with no TensorFlow."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfops import runtime
+from tfops.cli import console, reading
+from tfops.runtime import predicting
+
+_NAMES_SHOWN = 10
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--out",
+    required=True,
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="The predictions: a .csv, .tsv, .csv.gz, .tsv.gz or .parquet file.",
+)
+@click.option(
+    "--keep",
+    multiple=True,
+    callback=reading.names,
+    metavar="A,B",
+    help="Copy these columns, such as an ID, in front of the predictions.",
+)
+@click.option(
+    "--columns",
+    multiple=True,
+    callback=reading.names,
+    metavar="A,B",
+    help="For a model that takes one matrix: its columns, in order.",
+)
+@reading.parsing
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+def command(
+    model: Path,
+    files: tuple[str, ...],
+    out: Path,
+    keep: tuple[str, ...],
+    columns: tuple[str, ...] | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Write the predictions of the export MODEL for each row of the data files, in order.
+
+    Each input of the model takes the column of the same name. FILE is a table, a TFRecord or
+    an LLVM training log, or a folder or quoted glob of them.
+    """
+    policy = runtime.load(model)
+    with console.progress("Predicting", announce=False) as update:
+        summary = predicting.predict(
+            policy,
+            files,
+            out,
+            keep=keep,
+            order=columns or (),
+            progress=lambda rows: update(rows, f"{rows:,} rows"),
+            notice=console.notice,
+            **options,
+        )
+    if summary.unused:
+        console.notice(f"Not read by the model, and not kept: {_listed(summary.unused)}")
+    if summary.not_finite:
+        console.notice(
+            f"{summary.not_finite:,} of the rows have NaN or an infinity in their prediction. "
+            "A missing value gives that, unless a tfops layer encodes its column."
+        )
+    if as_json:
+        click.echo(json.dumps({"out": str(out), **dataclasses.asdict(summary)}, indent=2))
+    else:
+        rows = f"{summary.rows:,} row{'s' * (summary.rows > 1)}"
+        console.say(f"Wrote {rows} to {out}, with the columns {_listed(summary.columns)}")
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
