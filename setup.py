@@ -47,6 +47,7 @@ setup(
         "protobuf",
         "psutil",
         "pyelftools",
+        "python-calamine",
     ],
     extras_require={
         "dask": ["dask[distributed]"],

@@ -36,6 +36,11 @@ class Block:
     sparse: bool = False
 
 
+def block_bytes(columns: int) -> int:
+    """How much to parse at once. Each column costs a little in each block, so wide ones grow."""
+    return BLOCK_BYTES * (1 + columns // 1024)
+
+
 def missing_like(example: np.ndarray, rows: int) -> np.ndarray:
     """Rows of `example`'s type and shape with no values: NaN, NaT, "" or masked integers."""
     shape = (rows, *example.shape[1:])

@@ -78,24 +78,24 @@ class NumberParser:
         # Where semicolons part the cells, 1.234 is as likely to mean a thousand.
         self._points_are_doubtful = separator == ";"
         self._missing = pa.array([*MISSING, *selection.missing])
+        # The same words in the letter cases that programs write, for parsers that need them so.
+        cases = (str.lower, str.upper, str.title)
+        self.usual_gaps = ["NaN", *{case(w) for w in self._missing.to_pylist() for case in cases}]
         self.missing_may_be_a_number = any(map(is_value, selection.missing))
         self.floats: set[str] = set()
         # What to add to an error about a source's first row.
         self.first_row_hint = ""
 
-    def plain(self, name: str, cells: pa.Array, any_float: bool = False) -> pa.Array | None:
+    def plain(self, name: str, cells: pa.Array) -> pa.Array | None:
         """The fast path, for numbers as programs write them."""
-        if name not in self.floats:
-            if (integers := _integers(cells)) is not None:
-                return integers
-            if not any_float:
-                return None
+        if name not in self.floats and (integers := _integers(cells)) is not None:
+            return integers
         if self.decimal == "," or (self.decimal is None and self._points_are_doubtful):
             return None
         floats = _cast(cells, pa.float64())
         if floats is not None and name not in self.floats:
             # Without a point these may be integers such as +5, or too large for int64.
-            if not pc.any(pc.match_substring(cells, ".")).as_py():
+            if not any(matches(some, "[.]").any() for some in (cells[:32], cells)):
                 return None
             self.floats.add(name)
             self.decimal = "."

@@ -117,7 +117,7 @@ def _any_steps(features: Sequence[Any], where: Callable[[int], str]) -> np.ndarr
     rows: list[list[Any]] = []
     first = None
     for step, feature in enumerate(features):
-        for field, content in feature.ListFields()[-1:]:
+        for field, content in feature.ListFields():
             if not (row := content.value[:]):
                 continue
             first = first or (field.name, len(row))

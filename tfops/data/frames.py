@@ -14,6 +14,7 @@ from tfops.data import blocks
 _JOINED_ROWS = 8192
 # How much of a stream that can be read only once is kept, to look ahead in.
 _KEPT_BLOCKS = 16
+_SIGNS = ("columns", "__arrow_c_stream__", "dtype", "type", "__next__")
 
 
 def is_table(source: object) -> bool:
@@ -26,7 +27,9 @@ def is_table(source: object) -> bool:
     Args:
         source: Any object.
     """
-    return hasattr(type(source), "columns")
+    has = {name for name in _SIGNS if hasattr(type(source), name)}
+    # A column has Arrow's stream protocol too, and so has a reader that can be used only once.
+    return "columns" in has or has == {"__arrow_c_stream__"}
 
 
 def has_names(source: object) -> bool:

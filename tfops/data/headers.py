@@ -3,12 +3,12 @@
 import collections
 import csv
 import dataclasses
-import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfops.data import cells, lines
+from tfops.data import cells
 from tfops.data.options import MAX_COLUMNS, Options
 
 # On a tie the earlier wins: commas also stand inside numbers and titles.
@@ -38,8 +38,9 @@ class Header:
 def rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
     """The rows that are not blank."""
     # The limit is global, and too small for a long text cell.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * lines.MAX_LINE_CHARACTERS))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    lines = (line[0] for line in re.finditer(".*\n", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = first_line
     for row in reader:
         if any(map(str.strip, row)):
@@ -49,13 +50,8 @@ def rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
 
 def find(text: str, source: str, options: Options) -> Header:
     """The layout of the table that starts with `text`."""
-    if "\0" in text[:4096]:
-        raise ValueError(
-            f"{source} is not {options.encoding} text: it has NUL bytes. If it is text, name its "
-            "encoding with `encoding` (--encoding), such as utf-16."
-        )
     start = options.header_line or 1
-    text = text.split("\n", start - 1)[-1] if text.count("\n") >= start - 1 else ""
+    text = "".join(text.split("\n", start - 1)[start - 1 :])
     samples = {
         separator: list(itertools.islice(rows(text, separator, start), _SAMPLE_ROWS))
         for separator in options.separator or _SEPARATORS
@@ -78,11 +74,33 @@ def find(text: str, source: str, options: Options) -> Header:
         if row is None or (len(row.cells) == 1 and _has_separator(row, width, options)):
             continue
         names = [name.strip() for name in row.cells]
+        if any("\0" in name for name in names):
+            raise UnicodeError("No column's name has a NUL.")
+        if len(names) == 1 and not options.separator:
+            _check_one_column(row, sample, source)
         return Header(separator, names, row.line, row.last_line, row is not sample[0])
     raise ValueError(
         f"{source} has no row of column names that fits the rows below it. Give its line with "
         "`header_line` (--header-line), or 0 if there is none, and check `separator` (--separator)."
     )
+
+
+def _check_one_column(header: Row, sample: Sequence[Row], source: str) -> None:
+    """Refuses what may be several columns between spaces, since "1 200 300" is a number too."""
+    parts = len(header.cells[0].split())
+    below = [row.cells[0].strip() for row in sample if row.line > header.line]
+    alike = [
+        cell
+        for cell in below
+        if len(cell.split()) == parts and any(map(cells.is_value, cell.split()))
+    ]
+    has_a_unit = len(units := set(map(cells.unit_of, alike))) == 1 and "" not in units
+    if parts > 1 and 2 * len(alike) >= len(below) > 0 and not has_a_unit:
+        raise ValueError(
+            f"{source}, line {header.line}: {header.cells[0]!r:.60} may name one column, or "
+            f"{parts} with spaces between them. Give the `separator`: --separator ' ' for "
+            f"{parts} columns, or --separator ';' for one."
+        )
 
 
 def _has_separator(row: Row, width: int, options: Options) -> bool:

@@ -14,10 +14,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from tfops.data import blocks, kinds, lines, paths, typed
+from tfops.data import ahead, blocks, kinds, lines, paths, typed
 from tfops.data.options import Selection
 
-# Nested objects become columns such as "a.b". pyarrow recurses on them with no limit.
+# Nested objects become columns such as "a.b". pyarrow recurses with no limit, and would crash.
 MAX_DEPTH = 32
 _STRING = re.compile(rb'"[^"]*"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b'[]{}"\n'))
@@ -27,9 +27,12 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each line. A key that a line lacks is a missing value."""
     source, encoding = str(path), selection.options.encoding
     # A key may first appear on any line, so the file is read once for its keys alone.
-    names = list({key: None for chunk in _tables(path, encoding) for key in chunk[0]})
+    keys: dict[str, None] = {}
+    for table, _, _ in _tables(path, encoding, keys.__len__):
+        keys |= dict.fromkeys(table)
+    names = list(keys)
     converter = kinds.Converter(selection, source, is_text_file=True)
-    for table, rows, where in _tables(path, encoding):
+    for table, rows, where in _tables(path, encoding, keys.__len__):
         named = {
             name: table[names[i]] if names[i] in table else pa.nulls(rows)
             for i, name in selection.choose(names, source).items()
@@ -38,16 +41,19 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
 
 
 def _tables(
-    path: paths.File, encoding: str
+    path: paths.File, encoding: str, width: Callable[[], int]
 ) -> Iterator[tuple[dict[str, pa.Array], int, Callable[[int], str]]]:
-    for first, text in lines.chunks(path, encoding):
+    def parse(chunk: lines.Chunk) -> tuple[dict[str, pa.Array], int, Callable[[int], str]]:
+        with lines.decoding(path, encoding):
+            text, first = chunk.content.decode("utf-8-sig"), chunk.line
 
-        def where(row: int, first: int = first, text: str = text) -> str:
+        def where(row: int) -> str:
             found = itertools.islice(_numbered_lines(text, first), row, None)
             return f"{path}, line {next(found, (first, ''))[0]}"
 
-        if text.strip():
-            yield *(_by_arrow(text) or _by_python(text, first, path)), where
+        return *(_by_arrow(text) or _by_python(text, first, path)), where
+
+    return ahead.mapped(parse, lines.chunks(path, encoding, width))
 
 
 def _numbered_lines(text: str, first: int) -> Iterator[tuple[int, str]]:

@@ -39,7 +39,21 @@ class Converter:
         # Without `kinds`, each source is judged alone, and the stream compares them.
         self._found = selection.found if selection.all_kinds else {}
         # The columns whose last cells were all numbers as programs write them.
-        self.plain: set[str] = set()
+        self._plain: set[str] = set()
+        # Whether a leading zero could still turn a column of integers into one of words.
+        self.seeks_codes = False
+
+    def plain_types(self, names: Mapping[int, str]) -> dict[int, pa.DataType]:
+        """The types that these columns' next cells may be parsed as, with no look at their text."""
+        numbers, selection = self.numbers, self._selection
+        plain = set() if numbers.missing_may_be_a_number else self._plain
+        integers = plain - numbers.floats
+        self.seeks_codes |= selection.all_kinds and not integers <= selection.forced
+        return {
+            position: pa.int64() if name in integers else pa.float64()
+            for position, name in names.items()
+            if name in integers or (name in plain and numbers.decimal == ".")
+        }
 
     def convert(self, columns: Mapping[str, Any], where: Where) -> dict[str, blocks.Column]:
         """Each column, given as an Arrow or NumPy array or as a series."""
@@ -70,6 +84,11 @@ class Converter:
             if column.ndim > 1:
                 return self._grid(name, column, where)
         array = typed.from_objects(column)
+        if name in self._plain and array.type in (pa.int64(), pa.float64()):
+            if array.null_count == len(array):
+                return None
+            self._check_no_unit(name, numbers := typed.to_numpy(array), where)
+            return numbers
         is_category = pa.types.is_dictionary(array.type)
         array = typed.plain(array)
         if selection.all_kinds and "binary" in str(array.type):
@@ -112,7 +131,7 @@ class Converter:
 
     def _text(self, name: str, text: pa.Array, where: Where) -> Any:
         selection, numbers, kind = self._selection, self.numbers, self._kind(name)
-        self.plain.discard(name)
+        self._plain.discard(name)
         if kind == WORD:
             return self._words(name, text, where)
         if not self._loose:
@@ -123,7 +142,7 @@ class Converter:
             cleaned = numbers.without_missing(text)
             if cleaned.null_count == len(cleaned):
                 return None
-            values = numbers.plain(name, cleaned, any_float=True)
+            values = numbers.plain(name, cleaned)
         if selection.all_kinds and name not in selection.forced:
             if kind is None:
                 self._judge(name, text, cleaned, values, where)
@@ -141,7 +160,7 @@ class Converter:
         self._kind(name, NUMBER)
         if values is None:
             return cleaned
-        self.plain.add(name)
+        self._plain.add(name)
         self._check_no_unit(name, found := typed.to_numpy(values), where)
         if name in numbers.floats:
             self._found[name].setdefault("decimal", ".")
@@ -185,7 +204,9 @@ class Converter:
         """The first row that shows a column of digits to hold codes, not amounts."""
         if values is not None and not pa.types.is_integer(values.type):
             return None
-        if (padded := typed.matches(cleaned, _PADDED)).any():
+        # Most columns have no such cell, and a regular expression is slow to show that.
+        may_be = pc.and_(pc.starts_with(cleaned, "0"), pc.not_equal(cleaned, "0"))
+        if pc.any(may_be).as_py() and (padded := typed.matches(cleaned, _PADDED)).any():
             return int(padded.argmax())
         if values is not None or typed.matches(cleaned, r"^-?[0-9]*[.,][0-9]*[1-9]$").any():
             return None

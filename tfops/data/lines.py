@@ -1,33 +1,81 @@
-"""Reads a text file a few megabytes at a time, in whole lines."""
+"""Reads a text file a few megabytes at a time, as whole lines of UTF-8."""
 
-import io
-from collections.abc import Iterator
+import codecs
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from tfops.data import blocks, paths
 
 MAX_LINE_CHARACTERS = 16 << 20
+_LINES_BACK = 1000
 
 
-def chunks(path: paths.File, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yields the number of a chunk's first line, and its text, which ends with a newline."""
-    line = 1
-    with path.open() as stream, io.TextIOWrapper(stream, encoding) as file:
-        try:
-            while text := file.read(blocks.BLOCK_BYTES):
-                if not text.endswith("\n"):
-                    start = text.rfind("\n") + 1
-                    text += file.readline(MAX_LINE_CHARACTERS + 1).removesuffix("\n")
-                    if len(text) - start > MAX_LINE_CHARACTERS:
-                        number = line + text.count("\n")
-                        raise ValueError(
-                            f"{path}, line {number}: a line may have at most "
-                            f"{MAX_LINE_CHARACTERS:,} characters."
-                        )
-                    text += "\n"
-                yield line, text.removeprefix("\ufeff") if line == 1 else text
-                line += text.count("\n")
-        except UnicodeError as error:
+class Chunk(NamedTuple):
+    """Lines that each end with a line feed, and the number of the first."""
+
+    content: bytes
+    line: int
+    is_last: bool
+
+
+def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Iterator[Chunk]:
+    """A file's lines. `columns` gives the table's width, as far as it is known."""
+    line, rest = 1, b""
+    with path.open() as stream, decoding(path, encoding):
+        pieces = iter(lambda: stream.read(blocks.block_bytes(columns())), b"")
+        # pyarrow parses bytes, and a round trip through `str` would add a quarter to its time.
+        if codecs.lookup(encoding).name != "utf-8":
+            pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+        for piece, following in itertools.pairwise(itertools.chain(pieces, [b""])):
+            if b"\r" in piece:
+                piece = piece.removesuffix(b"\r") if following.startswith(b"\n") else piece
+                piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if len(rest) + len(piece) > MAX_LINE_CHARACTERS:
+                _check_lengths(rest + piece, path, line)
+            if not following:
+                last = rest + piece
+                yield Chunk(last if last.endswith(b"\n") else last + b"\n", line, True)
+            # A short end stays with the rows above it, which tell whether it holds their totals.
+            elif len(following) >= blocks.BLOCK_BYTES // 64 and (end := _end(rest, piece)):
+                content, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
+                yield Chunk(content, line, False)
+                line += np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+            else:
+                rest += piece
+
+
+def _end(rest: bytes, piece: bytes) -> int:
+    """Where to cut `piece`: after a line, and if possible with an even number of quotes above."""
+    last = end = piece.rfind(b"\n") + 1
+    quotes = rest.count(b'"') + (piece.count(b'"', 0, end) if b'"' in piece else 0)
+    for _ in range(_LINES_BACK):
+        if not (quotes % 2 and end):
+            break
+        start = piece.rfind(b"\n", 0, end - 1) + 1
+        quotes, end = quotes - piece.count(b'"', start, end), start
+    return last if quotes % 2 or not end else end
+
+
+def _check_lengths(content: bytes, path: paths.File, first: int) -> None:
+    for number, line in enumerate(content.split(b"\n"), first):
+        if len(line.decode(errors="ignore")) > MAX_LINE_CHARACTERS:
             raise ValueError(
-                f"{path} is not {encoding} text. If it is text, name its encoding with "
-                "`encoding` (--encoding), such as cp1252 or utf-16."
-            ) from error
+                f"{path}, line {number}: a line may have at most "
+                f"{MAX_LINE_CHARACTERS:,} characters."
+            )
+
+
+@contextlib.contextmanager
+def decoding(source: object, encoding: str) -> Iterator[None]:
+    """Names the file, and the remedy, if its bytes prove not to be text."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{source} is not {encoding} text. If it is text, name its encoding with "
+            "`encoding` (--encoding), such as cp1252 or utf-16."
+        ) from error

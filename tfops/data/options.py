@@ -42,6 +42,7 @@ class ReadOptions(TypedDict, total=False):
     decimal: str | None
     header_line: int | None
     encoding: str
+    sheet: str | None
     missing: Sequence[str]
     kinds: Kinds
     day_first: bool | Mapping[str, bool | None] | None
@@ -67,6 +68,7 @@ class Options:
     missing: Sequence[str] = ()
     kinds: Kinds = None
     day_first: bool | Mapping[str, bool | None] | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         for field in ("columns", "exclude", "text", "missing"):

@@ -28,6 +28,7 @@ FORMATS = {
     "tsv": ("tsv", "tab"),
     "parquet": ("parquet", "pq"),
     "jsonl": ("jsonl", "ndjson", "json"),
+    "xlsx": ("xlsx", "xlsm", "xlsb", "xls", "ods"),
 }
 _BY_EXTENSION = {extension: name for name, each in FORMATS.items() for extension in each}
 # Folders of data often hold a description or notes under these extensions.
@@ -95,9 +96,7 @@ class File:
                     # Programs gzip a file, and browsers unzip one, without renaming it.
                     codec = "gzip" if start.startswith(_GZIP_MAGIC) else named.replace("gzip", "")
                 if codec in ("gzip", "xz"):
-                    stream = stack.enter_context(
-                        igzip.open(stream) if codec == "gzip" else lzma.open(stream)
-                    )
+                    stream = stack.enter_context((igzip if codec == "gzip" else lzma).open(stream))
                 elif codec and start:
                     import pyarrow as pa
 

@@ -63,11 +63,12 @@ def read(
             default it is found from the other dates in the column.
         text: Columns to read as text, exactly as they are written.
         notice: Called with a sentence about anything skipped; by default, a warning.
-        format: tfrecord, log, csv, tsv, parquet or jsonl; by default, from the extension.
+        format: tfrecord, log, csv, tsv, parquet, jsonl or xlsx; by default, from the extension.
         separator: What stands between a text table's cells; by default, found from the file.
         decimal: The decimal mark, "." or ","; by default, found from the file.
         header_line: The line with the column names, or 0 if there is none.
         encoding: The encoding of text files.
+        sheet: The name of the sheet to read in a workbook; by default, the first.
         missing: Words for a missing value, besides the usual ones such as NA.
     """
     require_count("batch_size", batch_size)

@@ -24,6 +24,7 @@ _READERS = {
     "tsv": "delimited",
     "parquet": "tables",
     "jsonl": "json_lines",
+    "xlsx": "sheets",
 }
 _DTYPES = {NUMBER: "float64", WORD: "object", DATE: "datetime64[s]"}
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from tfops.data import blocks, frames, kinds, paths
+from tfops.data import ahead, blocks, frames, kinds, paths
 from tfops.data.cells import Where
 from tfops.data.options import Selection
 
@@ -39,7 +39,8 @@ def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
             # pandas stores a frame's row labels as columns.
             names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
             chosen = {names[i]: name for i, name in selection.choose(names, source).items()}
-            for batch in parquet.iter_batches(_block_rows(len(chosen)), columns=list(chosen)):
+            batches = parquet.iter_batches(_block_rows(len(chosen)), columns=list(chosen))
+            for batch in ahead.fetched(batches):
                 stored = dict(zip(batch.schema.names, batch.columns, strict=True))
                 named = {name: stored[key] for key, name in chosen.items()}
                 columns = converter.convert(named, _numbered(first, source))
