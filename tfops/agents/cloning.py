@@ -92,6 +92,7 @@ def clone(
         "starting policy": results.policy_digest(policy),
     }
     pupil = _Pupil(policy, training, validation, actions.first)
+    results.check_folder(out, export)
     with runs.Run(out, "cloning", settings) as run:
         if run.checkpoint:
             state, best = run.checkpoint.state, run.checkpoint.arrays["best"]

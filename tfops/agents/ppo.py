@@ -131,6 +131,7 @@ def train_ppo(
     sizes = {name: len(each) for name, each in given.items() if each is not None}
     fit = {"min_steps": min_steps, "num_quantiles": num_quantiles}
 
+    results.check_folder(out, export)
     with (
         runs.Run(out, "ppo", counts | learning | shape | sizes | fit) as run,
         collector.open_pool(

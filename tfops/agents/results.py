@@ -12,7 +12,10 @@ import tensorflow as tf
 from tf_agents import policies
 
 from tfops.agents import networks, policy_saver
+from tfops.formats import atomic
+from tfops.runtime import manifest
 from tfops.training import runs
+from tfops.vocab import folder
 
 POLICY = "policy"
 VOCABULARY = "vocab"
@@ -45,6 +48,13 @@ class Result:
     steps: int
     curve: list[dict[str, Any]]
     directory: Path | None
+
+
+def check_folder(out: atomic.StrPath, exporting: bool) -> None:
+    """Refuses, before any training, a folder in which the results would replace a user's files."""
+    atomic.check_directory(Path(out, VOCABULARY), folder.OUTPUT)
+    if exporting:
+        atomic.check_directory(Path(out, POLICY), manifest.POLICY_OUTPUT)
 
 
 def digest(arrays: Iterable[np.ndarray]) -> str:

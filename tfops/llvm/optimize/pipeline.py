@@ -18,9 +18,10 @@ from tfops.llvm.optimize import methods, split
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.explorer import Explorer
 from tfops.llvm.optimize.learning import Learning
-from tfops.llvm.optimize.study import Budget, Progress, Standing, Study
+from tfops.llvm.optimize.study import TRACES, VOCABULARY, Budget, Progress, Standing, Study
 from tfops.runtime import manifest
 from tfops.training import runs
+from tfops.vocab.folder import OUTPUT as VOCABULARY_FILES
 
 DEFAULT_MINUTES = 10.0
 _ROWS_TO_VERIFY = 500
@@ -103,9 +104,10 @@ def optimize(
         **dataclasses.asdict(learning),
     }
     atomic.check_directory(Path(out, "policy"), manifest.POLICY_OUTPUT)
+    atomic.check_directory(Path(out, VOCABULARY), VOCABULARY_FILES)
     factory = functools.partial(Explorer, timeout)
     with (
-        runs.Run(out, "optimize", settings) as run,
+        runs.Run(out, "optimize", settings, [TRACES]) as run,
         es.DaskPool(factory, scheduler)
         if scheduler
         else es.LocalPool(factory, num_workers) as pool,
