@@ -89,9 +89,17 @@ def test_a_wrong_binding_is_one_line(run_es, binding, message):
     assert last.startswith("Error: ") and message in last and "In call to" not in last
 
 
-def test_bindings_that_nothing_uses_are_named(run_es):
-    with pytest.warns(UserWarning, match="^`Momentum` is ignored: bound in gin"):
-        assert run_es("mock_es", bindings=["Momentum.learning_rate = 0.5"]).exit_code == 0
+@pytest.mark.parametrize(
+    ("bindings", "name"),
+    [
+        (["Momentum.learning_rate = 0.5"], "Momentum"),
+        (["SIGMA = 0.1", "Gradient.sigma = %SIGMA", "SIGM = 0.2"], "SIGM"),
+        (["evolve.gradient = @a/Gradient()", "b/Gradient.sigma = 0.1"], "b/Gradient"),
+    ],
+)
+def test_bindings_that_nothing_uses_are_named(run_es, bindings, name):
+    with pytest.warns(UserWarning, match=f"^`{name}` is ignored: bound in gin"):
+        assert run_es("mock_es", bindings=bindings).exit_code == 0
 
 
 @pytest.mark.parametrize(

@@ -179,15 +179,21 @@ def _operative() -> str:
 
 
 def warn_unused(modules: Collection[str]) -> None:
-    """Warns of bindings of these modules' functions and classes, if nothing has called them."""
+    """Warns of macros that nothing refers to, and of these modules' bindings that nothing used."""
 
-    def owners(text: str) -> set[str]:
+    def owners(text: str) -> set[tuple[str, str]]:
         found = (s for s in _statements(text) if isinstance(s, config_parser.BindingStatement))
-        return {statement.selector for statement in found if statement.arg_name}
+        return {(s.scope, s.selector) if s.arg_name else ("%", s.selector) for s in found}
 
-    unused = owners(gin.config_str()) - owners(gin.operative_config_str())
-    known = {name.rpartition(".")[2]: gin.get_configurable(name) for name in sorted(unused)}
-    flags = {name: each.__module__.startswith(tuple(modules)) for name, each in known.items()}
+    text, used, flags = gin.config_str(), owners(gin.operative_config_str()), {}
+    for scope, name in sorted(owners(text)):
+        if scope == "%":
+            flags[name] = not re.search(rf"%([\w/]+/)?{re.escape(name)}\b", text)
+        elif gin.get_configurable(name).__module__.startswith(tuple(modules)):
+            # A binding also serves the scopes inside its own.
+            inside = [f"{each}/" for each, other in used if other == name]
+            prefix = scope and f"{scope}/"
+            flags[prefix + name.rpartition(".")[2]] = not any(s.startswith(prefix) for s in inside)
     arguments.warn_ignored("bound in gin, but not used by this run", **flags)
 
 
