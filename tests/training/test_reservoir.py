@@ -43,3 +43,12 @@ def test_each_element_has_quantiles_of_its_finite_values():
     x = np.array([[1, 50, np.nan], [2, np.inf, np.nan], [3, 10, np.nan], [4, 20, np.nan]])
     seen = Reservoir().update({"x": np.vstack([x, [5, np.nan, np.nan]])})
     assert seen.quantiles(3)["x"].tolist() == [[1, 3, 5], [10, 20, 50], [0, 0, 0]]
+
+
+def test_a_blank_sends_back_only_rows_that_could_enter_and_loses_none():
+    seen, rows = shard(0, 20_000), {"x": np.arange(2000), "pair": np.zeros((2000, 2), int)}
+    sent = seen.blank().merge(seen.blank().update(rows, seed=9))
+    # One row in 20 is below the largest key that is kept.
+    assert len(sent.rows["x"]) == pytest.approx(100, abs=30)
+    direct = shard(0, 20_000).update(rows, seed=9)
+    assert np.array_equal(seen.merge(sent).rows["x"], direct.rows["x"]) and seen.count == 22_000

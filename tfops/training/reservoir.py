@@ -31,6 +31,7 @@ class Reservoir:
 
     def __init__(self, size: int = 4096) -> None:
         self._size = size
+        self._limit = np.inf
         self.restore({})
 
     def update(
@@ -39,28 +40,36 @@ class Reservoir:
         """Adds arrays with a row for each observation. Reservoirs to merge need distinct seeds."""
         count = len(next(iter(features.values()), ()))
         keys = np.random.default_rng(self.count if seed is None else seed).exponential(size=count)
-        return self._add(features, keys, count)
+        kept = keys < self._limit
+        rows = {name: np.asarray(values)[kept] for name, values in features.items()}
+        return self._add([(rows, keys[kept], count)])
 
-    def merge(self, other: "Reservoir") -> Self:
-        """Adds all that `other` has seen."""
-        return self._add(other.rows, other._keys, other.count)
+    def merge(self, *others: "Reservoir") -> Self:
+        """Adds all that the `others` have seen."""
+        return self._add([(other.rows, other._keys, other.count) for other in others])
+
+    def blank(self) -> "Reservoir":
+        """An empty reservoir for a worker, which keeps only the rows that could enter this one."""
+        blank = Reservoir(self._size)
+        blank._limit = self._keys[-1] if len(self._keys) == self._size else self._limit
+        return blank
 
     def fade(self, factor: float) -> None:
         """Makes the rows so far count `factor` times as much as those to come."""
         self._keys = self._keys / factor
 
-    def _add(self, rows: Mapping[str, np.ndarray], keys: np.ndarray, count: int) -> Self:
-        if not count:
+    def _add(self, new: Sequence[tuple[Mapping[str, np.ndarray], np.ndarray, int]]) -> Self:
+        if not (parts := [part for part in [(self.rows, self._keys, self.count), *new] if part[2]]):
             return self
-        if self.count:
-            if odd := rows.keys() ^ self.rows.keys():
-                raise ValueError(f"Feature {min(odd)!r} is in some observations and not in others.")
-            rows = {name: np.concatenate([old, rows[name]]) for name, old in self.rows.items()}
-        keys = np.concatenate([self._keys, keys])
-        kept = keys.argsort(kind="stable")[: self._size]
-        self.rows: dict[str, np.ndarray] = {n: np.asarray(each)[kept] for n, each in rows.items()}
-        self._keys: np.ndarray = keys[kept]
-        self.count += count
+        rows, keys, counts = zip(*parts, strict=True)
+        if odd := {name for each in rows for name in each.keys() ^ rows[0].keys()}:
+            raise ValueError(f"Feature {min(odd)!r} is in some observations and not in others.")
+        kept = (joined := np.concatenate(keys)).argsort(kind="stable")[: self._size]
+        self.rows: dict[str, np.ndarray] = {
+            name: np.concatenate([each[name] for each in rows])[kept] for name in rows[0]
+        }
+        self._keys: np.ndarray = joined[kept]
+        self.count: int = sum(counts)
         return self
 
     def vocabulary(self, num_quantiles: int = 100) -> vocab.Vocabulary:

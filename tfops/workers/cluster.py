@@ -88,6 +88,10 @@ class DaskPool(Pool):
                 f"need this version of tfops installed. It said: {error!r}"
             ) from error
 
+    @property
+    def size(self) -> int:
+        return max(self._threads(), 1)
+
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
         return self._gather(self._submit(method, arguments))
 
@@ -96,7 +100,7 @@ class DaskPool(Pool):
     ) -> Generator[Outcome, None, None]:
         calls = (self._submit(method, [args]) for args in arguments)
         # Dask drops the calls whose futures are no longer referred to.
-        for futures in ahead(calls, collections.deque(), lambda: 2 * max(self._threads(), 1)):
+        for futures in ahead(calls, collections.deque(), lambda: 2 * self.size):
             yield from self._gather(futures)
 
     def _threads(self) -> int:

@@ -38,13 +38,17 @@ class LocalPool(Pool):
         self._crew = Crew(Recipe.of(worker_factory), checked_timeout(timeout))
         self._threads = concurrent.futures.ThreadPoolExecutor(self.num_workers)
 
+    @property
+    def size(self) -> int:
+        return self.num_workers
+
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
         return list(self._outcomes(method, arguments, math.inf))
 
     def imap(
         self, method: str, arguments: Iterable[Sequence[Any]]
     ) -> Generator[Outcome, None, None]:
-        return self._outcomes(method, arguments, 2 * self.num_workers)
+        return self._outcomes(method, arguments, 2 * self.size)
 
     def _outcomes(
         self, method: str, arguments: Iterable[Sequence[Any]], room: float

@@ -40,6 +40,11 @@ class Pool(abc.ABC):
     (True, ['a', 'b'])
     """
 
+    @property
+    def size(self) -> int:
+        """How many calls can run at once, at present."""
+        return 1
+
     @abc.abstractmethod
     def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
         """Calls `worker.method(*args)` for each tuple, on whichever worker is free.
