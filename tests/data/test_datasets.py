@@ -1,3 +1,5 @@
+import collections
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -111,3 +113,28 @@ def test_passes_may_be_abandoned_or_run_side_by_side(trace):
         assert column(dataset.take(1), "x") == [[1]]
     pairs = [(a["x"][0], b["x"][0]) for a, b in zip(dataset, dataset.skip(1), strict=False)]
     assert pairs == [(1, 2), (2, 3), (3, 4), (4, 5), (5, 6)]
+
+
+Pair = collections.namedtuple("Pair", "b a")
+
+
+@pytest.mark.parametrize("sizes", [[23], [3, 20], [1] * 23, [0, 2, 9, 12, 0]])
+@pytest.mark.parametrize("drop", [False, True])
+def test_parts_of_any_size_become_even_batches(sizes, drop):
+    parts = np.split(np.arange(23), np.cumsum(sizes)[:-1])
+    batches = [batch.numpy().tolist() for batch in data.from_batches(parts, 2, drop_remainder=drop)]
+    assert batches == [[i, i + 1] for i in range(0, 22, 2)] + [[22]] * (not drop)
+
+
+def test_our_iterator_on_tensorflows_private_names_equals_the_stock_one():
+    x = np.arange(5)
+    batch = ({"z": x, "a": {"s": x.astype(str)}}, Pair(x * 0.5, np.ones((5, 2))))
+    ours = data.from_batches([batch], 2, rows=5)
+    assert len(ours) == 3 and isinstance(iter(ours), tf.data.Iterator)
+    for mine, stock in zip(ours, ours.take(9), strict=True):
+        assert repr(tf.nest.flatten(mine)) == repr(tf.nest.flatten(stock))
+        tf.nest.assert_same_structure(mine, stock)
+    assert tf.function(lambda steps: next(steps)[0]["z"])(iter(ours)).numpy().tolist() == [0, 1]
+    assert tf.function(lambda: next(iter(ours))[0]["z"])().numpy().tolist() == [0, 1]
+    optional = iter(ours).get_next_as_optional()
+    assert optional.get_value()[1].b.numpy().tolist() == [0, 0.5]

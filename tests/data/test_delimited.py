@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tfops import data
-from tfops.data import blocks, delimited, lines
+from tfops.data import blocks, delimited, lines, paths
 
 CLEAN = {"n": [1, -20, 3000], "x": [0.5, 1234.25, -3.0]}
 
@@ -220,3 +220,74 @@ def test_any_text_is_read_or_refused_by_name(read, text, start):
         assert read(start + text)
     except ValueError as error:
         assert "a.csv" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["10%", "20%", "0.125"], "line 4: column 'x' has '0.125' after '10%'"),
+        (["0.5", "0.25", "10%"], "column 'x' has '10%' after '0.5'"),
+        (["0.5"] * 30 + ["10%"], "line 32: column 'x' has '10%' after '0.5'"),
+        (["$5"] * 30 + ["7"] * 30, "line 32: column 'x' has '7' after '.5'"),
+        (["5 kg"] * 30 + ["7 g"], "column 'x' has '7 g' after '5 kg'"),
+    ],
+)
+def test_cells_that_may_be_on_two_scales_are_refused(read, small_blocks, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read("k,x\n" + "".join(f"1,{cell}\n" for cell in cells))
+
+
+@pytest.mark.parametrize("rows", ["1 200 300\n", "1 2.5 3\n", "  1  200  300\n 40  500  600\n"])
+def test_a_table_between_spaces_needs_its_separator(read, rows):
+    with pytest.raises(ValueError, match="'a b c' may name one column, or 3 .*--separator ' '"):
+        read("a b c\n" + rows)
+    assert [column[0] for column in read("a b c\n" + rows, separator=" ").values()][0] == 1
+
+
+def test_one_column_may_have_spaces_in_its_name_and_cells(read):
+    assert read("a b c\n1 200 300\n", separator=";") == {"a b c": [1_200_300]}
+    assert read("net weight\n5 kg\n7 kg\n") == {"net weight": [5, 7]}
+    assert read("net sales\n1 200\n950\n30\n") == {"net sales": [1200, 950, 30]}
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("NA,NA", [None, "nan"]),
+        (" 7 , 1e3", [7, "1000.0"]),
+        ("+7,2", [7, "2.0"]),
+        (",", [1, "0.5"]),
+    ],
+)
+def test_rows_after_many_plain_ones_are_read_as_the_first_would_be(
+    read, small_blocks, row, expected
+):
+    columns = read("n,x\n" + "1,0.5\n" * 40 + row + "\n")
+    assert [columns["n"][-1], str(columns["x"][-1])] == expected
+
+
+@pytest.mark.parametrize("cell", ["0x1F", " 0X1f", '"0x1F"'])
+def test_hexadecimal_after_many_plain_rows_is_no_number(read, small_blocks, cell):
+    with pytest.raises(ValueError, match="line 42: column 'n' holds numbers, but has '0[xX]1"):
+        read("n,x\n" + "1,0.5\n" * 40 + f"{cell},0.5\n")
+
+
+def test_bytes_that_are_not_text_are_refused_far_down_too(read, small_blocks):
+    with pytest.raises(ValueError, match="a.csv is not utf-8 text"):
+        read(b"n,s\n" + b"1,a\n" * 40 + b"1,\xf6\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig", "utf-8"])
+def test_a_byte_order_mark_and_line_ends_may_fall_on_any_boundary(read, small_blocks, encoding):
+    text = "\ufeff" * (encoding in ("utf-16-le", "utf-8")) + '"é",s\r\n' + '1,"ü\r\nb"\r\n' * 20
+    columns = read(text.encode(encoding), encoding=encoding, text=["s"])
+    assert columns == {"é": [1] * 20, "s": ["ü\nb"] * 20}
+
+
+def test_blocks_grow_with_a_tables_width(tmp_path, small_blocks):
+    (tmp_path / "a.csv").write_text("1,2,3,4\n" * 100)
+    narrow, wide = (
+        next(lines.chunks(paths.File(tmp_path / "a.csv"), "utf-8", lambda n=n: n))
+        for n in (1000, 10_000)
+    )
+    assert len(wide.content) == 10 * len(narrow.content)

@@ -55,6 +55,8 @@ def listed(batches):
         ("a.tfrecord", ""),
         ("a.tfrecord.gz", "GZIP"),
         ("zipped.tfrecords", "GZIP"),
+        ("a.tfrecord", "ZLIB"),
+        ("a.tfrecord.zlib", "ZLIB"),
         ("a.TFRECORD-00000-of-00002", ""),
     ],
 )
@@ -106,6 +108,44 @@ def test_unpacked_values_and_omitted_map_values_are_read(tmp_path):
     entries = b"\x0a\x03\x0a\x01e" + b"\x0a\x0b\x0a\x01x\x12\x06\x1a\x04\x08\x05\x08\x06"
     path = write(tmp_path / "a.tfrecord", [b"\x0a\x12" + entries])
     assert listed(data.read(path, exclude="e")) == [{"x": [[5, 6]]}]
+
+
+def field(number, *parts):
+    return bytes([number << 3 | 2, sum(map(len, parts))]) + b"".join(parts)
+
+
+def entry(*parts):
+    """A map's entry, from its keys as text and its values as features."""
+    stored = (field(1, p.encode()) if isinstance(p, str) else field(2, p) for p in parts)
+    return field(1, *stored)
+
+
+FIVE, SIX, HALF = (feature(value).SerializeToString() for value in (5, 6, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ([entry("x", FIVE + HALF)], [0.5]),
+        ([entry("x", FIVE + HALF + SIX)], [6]),
+        ([entry("x", FIVE, SIX)], [5, 6]),
+        ([entry("x", FIVE, SIX), entry("y")], [5, 6]),
+        ([entry("y"), entry(FIVE, "x", SIX)], [5, 6]),
+        ([entry("y", "x", FIVE), entry(SIX)], [5]),
+        ([entry("x", FIVE), entry("x", SIX)], [6]),
+    ],
+)
+def test_a_record_in_parts_is_read_as_protobuf_reads_it(tmp_path, entries, expected):
+    record = field(1, *entries)
+    parsed = tf.train.Example.FromString(record).features.feature["x"]
+    assert getattr(parsed, parsed.WhichOneof("kind")).value == expected
+    (batch,) = data.read(write(tmp_path / "a.tfrecord", [record]), columns=["x"])
+    assert batch["x"].ravel().tolist() == expected
+
+
+def test_a_feature_list_in_parts_is_joined(tmp_path):
+    record = field(2, entry("x", field(1, HALF + FIVE), field(1, SIX)))
+    assert listed(data.read(write(tmp_path / "a.tfrecord", [record]))) == [{"x": [5, 6]}]
 
 
 def test_examples_may_lack_features(tmp_path):

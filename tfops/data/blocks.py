@@ -71,7 +71,8 @@ def convert(column: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
     """Some rows of a batch. A column stays masked only if these rows lack a value."""
-    part = {name: column[rows] for name, column in batch.items()}
+    picks = isinstance(rows, np.ndarray) and rows.dtype != bool
+    part = {name: c.take(rows, axis=0) if picks else c[rows] for name, c in batch.items()}
     for name, column in part.items():
         if isinstance(column, np.ma.MaskedArray) and not column.mask.any():
             part[name] = column.data
@@ -105,6 +106,10 @@ def regroup(parts: Iterable[Batch], multiple: int) -> Iterator[Batch]:
     waiting: list[Batch] = []
     rows = 0
     for part in parts:
+        # Joining copies, so a large part lends only the rows that complete those before it.
+        if waiting and size(part) >= 4 * multiple:
+            yield join([*waiting, take(part, slice(multiple - rows))])
+            part, waiting, rows = take(part, slice(multiple - rows, None)), [], 0
         waiting.append(part)
         rows += size(part)
         if rows >= multiple:

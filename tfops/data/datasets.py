@@ -86,7 +86,7 @@ def from_batches(
     """
     import tensorflow as tf
 
-    from tfops.data import feeding
+    from tfops.data import feeding, iterating
 
     require_count("batch_size", batch_size)
     if shuffle is True:
@@ -102,14 +102,19 @@ def from_batches(
     def one_pass() -> Iterator[blocks.Batch]:
         parts = map(layout.flatten, start())
         mixed = blocks.shuffled(parts, shuffle, random.spawn(1)[0]) if shuffle else parts
-        return blocks.regroup(mixed, batch_size)
+        for group in blocks.regroup(mixed, batch_size):
+            count, short = divmod(blocks.size(group), batch_size)
+            if count or not drop_remainder:
+                shape = (count, batch_size) if count else (1, short)
+                yield {key: array.reshape(*shape, *array.shape[1:]) for key, array in group.items()}
 
-    # Crossing from Python costs far more than slicing, so whole blocks cross.
-    sliced = feeding.dataset(one_pass, layout).prefetch(2).rebatch(batch_size, drop_remainder)
+    # Crossing from Python costs far more than slicing, so many batches cross at once.
+    stacks = feeding.dataset(one_pass, layout, batch_size if drop_remainder else None)
+    sliced = stacks.prefetch(2).unbatch()
     if rows is not None:
         count = rows // batch_size if drop_remainder else -(-rows // batch_size)
         sliced = sliced.apply(tf.data.experimental.assert_cardinality(count))
-    return sliced.prefetch(4)
+    return iterating.DenseDataset(sliced.prefetch(4))
 
 
 class TypedStream:

@@ -15,28 +15,22 @@ _MAX_BLOCK_RECORDS = 8192
 
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each `Example`, and for each step of a `SequenceExample`."""
-    first = 1
-    for records in _groups(tfrecord.records(path)):
-        try:
-            yield _block(records, _Place(path, first), selection)
-        except (DecodeError, UnicodeDecodeError) as error:
-            raise ValueError(
-                f"{path} holds a record that is neither an Example nor a SequenceExample, "
-                f"among records {first} to {first + len(records) - 1}."
-            ) from error
-        first += len(records)
-
-
-def _groups(records: Iterator[bytes]) -> Iterator[list[bytes]]:
-    group, size = [], 0
-    for record in records:
-        group.append(record)
-        size += len(record)
-        if size >= blocks.BLOCK_BYTES or len(group) == _MAX_BLOCK_RECORDS:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+    first, size, number = 1, 0, 0
+    group: list[messages.Parts] = []
+    try:
+        for number, record in enumerate(tfrecord.records(path), 1):
+            group.append(messages.split(record))
+            size += len(record)
+            if size >= blocks.block_bytes(len(group[0][0])) or len(group) == _MAX_BLOCK_RECORDS:
+                yield _block(group, _Place(path, first), selection)
+                first, size, group = number + 1, 0, []
+        if group:
+            yield _block(group, _Place(path, first), selection)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise ValueError(
+            f"{path} holds a record that is neither an Example nor a SequenceExample, "
+            f"among records {first} to {number}."
+        ) from error
 
 
 class _Place:
@@ -58,8 +52,8 @@ class _Place:
         return where
 
 
-def _block(records: Sequence[bytes], place: _Place, selection: Selection) -> blocks.Block:
-    features, lists = zip(*map(messages.split, records), strict=True)
+def _block(records: Sequence[messages.Parts], place: _Place, selection: Selection) -> blocks.Block:
+    features, lists = zip(*records, strict=True)
     source = str(place.path)
     per_record = _names(features)
     if all(each is None for each in lists):

@@ -2,6 +2,9 @@
 
 Writers give each step the form `0a size kind size 0a size values`. Where that holds, NumPy
 decodes all steps together. Anything else goes through the protobuf library, step by step.
+
+protobuf cannot do it all: on the demo's traces it takes 3.3 times as long even when it merges
+the steps into one list, and TensorFlow's parser is the peer in benchmarks/read.py.
 """
 
 from collections.abc import Callable, Sequence
@@ -64,19 +67,16 @@ def _equal_steps(buffer: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]
     stride = len(header) + value_bytes
     if not value_bytes or size % stride:
         return None
-    count = size // stride
-    for offset in range(0, len(header), 2):
-        pair = header[min(offset, len(header) - 2) :][:2]
-        found = np.ndarray(count, "<u2", buffer, min(offset, len(header) - 2), stride)
-        if (found != int.from_bytes(pair, "little")).any():
-            return None
-    raw = buffer[:size].reshape(count, stride)[:, len(header) :]
-    if kind == _FLOAT_LIST and value_bytes % 4 == 0:
-        values = raw.view("<f4").astype(np.float32)
-    elif kind == _INT64_LIST and raw.max() < 0x80:
-        values = raw.astype(np.int64)
-    else:
+    if kind != _INT64_LIST and (kind != _FLOAT_LIST or value_bytes % 4):
         return None
+    # With the values' bits cleared, the steps must be all alike.
+    mask = b"\xff" * len(header) + (b"\x80" if kind == _INT64_LIST else b"\0") * value_bytes
+    count, content = size // stride, buffer[:size]
+    cleared = content & np.frombuffer(mask * count, np.uint8)
+    if cleared.tobytes() != header.ljust(stride, b"\0") * count:
+        return None
+    raw = content.reshape(count, stride)[:, len(header) :]
+    values = raw.astype(np.int64) if kind == _INT64_LIST else raw.view("<f4").astype(np.float32)
     return (values[:, 0] if values.shape[1] == 1 else values), np.arange(0, size + 1, stride)
 
 

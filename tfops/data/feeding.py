@@ -77,22 +77,26 @@ class _Passes:
             raise RuntimeError(f"A dataset may have {MAX_OPEN_PASSES} passes under way at once.")
         batch = next(batches, None)
         if batch is None:
-            return [np.array(False), *(example[:0] for example in self._examples.values())]
+            return [np.array(False), *self._examples.values()]
         with self._lock:
             self._open[int(number)] = batches
         return [np.array(True), *(batch[name] for name in self._examples)]
 
 
-def dataset(start: Callable[[], Iterator[blocks.Batch]], layout: Layout) -> tf.data.Dataset:
-    """The batches of `start()`, which `layout` has flattened, in their first structure."""
+def dataset(
+    start: Callable[[], Iterator[blocks.Batch]], layout: Layout, rows: int | None
+) -> tf.data.Dataset:
+    """What `start()` gives, in `layout`'s structure: stacks of batches that each have `rows`."""
     examples = layout.examples
-    passes = _Passes(start, examples)
+    passes = _Passes(
+        start, {k: np.empty((0, rows or 0, *e.shape[1:]), e.dtype) for k, e in examples.items()}
+    )
     dtypes = [tf.string if each.dtype == object else each.dtype for each in examples.values()]
 
     def advance(number: tf.Tensor) -> tuple[tf.Tensor, Any]:
         more, *columns = tf.numpy_function(passes.advance, [number], [tf.bool, *dtypes])
         for column, example in zip(columns, examples.values(), strict=True):
-            column.set_shape((None, *example.shape[1:]))
+            column.set_shape((None, rows, *example.shape[1:]))
         return tf.reshape(more, []), tf.nest.pack_sequence_as(layout.structure, columns)
 
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:

@@ -1,0 +1,114 @@
+"""Workbooks, and the rows of totals that spreadsheets have in any format."""
+
+import datetime
+
+import openpyxl
+import pytest
+
+from tfops import data
+from tfops.data import blocks
+
+ROWS = "who,n,x\na,1,0.5\nb,2,1.5\nc,9,2.25\n"
+CLEAN = {"n": [1, 2, 9], "x": [0.5, 1.5, 2.25]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads text as a CSV file, or a dict of sheets as a workbook."""
+
+    def read(content, **options):
+        if isinstance(content, str):
+            (path := tmp_path / "a.csv").write_text(content)
+        else:
+            book = openpyxl.Workbook(write_only=True)
+            for name, rows in content.items():
+                list(map(book.create_sheet(name).append, rows))
+            book.save(path := tmp_path / "a.xlsx")
+        notices = []
+        (batch,) = data.read(path, 10**6, notice=notices.append, **options)
+        return {name: column.tolist() for name, column in batch.items()}, " ".join(notices)
+
+    return read
+
+
+def test_a_sheet_is_read_as_the_table_that_it_shows(read):
+    noon = datetime.datetime(2024, 3, 1, 12)
+    rows = [["Homes"], [], ["zip", "n", "x", "sold", "ok"], ["01234", 1, 1.234, noon, True]]
+    rows += [[90210, None, 1e-7, noon.date(), False], ["Total", 1, 1.2340001]]
+    columns, notices = read({"Homes": rows}, kinds="all")
+    assert columns == {
+        "zip": ["01234", "90210"],
+        "n": [1, None],
+        "x": [1.234, 1e-7],
+        "sold": [noon, noon.replace(hour=0)],
+        "ok": [1, 0],
+    }
+    assert "Took line 3" in notices and "line 6" in notices
+
+
+def test_a_decimal_mark_is_for_text_and_never_changes_a_stored_number(read):
+    sheets = {"S": [["x", "y"], [1.234, 1], ["2,5", 1]]}
+    assert read(sheets, decimal=",")[0]["x"] == [1.234, 2.5]
+    with pytest.raises(ValueError, match="--decimal"):
+        read(sheets)
+
+
+def test_other_sheets_are_named_and_can_be_chosen(read):
+    sheets = {"Blank": [], "Old": [["x"], [1]], "New": [["x"], [2]]}
+    columns, notices = read(sheets)
+    assert columns == {"x": [1]} and "'New'" in notices and "--sheet" in notices
+    assert read(sheets, sheet="New") == ({"x": [2]}, "")
+    with pytest.raises(ValueError, match="no sheet 'Nwe'. The nearest name is 'New'"):
+        read(sheets, sheet="Nwe")
+
+
+def test_a_file_that_is_no_workbook_is_named(read):
+    with pytest.raises(ValueError, match="a.csv is cut off, encrypted or not a workbook"):
+        read(ROWS, format="xlsx")
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total,12,4.25\nAverage,4,1.42\n",
+        "Average,4,1.4\nSum:,12,\n",
+        "Mean,4,1.416667\n",
+        "Total sales,12,4.25\n",
+        "TOTAL,12,4.25\n\nMin,1,0.5\nMax,9,2.25\nCount,3,3\n",
+        "Summe,12,4.25\nMittelwert,4,1.42\n",
+        ",Total,4.25\n",
+    ],
+)
+def test_summaries_below_a_table_are_skipped_with_a_notice(read, end):
+    columns, notices = read(ROWS + end)
+    assert columns == CLEAN and "totals or averages" in notices and "line 5" in notices
+
+
+def test_subtotals_are_skipped_and_later_lines_keep_their_numbers(read):
+    table = ROWS.replace("c,", "Subtotal,3,2\nc,")
+    columns, notices = read(table + "Subtotal,9,2.25\nGrand total,12,4.25\n")
+    assert columns == CLEAN and "subtotals" in notices
+    with pytest.raises(ValueError, match="line 6: .*'oops'"):
+        read(table + "d,oops,1\n")
+
+
+@pytest.mark.parametrize(
+    ("end", "is_named"),
+    [
+        ("Max,7,1\n", False),
+        ("Average,7,1\n", True),
+        ("Total Recall,7,1\n", True),
+        ("North total,7,1\nd,1,1\n", True),
+    ],
+)
+def test_a_row_whose_label_may_be_a_name_is_kept(read, end, is_named):
+    columns, notices = read(ROWS + end)
+    assert columns["n"][3] == 7 and ("line 5 as data" in notices) == is_named
+
+
+@pytest.mark.parametrize("rows", range(1018, 1024))
+def test_totals_are_found_wherever_a_block_ends(read, monkeypatch, rows):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr("tfops.data.delimited._HEADER_CHARACTERS", 16)
+    columns, _ = read("s,n\n" + "a,1\n" * rows + f"Total,{rows}\nAverage,1\n")
+    assert columns == {"n": [1] * rows}
