@@ -36,7 +36,7 @@ _PARSING = [
     click.option(
         "--format",
         metavar="NAME",
-        help="tfrecord, log, csv, tsv, parquet or jsonl.  [default: by extension]",
+        help="tfrecord, log, csv, tsv, parquet, jsonl or xlsx.  [default: by extension]",
     ),
     click.option("--separator", metavar="CHAR", help="What stands between cells: ';' or 'tab'."),
     click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
@@ -49,6 +49,7 @@ _PARSING = [
     click.option(
         "--missing", multiple=True, metavar="WORD", help="Another word for a missing value."
     ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the first]"),
     click.option(
         "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
     ),

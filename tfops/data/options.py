@@ -201,7 +201,7 @@ class Selection:
 
     def remedies(self, name: str) -> str:
         """What to do about a cell that is not of its column's kind."""
-        as_words = f"read the column as words with `kinds={{{name!r}: 'word'}}`, "
+        as_words = f"read the column as words with `kinds={{{name!r}: 'word'}}` (--kind), "
         return (
             "Correct it, declare it a missing value with `missing` (--missing), "
             f"{as_words if self.all_kinds and name not in self.forced else ''}"
