@@ -133,7 +133,7 @@ def test_no_rows_is_an_error(data):
 
 
 def test_a_feature_with_no_finite_value_is_named():
-    with pytest.raises(ValueError, match="'y' needs .* 2 missing and 1 infinite"):
+    with pytest.raises(ValueError, match="'y' needs .* 3 missing or infinite"):
         vocab.fit({"x": [1, 2, 3], "y": [np.nan, None, np.inf]})
 
 

@@ -145,4 +145,4 @@ def test_memory_stays_flat_as_rows_grow():
         finally:
             tracemalloc.stop()
 
-    assert peak(120) < 1.2 * peak(12)
+    assert peak(400) < 1.2 * peak(40)

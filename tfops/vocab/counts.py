@@ -6,9 +6,6 @@ import numpy as np
 
 from tfops.vocab.feature import EXACT_FLOAT
 
-# Integers this close to zero, or to the smallest, are counted in a table and not sorted.
-_TABLE = 1 << 15
-
 Side = Literal["left", "right"]
 
 
@@ -77,44 +74,27 @@ def widened(values: np.ndarray) -> np.ndarray:
     return np.add(values, 0, dtype=np.float64 if values.dtype.kind == "f" else np.int64)
 
 
-def count_small(values: np.ndarray) -> Counts | None:
-    """Counts a flat array with no sort, if it holds int64 values that mostly lie close together."""
-    if values.dtype.kind != "i":
-        return None
-    some = values[:: 1 + values.size // 64]
-    if np.count_nonzero((some - some.min()).view(np.uint64) >= _TABLE) > some.size // 4:
-        return None
-    # Read as unsigned, a negative value is huge, so one pass checks both ends.
-    low, slots, reach = 0, values, int(values.view(np.uint64).max())
-    if reach >= _TABLE and (reach >= 2**63 or some.min() > _TABLE // 8):
-        low = int(values.min())
-        # A difference past the int64 range wraps, and is right again when read as unsigned.
-        slots = values - low
-        reach = int(slots.view(np.uint64).max())
-    if reach >= _TABLE:
-        slots = np.minimum(slots.view(np.uint64), _TABLE).view(np.int64)
-    table = np.bincount(slots)[:_TABLE]
-    seen = np.flatnonzero(table != 0)
-    near = Counts(seen + low, table[seen])
-    if reach < _TABLE:
-        return near
-    far = count_sorted(np.sort(values.take(np.flatnonzero(slots == _TABLE))))
-    return Counts(*map(np.concatenate, zip(near, far, strict=True)))
+def narrowest(values: np.ndarray) -> np.dtype:
+    """The type to sort `values` in: int32 if they fit, since NumPy sorts it far faster."""
+    # Read as unsigned, a negative value is huge, so for most data one pass checks both ends.
+    fits = values.dtype == np.int64 and (
+        values.view(np.uint64).max() < 2**31 or -(2**31) <= values.min() <= values.max() < 2**31
+    )
+    return np.dtype(np.int32) if fits else values.dtype
 
 
-def _run_starts(ordered: np.ndarray) -> np.ndarray | None:
-    """Where each run of equal values starts, or None if no value repeats."""
-    first = np.ones(ordered.size, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return None if first.all() else np.flatnonzero(first)
+def firsts(ordered: np.ndarray) -> np.ndarray:
+    """Which values start a run of equal ones."""
+    found = np.empty(ordered.size, bool)
+    found[:1] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=found[1:])
+    return found
 
 
-def count_sorted(ordered: np.ndarray) -> Counts:
+def count_sorted(ordered: np.ndarray, known_firsts: np.ndarray | None = None) -> Counts:
     """Counts a sorted array with no NaN."""
-    starts = _run_starts(ordered)
-    if starts is None:
-        return Counts(widened(ordered), np.ones(ordered.size, np.int64))
-    return Counts(widened(ordered[starts]), np.diff(starts, append=ordered.size))
+    starts = np.flatnonzero(firsts(ordered) if known_firsts is None else known_firsts)
+    return Counts(widened(ordered[starts]), np.append(starts[1:], ordered.size) - starts)
 
 
 def combine(*parts: Counts) -> Counts:
@@ -122,17 +102,12 @@ def combine(*parts: Counts) -> Counts:
     filled = [part for part in parts if part.values.size]
     if len(filled) < 2:
         return filled[0] if filled else EMPTY
-    return collapse(*map(np.concatenate, zip(*filled, strict=True)))
-
-
-def collapse(values: np.ndarray, weights: np.ndarray) -> Counts:
-    """Counts from weighted values that may repeat. Fast when they come in sorted runs."""
+    values, weights = map(np.concatenate, zip(*filled, strict=True))
+    # A stable sort is quick on sorted runs.
     order = np.argsort(values, kind="stable")
-    values, weights = values[order], weights[order]
-    starts = _run_starts(values)
-    if starts is None:
-        return Counts(values, weights)
-    return Counts(values[starts], np.add.reduceat(weights, starts))
+    values = values[order]
+    starts = np.flatnonzero(firsts(values))
+    return Counts(values[starts], np.add.reduceat(weights[order], starts))
 
 
 def quantiles(counts: Counts | Sorted, num_quantiles: int) -> np.ndarray:

@@ -74,10 +74,9 @@ def measure_drift(vocabulary: Vocabulary, data: Any) -> list[Drift]:
     if isinstance(data, Sketch):
         new = data
     elif vocabulary.words or vocabulary.dates:
-        resolved, exact = sources.resolve(data, Options()), sketch.is_in_memory(data)
-        new, _ = files.sketch_like(vocabulary, resolved, Options(), exact=exact)
+        new, _ = files.sketch_like(vocabulary, sources.resolve(data, Options()), Options())
     else:
-        new = sketch.sketch_of(data)
+        new = Sketch().update(data)
     if len(vocabulary) and not sketch.tallies(new).keys() & {*vocabulary.words, *vocabulary.dates}:
         vocabulary = vocabulary.select(vocabulary)
     return compare(vocabulary, new)

@@ -207,7 +207,7 @@ def _read(
 
     def add(chunk: sources.Chunk) -> None:
         try:
-            sketch.add(found, chunk.batch)
+            sketch.add(found, chunk.batch, borrow=True)
         except ValueError as error:
             raise ValueError(f"{chunk.source}: {error}") from None
 

@@ -40,7 +40,7 @@ def _is_null(cell: Any) -> bool:
 
 
 def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
-    """A column of numbers, as int64, float32 or float64."""
+    """A column of numbers, as int32, int64, float32 or float64. NaN stays in, uncounted."""
     values = column.compressed() if np.ma.isMaskedArray(column) else np.ravel(column)
     missing = column.size - values.size
     if values.dtype.kind == "O":
@@ -48,13 +48,19 @@ def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
         missing += absent
     kind = values.dtype.kind
     if kind in "bi" or (kind == "u" and int(values.max(initial=0)) <= _INT64.max):
-        return values.astype(np.int64, copy=False), missing
+        whole = np.int32 if np.can_cast(values.dtype, np.int32) else np.int64
+        return values.astype(whole, copy=False), missing
     if kind not in "uf" and not np.can_cast(values.dtype, np.float32):  # bfloat16 can.
         if not values.size:
             return np.empty(0, np.int64), missing
         raise _not_a_number(name, values[:1].tolist()[0])
-    values = values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
-    if values.size and np.isnan(values.min()):
+    return values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False), missing
+
+
+def numbers_present(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
+    """The same, with NaN taken out and counted as missing."""
+    values, missing = flatten(name, column)
+    if values.dtype.kind == "f" and values.size and np.isnan(values.min()):
         present = values[~np.isnan(values)]
         return present, missing + values.size - present.size
     return values, missing
@@ -65,7 +71,7 @@ def _from_objects(name: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
     missing = 0
     for cell in cells:
         if isinstance(cell, list | tuple | np.ndarray):
-            values, absent = flatten(name, frames.as_array(cell))
+            values, absent = numbers_present(name, frames.as_array(cell))
             found += values.tolist()
             missing += absent
         elif _is_null(cell):

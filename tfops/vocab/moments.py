@@ -7,8 +7,9 @@ import numpy as np
 
 from tfops.vocab.feature import EXACT_FLOAT
 
-# Sums are taken over this many values at a time, which stay in the processor's cache.
-_BLOCK = 65_536
+# Sums go through a few rows at a time, which stay in the processor's cache. A row is too short
+# for BLAS to spread over threads, whose number would change the rounding.
+_ROWS, _ONES = 16, np.ones(4096)
 # Squares of differences between values of this size, and their sums, stay in range.
 _SAFE = 1e-100, 1e100
 
@@ -51,16 +52,20 @@ class Moments(NamedTuple):
             return cls.of(
                 ordered.astype(np.float64, copy=False) if ordered.dtype.kind == "f" else ordered
             )
-        # The median is within a deviation of the mean, so the subtraction below loses one bit.
-        median, total, squares = float(ordered[ordered.size // 2]), 0.0, 0.0
-        room = np.empty(min(ordered.size, _BLOCK))
-        for start in range(0, ordered.size, _BLOCK):
-            block = ordered[start : start + _BLOCK]
-            gaps = np.subtract(block, median, out=room[: block.size], dtype=np.float64)
-            total += float(np.einsum("i->", gaps))
-            squares += float(np.einsum("i,i", gaps, gaps))
+        # Sums about zero lose too many digits if the values lie close together, far from it.
+        low, median, high = ordered[ordered.size * np.arange(1, 4) // 4].tolist()
+        origin, total, squares = median if abs(median) > 4 * (high - low) else 0, 0.0, 0.0
+        rows = np.empty((min(-(-ordered.size // _ONES.size), _ROWS), _ONES.size))
+        room = rows.ravel()
+        for start in range(0, ordered.size, room.size):
+            block = ordered[start : start + room.size]
+            room[: block.size], room[block.size :] = block, origin
+            if origin:
+                room -= origin
+            total += float(np.vecdot(rows, _ONES).sum())
+            squares += float(np.vecdot(rows, rows).sum())
         shift = total / ordered.size
-        return cls(ordered.size, median + shift, math.sqrt(squares / ordered.size - shift**2))
+        return cls(ordered.size, origin + shift, math.sqrt(squares / ordered.size - shift**2))
 
     def plus(self, other: "Moments") -> "Moments":
         if not (self.size and other.size):

@@ -15,7 +15,7 @@ from tfops.vocab.vocabulary import Vocabulary
 from tfops.vocab.words import WordTally
 
 _KINDS = {"O": WORD, "U": WORD, "S": WORD, "T": WORD, "M": DATE}
-_FLATTEN = {NUMBER: inputs.flatten, WORD: inputs.words, DATE: inputs.dates}
+_FLATTEN = {NUMBER: inputs.numbers_present, WORD: inputs.words, DATE: inputs.dates}
 
 
 class Sketch:
@@ -52,15 +52,19 @@ class Sketch:
         An array may have any shape: its elements are pooled. A batch that is refused leaves
         the sketch as it was.
         """
-        return self._update(batch, copy=self._exact)
+        return self._update(batch, borrow=False)
 
-    def _update(self, batches: Any, copy: bool) -> "Sketch":
+    def _update(self, batches: Any, borrow: bool) -> "Sketch":
         for part in frames.parts(batches):
             if frames.is_table(part):
                 for columns in (read := reading.read(part, kinds=self._kinds)):
-                    add(self, columns, read.found, copy=copy)
+                    add(self, columns, read.found, borrow=borrow)
             else:
-                add(self, {name: frames.as_array(each) for name, each in part.items()}, copy=copy)
+                add(
+                    self,
+                    {name: frames.as_array(each) for name, each in part.items()},
+                    borrow=borrow,
+                )
         return self
 
     def merge(self, other: "Sketch") -> "Sketch":
@@ -86,7 +90,7 @@ class Sketch:
         for name in unfittable(self)[:1]:
             raise ValueError(
                 f"Feature {name!r} needs at least one finite value. "
-                f"Received {found[name].missing:,} missing and {found[name].size:,} infinite ones."
+                f"Received {found[name].missing + found[name].size:,} missing or infinite ones."
             )
         features = threads.each(
             lambda tally: tally.finish(parts, distinct),
@@ -128,20 +132,23 @@ def add(
     columns: Mapping[str, np.ndarray],
     spellings: Mapping[str, Mapping[str, Any]] | None = None,
     *,
-    copy: bool = False,
+    borrow: bool = False,
 ) -> None:
-    """Adds one batch of arrays. Without `copy`, an exact sketch may keep those very arrays."""
+    """Adds one batch of arrays.
+
+    With `borrow`, an exact sketch keeps those very arrays, and leaves NaN for its sort to find.
+    Such a sketch is good only for `finish`.
+    """
     limits.check(len(columns), limits.MAX_FEATURES, "features", "the data")
     by_type = _KINDS if sketch._kinds else {}
     kinds = {name: by_type.get(column.dtype.kind, NUMBER) for name, column in columns.items()}
 
     def flatten(name: str, column: np.ndarray) -> tuple[Any, int]:
-        values, missing = _FLATTEN[kinds[name]](name, column)
-        is_shared = copy and kinds[name] == NUMBER and np.may_share_memory(values, column)
-        return values.copy() if is_shared else values, missing  # type: ignore[attr-defined]
+        if not (sketch._exact and kinds[name] == NUMBER):
+            return _FLATTEN[kinds[name]](name, column)
+        return inputs.flatten(name, column) if borrow else _FLATTEN[NUMBER](name, column.copy())
 
-    # This is far lighter work than a sort, so it takes many more values to pay for threads.
-    flat = threads.each(flatten, [*columns.items()], sum(c.size for c in columns.values()) // 16)
+    flat = [flatten(name, column) for name, column in columns.items()]
     sketch._admit(kinds)
     due, work = [], 0
     for name, (values, missing) in zip(columns, flat, strict=True):
@@ -189,11 +196,6 @@ def is_in_memory(data: Any) -> bool:
     return all(map(frames.has_names, data if isinstance(data, list | tuple) else [data]))
 
 
-def sketch_of(data: Any) -> Sketch:
-    """The sketch of the numbers in `data`, which is exact if they are all in memory."""
-    return Sketch(exact=is_in_memory(data))._update(data, copy=False)
-
-
 def fit(data: Any, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
     """Fits the quantiles of each column of numbers, on every core. `fit_table` fits all kinds.
 
@@ -216,4 +218,5 @@ def fit(data: Any, num_quantiles: int = 1000, *, distinct: bool = False) -> Voca
     if isinstance(data, Mapping):
         limits.check(len(data), limits.MAX_FEATURES, "features", "the data")
         check_edges(len(data), num_quantiles)
-    return sketch_of(data).finish(num_quantiles, distinct=distinct)
+    found = Sketch(exact=is_in_memory(data))._update(data, borrow=True)
+    return found.finish(num_quantiles, distinct=distinct)

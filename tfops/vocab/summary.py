@@ -1,6 +1,5 @@
 """Makes a vocabulary's entry from a column's sorted values."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,35 +24,43 @@ def of_counts(
     # A sample cannot tell which of its values were repeats, but they were all rare.
     once = counts.combine(Counts(finite.values, np.ones_like(finite.weights)), sampled)
     edges = counts.quantiles(once if distinct else seen, num_quantiles)
-    bounds = np.searchsorted(once.values, edges)
+    bounds = np.concatenate([[0], once.values.searchsorted(edges), [once.values.size]])
     running = np.concatenate([[0], np.cumsum(once.weights)])
     return _entry(
         edges,
         seen,
         Moments.of(*finite).plus(sampled_moments or Moments()),
-        crowd=_crowd(once.values, edges, bounds, running.take),
+        crowd=_crowd(once.values, edges, bounds, running[bounds]),
         integer=are_whole(exact.values),
         distinct=exact.values.size,
     )
 
 
-def of_sorted(seen: Sorted, repeats: np.ndarray, num_quantiles: int, distinct: bool) -> Feature:
-    """The same for values that are not counted. `repeats` tells which equal the one before."""
-    finite, again = seen.finite(), np.flatnonzero(repeats) + 1
+def of_sorted(seen: Sorted, firsts: np.ndarray, num_quantiles: int, distinct: bool) -> Feature:
+    """The same for values that are not counted. `firsts` tells which differ from the one before."""
+    finite = seen.finite()
     start = int(seen.values.searchsorted(finite.values[0]))
-    within = again[slice(*again.searchsorted([start, start + finite.total]))] - start
-    chosen = Sorted(np.delete(finite.values, within)) if distinct else seen
-    edges = counts.quantiles(chosen, num_quantiles)
+    edges = counts.quantiles(
+        Sorted(seen.values[firsts]).finite() if distinct else seen, num_quantiles
+    )
+    bounds = np.concatenate([[0], finite.below(edges), [finite.total]])
+    before = _true_before(firsts, start + np.append(bounds, seen.total - start))
     return _entry(
         edges,
         seen,
         Moments.of_sorted(finite.values),
-        crowd=_crowd(
-            finite.values, edges, finite.below(edges), lambda at: at - within.searchsorted(at)
-        ),
+        crowd=_crowd(finite.values, edges, bounds, before[:-1]),
         integer=are_whole(seen.values),
-        distinct=seen.total - again.size,
+        distinct=int(before[-1]),
     )
+
+
+def _true_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """What a running sum of `flags` has at `places`, but counted 64 flags at a time."""
+    packed = np.packbits(flags, bitorder="little")
+    words = np.append(packed, np.zeros(8 - packed.size % 8, np.uint8)).view("<u8")
+    beyond = np.bitwise_count(words[places // 64] >> (places % 64).astype(np.uint64))
+    return np.bitwise_count(words).cumsum(dtype=np.int64)[places // 64] - beyond
 
 
 def _entry(edges: np.ndarray, seen: Counts | Sorted, moments: Moments, **more: Any) -> Feature:
@@ -85,14 +92,10 @@ def landmarks(seen: Counts | Sorted) -> tuple[Landmark, ...]:
 
 
 def _crowd(
-    ordered: np.ndarray,
-    edges: np.ndarray,
-    bounds: np.ndarray,
-    distinct_before: Callable[[np.ndarray], np.ndarray],
+    ordered: np.ndarray, edges: np.ndarray, bounds: np.ndarray, distinct_before: np.ndarray
 ) -> Crowd | None:
-    """The bucket with the most distinct values, if any has two. `bounds` are the edges' places."""
-    bounds = np.concatenate([[0], bounds, [ordered.size]])
-    sizes = np.diff(distinct_before(bounds))
+    """The bucket with the most distinct values, if any has two. Buckets lie between `bounds`."""
+    sizes = np.diff(distinct_before)
     bucket = int(sizes.argmax())
     values = ordered[bounds[bucket] : bounds[bucket + 1]]
     if values[0] == values[-1]:

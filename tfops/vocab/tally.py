@@ -32,7 +32,7 @@ class Whole:
         return 0
 
     def add(self, values: np.ndarray) -> None:
-        """Takes a flat array of int64, float32 or float64, with no NaN, which must not change."""
+        """Takes what `inputs.flatten` gives, which must not change."""
         self.size += values.size
         self.parts += [values] * bool(values.size)
 
@@ -43,27 +43,25 @@ class Whole:
     def has_finite_value(self) -> bool:
         return any(np.isfinite(some).any() for part in self.parts for some in (part[:1], part))
 
-    def _seen(self) -> Counts | Sorted:
-        values = self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
-        if counted := counts.count_small(values):
-            return counted
-        return Sorted(threads.sort(values.copy() if len(self.parts) == 1 else values))
+    def _sorted(self) -> np.ndarray:
+        kind = np.result_type(*set(map(counts.narrowest, self.parts)))
+        values = threads.sort(np.concatenate(self.parts, dtype=kind))
+        return values[: values.searchsorted(values[-1])] if np.isnan(values[-1]) else values
 
     def distribution(self) -> Counts:
-        seen = self._seen()
-        return seen if isinstance(seen, Counts) else counts.count_sorted(seen.values)
+        return counts.count_sorted(self._sorted())
 
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
-        seen = self._seen()
-        if isinstance(seen, Sorted):
-            repeats = seen.values[1:] == seen.values[:-1]
-            if seen.total - np.count_nonzero(repeats) > EXACT_LIMIT:
-                feature = summary.of_sorted(seen, repeats, num_quantiles, distinct)
-                return dataclasses.replace(feature, missing=self.missing)
+        values = self._sorted()
+        firsts = counts.firsts(values)
+        # The start often settles it, which spares a pass.
+        if any(np.count_nonzero(part) > EXACT_LIMIT for part in (firsts[:_CHUNK], firsts)):
+            feature = summary.of_sorted(Sorted(values), firsts, num_quantiles, distinct)
+        else:
             # A stream would count these, and its mean must come out the same to the bit.
-            seen = counts.count_sorted(seen.values)
-        feature = summary.of_counts(seen, num_quantiles, distinct)
-        return dataclasses.replace(feature, missing=self.missing)
+            seen = counts.count_sorted(values, firsts)
+            feature = summary.of_counts(seen, num_quantiles, distinct)
+        return dataclasses.replace(feature, missing=self.missing + self.size - values.size)
 
 
 class Tally:
@@ -93,7 +91,7 @@ class Tally:
         return (self._filled + values.size) // _CHUNK * _CHUNK
 
     def add(self, values: np.ndarray) -> None:
-        """Takes a flat array of int64, float32 or float64, with no NaN."""
+        """Takes what `inputs.numbers_present` gives."""
         self.size += values.size
         self._queue(values)
 
@@ -114,7 +112,8 @@ class Tally:
         while values.size:
             piece, values = values[: _CHUNK - self._filled], values[_CHUNK - self._filled :]
             end = self._filled + piece.size
-            kind = np.promote_types(self._room.dtype, piece.dtype) if self._filled else piece.dtype
+            kind = counts.narrowest(piece)
+            kind = np.promote_types(self._room.dtype, kind) if self._filled else kind
             if end > self._room.size or kind != self._room.dtype:
                 waiting, self._room = self._waiting(), np.empty(min(4 * end, _CHUNK), kind)
                 self._room[: self._filled] = waiting
@@ -125,11 +124,10 @@ class Tally:
 
     def _count(self, values: np.ndarray, limit: int) -> Counts:
         """Counts a chunk, and may reorder it. Past `limit` distinct values, rare ones are not."""
-        if counted := counts.count_small(values):
-            return counted
         values.sort()
-        if np.count_nonzero(values[1:] != values[:-1]) < (_CHUNK // 8 if self._sample else limit):
-            return counts.count_sorted(values)
+        firsts = counts.firsts(values)
+        if np.count_nonzero(firsts) <= (_CHUNK // 8 if self._sample else limit):
+            return counts.count_sorted(values, firsts)
         some = values[::STRIDE]
         ends = Sorted(values).finite().values[[0, -1]], values[[0, -1]]
         kept = np.unique(np.concatenate([some[1:][some[1:] == some[:-1]], *ends]))

@@ -16,9 +16,12 @@ class Variety(NamedTuple):
 
     def add(self, values: np.ndarray) -> "Variety":
         """This with `values`, an array of a 64-bit type."""
+        if self.hashes.size < _KEPT and values.size > 4 * _KEPT:
+            # The first few set a bar that spares the rest a sort.
+            return self.add(values[: values.size // 4]).add(values[values.size // 4 :])
         hashes = values.view(np.uint64) * _ODD
         if self.hashes.size == _KEPT:
-            hashes = hashes[hashes < self.hashes[-1]]
+            hashes = hashes.compress(hashes < self.hashes[-1])
         return self.plus(Variety(hashes))
 
     def plus(self, other: "Variety") -> "Variety":
