@@ -104,6 +104,16 @@ def test_hashing_has_a_numpy_form(tmp_path):
     check(tmp_path, cases, skipped={"XLA", "TFLite"})
 
 
+def test_text_is_split_and_looked_up_in_the_saved_model_even_from_a_file(tmp_path):
+    (tmp_path / "words.txt").write_text("a\nb\n")
+    layer = L.TextVectorization(vocabulary=str(tmp_path / "words.txt"), output_mode="multi_hot")
+    report = export.save(side_by_side({"x": ("string", layer, [["a"]])}), tmp_path / "model")
+    assert report.skipped["XLA"] == "XLA cannot compile text inputs."
+    (tmp_path / "words.txt").unlink()
+    found = tf.saved_model.load(tmp_path / "model").serve({"x": tf.constant([["B, c"]])})
+    assert found["x"].numpy().tolist() == [[1, 0, 1]]
+
+
 def test_an_index_may_be_turned_back_into_its_word():
     model = side_by_side({"y": ("int64", L.StringLookup(vocabulary=WORDS, invert=True), [2])})
     loaded = runtime.from_bytes(export.to_runtime(model).to_bytes())

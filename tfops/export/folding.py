@@ -1,15 +1,13 @@
 """Inlines a traced function's calls and folds its constants, with Grappler."""
 
-import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import convert_to_constants
-from tensorflow.python.grappler import tf_optimizer
-from tensorflow.python.saved_model import function_deserialization
+
+from tfops.export import internals
 
 # No arithmetic optimizer: it may round differently from the model in training.
 _PASSES = ("function", "constfold", "dependency", "pruning")
@@ -54,12 +52,8 @@ class Body:
         graph = tf.compat.v1.GraphDef(versions=self.graph.versions)
         graph.node.extend(node for node in self.graph.node if node.name not in replaced)
         # Branches and loop bodies get new names, since their originals still hold the old ones.
-        library = copy.deepcopy(self.graph.library)
-        functions = function_deserialization.load_function_def_library(library)
-        for function in functions.values():
-            function.add_to_graph(target)
+        internals.import_functions(self.graph.library, graph.node)
         for node in graph.node:
-            function_deserialization.fix_node_def(node, functions, "")
             node.input[:] = [i for i in node.input if not (i[0] == "^" and i[1:] in replaced)]
         read = {_node(name) for node in graph.node for name in node.input}
         captured = {n: target.capture(t) for n, t in self.captures.items() if _node(n) in read}
@@ -77,11 +71,7 @@ def fold(function: Any, *, keep_variables: bool) -> Body:
     body = Body.of(function)
     writes = any(node.op.startswith(_WRITES) for node in _nodes(body.graph))
     if body.variables and not (keep_variables or writes):
-        # Loading any SavedModel leaves an entry here that the converter warns about.
-        function.graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
-        _, frozen = convert_to_constants.convert_variables_to_constants_v2_as_graph(
-            function, lower_control_flow=False
-        )
+        frozen = internals.frozen(function)
         open_ends = {node.name for node in frozen.node if node.op == "Placeholder"}
         captures = {n: tensor for n, tensor in body.captures.items() if _node(n) in open_ends}
         body = dataclasses.replace(body, graph=frozen, captures=captures, variables=[])
@@ -104,7 +94,8 @@ def fold(function: Any, *, keep_variables: bool) -> Body:
 def simplified(body: Body) -> Body:
     """The body with calls inlined, constants folded and known branches taken."""
     while True:
-        body = dataclasses.replace(body, graph=_optimized(body))
+        if kept := [_node(name) for name in body.outputs]:
+            body = dataclasses.replace(body, graph=internals.grappler(body.graph, kept, _PASSES))
         if not _take_known_branches(body.graph):
             return body
 
@@ -120,17 +111,6 @@ def _take_known_branches(graph: Any) -> bool:
         for name in set(node.attr) - {"f", "Tin", "Tout"}:
             del node.attr[name]
     return bool(known)
-
-
-def _optimized(body: Body) -> Any:
-    config = tf.compat.v1.ConfigProto()
-    options = config.graph_options.rewrite_options
-    options.min_graph_nodes = -1
-    options.optimizers.extend(_PASSES)
-    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=body.graph)
-    # Grappler keeps what this collection names.
-    meta_graph.collection_def["train_op"].node_list.value.extend(map(_node, body.outputs))
-    return tf_optimizer.OptimizeGraph(config, meta_graph) if body.outputs else body.graph
 
 
 def _node(tensor_name: str) -> str:

@@ -4,8 +4,6 @@ A value is an array if it is the same for all inputs and parameters, and otherwi
 of a node. A lookup table's value is its handle.
 """
 
-import inspect
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import substitutes
+from tfops.export import eager, substitutes
 from tfops.export.nodes import Nodes
 from tfops.runtime import observations
 from tfops.runtime.elementwise import ELEMENTWISE
@@ -220,19 +218,6 @@ def _sample(value: Value, nodes: Nodes) -> np.ndarray:
 
 
 def _run(op: tf.Operation, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Runs an op of a graph eagerly."""
-    if op.type == "Const":
-        return [np.asarray(tf.make_ndarray(op.get_attr("value")))]
-    function = getattr(tf.raw_ops, op.type, None)
-    if function is None or any(op.node_def.attr[a].HasField("func") for a in op.node_def.attr):
+    if not eager.can_run(op):
         raise Unsupported(op.type)
-    accepted = inspect.signature(function).parameters
-    arguments = {name: op.get_attr(name) for name in op.node_def.attr if name in accepted}
-    tensors = map(tf.constant, arrays)
-    for argument, name in zip(op.op_def.input_arg, accepted, strict=False):
-        if argument.number_attr:
-            arguments[name] = list(itertools.islice(tensors, op.get_attr(argument.number_attr)))
-        else:
-            arguments[name] = list(tensors) if argument.type_list_attr else next(tensors)
-    results = tf.nest.flatten(function(**arguments))
-    return [np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for tensor in results]
+    return eager.run(op, arrays)

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfops.export import (
     folding,
     interception,
+    internals,
     lite,
     llvm_rules,
     subjects,
@@ -148,7 +149,7 @@ def _resources(traced: translation.Trace) -> list[Any]:
     resources = {
         id(part): part
         for owner in owners.values()
-        if hasattr(owner, "_trackable_children")
+        if internals.is_trackable(owner)
         for part in tf.train.TrackableView(owner).descendants()
         if isinstance(part, tf.saved_model.experimental.TrackableResource)
     }

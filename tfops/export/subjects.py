@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfops.export import internals
 from tfops.formats import arguments
 from tfops.runtime.observations import STEP_TYPE, exactly
 
@@ -213,7 +214,7 @@ def _pin(name: str, value: Any, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarr
 
 def _declared_inputs(model: Any) -> Any:
     """The inputs of a functional or Sequential model, in their nest. Otherwise None."""
-    inner = getattr(model, "_functional", None) or model  # As Keras 3 keeps a Sequential.
+    inner = internals.as_functional(model)
     return inner.input if getattr(inner, "inputs", None) else None
 
 
@@ -240,9 +241,7 @@ def _spec(value: Any) -> tf.TensorSpec:
     if not hasattr(value, "shape") or not len(value.shape):
         raise ValueError(f"An input must have a batch axis. Received {value!r:.80}.")
     is_text = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
-    name = value.name if isinstance(value, tf.TensorSpec) else None
-    if hasattr(value, "_keras_history"):
-        name = value._keras_history[0].name
+    name = value.name if isinstance(value, tf.TensorSpec) else internals.input_name(value)
     return tf.TensorSpec([None, *value.shape[1:]], tf.string if is_text else value.dtype, name)
 
 

@@ -93,7 +93,8 @@ def check(
             )
             # Bad data is refused before the slow part, and is no fault of the export.
             given = itertools.chain(list(itertools.islice(given, 1)), given)
-            for rows in probes.regrouped(itertools.chain(state.probes(saved, seed), given)):
+            every = itertools.chain([state.probes(saved, seed)], given)
+            for rows in probes.regrouped(every, state.rows_at_once):
                 state.compare(rows)
     return state.report(saved)
 
@@ -111,6 +112,7 @@ class _Check:
         self._problems: list[Problem] = []
         self._encodings: list[numpy_runner.Encoding] = []
         self._rows = 0
+        self.rows_at_once = 1
 
     def open_runtimes(
         self, subject: subjects.Subject | None, scratch: Path | None
@@ -131,7 +133,14 @@ class _Check:
             return None
         tolerance = self._tolerances[0]
         self._tolerances = tolerance, max(tolerance, _COARSE_TOLERANCES.get(saved.precision, 0))
-        self._runners.update({_SAVED: saved.plain(), _XLA: saved.compiled()})
+        self._runners[_SAVED] = saved.plain()
+        if any(spec.dtype == tf.string for spec in saved.specs.values()):
+            # Trying it may abort the process.
+            self._results[_XLA] = Result("skipped", note="XLA cannot compile text inputs.")
+        else:
+            self._runners[_XLA] = saved.compiled()
+        width = sum(spec.shape.num_elements() for spec in saved.specs.values()) + sum(widths)
+        self.rows_at_once = probes.rows_at_once(width)
         if subject:
             self._runners[_MEMORY] = tensorflow_runners.in_memory(subject)
         if _LITE not in contents.skipped:
@@ -146,7 +155,7 @@ class _Check:
         if scratch:
             with self._faults_of(_AOT, "does not compile"):
                 self._runners[_AOT] = ahead_of_time.runner(
-                    folder, contents, saved.specs, saved.flat.outputs, scratch
+                    folder, contents, saved.specs, saved.flat, scratch
                 )
         if contents.state:
             first = {
@@ -156,10 +165,13 @@ class _Check:
             self._runners = {n: episodes.carrying(run, first) for n, run in self._runners.items()}
         return saved
 
-    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
-        """The generated inputs, in batches."""
-        rows = probes.generate(saved.flat, list(saved.specs), self.manifest, saved.accepts, seed)
-        return probes.in_parts(rows)
+    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Rows:
+        """The generated inputs."""
+
+        def accepts(rows: Rows) -> bool:
+            return all(map(saved.accepts, probes.regrouped([rows], self.rows_at_once)))
+
+        return probes.generate(saved.flat, list(saved.specs), self.manifest, accepts, seed)
 
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
@@ -251,10 +263,8 @@ class _Check:
 
 
 def _why_not_compiled(error: Exception) -> str:
-    """XLA names the op, or `_Arg` for an input of a type that it lacks."""
     op = re.search(r"_JIT: (\w+)|with op (\w+)", str(error))
-    what = (op[1] or op[2]) if op else "one of its ops"
-    return f"XLA cannot compile {'text inputs' if what == '_Arg' else what}."
+    return f"XLA cannot compile {(op[1] or op[2]) if op else 'one of its ops'}."
 
 
 def _reference(answers: Mapping[str, Answers], judge: Callable[..., Comparison]) -> str:

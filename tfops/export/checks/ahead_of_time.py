@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfops.export import internals
 from tfops.export.checks.answers import Answers, Rows, Runner, by_row, row_count
 from tfops.runtime.manifest import Manifest
 
@@ -73,13 +74,17 @@ def runner(
     directory: Path,
     manifest: Manifest,
     specs: Mapping[str, tf.TensorSpec],
-    results: Any,
+    flat: Any,
     scratch: Path,
 ) -> Runner:
-    """Builds a program in `scratch`. `results` are the output tensors for one row."""
+    """Builds a program in `scratch`. `flat` is the SavedModel's graph for some number of rows."""
     program = _build(directory, manifest.signature, scratch)
+    block = flat.inputs[0].shape[0]
     layout = np.dtype(
-        [(f"f{at}", t.dtype.as_numpy_dtype, t.shape.as_list()) for at, t in enumerate(results)]
+        [
+            (f"f{at}", t.dtype.as_numpy_dtype, (t.shape.num_elements() // block,))
+            for at, t in enumerate(flat.outputs)
+        ]
     )
     arguments = []
     for each in manifest.inputs:
@@ -104,7 +109,7 @@ def runner(
 def _build(directory: Path, signature: str, scratch: Path) -> Path:
     _call(
         [
-            *(sys.executable, "-m", "tensorflow.python.tools.saved_model_cli", "aot_compile_cpu"),
+            *(sys.executable, "-m", internals.SAVED_MODEL_CLI, "aot_compile_cpu"),
             *(f"--dir={directory}", "--tag_set=serve", f"--signature_def_key={signature}"),
             *(f"--output_prefix={scratch / 'model'}", "--cpp_class=Model"),
             *(f"--target_triple={platform.machine()}-pc-linux", "--multithreading=false"),

@@ -14,6 +14,7 @@ _SMALLEST_OUTPUT = 1.0
 # Past this a float32 square overflows, and kernels differ in whether they take one.
 _LARGEST_MAGNITUDE = 1e18
 _ORDINARY = 100
+_ROWS_TO_RECOGNIZE = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,14 +106,14 @@ class Judge:
             if each.values.shape == known.values.shape
             and (each.features is None or each.features >= encoding.features)
         ]
-        agreement = [1 - self._columns(encoding, known.values, x).wrong.mean() for x in alike]
-        return alike[int(np.argmax(agreement))] if max(agreement, default=0) > 0.5 else None
+        some = slice(None, None, len(known.values) // _ROWS_TO_RECOGNIZE + 1)
+        wrong = [self._columns(encoding, known.values[some], x[some]).wrong.mean() for x in alike]
+        return alike[int(np.argmin(wrong))] if min(wrong, default=1) < 0.5 else None
 
     def _columns(self, encoding: Encoding, expected: np.ndarray, received: np.ndarray) -> Gap:
         distance, size = _distance(expected, received)
         difference = distance / np.maximum(size, _SMALLEST_COLUMN)
-        other_bucket = distance > np.array([column.step / 2 for column in encoding.columns])
-        wrong = (difference > self.column_tolerance) | other_bucket
+        wrong = (difference > self.column_tolerance) | (distance > encoding.half_steps)
         return Gap("column", encoding, expected, received, difference, wrong)
 
     def _floats(self, name: str, expected: np.ndarray, received: np.ndarray) -> Gap:
@@ -150,8 +151,12 @@ class Judge:
 
 def _distance(expected: np.ndarray, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far apart values are, with NaN equal only to NaN; and the finite size of `expected`."""
-    expected, received = expected.astype(np.float64), received.astype(np.float64)
+    both32 = expected.dtype == received.dtype == np.float32
+    expected, received = (x if both32 else x.astype(np.float64) for x in (expected, received))
     with np.errstate(invalid="ignore", over="ignore"):
-        distance = np.nan_to_num(np.abs(expected - received), nan=np.inf, posinf=np.inf)
-    same = (expected == received) | (np.isnan(expected) & np.isnan(received))
-    return np.where(same, 0.0, distance), np.where(np.isfinite(expected), np.abs(expected), 0)
+        distance, size = np.abs(expected - received), np.abs(expected)
+    odd = np.nonzero(~np.isfinite(distance))
+    x, y = expected[odd], received[odd]
+    distance[odd] = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.inf)
+    size[odd] = np.where(np.isfinite(x), size[odd], 0)
+    return distance, size

@@ -1,6 +1,7 @@
 """Runs an export's NumPy runtime, and reads from it which feature each column encodes."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -32,6 +33,10 @@ class Encoding:
     node: int
     features: frozenset[str]
     columns: list[Column]
+
+    @functools.cached_property
+    def half_steps(self) -> np.ndarray:
+        return np.array([column.step / 2 for column in self.columns], np.float32)
 
 
 def encodings(policy: runtime.Policy) -> list[Encoding]:
@@ -74,8 +79,8 @@ def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
 
     def run(rows: Rows) -> Answers:
         count = row_count(rows)
-        inside = [by_row(values, count) for values in policy.evaluate(rows, wanted)]
-        results = policy.evaluate(rows, description["outputs"])
+        found = policy.evaluate(rows, [*wanted, *description["outputs"]])
+        inside, results = [by_row(x, count) for x in found[: len(wanted)]], found[len(wanted) :]
         return Answers(
             {
                 o["name"]: by_row(r, count)

@@ -3,12 +3,14 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+import tfops.data
+from tfops.data import blocks
 from tfops.export.checks.answers import Rows, row_count
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
@@ -18,6 +20,9 @@ from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
 _FAKE_ROWS = 16
 _LEAST_EDGE_ROWS = 96
 _ROWS_AT_ONCE = 4096
+_VALUES_AT_ONCE = 1 << 22
+# With more features than this, several share each row that holds an extreme.
+_EXTREME_GROUPS = 48
 _STEPS = 12
 _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
@@ -31,11 +36,13 @@ def generate(
 ) -> dict[str, np.ndarray]:
     """Fake arguments, every edge and key with its neighbours, zeros, and each type's extremes.
 
-    `function` takes one row of the features `names`. A feature that `accepts` refuses
-    such values for, like an embedding's index, keeps its fake ones.
+    `function` takes a fixed number of rows of the features `names`. A feature that `accepts`
+    refuses such values for, like an embedding's index, keeps its fake ones.
     """
-    draws = [fake_arguments(function, seed=seed * _FAKE_ROWS + n) for n in range(_FAKE_ROWS)]
+    seeds = range(seed * _FAKE_ROWS, (seed + 1) * _FAKE_ROWS, function.inputs[0].shape[0])
+    draws = [fake_arguments(function, seed=each) for each in seeds]
     fake = {name: np.concatenate([draw[at] for draw in draws]) for at, name in enumerate(names)}
+    refused = manifest.keys and not accepts(fake)
     for name, keys in manifest.keys.items():
         # A table may refuse a key that it does not know, so these are the safe values.
         with np.errstate(all="ignore"):
@@ -44,14 +51,19 @@ def generate(
                 if fake[name].dtype == object
                 else np.array(keys).astype(fake[name].dtype)
             )
-        if known.size and not accepts(fake):
+        if known.size and refused:
             fake[name] = np.resize(known, fake[name].shape)
     free = [name for name in names if fake[name].dtype.kind in "biufO" and fake[name].size]
     free = [name for name in free if name not in _carried(manifest)]
-    rows = _rows(fake, free, manifest, seed)
-    if not accepts(rows):
-        free = [name for name in free if accepts(_rows(fake, [name], manifest, seed))]
-        rows = _rows(fake, free, manifest, seed)
+
+    def accepted(some: list[str]) -> list[str]:
+        """Halves the features until those that are refused stand alone."""
+        if accepts(_rows(fake, some, manifest, seed)):
+            return some
+        half = len(some) // 2
+        return accepted(some[:half]) + accepted(some[half:]) if half else []
+
+    rows = _rows(fake, accepted(free), manifest, seed)
     if manifest.state:
         rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
@@ -73,7 +85,7 @@ def _rows(fake: Rows, free: Sequence[str], manifest: Manifest, seed: int) -> dic
     count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][:1].size) for n, x in near.items())])
     extremes = {name: _extremes(fake[name].dtype, name in edges) for name in free}
     together = max(map(len, extremes.values()), default=0)
-    total = count + together + sum(map(len, extremes.values()))
+    total = count + together * (1 + min(len(free), _EXTREME_GROUPS))
     rows = {}
     for name, values in fake.items():
         rows[name] = values[random.integers(len(values), size=total)]
@@ -84,12 +96,10 @@ def _rows(fake: Rows, free: Sequence[str], manifest: Manifest, seed: int) -> dic
         elif name in free:
             rows[name][random.random(rows[name].shape) < 0.25] = 0  # So that masks vary.
     # An extreme swamps the rest of its row, so each also gets a row in which it is alone.
-    alone = count + together
-    for name, values in extremes.items():
-        flat = rows[name].reshape(total, -1)
+    for at, (name, values) in enumerate(extremes.items()):
+        flat, alone = rows[name].reshape(total, -1), count + together * (1 + at % _EXTREME_GROUPS)
         flat[count : count + together] = np.resize(values, together)[:, None]
         flat[alone : alone + len(values)] = values[:, None]
-        alone += len(values)
     return {name: np.concatenate([rows[name], values]) for name, values in fake.items()}
 
 
@@ -146,14 +156,12 @@ def batches(
             rows.setdefault(STEP_TYPE, _step_types(count, shape[-1] if shape else 1))
         for name in every.keys() - rows.keys():
             rows[name] = tf.zeros([count, *every[name].shape], specs[name].dtype).numpy()
-        yield from in_parts({name: observations.as_bytes(rows[name]) for name in every})
+        yield {name: observations.as_bytes(rows[name]) for name in every}
 
 
 def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        import tfops.data
-
         return iter(tfops.data.read(paths, batch_size=_ROWS_AT_ONCE, columns=columns))
     if hasattr(data, "columns"):
         return iter([{name: data[name] for name in data.columns}])
@@ -162,25 +170,11 @@ def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:
     return iter(data)
 
 
-def in_parts(rows: Rows) -> Iterator[Rows]:
-    """Cuts rows into batches that bound the memory of a check."""
-    for start in range(0, row_count(rows), _ROWS_AT_ONCE):
-        yield {name: values[start : start + _ROWS_AT_ONCE] for name, values in rows.items()}
+def rows_at_once(width: int) -> int:
+    """A batch size that bounds the memory of a check, given the values in each row."""
+    return min(max(_VALUES_AT_ONCE // max(width, 1), _FAKE_ROWS), _ROWS_AT_ONCE)
 
 
-def regrouped(parts: Iterator[Rows]) -> Iterator[Rows]:
-    """Joins small batches, since each batch has a fixed cost in every runtime."""
-    waiting: list[Rows] = []
-    count = 0
-    for part in parts:
-        waiting.append(part)
-        count += row_count(part)
-        if count >= _ROWS_AT_ONCE:
-            yield _joined(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield _joined(waiting)
-
-
-def _joined(parts: list[Rows]) -> Rows:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def regrouped(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """The same rows in batches of `size`, since each batch has a fixed cost in every runtime."""
+    return blocks.batches((dict(part) for part in parts if row_count(part)), size)

@@ -1,6 +1,7 @@
 """Runs an export's SavedModel, plainly and under XLA, and the model it was made from."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ _SUMS = (
     "Mean",
     "Sum",
 )
+# The rows that the graph is run on at once. Being prime, it tells the batch axis from others.
+_BLOCK = 61
 
 
 class SavedModel:
@@ -30,7 +33,7 @@ class SavedModel:
 
     Attributes:
         specs: The spec of one row of each feature.
-        flat: A concrete function of one row's features, in the order of `specs`.
+        flat: A concrete function of a fixed number of rows of features, in the order of `specs`.
         read: The features that have any effect.
         takes_batches: Whether the signature takes any number of rows.
     """
@@ -49,7 +52,14 @@ class SavedModel:
             raise ValueError(f"its signature has no output {key!r}")
         self.specs = {name: subjects.closed(self._taken[key]) for name, key in self._keys.items()}
         self.takes_batches = all(spec.shape[0] is None for spec in self._taken.values())
-        self.flat = specialize(lambda *row: self._call(row), *self.specs.values())
+        if not (self.takes_batches and self._flatten(_BLOCK, widths)):
+            self._flatten(1, widths)
+
+    def _flatten(self, block: int, widths: Collection[int]) -> bool:
+        """Makes the graph for `block` rows, and tells whether its tensors can be cut into rows."""
+        self._block = block
+        specs = [tf.TensorSpec([block, *s.shape[1:]], s.dtype) for s in self.specs.values()]
+        self.flat = specialize(lambda *row: self._call(row), *specs)
         self._body = folding.Body.of(self.flat)
         ops = self.flat.graph.get_operations()
         behind = {
@@ -62,13 +72,19 @@ class SavedModel:
         self.read = frozenset().union(*(behind[tensor.op.name] for tensor in self.flat.outputs))
         live = [t for op in ops for t in op.outputs if t.dtype.is_floating and behind[op.name]]
         self.precision = max((t.dtype for t in live), key=_coarseness, default=tf.float32)
+        sizes = {block * width for width in widths}
         self._intermediates = {
-            t.name: behind[t.op.name] for t in live if t.shape.num_elements() in widths
+            t.name: behind[t.op.name] for t in live if t.shape.num_elements() in sizes
         }
-        self._logits = [op.inputs[0].name for op in ops if op.type == "ArgMax"]
-        self._summed = [
-            t.name for t in live if any(op.type.startswith(_SUMS) for op in (t.op, *t.consumers()))
+        logits = [op.inputs[0] for op in ops if op.type == "ArgMax"]
+        summed = [
+            t for t in live if any(op.type.startswith(_SUMS) for op in (t.op, *t.consumers()))
         ]
+        self._logits, self._summed = [t.name for t in logits], [t.name for t in summed]
+        return all(
+            t.shape.is_fully_defined() and t.shape.rank and t.shape[0] % block == 0
+            for t in (*logits, *summed, *self.flat.outputs)
+        )
 
     def accepts(self, rows: Rows) -> bool:
         """Whether the signature runs on every row."""
@@ -80,12 +96,12 @@ class SavedModel:
 
     def plain(self) -> Runner:
         """Takes outputs from the signature itself, and the rest from the flat graph."""
-        outputs, inside = self._outputs_for, self._row_by_row(self._look_inside)
+        outputs, inside = self._outputs_for, self._in_blocks(self._look_inside)
         return lambda rows: self._answers({**inside(rows), "outputs": outputs(rows)}, rows)
 
     def compiled(self) -> Runner:
-        """Runs the graph for one row under XLA, as ahead-of-time compilation does."""
-        run = self._row_by_row(tf.function(self._look_inside, jit_compile=True, autograph=False))
+        """Runs the graph under XLA with fixed shapes, as ahead-of-time compilation does."""
+        run = self._in_blocks(tf.function(self._look_inside, jit_compile=True, autograph=False))
         return lambda rows: self._answers(run(rows), rows)
 
     @functools.cached_property
@@ -113,10 +129,29 @@ class SavedModel:
             "summed": self._summed,
         }
         found = tf.nest.pack_sequence_as(wanted, self._body(row, tf.nest.flatten(wanted)))
-        sizes = [tf.reshape(tf.abs(tf.cast(t, tf.float32)), [-1]) for t in found.pop("summed")]
-        sizes = tf.concat([[0.0], *sizes], 0)
-        found["magnitude"] = tf.reduce_max(tf.where(tf.math.is_nan(sizes), np.inf, sizes))
-        return found
+        largest = [tf.zeros(self._block)]
+        for tensor in found.pop("summed"):
+            sizes = tf.reshape(tf.abs(tf.cast(tensor, tf.float32)), [self._block, -1])
+            largest.append(tf.reduce_max(tf.where(tf.math.is_nan(sizes), np.inf, sizes), axis=1))
+        return {**found, "magnitude": tf.reduce_max(largest, axis=0)}
+
+    def _in_blocks(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
+        """Gives each result with the rows on its first axis. The last block repeats some rows."""
+        if self._block == 1:
+            return self._row_by_row(function)
+        traced = tf.function(function, autograph=False).get_concrete_function(
+            [tf.TensorSpec([_BLOCK, *s.shape[1:]], s.dtype) for s in self.specs.values()]
+        )
+
+        def run(rows: Rows) -> Any:
+            count = row_count(rows)
+            places = np.resize(np.arange(count), (-(-count // _BLOCK), _BLOCK))
+            parts = [traced([tf.constant(rows[n][at]) for n in self.specs]) for at in places]
+            return tf.nest.map_structure(
+                lambda *each: np.concatenate([_with_rows(t.numpy()) for t in each])[:count], *parts
+            )
+
+        return run
 
     def _row_by_row(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
         """Loops in a graph, because a call from Python costs more than a row does."""
@@ -147,9 +182,17 @@ class SavedModel:
                 Intermediate(f, by_row(t, count))
                 for f, t in zip(sources, found["intermediates"], strict=True)
             ],
-            found["magnitude"].numpy(),
-            np.min([_margin(x.numpy()) for x in found["logits"]], 0) if found["logits"] else None,
+            np.array(found["magnitude"]).ravel(),
+            np.min([_margin(np.asarray(x)) for x in found["logits"]], 0)
+            if found["logits"]
+            else None,
         )
+
+
+def _with_rows(block: np.ndarray) -> np.ndarray:
+    """A block's tensor with its rows first. Its last axis stays, since scores lie along it."""
+    whole = block.ndim > 1 and math.prod(block.shape[:-1]) % _BLOCK == 0 and block.size
+    return block.reshape(_BLOCK, -1, block.shape[-1]) if whole else by_row(block, _BLOCK)
 
 
 def _margin(scores: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import handle_data_util
 
+from tfops.export import internals
 from tfops.export.fake_arguments import ranges, sort_keys
 from tfops.export.fake_arguments.inlining import NO_DATA, Inlined
 
@@ -145,7 +145,7 @@ def _stand_in(tensor: tf.Tensor, variable: bool, random: np.random.Generator) ->
     """A fresh variable, or its handle, for a resource; an empty optional for a variant."""
     if tensor.dtype == tf.variant:
         return tf.raw_ops.OptionalNone()
-    held = handle_data_util.get_resource_handle_data(tensor).shape_and_type
+    held = internals.held_by(tensor)
     reads = [op for op in tensor.consumers() if "dtype" in op.node_def.attr]
     dtype = (
         tf.as_dtype(held[0].dtype) if held else reads[0].get_attr("dtype") if reads else tf.float32

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import handle_data_util
 
+from tfops.export import internals
 from tfops.export.fake_arguments.inlining import Inlined
 
 _DIVISIONS = ("FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod")
@@ -26,7 +26,7 @@ def _sizes(tensor: tf.Tensor) -> np.ndarray:
     """A tensor's or variable's dimensions. One that depends on data counts as 1."""
     shape = tensor.shape
     if tensor.dtype == tf.resource:
-        held = handle_data_util.get_resource_handle_data(tensor).shape_and_type
+        held = internals.held_by(tensor)
         shape = tf.TensorShape(held[0].shape if held else None)
     return np.array([1 if size is None else size for size in shape] if shape.rank else [], np.int64)
 

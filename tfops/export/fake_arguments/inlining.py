@@ -8,26 +8,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
-from tensorflow.python.ops import handle_data_util
+
+from tfops.export import eager, internals
 
 _CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
 _BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
 _LOOPS = {"While", "StatelessWhile"}
 NO_DATA = (tf.resource, tf.variant)
-
-
-def run(op: tf.Operation, inputs: Sequence[Any], **attributes: Any) -> list[np.ndarray]:
-    """Runs one op eagerly on other inputs, with some of its attributes replaced."""
-    flat: list[Any] = []
-    for name in op.node_def.attr:
-        if not name.startswith("_"):
-            value = attributes[name] if name in attributes else op.get_attr(name)
-            flat += [name, value.as_datatype_enum if isinstance(value, tf.DType) else value]
-    with tf.init_scope():
-        tensors = [tf.constant(value) for value in inputs]
-        outputs = execute.execute(op.type, len(op.outputs), tensors, tuple(flat), context.context())
-        return [np.asarray(output) for output in outputs]
 
 
 class Inlined:
@@ -83,8 +70,8 @@ class Inlined:
             value = tf.get_static_value(tensor)
             if value is None:
                 inputs = [self.constant(each) for each in tensor.op.inputs]
-                if all(each is not None for each in inputs):
-                    value = run(tensor.op, inputs)[tensor.value_index]
+                if eager.can_run(tensor.op) and all(each is not None for each in inputs):
+                    value = eager.run(tensor.op, inputs)[tensor.value_index]
             self._constants[tensor.name] = None if value is None else np.asarray(value)
         return self._constants[tensor.name]
 
@@ -104,7 +91,7 @@ class Inlined:
         tensor = tf.raw_ops.Placeholder(
             dtype=like.dtype, shape=like.shape if shape is None else shape
         )
-        handle_data_util.copy_handle_data(like, tensor)
+        internals.copy_held(like, tensor)
         self._stands_for[tensor.name] = list(stands_for)
         return tensor
 
@@ -121,12 +108,12 @@ class Inlined:
 
     def _copy_op(self, op: tf.Operation, inputs: list[tf.Tensor], scope: str) -> list[tf.Tensor]:
         def body(name: str) -> Any:
-            return op.graph._get_function(name).graph
+            return internals.called_graph(op.graph, name)
 
         inner = f"{scope}{op.name}/"
         if op.type in _CALLS:
             return self._copy(body(op.get_attr("f").name), inputs, inner)
-        if op.graph._is_function(op.type):
+        if body(op.type):
             return self._copy(body(op.type), inputs, inner)
         if op.type in _BRANCHES:
             branches = (

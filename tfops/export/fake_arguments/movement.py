@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tfops.export import eager
 from tfops.export.fake_arguments import inlining
 
 _KEEP_ORDER = {
@@ -50,7 +51,7 @@ def origins(tensor: tf.Tensor, graph: inlining.Inlined) -> list[Origin] | None:
     inputs = [graph.constant(t) if v is None else v for t, v in zip(op.inputs, inputs, strict=True)]
     if any(each is None for each in inputs):
         return None
-    numbers = inlining.run(op, inputs, T=tf.int64, Tparams=tf.int64)[tensor.value_index].ravel()
+    numbers = eager.run(op, inputs)[tensor.value_index].ravel()
     found = []
     for each, first, end in zip(moved, firsts, firsts[1:], strict=False):
         here = np.flatnonzero((numbers >= first) & (numbers < end))
