@@ -69,5 +69,5 @@ setup(
     },
     entry_points={"console_scripts": ["tfops = tfops.cli.main:main"]},
     # The script that pip makes for an entry point may import `re`, which adds 5% to a C build.
-    scripts=["bin/tfops-cc", "bin/tfops-c++"],
+    scripts=["bin/tfops-cc", "bin/tfops-c++", "bin/tfops-launch"],
 )

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tfops.llvm import cache, clang
+from tfops.llvm import cache, clang, decisions
 
 
 def compiler_with(folder, flags):
@@ -32,6 +32,14 @@ def test_a_compiler_whose_default_is_always_zero_is_refused(tmp_path):
 def test_a_compiler_that_rejects_the_flags_is_refused(tmp_path):
     with pytest.raises(RuntimeError, match="has no inlining channel.*Unknown command line"):
         clang.check(compiler_with(tmp_path, "-mllvm -no-such-option"))
+
+
+@pytest.mark.clang
+def test_a_compiler_that_drops_the_linkages_marks_is_refused_for_policies_that_need_them(tmp_path):
+    compiler = compiler_with(tmp_path, "-mllvm -forceattrs-csv-path=/dev/null")
+    clang.check(compiler, decisions.INLINING)
+    with pytest.raises(RuntimeError, match="does not hand back the cost multipliers"):
+        clang.check(compiler)
 
 
 @pytest.mark.clang

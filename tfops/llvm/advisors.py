@@ -6,40 +6,64 @@ import numpy as np
 
 from tfops import runtime
 from tfops.formats import atomic, logformat
-from tfops.llvm import channel, compiling, linkage, observations
+from tfops.llvm import compiling, decisions, observations
 
 __all__ = ["decision_of", "from_policy", "load"]
 
 
-def decision_of(policy: runtime.Policy) -> channel.Decision:
-    """What `policy` decides. Only eviction has features that are vectors."""
-    if any(np.prod(spec.shape) > 1 for spec in policy.inputs.values()):
-        return channel.EVICTION
-    plain = set(policy.inputs).isdisjoint(linkage.FEATURES)
-    return channel.INLINING if plain else channel.INLINING_WITH_LINKAGE
+def decision_of(policy: runtime.Policy) -> decisions.Decision:
+    """What a policy decides.
+
+    >>> from tfops.llvm.wrapper.driver import SHIPPED
+    >>> decision_of(runtime.load(SHIPPED)).name
+    'inlining_with_linkage'
+
+    Args:
+        policy: An export, as `runtime.load` opens it.
+    """
+    return decisions.of(policy.description)
 
 
-def load(directory: atomic.StrPath) -> tuple[compiling.Advisor, channel.Decision]:
-    """The advisor for an export's folder, and what it decides."""
+def load(directory: atomic.StrPath) -> tuple[compiling.Advisor, decisions.Decision]:
+    """The advisor for an exported policy, and what it decides.
+
+    >>> from tfops.llvm.wrapper.driver import SHIPPED
+    >>> advisor, decision = load(SHIPPED)
+    >>> decision.action
+    'inlining_decision'
+
+    Args:
+        directory: The export's folder, or a run that holds one.
+    """
     policy = runtime.load(directory)
-    decision = decision_of(policy)
-    # A policy's scratch arrays serve one compile at a time.
-    return lambda header: from_policy(policy.copy(), decision)(header), decision
+    decision, stored = decision_of(policy), policy.to_bytes()
+    # A policy's scratch arrays serve one compile at a time, and bytes can go to any worker.
+    return lambda header: from_policy(runtime.from_bytes(stored), decision)(header), decision
 
 
 def from_policy(
-    policy: runtime.Policy, decision: channel.Decision = channel.INLINING
+    policy: runtime.Policy, decision: decisions.Decision = decisions.INLINING
 ) -> compiling.Advisor:
     """An advisor that follows `policy`, also after its `set_parameters`.
 
     The compiler may add or reorder features. One that the policy needs and the compiler lacks is
     an error that names it. The compiler's mask is obeyed even by a policy that has none.
+
+    >>> from tfops.llvm.wrapper.driver import SHIPPED
+    >>> policy = runtime.load(SHIPPED)
+    >>> header = logformat.Header([logformat.TensorSpec(n, "int64_t", (1,)) for n in policy.inputs])
+    >>> from_policy(policy)(header)(bytes(header.nbytes)) in (0, 1)
+    True
+
+    Args:
+        policy: An export, as `runtime.load` opens it.
+        decision: What it decides.
     """
 
     def advisor(header: logformat.Header) -> Callable[[bytes], int]:
         layout = [(name, spec.dtype, spec.shape) for name, spec in header.features.items()]
         if decision.mask is None:
-            return _checked(policy.bind(layout))
+            return _checked(policy.bind(layout), decision)
         scores_of, record = policy.bind(layout, logits=True), observations.layout(header)
 
         def decide(observation: bytes) -> int:
@@ -57,11 +81,16 @@ def from_policy(
     return advisor
 
 
-def _checked(choose: Callable[[bytes], object]) -> Callable[[bytes], int]:
+def _checked(
+    choose: Callable[[bytes], object], decision: decisions.Decision
+) -> Callable[[bytes], int]:
     def decide(observation: bytes) -> int:
         action = choose(observation)
-        if type(action) is not int or action not in (0, 1):
-            raise ValueError(f"A policy for inlining must answer 0 or 1. Received {action!r:.60}.")
+        if type(action) is not int or not 0 <= action < decision.num_actions:
+            replies = " or ".join(map(str, range(decision.num_actions)))
+            raise ValueError(
+                f"A policy for {decision.name} must answer {replies}. Received {action!r:.60}."
+            )
         return action
 
     return decide

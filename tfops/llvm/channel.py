@@ -17,18 +17,28 @@ import struct
 import time
 
 from tfops.formats import logformat
-from tfops.llvm import cache, linkage, process
+from tfops.llvm import cache, decisions, jobs, linkage, process
+from tfops.llvm.decisions import (
+    DECISIONS,
+    EVICTION,
+    INLINING,
+    INLINING_WITH_LINKAGE,
+    REPLAY_FLAGS,
+    Decision,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
 
     Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
 
 __all__ = [
+    "DECISIONS",
     "EVICTION",
     "INLINING",
     "INLINING_WITH_LINKAGE",
+    "REPLAY_FLAGS",
     "Channel",
     "CompileError",
     "Decision",
@@ -38,65 +48,63 @@ __all__ = [
 DEFAULT_TIMEOUT = 600.0
 _LONGEST_POLL_SECONDS = 2e6
 
-# The compiler's descriptors. It reaches the links' folder by number too, so that its command
-# line, which an object may record, is the same on every machine.
-_FOLDER, _INPUT, _OUTPUT = range(process.FIRST_INHERITED - 3, process.FIRST_INHERITED)
-_BASE = f"/proc/self/fd/{_FOLDER}/channel"
-
-
-class Decision:
-    """A kind of decision that clang can hand over.
-
-    `action` names the reply, and `mask` the feature that says which replies are allowed, if any.
-    With `linkage`, three features about the callee follow the compiler's own.
-    """
-
-    def __init__(
-        self, name: str, action: str, mask: str | None, *options: str, linkage: bool = False
-    ) -> None:
-        self.name, self.action, self.mask = name, action, mask
-        self.options, self.linkage = options, linkage
-
-    def flags(self, arguments: Iterable[str]) -> list[str]:
-        """What opens the channel for a command, for the driver and for `-cc1` alike."""
-        marks = linkage.OPTIONS if self.linkage and linkage.can_mark(arguments) else ()
-        return [flag for option in (*self.options, *marks) for flag in ("-mllvm", option)]
-
-
-INLINING = Decision(
-    "inlining",
-    "inlining_decision",
-    None,
-    "-enable-ml-inliner=release",
-    f"-inliner-interactive-channel-base={_BASE}",
-    "-inliner-interactive-include-default",
-)
-INLINING_WITH_LINKAGE = Decision(
-    "inlining_with_linkage", INLINING.action, None, *INLINING.options, linkage=True
-)
-EVICTION = Decision(
-    "eviction",
-    "index_to_evict",
-    "mask",
-    "-regalloc-enable-advisor=release",
-    f"-regalloc-evict-interactive-channel-base={_BASE}",
-)
-DECISIONS = {decision.name: decision for decision in (INLINING, INLINING_WITH_LINKAGE, EVICTION)}
-# The inliner stops asking once a module has doubled, a limit that clang's own choices never meet.
-REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
+_INPUT, _OUTPUT = decisions.FOLDER + 1, decisions.FOLDER + 2
 
 
 class CompileError(RuntimeError):
-    """The compiler failed, crashed or ran out of time."""
+    """The compiler failed, crashed or ran out of time.
+
+    >>> issubclass(CompileError, RuntimeError)
+    True
+
+    Args:
+        *args: The message, which names the module and gives clang's first error.
+    """
 
 
 def default_advisor(header: logformat.Header) -> Callable[[bytes], int]:
     """Replays clang's own inlining choices.
 
     An advisor takes the compiler's header, and returns a function from an observation to a reply.
+
+    >>> header = logformat.Header([logformat.TensorSpec("inlining_default", "int64_t", (1,))])
+    >>> default_advisor(header)(struct.pack("=q", 1))
+    1
+
+    Args:
+        header: The layout of the compiler's observations.
     """
-    offset = header.offsets["inlining_default"]
+    offset = header.offsets[INLINING.default or ""]
     return lambda observation: struct.unpack_from("=q", observation, offset)[0]
+
+
+class Rehearsal:
+    """Keeps an advisor's replies in one compile, to give them again in another.
+
+    IR that is written out would keep the linkage's marks. So the advisor answers a compile that
+    has them and whose output is thrown away, and the real compile has none.
+    """
+
+    def __init__(self, advisor: Advisor) -> None:
+        self._advisor, self._replies, self._given = advisor, list[int](), 0
+
+    def record(self, header: logformat.Header) -> Callable[[bytes], int]:
+        decide = self._advisor(header)
+
+        def reply(observation: bytes) -> int:
+            self._replies.append(decide(observation))
+            return self._replies[-1]
+
+        return reply
+
+    def replay(self, header: logformat.Header) -> Callable[[bytes], int]:
+        def reply(observation: bytes) -> int:
+            self._given += 1
+            if self._given > len(self._replies):
+                raise CompileError("Clang asked more than in its first run. Did a source change?")
+            return self._replies[self._given - 1]
+
+        return reply
 
 
 def _open_links() -> int:
@@ -111,6 +119,12 @@ def _open_links() -> int:
 
 class Channel:
     """One run of the compiler. Leaving the `with` block ends it and all that it started.
+
+    >>> source = b"static int g(int x) { return x + 1; } int f(int x) { return g(x); }"
+    >>> command = ["clang-22", "-Oz", "-c", "-x", "c", "-", "-o", "-"]
+    >>> with Channel(command, stdin=source) as compiler:
+    ...     compiler.answer(default_advisor), compiler.finish()[1:4]
+    (1, b'ELF')
 
     Args:
         command: the compiler and its arguments.
@@ -159,7 +173,7 @@ class Channel:
             self._incoming, their_output = map(self._keep, os.pipe())
             their_input, self._outgoing = map(self._keep, os.pipe())
             theirs = {
-                _FOLDER: self._keep(_open_links()),
+                decisions.FOLDER: self._keep(_open_links()),
                 _INPUT: their_input,
                 _OUTPUT: their_output,
             }
@@ -237,10 +251,9 @@ class Channel:
         output = self._captured(1)
         # Given a damaged ThinLTO index, clang complains, writes nothing and exits with 0.
         if status or (not output and self.diagnostics.startswith("Error loading")):
-            lines = self.diagnostics.strip().splitlines()
-            errors = [line for line in lines if "error" in line.lower()] or lines or ["no message"]
+            error = jobs.first_error(self.diagnostics)
             how = f"exit status {status}" if status >= 0 else f"signal {-status}"
-            raise CompileError(f"Clang failed on {self._name} with {how}: {errors[0][:500]}")
+            raise CompileError(f"Clang failed on {self._name} with {how}: {error}")
         return output
 
     def close(self) -> None:

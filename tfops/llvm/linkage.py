@@ -30,8 +30,6 @@ OPTIONS = (
     f"-ir-dump-directory=/proc/self/fd/{FOLDER}",
     f"-forceattrs-csv-path=/proc/self/fd/{FOLDER}/{_FIFO}",
 )
-# Ours would take the place of these, or change what they do.
-_CLASHING = ("-print-", "-filter-", "-ir-dump-", "-forceattrs-", "-inline-threshold")
 
 # Large enough that a cost is seldom a multiple, and small enough that 32 bits hold the product.
 _EXPORTED, _LOCAL, _LINKONCE, _STD = 2003, 2011, 2017, 2027
@@ -47,17 +45,6 @@ _STD_PREFIXES = tuple(
     for name in (b"St", b"Sa", b"Sb", b"Ss", b"Si", b"So", b"Sd", b"9__gnu_cxx")
 )
 _INT64 = struct.Struct("=q")
-
-
-def can_mark(arguments: Iterable[str]) -> bool:
-    """Whether `OPTIONS` can join this command line and leave clang's own choices alone."""
-    level = None
-    for argument in arguments:
-        if argument.removeprefix("-mllvm=").replace("--", "-", 1).startswith(_CLASHING):
-            return False
-        if argument[:2] == "-O" and len(argument) <= len("-Ofast"):
-            level = argument
-    return level == "-Oz"
 
 
 def attributes(module: Iterable[bytes]) -> Iterator[bytes]:

@@ -65,8 +65,21 @@ class Child:
         finally:
             os.close(watched)
 
-    def wait(self) -> int:
-        """Reaps the command. Returns its exit code, or minus the signal that ended it."""
+    def wait(self, timeout: float | None = None) -> int:
+        """Reaps the command. Returns its exit code, or minus the signal that ended it.
+
+        After `timeout` seconds, that signal is our SIGKILL.
+        """
+        if timeout is not None:
+            import threading
+
+            alarm = threading.Timer(timeout, self._signal, [_signal.SIGKILL])
+            alarm.daemon = True
+            alarm.start()
+            try:
+                return self.wait()
+            finally:
+                alarm.cancel()
         if self.status is None:
             self.status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
             os.close(self._lifeline)

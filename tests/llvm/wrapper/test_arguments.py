@@ -10,15 +10,32 @@ from tfops.llvm.wrapper.arguments import Request
         ("-O2 -c a.c -Oz", "z"),
         ("-Oz -c a.c -Os", "s"),
         ("-Oz -O", "1"),
-        ("-Oz --optimize=3", "3"),
         ("-Oz -ObjC -o -O2 -Xlinker -O1 -Xlinker -E", "z"),
         ("-Oz -E a.c", None),
         ("-Oz -MD -MF a.d -c a.c", "z"),
-        ("-Oz -- -O2", "z"),
     ],
 )
 def test_the_last_level_counts(command, level):
-    assert Request(command.split()).level == level
+    request = Request(command.split())
+    assert request.level == level
+    assert request.sure or "-ObjC" in command
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--optimize=3",
+        "-- -O2",
+        "--config x",
+        "-Xclang -O2",
+        "-Wp,-O2",
+        "-z -O2",
+        "-u -E",
+        "@no",
+    ],
+)
+def test_words_that_may_hide_the_level_are_left_to_the_driver(words):
+    assert not Request(["-Oz", *words.split()]).sure
 
 
 def test_response_files_nest_and_quote(tmp_path, monkeypatch):

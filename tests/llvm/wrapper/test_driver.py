@@ -2,11 +2,15 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.llvm import policies, programs
+from tests.llvm.optimize import sources
+from tfops.llvm import sizes
 
 pytestmark = pytest.mark.clang
 
@@ -22,10 +26,10 @@ def always(tmp_path_factory):
 def project(tmp_path):
     folder = tmp_path / "my project"
     folder.mkdir()
-    sources = {"a.c": programs.CALLS, "main.c": programs.MAIN, "box.cc": programs.TEMPLATES}
-    sources |= {"bad.c": "int f(void) { return x; }", "odd.c": "int f(int x) { x == 1; return 0; }"}
-    sources |= {"s.s": "nop\n", "args": '-Oz -c "a.c" -o "a b.o"'}
-    for name, text in sources.items():
+    texts = {"a.c": programs.CALLS, "main.c": programs.MAIN, "box.cc": programs.TEMPLATES}
+    texts |= {"bad.c": "int f(void) { return x; }", "odd.c": "int f(int x) { x == 1; return 0; }"}
+    texts |= {"s.s": "nop\n", "args": '-Oz -c "a.c" -o "a b.o"'}
+    for name, text in texts.items():
         (folder / name).write_text(text)
     return folder
 
@@ -35,6 +39,7 @@ def run(command, folder, policy, **settings):
     done = subprocess.run(
         command,
         shell=True,
+        executable="bash",
         cwd=folder,
         env={**os.environ, "TFOPS_POLICY": policy, **settings},
         capture_output=True,
@@ -85,6 +90,84 @@ def test_without_a_choice_the_shipped_policy_decides(project):
     status, _, remarks, _ = run("tfops-c++ -Oz -Rpass=inline box.cc; ./a.out", project, "")
     assert status == 42
     assert b"inline-ml" in remarks
+
+
+@pytest.fixture(scope="module")
+def locals_only(tmp_path_factory):
+    """Inlines `twice` only if it gets the linkage features."""
+    policy = policies.inline_if_above("callee_is_local", 0)
+    return policies.saved(policy, tmp_path_factory.mktemp("policy"))
+
+
+@pytest.mark.parametrize(
+    ("command", "applies"),
+    [
+        ("$CC --config ./size.cfg", True),
+        ("$CC @<(echo -Oz)", True),
+        ("CCC_OVERRIDE_OPTIONS='#+-Oz' $CC", True),
+        ("$CC --optimize=z", True),
+        ("$CC -Oz -Xlinker -O1", True),
+        ("$CC -Oz -iquote -O2", True),
+        ("$CC -O2 -Xclang -Oz", True),
+        ("$CC -Oz -Xclang -O2", False),
+        ("CCC_OVERRIDE_OPTIONS='#O2' $CC -Oz", False),
+        ("$CC -Oz @<(echo -O2)", False),
+    ],
+)
+def test_the_level_is_the_one_that_clangs_driver_arrives_at(project, locals_only, command, applies):
+    (project / "size.cfg").write_text("-Oz\n")
+    command += " -w -c a.c"
+    forced = " -mllvm -inline-threshold=100000" * applies
+    expected = run(command + forced, project, "", CC="clang-22")
+    assert run(command, project, locals_only, CC="tfops-cc") == expected and expected[0] == 0
+
+
+@pytest.mark.parametrize(
+    "flags", ["-flto a.c", "-flto=thin a.c", "-emit-llvm -x c - < a.c", "-save-temps -flto a.c"]
+)
+def test_bitcode_follows_the_policy_and_keeps_nothing_of_ours(project, locals_only, flags):
+    command = f"tfops-cc -Oz -c -o a.o {flags} && llvm-dis-22 a.o -o -"
+    status, printed, errors, _ = run(command, project, locals_only)
+    assert (status, errors) == (0, b"") and b"@entry" in printed
+    assert b"@twice" not in printed and b"multiplier" not in printed
+
+
+def test_a_policy_for_back_ends_decides_in_a_thinlto_link_and_not_before(project):
+    policy = policies.inline_if_above("callee_users", 0)
+    policy.description["decision"] = "inlining_in_backends"
+    folder = policies.saved(policy, project.parent / "policy")
+    assert b"twice" in run("tfops-cc -Oz -flto=thin -c a.c main.c", project, folder)[3]["a.o"]
+    link = "$CC -Oz -flto=thin -fuse-ld=lld a.o main.o && ./a.out"
+    plain = run(link, project, folder, CC="clang-22")[3]["a.out"]
+    _, printed, errors, files = run(link, project, folder, CC="tfops-cc")
+    assert (printed.decode(), errors) == (programs.MAIN_PRINTS, b"")
+    assert sizes.measure(files["a.out"]).text > sizes.measure(plain).text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "a.c",
+        "-flto -fno-exceptions -fno-asynchronous-unwind-tables box.cc",
+        "--target=armv7m-none-eabi box.cc",
+    ],
+)
+def test_the_shipped_policy_leaves_builds_where_it_has_no_gain_to_clang(project, arguments):
+    (project / "box.cc").write_text(sources.single_use_templates(0))
+    command = f"$CC -Oz -Rpass=inline -c {arguments} -o out.o"
+    assert run(command, project, "", CC="tfops-cc") == run(command, project, "", CC="clang-22")
+
+
+def test_the_commands_start_from_a_python_under_a_path_with_a_space(project, always):
+    scripts = Path(shutil.copytree(Path(policies.__file__).parents[2] / "bin", project / "bin"))
+    (python := scripts / "python").symlink_to(sys.executable)
+    # What pip does to a script that starts with `#!python`.
+    launch = scripts / "tfops-launch"
+    launch.write_text(launch.read_text().replace("#!python", f"#!{python}"))
+    (project / "cc").symlink_to(scripts / "tfops-cc")
+    command = "./cc -Oz -c a.c && bin/tfops-c++ -Oz box.cc; ./a.out"
+    status, _, errors, files = run(command, project, always, PYTHONPATH=os.pathsep.join(sys.path))
+    assert (status, errors) == (42, b"") and b"twice" not in files["a.o"]
 
 
 def test_other_levels_are_left_to_clang_unless_asked_for(project, always):

@@ -1,0 +1,132 @@
+"""The kinds of decision that clang can hand over, and the compiler's names for their parts.
+
+Each kind is one record here. The channel, the wrapper, the recorder and the environment read it.
+"""
+
+from __future__ import annotations
+
+from tfops.llvm import builds, linkage, process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+__all__ = [
+    "DECISIONS",
+    "EVICTION",
+    "INLINING",
+    "INLINING_IN_BACKENDS",
+    "INLINING_WITH_LINKAGE",
+    "Decision",
+    "of",
+]
+
+# The compiler reaches the channel's folder by a descriptor's number, so that its command line,
+# which an object may record, is the same on every machine.
+FOLDER = process.FIRST_INHERITED - 3
+_BASE = f"/proc/self/fd/{FOLDER}/channel"
+# The inliner stops asking once a module has doubled, a limit that clang's own choices never meet.
+REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
+
+
+class Decision:
+    """A kind of decision that clang can hand over.
+
+    >>> EVICTION.action, EVICTION.num_actions, EVICTION.mask
+    ('index_to_evict', 33, 'mask')
+
+    Args:
+        name: What commands and exports call it.
+        action: The compiler's name for the reply.
+        mask: The feature that says which replies are allowed, or None if all are.
+        *options: The LLVM options that open the channel.
+        num_actions: A reply is a number from 0 to below this.
+        default: The feature that holds clang's own choice, if it sends one.
+        teacher: The advisor, as "module:function", that is recorded when no policy is given.
+        signs: Features that tell this kind from those after it, in an export that names none.
+        linkage: Whether three features about the callee follow the compiler's own.
+        backends: Whether it is made in ThinLTO's back ends only, and not as a source is compiled.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        action: str,
+        mask: str | None,
+        *options: str,
+        num_actions: int = 2,
+        default: str | None = None,
+        teacher: str = "tfops.llvm.channel:default_advisor",
+        signs: Iterable[str] = (),
+        linkage: bool = False,
+        backends: bool = False,
+    ) -> None:
+        self.name, self.action, self.mask, self.options = name, action, mask, options
+        self.num_actions, self.default, self.teacher = num_actions, default, teacher
+        self.signs, self.linkage, self.backends = frozenset(signs), linkage, backends
+
+    def flags(self, arguments: Iterable[str] = ()) -> list[str]:
+        """What opens the channel for a command, for the driver and for `-cc1` alike."""
+        marks = linkage.OPTIONS if self.linkage and builds.Build(arguments).markable else ()
+        return [flag for option in (*self.options, *marks) for flag in ("-mllvm", option)]
+
+
+def _inlining(name: str, **settings: Any) -> Decision:
+    return Decision(
+        name,
+        "inlining_decision",
+        None,
+        "-enable-ml-inliner=release",
+        f"-inliner-interactive-channel-base={_BASE}",
+        "-inliner-interactive-include-default",
+        default="inlining_default",
+        **settings,
+    )
+
+
+INLINING = _inlining("inlining")
+INLINING_WITH_LINKAGE = _inlining("inlining_with_linkage", linkage=True, signs=linkage.FEATURES)
+INLINING_IN_BACKENDS = _inlining("inlining_in_backends", linkage=True, backends=True)
+EVICTION = Decision(
+    "eviction",
+    "index_to_evict",
+    "mask",
+    "-regalloc-enable-advisor=release",
+    f"-regalloc-evict-interactive-channel-base={_BASE}",
+    num_actions=33,  # 32 registers, and the live range itself.
+    teacher="tfops.llvm.eviction:weight_advisor",
+    signs=(
+        *("mask", "is_free", "is_hint", "is_local", "progress", "max_stage", "min_stage"),
+        *("nr_urgent", "nr_broken_hints", "nr_rematerializable", "nr_defs_and_uses"),
+        *("weighed_reads_by_max", "weighed_writes_by_max", "weighed_read_writes_by_max"),
+        *("weighed_indvars_by_max", "hint_weights_by_max", "liverange_size", "use_def_density"),
+        *("start_bb_freq_by_max", "end_bb_freq_by_max", "hottest_bb_freq_by_max"),
+    ),
+)
+DECISIONS = {
+    kind.name: kind for kind in (INLINING, INLINING_WITH_LINKAGE, INLINING_IN_BACKENDS, EVICTION)
+}
+
+
+def of(description: Mapping[str, Any]) -> Decision:
+    """What an exported policy decides: the kind that it names, or else that of its features.
+
+    >>> of({"decision": "eviction"}).action
+    'index_to_evict'
+    >>> of({"inputs": [{"name": "callee_is_local"}]}).name
+    'inlining_with_linkage'
+
+    Args:
+        description: A runtime policy's `description`.
+    """
+    if (name := description.get("decision")) is not None:
+        return named(name)
+    names = {each["name"] for each in description["inputs"]}
+    return next((kind for kind in DECISIONS.values() if kind.signs & names), INLINING)
+
+
+def named(name: object) -> Decision:
+    if not isinstance(name, str) or name not in DECISIONS:
+        raise ValueError(f"`decision` must be {' or '.join(DECISIONS)}. Received {name!r}.")
+    return DECISIONS[name]
