@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -6,7 +7,7 @@ from click.testing import CliRunner
 
 from tests.llvm import programs
 from tfops.cli.main import main
-from tfops.llvm import compiling, corpus
+from tfops.llvm import compiling, corpus, sizes
 
 pytestmark = pytest.mark.clang
 
@@ -63,10 +64,101 @@ def test_compile_commands_are_run_again_without_touching_the_build(tmp_path):
     assert "2 of 2 modules" in tfops_corpus(database, tmp_path / "corpus").stderr
 
 
-def test_a_corpus_is_checked_and_copied(tmp_path):
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def from_entry(tmp_path, command, **inputs):
+    """The one module of a compile command, which must leave its build as it was."""
+    (build := tmp_path / "build").mkdir()
+    entries = [{"directory": str(build), "file": "a.c", "command": command}]
+    inputs |= {"a.c": programs.CALLS, "compile_commands.json": json.dumps(entries)}
+    for name, text in inputs.items():
+        (build / name).write_text(text)
+    before = files(build)
+    result = tfops_corpus(build, tmp_path / "corpus")
+    assert result.exit_code == 0, result.output
+    (module,) = corpus.Corpus(tmp_path / "corpus")
+    made = compiling.compile_module(module)
+    assert files(build) == before
+    return module, made
+
+
+@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-clang", "/opt/aarch64-linux-gnu-gcc-12"])
+def test_a_compilers_name_gives_the_target(tmp_path, compiler):
+    _, made = from_entry(tmp_path, f"{compiler} -Oz -c a.c")
+    assert made == programs.build(tmp_path, "a.c", programs.CALLS, "--target=aarch64-linux-gnu")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "@more a.c",
+        "--save-temps a.c",
+        "-save-temps=obj -MJ a.json --serialize-diagnostics a.dia -fstack-usage -ftime-trace a.c",
+        "-foptimization-record-file=a.yaml a.c",
+        "-fconserve-stack -fno-tree-loop-im -mindirect-branch=thunk -march=x86-64 a.c",
+        "-- a.c",
+    ],
+)
+def test_an_entry_gives_the_builds_code_and_writes_nothing(tmp_path, words):
+    module, made = from_entry(tmp_path, f"cc -Oz -c {words}", more="-MD -MF a.d -o first.o")
+    assert module.name == ("first" if "@" in words else "a")
+    assert sizes.measure(made) == sizes.measure(programs.build(tmp_path, "a.c", programs.CALLS))
+
+
+@pytest.mark.parametrize("flags", ["-flto", "-flto=thin -fwhole-program-vtables"])
+def test_an_lto_entry_stays_one_module_of_an_lto_build(tmp_path, flags):
+    module, _ = from_entry(tmp_path, "clang -Oz -c a.c @more", more=flags)
+    assert module.build.lto == ("thin" if "thin" in flags else "full")
+
+
+def test_files_that_the_front_end_read_may_go_and_a_profile_gets_a_notice(tmp_path, caplog):
+    (build := tmp_path / "build").mkdir()
+    inputs = {"map.yaml": '{"version": 0, "roots": []}', "quiet.txt": "[unused]\nsrc:x\n"}
+    inputs |= {"s.prof": "entry:9:1\n 1: 1\n", "i.txt": ":ir\nother\n1\n1\n1\n"}
+    for name, text in inputs.items():
+        (build / name).write_text(text)
+    subprocess.run(
+        ["llvm-profdata-22", "merge", "i.txt", "-o", "i.profdata"], cwd=build, check=True
+    )
+    flags = {"a": "-ivfsoverlay map.yaml --warning-suppression-mappings=quiet.txt"}
+    flags |= {"b": "-fprofile-use=i.profdata", "c": "-fprofile-sample-use=s.prof"}
+    for name, words in flags.items():
+        programs.build(build, f"{name}.c", programs.CALLS, *words.split(), *programs.EMBED)
+    assert f"profile {build}/s.prof" in tfops_corpus(build, tmp_path / "corpus").stderr
+    shutil.rmtree(build)
+    made = [compiling.compile_module(module) for module in corpus.Corpus(tmp_path / "corpus")]
+    assert made[0] == programs.build(tmp_path, "a.c", programs.CALLS) and all(made)
+    assert "i.profdata' is gone" in caplog.text and "s.prof' is gone" in caplog.text
+
+
+@pytest.mark.parametrize("mode", ["qc", "qcT"])
+def test_an_archive_gives_each_member_once(tmp_path, mode):
+    names = ["one/a", "two/a", "a_name_of_more_than_15_letters", "loose"]
+    for number, name in enumerate(names):
+        folder = tmp_path / ("build" if name == "loose" else "gone")
+        programs.build(folder, f"{name}.c", f"int f{number};", *programs.EMBED)
+    objects = [*(f"../gone/{name}.o" for name in names[:3]), "loose.o"]
+    subprocess.run(["ar", mode, "libt.a", *objects], cwd=tmp_path / "build", check=True)
+    (tmp_path / "build/cut.a").write_bytes((tmp_path / "build/libt.a").read_bytes()[:40])
+    result = tfops_corpus(tmp_path / "build", tmp_path / "corpus")
+    assert "Skipped cut.a: it is not a whole archive" in result.stderr
+    assert [module.name for module in corpus.Corpus(tmp_path / "corpus")] == [
+        *(f"libt-members/{name}" for name in ("a", "a_", names[2])),
+        "loose",
+    ]
+
+
+def test_a_corpus_is_copied_with_its_override_and_is_unchanged_as_its_own_output(tmp_path):
     first = programs.write_corpus(tmp_path / "first", calls=programs.CALLS)
+    description = {"modules": ["calls"], "global_command_override": ["-Oz"]}
+    (first / "corpus_description.json").write_text(json.dumps(description))
+    (first / "calls.cmd").unlink()
+    before = files(first)
+    assert tfops_corpus(first, first).exit_code == 0 and files(first) == before
     assert tfops_corpus(first, tmp_path / "second").exit_code == 0
-    assert list(corpus.Corpus(tmp_path / "second")) == list(corpus.Corpus(first))
+    assert [module.orig_options for module in corpus.Corpus(tmp_path / "second")] == [("-Oz",)]
 
 
 @pytest.mark.parametrize(

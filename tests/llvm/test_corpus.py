@@ -33,6 +33,11 @@ def test_an_override_replaces_every_command_and_thinlto_brings_the_index(tmp_pat
     assert Corpus(tmp_path)[0] == LoadedModuleSpec("obj/a.o", b"bitcode", b"index", ("-Oz", "-c"))
 
 
+def test_an_empty_override_is_no_override(tmp_path):
+    (read,) = Corpus(mlgo_folder(tmp_path, global_command_override=[]))
+    assert read.orig_options == ("-cc1", "-main-file-name", "a b.c")
+
+
 @pytest.mark.parametrize(
     ("description", "message"),
     [

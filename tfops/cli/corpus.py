@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from tfops.cli import console
-from tfops.llvm import corpus, extraction, parallel
+from tfops.llvm import builds, corpus, extraction, parallel, replay
 
 _NAMES_IN_A_MESSAGE = 3
 
@@ -29,16 +29,17 @@ def command(
 ) -> None:
     """Turn a finished build into a corpus of modules, in MLGO's format.
 
-    BUILD_DIR holds objects built with `-Xclang -fembed-bitcode=all`, or a
-    compile_commands.json, whose commands are run again. If it is already a corpus, it is
-    checked and copied.
+    BUILD_DIR holds objects or archives built with `-Xclang -fembed-bitcode=all`, or a
+    compile_commands.json, whose commands are run again, or what a ThinLTO link with
+    `-Wl,--save-temps=import,--thinlto-emit-index-files` left. If it is already a corpus,
+    it is checked and copied.
     """
     skipped: list[extraction.Unusable] = []
     found = extraction.candidates(build_dir, flags)
     if found:
         corpus.write(out, _usable(found, jobs, skipped))
     elif (build_dir / corpus.DESCRIPTION).exists():
-        corpus.write(out, corpus.Corpus(build_dir))
+        corpus.copy(corpus.Corpus(build_dir), out)
     else:
         raise ValueError(
             f"{build_dir} has no objects and no compile commands. Build with "
@@ -47,11 +48,13 @@ def command(
     specs = corpus.Corpus(out).module_specs
     for unusable in skipped:
         console.notice(f"Skipped {unusable.name}: {unusable.reason}")
-    if others := [spec.name for spec in specs if "-Oz" not in spec.command_line]:
+    if others := [spec.name for spec in specs if not _for_size(spec)]:
         console.notice(
             f"{len(others)} of {len(specs)} modules, such as {others[0]}, were not built with "
             "-Oz, the level at which tfops-cc applies a policy."
         )
+    for path in sorted({path for spec in specs for path in replay.profiles(spec.command_line)}):
+        console.notice(f"The corpus does not hold the profile {path}. Keep it where it is.")
     size = sum(spec.size for spec in specs)
     if as_json:
         result = {"out": str(out), "modules": len(specs), "bitcode_bytes": size}
@@ -61,6 +64,11 @@ def command(
         ("Modules", "Skipped", "Bitcode bytes"), [(len(specs), len(skipped), f"{size:,}")]
     )
     console.say(f"Wrote {out}")
+
+
+def _for_size(spec: corpus.ModuleSpec) -> bool:
+    """A ThinLTO back end runs at -O2, and takes the wish for size from each function."""
+    return spec.has_thinlto or builds.Build(spec.command_line).level == "z"
 
 
 def _usable(

@@ -1,21 +1,29 @@
 """Reads compile_commands.json, and runs its commands again so that they embed their bitcode."""
 
 import dataclasses
+import functools
 import json
+import logging
 import os
+import re
 import shlex
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfops.llvm import channel, clang
+from tfops.llvm import builds, channel, clang, corpus, embedded, jobs, replay
+from tfops.llvm.wrapper import arguments
 
 NAME = "compile_commands.json"
 
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
-# What would write into the finished build, or put something other than code in the object.
-_DROPPED_WITH_VALUE = {"-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics"}
-_DROPPED_PREFIXES = ("-M", "-Wp,-M", "-flto", "-save-temps", "-fembed-bitcode", "-ftime-trace")
+# With these the driver itself writes a file, or splits a compile into several jobs.
+_DROPPED_WITH_VALUE = {"--serialize-diagnostics", "-serialize-diagnostics"}
+_DROPPED_PREFIXES = ("-save-temps", "--save-temps", "-fembed-bitcode", "-no-integrated-")
+_REFUSED = re.compile(
+    r"error: (?:unknown argument:?|unsupported option) '([^']+)'"
+    r"|error: unsupported argument '([^']*)' to option '([^']+)'"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,34 +58,65 @@ def read(path: Path) -> list[Entry]:
 
 def _entry(item: dict, folder: Path) -> Entry:
     directory = folder / item["directory"]
-    arguments = list(map(os.fspath, item.get("arguments") or shlex.split(item["command"])))
-    while Path(arguments[0]).name in _LAUNCHERS:
-        del arguments[0]
+    words = list(map(os.fspath, item.get("arguments") or shlex.split(item["command"])))
+    words = arguments.expand(jobs.without_launchers(words), str(directory))
     source = directory / item["file"]
-    output = item.get("output") or source.with_suffix(".o").name
     # CMake's `output` is relative to the top of the build, so the command is the better witness.
-    if "-o" in arguments[:-1]:
-        output = arguments[arguments.index("-o") + 1]
-    return Entry(directory, tuple(arguments), source.resolve(), (directory / output).resolve())
+    output = builds.Build(words).values.get("-o") or item.get("output") or f"{source.stem}.o"
+    return Entry(directory, tuple(words), source.resolve(), (directory / output).resolve())
 
 
-def compile_with_bitcode(entry: Entry, extra_flags: Sequence[str] = ()) -> bytes:
-    """The entry's object from our clang, whichever compiler the build used."""
-    arguments, kept = iter(entry.arguments[1:]), []
-    for argument in arguments:
-        if argument in _DROPPED_WITH_VALUE:
-            next(arguments, None)
-        elif argument in ("-Xclang", "-mllvm"):
-            kept += [argument, next(arguments, "")]
-        elif not argument.startswith(_DROPPED_PREFIXES):
-            kept.append(argument)
-    mode = ["--driver-mode=g++"] if "++" in Path(entry.arguments[0]).name else []
+def module(entry: Entry, extra_flags: Sequence[str], name: str) -> corpus.LoadedModuleSpec:
+    """The entry's module from our clang, whichever compiler the build used."""
+    found = [job for job in _jobs(entry, extra_flags) if builds.Build(job).optimizes]
+    found = [job for job in found if job[1:2] == ["-cc1"] and job[-2] != "ir"]
+    if found[1:]:
+        found = [job for job in found if (entry.directory / job[-1]).resolve() == entry.source]
+    if not found:
+        raise ValueError("its command makes no object from C or C++")
+    *options, _, language, source = jobs.without(
+        jobs.without_side_outputs(found[0][1:]), set(), {"-o"}, ("-fmodules-cache-path=",)
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        output = Path(scratch, "module.o")
-        command = ["env", f"--chdir={entry.directory}", clang.find(), *mode, *kept, *extra_flags]
-        command += ["-w", "-Xclang", "-fembed-bitcode=all", "-c", "-o", str(output)]
+        command = ["env", f"--chdir={entry.directory}", clang.find()]
+        command += jobs.without(options, {"-emit-obj", "-emit-llvm-bc", "-S"}, set(), ())
+        command += ["-w", "-fembed-bitcode=all", "-disable-llvm-passes", "-emit-llvm"]
+        command += [f"-fmodules-cache-path={scratch}", "-o", "-", "-x", language, source]
         with channel.Channel(command, None, name=str(entry.source)) as compiler:
-            compiler.finish()
-        if not output.exists():
-            raise ValueError("its command makes no object")
-        return output.read_bytes()
+            bitcode, _ = embedded.in_ir(compiler.finish())
+    return corpus.LoadedModuleSpec(name, bitcode, None, replay.anchored(options, [entry.directory]))
+
+
+def _jobs(entry: Entry, extra_flags: Sequence[str]) -> list[list[str]]:
+    """Asks our driver under the entry's name for it, which tells the target and the language."""
+    program, *theirs = entry.arguments
+    theirs = jobs.without(theirs, set(), _DROPPED_WITH_VALUE, _DROPPED_PREFIXES)
+    end = theirs.index("--") if "--" in theirs else len(theirs)
+    theirs[end:end] = [*extra_flags, "-c", "-canonical-prefixes"]
+    if os.sep in program:
+        theirs.insert(0, f"--config-system-dir={(entry.directory / program).parent}")
+    if "++" in Path(program).name:
+        theirs.insert(0, "--driver-mode=g++")
+    while True:
+        printed = subprocess.run(
+            [Path(program).name, "-###", *theirs],
+            executable=clang.find(),
+            cwd=entry.directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        text = os.fsdecode(printed.stderr)
+        refused = {whole or option + value for whole, value, option in _REFUSED.findall(text)}
+        if unknown := set(theirs) & refused - set(extra_flags):
+            theirs = [word for word in theirs if word not in unknown]
+            for word in sorted(unknown):
+                _notice(word)
+        elif printed.returncode:
+            raise ValueError(f"clang refuses its command: {jobs.first_error(text)}")
+        else:
+            return jobs.parse(text)
+
+
+@functools.cache
+def _notice(flag: str) -> None:
+    logging.getLogger(__name__).warning("Clang does not take %r, so it is left out.", flag)

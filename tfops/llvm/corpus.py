@@ -1,46 +1,35 @@
-"""A corpus in MLGO's format: each module's bitcode before optimization, and its command line.
-
-for module in Corpus("corpus"):
-    print(module.name, len(compiling.compile_module(module)))
-"""
+"""A corpus in MLGO's format: each module's bitcode before optimization, and its command line."""
 
 import dataclasses
 import json
 import os
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import overload
 
 from tfops.formats import atomic
-from tfops.llvm import channel, clang, linkage
+from tfops.llvm import builds, clang, replay
 
 __all__ = ["Corpus", "LoadedModuleSpec", "ModuleSpec", "compile_command", "write"]
 
 DESCRIPTION = "corpus_description.json"
 _SUFFIXES = (".bc", ".cmd", ".thinlto.bc")
 
-# Flags that would embed the bitcode again, stop short of an object, write beside the original
-# build or read its files. Profiles that the front end applied are already in the bitcode.
-_DROPPED = {"-disable-llvm-passes", "-emit-llvm", "-emit-llvm-bc", "-emit-llvm-uselists", "-S"}
-_DROPPED |= {"-emit-obj", "-c", "-sys-header-deps", "-MP", "-fembed-bitcode", "-Werror"}
-_DROPPED_WITH_VALUE = {"-o", "-x", "-MT", "-dependency-file", "-header-include-file"}
-_DROPPED_WITH_VALUE |= {"-split-dwarf-file", "-split-dwarf-output", "-serialize-diagnostic-file"}
-_DROPPED_WITH_VALUE |= {"-opt-record-file", "-stack-usage-file", "-diagnostic-log-file"}
-_DROPPED_PREFIXES = (
-    "-fembed-bitcode=",
-    "-fthinlto-index=",
-    "-fprofile-sample-use=",
-    "-fprofile-remapping-file=",
-    "-ftime-trace",
-    "-stats-file=",
-    "-coverage-notes-file=",
-)
-_CHANNEL_FLAGS = {*channel.INLINING.options, *channel.EVICTION.options, *linkage.OPTIONS}
-
 
 @dataclasses.dataclass(frozen=True)
 class ModuleSpec:
-    """A module that is still on disk. `size` is the bytes of its bitcode."""
+    """A module that is still on disk.
+
+    >>> ModuleSpec("src/a", 2048, ("-cc1", "-Oz")).has_thinlto
+    False
+
+    Args:
+        name: Its path in the corpus, with no suffix.
+        size: The bytes of its bitcode.
+        command_line: How the build compiled it.
+        has_thinlto: Whether it is from a ThinLTO back end, and so has an index.
+    """
 
     name: str
     size: int = 0
@@ -50,21 +39,46 @@ class ModuleSpec:
 
 @dataclasses.dataclass(frozen=True)
 class LoadedModuleSpec:
-    """All that a worker on another machine needs to compile a module."""
+    """All that a worker on another machine needs to compile a module.
+
+    >>> LoadedModuleSpec("a", b"BC", orig_options=("-cc1", "-Oz", "-flto=thin")).build.lto
+    'thin'
+
+    Args:
+        name: Its path in the corpus, with no suffix.
+        loaded_ir: Its bitcode, before optimization.
+        thinlto_index: Its index, if it is from a ThinLTO back end.
+        orig_options: How the build compiled it. The default is `-cc1 -Oz`.
+    """
 
     name: str
     loaded_ir: bytes = dataclasses.field(repr=False)
     thinlto_index: bytes | None = dataclasses.field(default=None, repr=False)
     orig_options: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
+    @property
+    def build(self) -> builds.Build:
+        """What its options ask for."""
+        index = ["-fthinlto-index="] if self.thinlto_index else []
+        return builds.Build([*(self.orig_options or ["-Oz"]), *index])
+
 
 class Corpus(Sequence[LoadedModuleSpec]):
-    """The modules of a corpus folder, in its order. Bitcode is read when a module is asked for."""
+    """The modules of a corpus folder, in its order. Bitcode is read when a module is asked for.
+
+    >>> _ = write("corpus", [LoadedModuleSpec("src/a", b"BC", None, ("-cc1", "-Oz"))])
+    >>> [module.name for module in Corpus("corpus")]
+    ['src/a']
+
+    Args:
+        data_path: The folder that holds corpus_description.json.
+    """
 
     def __init__(self, data_path: atomic.StrPath) -> None:
         self.path = Path(data_path)
         names, has_thinlto, override = _read_description(self.path / DESCRIPTION)
         self.module_specs = tuple(self._spec(name, has_thinlto, override) for name in names)
+        replay.lost_profiles(sorted({w for spec in self.module_specs for w in spec.command_line}))
 
     def __len__(self) -> int:
         return len(self.module_specs)
@@ -118,7 +132,8 @@ def _read_description(path: Path) -> tuple[list[str], bool, tuple[str, ...]]:
         raise ValueError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(description, dict):
         raise ValueError(f"{path} must hold a JSON object. Received {description!r:.60}.")
-    names, override = description.get("modules"), description.get("global_command_override", [])
+    names, override = description.get("modules"), description.get("global_command_override")
+    override = [] if override is None else override
     for key, value in (("modules", names), ("global_command_override", override)):
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise ValueError(f"`{key}` in {path} must be a list of text. Received {value!r:.60}.")
@@ -149,6 +164,13 @@ def write(directory: atomic.StrPath, modules: Iterable[LoadedModuleSpec]) -> lis
     """Writes a corpus in place of any that `directory` holds, and returns the modules' names.
 
     Modules may share folders with other files, such as the build's own, which stay.
+
+    >>> write("corpus", [LoadedModuleSpec("src/a", b"BC", None, ("-cc1", "-Oz"))])
+    ['src/a']
+
+    Args:
+        directory: The corpus folder.
+        modules: What it will hold. Either all have a ThinLTO index, or none.
     """
     with atomic.new_directory(directory, OUTPUT) as staged:
         indexed = {module.name: _write_module(staged, module) for module in modules}
@@ -159,6 +181,16 @@ def write(directory: atomic.StrPath, modules: Iterable[LoadedModuleSpec]) -> lis
         description = {"has_thinlto": any(indexed.values()), "modules": list(indexed)}
         (staged / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
     return list(indexed)
+
+
+def copy(source: Corpus, directory: atomic.StrPath) -> None:
+    """Copies a corpus file for file, so that its description keeps all that it says."""
+    if not (Path(directory).exists() and source.path.samefile(directory)):
+        with atomic.new_directory(directory, OUTPUT) as staged:
+            for name in _listed(source.path):
+                if (source.path / name).is_file():
+                    (staged / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source.path / name, staged / name)
 
 
 def _write_module(folder: Path, module: LoadedModuleSpec) -> bool:
@@ -179,24 +211,25 @@ def compile_command(
     source: str = "-",
     output: str = "-",
     thinlto_index: str | None = None,
+    bitcode: bool = False,
 ) -> list[str]:
     """The command that turns the module's bitcode into the object that its build made.
 
-    By default it reads the bitcode from standard input and writes the object to standard output.
-    `extra_flags` are `-cc1` flags, and come after the module's own.
+    >>> compile_command(LoadedModuleSpec("a", b"BC", None, ("-cc1", "-Oz", "-MT", "a.o")))[1:]
+    ['-cc1', '-Oz', '-emit-obj', '-x', 'ir', '-', '-o', '-']
+
+    Args:
+        module: What to compile.
+        extra_flags: `-cc1` flags, which come after the module's own.
+        source: The bitcode's file. The default is standard input.
+        output: The object's file. The default is standard output.
+        thinlto_index: The file that holds the module's index, if it has one.
+        bitcode: Whether to stop where an LTO build does, short of machine code.
     """
-    options, kept = iter(module.orig_options or ("-cc1", "-Oz")), []
-    for option in options:
-        if option in _DROPPED_WITH_VALUE:
-            next(options, None)
-        elif option == "-mllvm":
-            # A build made by tfops-cc records the flags of its own channel.
-            if (value := next(options, "")) not in _CHANNEL_FLAGS:
-                kept += [option, value]
-        elif option not in _DROPPED and not option.startswith(_DROPPED_PREFIXES):
-            kept.append(option)
+    kept = replay.options_for(module.orig_options or ("-cc1", "-Oz"))
     # A `global_command_override` may be written for the driver.
-    kept.append("-emit-obj" if kept[:1] == ["-cc1"] else "-c")
+    actions = ("-emit-obj", "-emit-llvm-bc") if kept[:1] == ["-cc1"] else ("-c", "-c")
+    kept.append(actions[bitcode])
     if thinlto_index:
         kept += [f"-fthinlto-index={thinlto_index}", "-mllvm", "-thinlto-assume-merged"]
     return [clang.find(), *kept, *extra_flags, "-x", "ir", source, "-o", output]

@@ -2,27 +2,31 @@
 
 import dataclasses
 import functools
-import io
+import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-
 from tfops.formats import atomic
-from tfops.llvm import channel, compilation_database, corpus
+from tfops.llvm import channel, compilation_database, corpus, embedded
 
 __all__ = ["Candidate", "Unusable", "candidates"]
 
-_OBJECT_SUFFIXES = (".o", ".obj", ".os")
-_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-_HOW = "build with -Xclang -fembed-bitcode=all"
+# Gives the module, under the name that it is given.
+Source = Callable[[str], corpus.LoadedModuleSpec]
 
 
 @dataclasses.dataclass(frozen=True)
 class Unusable:
-    """An object that gives no module, and why."""
+    """An object that gives no module, and why.
+
+    >>> Unusable("a.o", "it has no embedded bitcode").name
+    'a.o'
+
+    Args:
+        name: Its path in the build.
+        reason: What is wrong, and what would put it right.
+    """
 
     name: str
     reason: str
@@ -30,26 +34,43 @@ class Unusable:
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """What may become a module. `sources` give its object; the first that is usable wins."""
+    """What may become a module.
+
+    >>> Candidate("a.o", "a", (lambda name: corpus.LoadedModuleSpec(name, b"BC"),)).load()
+    LoadedModuleSpec(name='a')
+
+    Args:
+        label: Its path in the build.
+        name: Its name in a corpus.
+        sources: Functions from that name to the module. The first that succeeds wins.
+    """
 
     label: str
     name: str
-    sources: tuple[Callable[[], bytes], ...]
+    sources: tuple[Source, ...]
 
     def load(self) -> corpus.LoadedModuleSpec | Unusable:
         for source in self.sources:
             try:
-                return _module(self.name, source())
+                return source(self.name)
             except (ValueError, OSError, channel.CompileError) as error:
                 reason = str(error)
         return Unusable(self.label, reason)
 
 
 def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[Candidate]:
-    """The objects under `build` and the entries of its compile_commands.json, in name order.
+    """A build's objects, archive members and compile commands, in name order.
 
-    `build` may be that file itself. An entry is compiled again, with `extra_flags`, unless there
-    are none and its object already holds bitcode.
+    If lld has left the inputs of ThinLTO's back ends in the build, they are taken instead.
+
+    >>> os.mkdir("empty")
+    >>> candidates("empty")
+    []
+
+    Args:
+        build: A folder, or a compile_commands.json.
+        extra_flags: Added to each compile command. Without any, a command is run only if its
+            object holds no bitcode.
     """
     path = Path(build).resolve()
     if not path.exists():
@@ -61,9 +82,18 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
     root, database = (
         (path, path / compilation_database.NAME) if path.is_dir() else (path.parent, path)
     )
-    sources: dict[Path, list[Callable[[], bytes]]] = {}
-    if path.is_dir():
-        sources = {file: [file.read_bytes] for file in _objects(root)}
+    files = sorted(_files(root)) if path.is_dir() else []
+    sources: dict[Path, list[Source]] = {}
+    if backends := [file for file in files if file.name.endswith(embedded.IMPORTED)]:
+        for file in backends:
+            read = functools.partial(embedded.from_backend, imported=file)
+            sources[Path(str(file).removesuffix(embedded.IMPORTED))] = [read]
+        if extra_flags:
+            raise ValueError(f"Extra flags cannot change {backends[0]}: it is already compiled.")
+        return _named(sources, root)
+    objects = [file for file in files if file.suffix in embedded.OBJECT_SUFFIXES]
+    sources = {file: [functools.partial(_read, file)] for file in objects}
+    compiled: set[str] = set()
     if database.exists():
         entries = list(dict.fromkeys(compilation_database.read(database)))
         claimed: dict[Path, Path] = {}
@@ -72,19 +102,49 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
             # Entries without -o, or from one command with several sources, can share an output.
             while claimed.setdefault(output, entry.source) != entry.source:
                 output = output.with_name(f"{entry.source.stem}-{output.name}")
-            again = functools.partial(compilation_database.compile_with_bitcode, entry, extra_flags)
+            again = functools.partial(compilation_database.module, entry, extra_flags)
+            compiled.add(entry.output.name)
             sources[output] = [*([] if extra_flags else sources.get(output, [])[:1]), again]
     elif extra_flags:
         raise ValueError(f"Extra flags need {database}: embedded bitcode is already compiled.")
+    if archives := [file for file in files if file.suffix == ".a"]:
+        seen = {hashlib.sha256(file.read_bytes()).digest() for file in objects}
+        for archive in archives:
+            for member, source in _members(archive, seen, compiled):
+                while member in sources:
+                    member = member.with_stem(f"{member.stem}_")
+                sources[member] = [source]
     return _named(sources, root)
 
 
-def _objects(root: Path) -> list[Path]:
+def _files(root: Path) -> Iterator[Path]:
     files = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
-    return [file for file in files if file.suffix in _OBJECT_SUFFIXES and file.is_file()]
+    return filter(Path.is_file, files)
 
 
-def _named(sources: dict[Path, list[Callable[[], bytes]]], root: Path) -> list[Candidate]:
+def _read(file: Path, name: str) -> corpus.LoadedModuleSpec:
+    return embedded.from_object(name, file.read_bytes(), file.parent)
+
+
+def _members(archive: Path, seen: set[bytes], compiled: set[str]) -> Iterator[tuple[Path, Source]]:
+    """An archive's objects, less those that the build also holds or compiles by themselves."""
+    folder = embedded.members_folder(archive)
+    try:
+        for name, content in embedded.members(archive):
+            digest = hashlib.sha256(content).digest()
+            if digest not in seen and name not in compiled:
+                seen.add(digest)
+                read = functools.partial(embedded.from_object, content=content, folder=folder)
+                yield folder / name, read
+    except ValueError as error:
+        yield archive, functools.partial(_refuse, error)
+
+
+def _refuse(error: ValueError, name: str) -> corpus.LoadedModuleSpec:
+    raise error
+
+
+def _named(sources: dict[Path, list[Source]], root: Path) -> list[Candidate]:
     outside = [path for path in sources if not path.is_relative_to(root)]
     other_root = os.path.commonpath([path.parent for path in outside]) if outside else root
     found: dict[str, Candidate] = {}
@@ -95,24 +155,3 @@ def _named(sources: dict[Path, list[Callable[[], bytes]]], root: Path) -> list[C
             name += "_"
         found[name] = Candidate(str(label), name, tuple(sources[path]))
     return list(found.values())
-
-
-def _module(name: str, content: bytes) -> corpus.LoadedModuleSpec:
-    if content.startswith(_BITCODE_MAGIC):
-        raise ValueError(f"it is LTO bitcode, which is already optimized: without -flto, {_HOW}")
-    try:
-        elf = ELFFile(io.BytesIO(content))
-        sections = [elf.get_section_by_name(section) for section in (".llvmbc", ".llvmcmd")]
-        bitcode, command = (section.data() if section else b"" for section in sections)
-    except (ELFError, OverflowError) as error:
-        raise ValueError(f"it is not a whole ELF object ({error})") from error
-    if not bitcode.startswith(_BITCODE_MAGIC):
-        raise ValueError(f"it has no embedded bitcode: if it is C or C++, {_HOW}")
-    options = corpus.split_command(command)
-    if options[0] != "-cc1":
-        raise ValueError(f"it has bitcode but no command line: {_HOW}")
-    if options.count("-cc1") > 1:
-        raise ValueError("it holds several modules, joined by a partial link")
-    if "-disable-llvm-passes" in options and "-main-file-name" not in options:
-        raise ValueError(f"its bitcode is already optimized, for want of -Xclang: {_HOW}")
-    return corpus.LoadedModuleSpec(name, bitcode, None, options)
