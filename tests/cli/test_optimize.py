@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import gin
 import numpy as np
@@ -10,7 +11,7 @@ from tests.llvm import programs
 from tests.llvm.optimize import sources
 from tfops import data, runtime, vocab
 from tfops.cli.main import main
-from tfops.llvm import advisors, corpus, evaluation
+from tfops.llvm import advisors, corpus, evaluation, sizes
 from tfops.llvm.wrapper.driver import SHIPPED
 from tfops.training import runs
 
@@ -121,6 +122,28 @@ def test_a_run_refines_its_own_copy_of_any_exported_policy(folder, first):
     shutil.rmtree(folder / "earlier")
     resumed = refine(folder, "again", "--rounds", 1, *start)
     assert resumed.exit_code == 0 and json.loads(resumed.stdout)["round"] == 1
+
+
+def test_a_thinlto_corpus_trains_a_policy_for_back_ends_that_the_users_link_scores(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for seed in range(2):
+        source = sources.single_use_templates(seed)
+        programs.build(tmp_path, f"{seed}.cc", source, "-fPIC", "-flto=thin")
+    link = "clang-22 -Oz -flto=thin -fuse-ld=lld -shared -nostdlib 0.o 1.o -o out.so"
+    kept = "-Wl,--save-temps=import,--thinlto-emit-index-files"
+    subprocess.run([*link.split(), kept], check=True)
+    plain = sizes.section_bytes("out.so").total
+    assert CliRunner().invoke(main, ["corpus", ".", "--out", "corpus"]).exit_code == 0
+    run = optimize(tmp_path, "run", "--rounds", 1, "--link", link, "--json", settings=SMALL)
+    assert run.exit_code == 0, run.output
+    assert advisors.load("run")[1].name == "inlining_in_backends"
+    monkeypatch.setenv("TFOPS_POLICY", str(tmp_path / "run"))
+    subprocess.run(link.replace("clang-22", "tfops-cc").split(), check=True)
+    summary, built = json.loads(run.stdout), sizes.section_bytes("out.so").total
+    assert (summary["baseline_bytes"], summary["policy_bytes"]) == (plain, built)
+    assert summary["labels"] > 0
 
 
 def test_other_settings_cannot_resume_a_run(folder, first):

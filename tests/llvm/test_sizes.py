@@ -32,8 +32,10 @@ SHARED = (
 )
 
 
-def test_only_code_and_data_count(tmp_path):
-    assert sizes.measure(programs.build(tmp_path, "a.s", SECTIONS)) == sizes.Size(3330, 30)
+@pytest.mark.parametrize("target", ["x86_64", "i386", "powerpc64"])
+def test_only_code_and_data_count(tmp_path, target):
+    content = programs.build(tmp_path, "a.s", SECTIONS, f"--target={target}-linux-gnu")
+    assert sizes.measure(content) == sizes.Size(3330, 30)
 
 
 def test_a_function_owns_its_tables(tmp_path):

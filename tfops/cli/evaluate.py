@@ -7,8 +7,9 @@ import click
 
 from tfops.cli import console
 from tfops.formats import atomic
-from tfops.llvm import advisors, channel, compiling, corpus, evaluation
-from tfops.llvm.wrapper.driver import SHIPPED
+from tfops.llvm import advisors, builds, channel, compiling, corpus, evaluation
+from tfops.llvm.link_command import LinkCommand
+from tfops.llvm.wrapper.driver import SHIPPED, is_shipped
 
 _REPORT, _PLOT = "evaluation.json", "evaluation.png"
 
@@ -29,6 +30,11 @@ _OUTPUT = atomic.Output("evaluation", (_REPORT, _PLOT), _recognise)
     help="A folder for the JSON and the plot. [default: tfops-evaluation; none with --json]",
 )
 @click.option("--projects", is_flag=True, help="Link each top folder of the corpus on its own.")
+@click.option(
+    "--link",
+    metavar="COMMAND",
+    help="Your build's link command, run from here. [default: a usual link with --gc-sections]",
+)
 @click.option("--modules", "list_modules", is_flag=True, help="List every module in the table.")
 @click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -37,6 +43,7 @@ def command(
     corpus_dir: Path,
     out: Path | None,
     projects: bool,
+    link: str | None,
     list_modules: bool,
     jobs: int | None,
     as_json: bool,
@@ -48,12 +55,13 @@ def command(
     modules = corpus.Corpus(corpus_dir)
     if out := out or (None if as_json else Path("tfops-evaluation")):
         atomic.check_directory(out, _OUTPUT)
-    replay = policy == "default"
+    replay, folder = policy == "default", SHIPPED if policy == "shipped" else policy
+    linked_by = None if link is None else LinkCommand.read(link)
     advisor: compiling.Advisor
     if replay:
         advisor, decision = channel.default_advisor, channel.INLINING
     else:
-        advisor, decision = advisors.load(SHIPPED if policy == "shipped" else policy)
+        advisor, decision = advisors.load(folder)
     with console.progress("Compiling with and without the policy", len(modules)) as update:
         result = evaluation.evaluate(
             modules,
@@ -63,9 +71,16 @@ def command(
             projects=projects,
             jobs=jobs,
             on_module=lambda done: update(done, ""),
+            link=linked_by,
+            applies=builds.shipped_helps if is_shipped(folder) else lambda build: True,
         )
     for failure in result.failures:
         console.notice(f"Left out of every figure: {failure}")
+    if result.left_to_clang:
+        console.notice(
+            f"The shipped policy leaves {result.left_to_clang:,} of the modules to clang, since it "
+            "has no gain in their kind of build. For an LTO build, try `tfops tune`."
+        )
     report = json.dumps(result.as_json(), indent=2)
     if as_json:
         print(report)
@@ -88,7 +103,8 @@ def _print(result: evaluation.Evaluation, list_modules: bool) -> None:
     _table("Linked", [*result.projects, result.total][-1 if len(result.projects) == 1 else 0 :])
     growth = [module.growth for module in result.modules]
     smaller, larger = sum(g < 0 for g in growth), sum(g > 0 for g in growth)
-    console.say(f"Of {len(growth):,} modules, {smaller:,} shrank and {larger:,} grew.")
+    if growth:
+        console.say(f"Of {len(growth):,} modules, {smaller:,} shrank and {larger:,} grew.")
     console.say(
         f"Compiling from bitcode took {result.policy_seconds:.1f} s with the policy and "
         f"{result.baseline_seconds:.1f} s without: "

@@ -39,6 +39,11 @@ _OUTPUT = atomic.Output(
 @click.option(
     "--validate", multiple=True, metavar="FOLDER", help="Keep these modules out of training."
 )
+@click.option(
+    "--link",
+    metavar="COMMAND",
+    help="Your build's link command, run from here. [default: a usual link with --gc-sections]",
+)
 @click.option("--seed", type=click.IntRange(min=0))
 @click.option("--workers", "-j", "num_workers", type=click.IntRange(min=1), help="[default: cores]")
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster's workers instead.")

@@ -14,19 +14,26 @@ import gin
 import numpy as np
 
 from tfops.formats import atomic
-from tfops.llvm import channel, compiling, observations, recording, sizes
+from tfops.llvm import channel, compiling, decisions, observations, recording, sizes
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 
 __all__ = ["CompilerEnvironment", "modules", "py_environment"]
 
 Observation = dict[str, np.ndarray]
-# Eviction chooses among 32 registers and the live range itself.
-_NUM_ACTIONS = {"inlining": 2, "inlining_with_linkage": 2, "eviction": 33}
 
 
 @gin.configurable(module="tfops.llvm")
 def modules(corpus: atomic.StrPath) -> Corpus:
-    """A corpus for `train_ppo.tasks`, which sends each module to the worker that compiles it."""
+    """A corpus for `train_ppo.tasks`, which sends each module to the worker that compiles it.
+
+    >>> from tfops.llvm import corpus
+    >>> _ = corpus.write("corpus", [LoadedModuleSpec("a", b"BC", None, ("-cc1", "-Oz"))])
+    >>> len(modules("corpus"))
+    1
+
+    Args:
+        corpus: The corpus folder.
+    """
     return Corpus(corpus)
 
 
@@ -34,10 +41,17 @@ def modules(corpus: atomic.StrPath) -> Corpus:
 class CompilerEnvironment:
     """Clang, paused at each decision. The last step's reward is the share of bytes saved.
 
+    >>> ir = b"define internal void @g() { fence seq_cst ret void }"
+    >>> ir += b"define void @f() { call void @g() ret void }"
+    >>> compiler = CompilerEnvironment([LoadedModuleSpec("a", ir)])
+    >>> observation, info = compiler.reset()
+    >>> compiler.step(observation["inlining_default"])[1:3]
+    (0.0, True)
+
     Args:
-        corpus: a corpus folder or its modules. Without one, each `reset` brings its module.
-        decision: "inlining", "inlining_with_linkage" or "eviction".
-        timeout: the seconds that a compile may take, not counting the agent's time.
+        corpus: A corpus folder or its modules. Without one, each `reset` brings its module.
+        decision: The name of a kind in `decisions.DECISIONS`, such as "eviction".
+        timeout: The seconds that a compile may take, not counting the agent's time.
     """
 
     def __init__(
@@ -46,13 +60,9 @@ class CompilerEnvironment:
         decision: str = "inlining",
         timeout: float | None = channel.DEFAULT_TIMEOUT,
     ) -> None:
-        if decision not in channel.DECISIONS:
-            raise ValueError(
-                f"`decision` must be {' or '.join(channel.DECISIONS)}. Received {decision!r}."
-            )
-        self.num_actions = _NUM_ACTIONS[decision]
+        self._decision, self._timeout = decisions.named(decision), timeout
+        self.num_actions = self._decision.num_actions
         self._modules = Corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
-        self._decision, self._timeout = channel.DECISIONS[decision], timeout
         self._random = random.Random(0)
         self._baselines: dict[tuple[bytes, tuple[str, ...]], int] = {}
         self._compiler: channel.Channel | None = None
@@ -83,7 +93,11 @@ class CompilerEnvironment:
             raise RuntimeError("No compile is under way. Call `reset` first.")
         action, mask = int(action), self._decision.mask
         if not 0 <= action < self.num_actions or (mask and not self._observation[mask][action]):
-            rule = f"one that `{mask}` allows" if mask else "0 or 1"
+            rule = (
+                f"one that `{mask}` allows"
+                if mask
+                else " or ".join(map(str, range(self.num_actions)))
+            )
             raise ValueError(f"The action must be {rule}. Received {action}.")
         self._compiler.reply(action)
         if (result := self._advance()) is None:
@@ -133,7 +147,19 @@ class CompilerEnvironment:
 def py_environment(
     corpus: atomic.StrPath | Sequence[LoadedModuleSpec], decision: str = "inlining"
 ) -> Any:
-    """A TF-Agents PyEnvironment over a corpus. Its specs come from the compiler's header."""
+    """A TF-Agents PyEnvironment over a corpus. Its specs come from the compiler's header.
+
+    >>> ir = b"define internal void @g() { fence seq_cst ret void }"
+    >>> ir += b"define void @f() { call void @g() ret void }"
+    >>> environment = py_environment([LoadedModuleSpec("a", ir)])
+    >>> int(environment.action_spec().maximum)
+    1
+    >>> environment.close()
+
+    Args:
+        corpus: A corpus folder or its modules.
+        decision: The name of a kind in `decisions.DECISIONS`.
+    """
     from tfops.agents import environments
 
     return environments.AsPyEnvironment(CompilerEnvironment(corpus, decision))

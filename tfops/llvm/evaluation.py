@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfops.llvm import channel, compiling, linking, parallel, sizes
+from tfops.llvm import builds, channel, compiling, linking, parallel, sizes
 from tfops.llvm.corpus import LoadedModuleSpec
+from tfops.llvm.link_command import LinkCommand
 
 _WORST_SHOWN = 10
 
@@ -35,13 +36,17 @@ class Comparison:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """`modules` are objects before linking. `failures` are in no figure, on either side."""
+    """`modules` are objects before linking, of which an LTO build has none.
+
+    `failures` are in no figure, on either side. The policy had no say in `left_to_clang` modules.
+    """
 
     projects: list[Comparison]
     modules: list[Comparison]
     baseline_seconds: float
     policy_seconds: float
     failures: list[str]
+    left_to_clang: int = 0
 
     @property
     def total(self) -> Comparison:
@@ -64,6 +69,7 @@ class Evaluation:
             "policy_seconds": self.policy_seconds,
             **{k: [{"name": c.name, **c.as_json()} for c in each] for k, each in lists.items()},
             "failures": self.failures,
+            "left_to_clang": self.left_to_clang,
         }
 
 
@@ -81,34 +87,54 @@ def evaluate(
     jobs: int | None = None,
     timeout: float = channel.DEFAULT_TIMEOUT,
     on_module: Callable[[int], object] = lambda done: None,
+    link: LinkCommand | None = None,
+    applies: Callable[[builds.Build], bool] = lambda build: True,
 ) -> Evaluation:
-    """Compiles each module twice. `flags` are added to the compile that `advisor` answers."""
-    sides = ((None, linking.SECTION_FLAGS), (advisor, (*linking.SECTION_FLAGS, *flags)))
+    """Compiles each module twice, and links both sides with `link` or else in the usual way.
 
-    def both(index: int) -> tuple[str, list[tuple[bytes, float]] | channel.CompileError]:
+    `advisor` answers for the modules that it `applies` to, and `flags` are added there.
+    """
+    common = linking.flags_for(link)
+
+    def both(index: int) -> tuple[str, builds.Build, list[tuple[bytes, float]] | Exception]:
         module, results = modules[index], []
-        for who, extra in sides:
+        sides = [(None, common), (advisor, (*common, *flags))]
+        for who, extra in sides[: 1 + applies(module.build)]:
             start = time.perf_counter()
             try:
-                made = compiling.compile_module(module, who, decision, flags=extra, timeout=timeout)
+                made = compiling.for_link(module, who, decision, flags=extra, timeout=timeout)
             except channel.CompileError as error:
-                return module.name, error
+                return module.name, module.build, error
             results.append((made, time.perf_counter() - start))
-        return module.name, results
+        return module.name, module.build, [results[0], results[-1]]
 
     objects: tuple[dict[str, bytes], dict[str, bytes]] = ({}, {})
-    seconds, failures = [0.0, 0.0], []
-    for done, (name, results) in enumerate(parallel.in_order(both, range(len(modules)), jobs), 1):
+    seconds, failures, options = [0.0, 0.0], [], {}
+    outcomes = parallel.in_order(both, range(len(modules)), jobs)
+    for done, (name, build, results) in enumerate(outcomes, 1):
         on_module(done)
-        if isinstance(results, channel.CompileError):
+        if isinstance(results, Exception):
             failures.append(str(results))
             continue
+        options[name] = build
         for side, (made, took) in enumerate(results):
             objects[side][name] = made
             seconds[side] += took
-    if not objects[0]:
+    if not options:
         raise RuntimeError(f"No module compiled. {failures[0]}")
-    each = [Comparison(n, *(sizes.measure(side[n]) for side in objects)) for n in objects[0]]
-    before, after = (linking.linked_sizes(side, projects) for side in objects)
+    kinds = {build.lto for build in options.values()}
+    if decision.backends and kinds.isdisjoint(("thin", "backend")):
+        raise ValueError("The policy is for ThinLTO's back ends, and the corpus has no ThinLTO.")
+    each = [
+        Comparison(name, *(sizes.measure(side[name]) for side in objects))
+        for name, build in options.items()
+        if build.lto not in ("full", "thin")
+    ]
+    in_link = advisor if decision.backends and "thin" in kinds else None
+    before, after = (
+        linking.linked_sizes(side, projects, link=link, options=options, advisor=who)
+        for side, who in zip(objects, (None, in_link), strict=True)
+    )
     linked = [Comparison(name, before[name], after[name]) for name in before]
-    return Evaluation(linked, each, seconds[0], seconds[1], failures)
+    left = sum(not applies(build) for build in options.values())
+    return Evaluation(linked, each, seconds[0], seconds[1], failures, left)

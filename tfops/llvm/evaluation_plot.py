@@ -15,7 +15,7 @@ def draw(evaluation: Evaluation, path: atomic.StrPath) -> None:
     axes = figure.subplots()
     points = {
         module.name: (module.baseline.total, module.as_json()["percent_smaller"])
-        for module in evaluation.modules
+        for module in evaluation.modules or evaluation.projects
         if module.baseline.total
     }
     for size, gain in points.values():

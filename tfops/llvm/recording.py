@@ -1,10 +1,11 @@
 """Records the decisions of one compile as an episode, for `tfops fit` and `tfops train`."""
 
 import dataclasses
+import pkgutil
 
 import numpy as np
 
-from tfops.llvm import channel, compiling, corpus, eviction, observations, sizes
+from tfops.llvm import channel, compiling, corpus, observations, sizes
 
 __all__ = ["Recording", "record_module", "size_reward"]
 
@@ -13,7 +14,16 @@ _DELTA = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Recording:
-    """`episode` holds each feature, the action and `reward` as `[steps, ...]`, or is empty."""
+    """One compile's decisions, and what came of them.
+
+    >>> Recording({"reward": np.zeros(3)}, policy_bytes=90, baseline_bytes=100).steps
+    3
+
+    Args:
+        episode: Each feature, the action and `reward` as `[steps, ...]`, or nothing.
+        policy_bytes: The object's code and data.
+        baseline_bytes: The same when clang decides alone.
+    """
 
     episode: dict[str, np.ndarray]
     policy_bytes: int
@@ -25,7 +35,15 @@ class Recording:
 
 
 def size_reward(policy_bytes: float, baseline_bytes: float) -> float:
-    """The share of the baseline's size that was saved, as MLGO defines it."""
+    """The share of the baseline's size that was saved, as MLGO defines it.
+
+    >>> round(size_reward(90, 100), 3)
+    0.1
+
+    Args:
+        policy_bytes: The size with the policy.
+        baseline_bytes: The size without it.
+    """
     return 1 - (policy_bytes + _DELTA) / (baseline_bytes + _DELTA)
 
 
@@ -38,10 +56,20 @@ def record_module(
 ) -> Recording:
     """Compiles `module` with `advisor` deciding.
 
-    Without one, inlining replays clang's own choices and eviction follows `weight_advisor`.
+    >>> ir = b"define internal void @g() { fence seq_cst ret void }"
+    >>> ir += b"define void @f() { call void @g() ret void }"
+    >>> record_module(corpus.LoadedModuleSpec("a", ir)).episode["inlining_decision"]
+    array([1])
+
+    Args:
+        module: What to compile.
+        advisor: Who decides. The default is the decision's teacher: clang's own choices for
+            inlining, and `eviction.weight_advisor` for eviction.
+        decision: What it decides.
+        timeout: The seconds that clang may take, not counting those spent on replies.
     """
-    replay = advisor is None and decision is not channel.EVICTION
-    advisor = advisor or (channel.default_advisor if replay else eviction.weight_advisor)
+    replay = advisor is None and decision.default is not None
+    advisor = advisor or pkgutil.resolve_name(decision.teacher)
     seen: list[bytes] = []
     actions = []
     flags = channel.REPLAY_FLAGS if replay else ()

@@ -1,14 +1,14 @@
-"""Code and data bytes in ELF files: in total, and for each function.
+"""Code and data bytes in ELF files: in total, and for each function."""
 
-Training reads thousands of objects with thousands of sections each, so the tables are
-viewed through NumPy; a general ELF library would cost as much as the compile.
-"""
-
-import struct
+import collections
+import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
 
 from tfops.formats.atomic import StrPath
 
@@ -18,20 +18,6 @@ _FUNCTION_PREFIXES = (
     *(".text.unlikely.", ".text.hot.", ".text.startup.", ".text."),
     *(".gcc_except_table.", ".rodata.unlikely.", ".rodata."),
 )
-_SECTION = np.dtype(
-    {
-        "names": ["name", "type", "flags", "offset", "size", "link"],
-        "formats": ["<u4", "<u4", "<u8", "<u8", "<u8", "<u4"],
-        "offsets": [0, 4, 8, 24, 32, 40],
-        "itemsize": 64,
-    }
-)
-_SYMBOL = np.dtype({"names": ["section"], "formats": ["<u2"], "offsets": [6], "itemsize": 24})
-_RELOCATION = np.dtype(
-    {"names": ["offset", "symbol"], "formats": ["<u8", "<u4"], "offsets": [0, 12], "itemsize": 24}
-)
-_IN_GROUP = 0x200
-_EXTENDED_INDEX = 0xFFFF
 # The linker adds an entry to .eh_frame_hdr for each function that can be unwound.
 _UNWIND_INDEX_BYTES = 8
 
@@ -55,53 +41,26 @@ class Functions:
     shared: frozenset[str]
 
 
-class _Elf:
-    def __init__(self, content: bytes) -> None:
-        if content[:6] != b"\x7fELF\x02\x01":
-            raise ValueError(
-                "Sizes are measured on 64-bit little-endian ELF files, so not on LTO bitcode. "
-                f"Received a file that starts with {content[:6]!r}."
-            )
-        self.content = content
-        (start,) = struct.unpack_from("<Q", content, 0x28)
-        count, names_at = struct.unpack_from("<HH", content, 0x3C)
-        first = np.frombuffer(content, _SECTION, 1, start)[0]
-        self.sections = np.frombuffer(content, _SECTION, count or int(first["size"]), start)
-        text = self.body(first["link"] if names_at == _EXTENDED_INDEX else names_at)
-        self.names = [
-            text[at : text.index(0, at)].decode(errors="replace")
-            for at in self.sections["name"].tolist()
-        ]
-        self.sizes: list[int] = self.sections["size"].tolist()
-
-    def body(self, index: int) -> bytes:
-        start = int(self.sections["offset"][index])
-        return self.content[start : start + int(self.sections["size"][index])]
-
-    def unwind_bytes(self) -> dict[int, int]:
-        """Section index -> the bytes that describe how to unwind the code in it."""
-        if ".rela.eh_frame" not in self.names:
-            return {}
-        at = self.names.index(".rela.eh_frame")
-        relocations = np.frombuffer(self.body(at), _RELOCATION)
-        symbols = np.frombuffer(self.body(self.sections["link"][at]), _SYMBOL)
-        targets = symbols["section"][relocations["symbol"]].tolist()
-        section_at = dict(zip(relocations["offset"].tolist(), targets, strict=True))
-        frames, offset = self.body(self.names.index(".eh_frame")), 0
-        found: dict[int, int] = {}
-        while offset + 8 <= len(frames):
-            length, parent = struct.unpack_from("<II", frames, offset)
-            # An entry with a parent describes the code that its third word points at.
-            if parent and (section := section_at.get(offset + 8)) is not None:
-                found[section] = found.get(section, 0) + 4 + length + _UNWIND_INDEX_BYTES
-            offset += 4 + length
-        return found
+def _sections(content: bytes) -> tuple[ELFFile, list[tuple[str, Any]]]:
+    """The file, and each section's name and header."""
+    try:
+        elf = ELFFile(stream := io.BytesIO(content))
+        names: Any = elf.get_section(elf.get_shstrndx())
+        count = elf.num_sections()
+        # `iter_sections` would parse the symbol table's header again for each relocation section.
+        stream.seek(elf["e_shoff"])
+        headers = [elf.structs.Elf_Shdr.parse_stream(stream) for _ in range(count)]
+    except ELFError as error:
+        raise ValueError(
+            "Sizes are measured on ELF files, so not on LTO bitcode. "
+            f"Received a file that starts with {content[:6]!r}."
+        ) from error
+    return elf, [(names.get_string(header["sh_name"]), header) for header in headers]
 
 
 def measure(content: bytes) -> Size:
     """Adds up `.text`, `.rodata`, `.data*`, `.eh_frame*` and `.gcc_except_table`."""
-    elf = _Elf(content)
-    sections = list(zip(elf.names, elf.sizes, strict=True))
+    sections = [(name, header["sh_size"]) for name, header in _sections(content)[1]]
     return Size(
         total=sum(size for name, size in sections if name.startswith(_COUNTED)),
         text=sum(size for name, size in sections if name.startswith(".text")),
@@ -113,6 +72,12 @@ def section_bytes(path: StrPath) -> Size:
     return measure(Path(path).read_bytes())
 
 
+def machine(path: StrPath) -> str:
+    """The target of an ELF file, such as "x64", "AArch64" or "ARM"."""
+    with open(path, "rb") as file:
+        return str(ELFFile(file).get_machine_arch())
+
+
 def object_bytes(content: bytes) -> int:
     """Code and data bytes of one object."""
     return measure(content).total
@@ -120,17 +85,39 @@ def object_bytes(content: bytes) -> int:
 
 def functions(content: bytes) -> Functions:
     """Splits an object that was compiled with `-ffunction-sections` by function."""
-    elf = _Elf(content)
-    unwind, flags = elf.unwind_bytes(), elf.sections["flags"].tolist()
-    sizes: dict[str, int] = {}
+    elf, sections = _sections(content)
+    unwind, sizes = _unwind_bytes(elf, sections), collections.Counter[str]()
     code, shared = set(), set()
-    for index, section in enumerate(elf.names):
+    for index, (section, header) in enumerate(sections):
         if not section.startswith(_FUNCTION_PREFIXES):
             continue
         name = next(section[len(p) :] for p in _FUNCTION_PREFIXES if section.startswith(p))
-        sizes[name] = sizes.get(name, 0) + elf.sizes[index] + unwind.get(index, 0)
+        sizes[name] += header["sh_size"] + unwind[index]
         if section.startswith(".text."):
             code.add(name)
-            if flags[index] & _IN_GROUP:
+            if header["sh_flags"] & SH_FLAGS.SHF_GROUP:
                 shared.add(name)
     return Functions({n: size for n, size in sizes.items() if n in code}, frozenset(shared))
+
+
+def _unwind_bytes(elf: ELFFile, sections: list[tuple[str, Any]]) -> collections.Counter[int]:
+    """Section index -> the bytes that describe how to unwind the code in it."""
+    found = collections.Counter[int]()
+    for index, (name, header) in enumerate(sections):
+        if name not in (".rela.eh_frame", ".rel.eh_frame"):
+            continue
+        relocations, symbols, table = map(
+            elf.get_section, (index, header["sh_link"], header["sh_info"])
+        )
+        symbol_at = {r["r_offset"]: r["r_info_sym"] for r in relocations.iter_relocations()}
+        frames, offset = io.BytesIO(table.data()), 0
+        word = elf.structs.Elf_word("")
+        while offset + 8 <= table["sh_size"]:
+            frames.seek(offset)
+            length, parent = word.parse_stream(frames), word.parse_stream(frames)
+            # An entry with a parent describes the code that its third word points at.
+            if parent and offset + 8 in symbol_at:
+                section = symbols.get_symbol(symbol_at[offset + 8])["st_shndx"]
+                found[section] += 4 + length + _UNWIND_INDEX_BYTES
+            offset += 4 + length
+    return found

@@ -1,6 +1,6 @@
 """The real worker for evolution strategies. It runs clang, and never imports TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gin
 
@@ -14,6 +14,10 @@ __all__ = ["InliningWorker"]
 @gin.configurable(module="tfops.llvm")
 class InliningWorker:
     """Scores a policy by code size. In gin: `evolve.worker = @InliningWorker`.
+
+    >>> module = LoadedModuleSpec("a", b"define void @f() { ret void }")
+    >>> InliningWorker().compile(None, [module]) > 0
+    True
 
     Args:
         policy: `runtime.Policy.to_bytes()` of the policy whose parameters are being tried.
@@ -36,11 +40,16 @@ class InliningWorker:
         policy_as_bytes: bytes | None,
     ) -> int:
         """The bytes that the linker keeps of all the modules. Size needs neither path."""
-        linked = linking.linked_sizes(self._objects(policy_as_bytes, modules))
+        objects = self._objects(policy_as_bytes, modules, compiling.for_link)
+        options = dict(zip(objects, (module.build for module in modules), strict=True))
+        linked = linking.linked_sizes(objects, options=options)
         return sum(size.total for size in linked.values())
 
     def _objects(
-        self, parameters: bytes | None, modules: Sequence[LoadedModuleSpec]
+        self,
+        parameters: bytes | None,
+        modules: Sequence[LoadedModuleSpec],
+        make: Callable[..., bytes] = compiling.compile_module,
     ) -> dict[str, bytes]:
         advisor, decision = None, channel.INLINING
         if parameters is not None:
@@ -53,7 +62,7 @@ class InliningWorker:
             decision = advisors.decision_of(self._policy)
             advisor = advisors.from_policy(self._policy, decision)
         return {
-            f"{number:09} {module.name}": compiling.compile_module(
+            f"{number:09} {module.name}": make(
                 module, advisor, decision, flags=linking.SECTION_FLAGS, timeout=self._timeout
             )
             for number, module in enumerate(modules)

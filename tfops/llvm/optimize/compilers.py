@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tfops import es
-from tfops.llvm import linking
+from tfops import workers
+from tfops.llvm import builds, linking
 from tfops.llvm.corpus import Corpus
+from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.optimize.explorer import Survey
 from tfops.llvm.optimize.split import Split
 
@@ -24,10 +25,18 @@ class Compilers:
     """
 
     def __init__(
-        self, corpus: Corpus, split: Split, pool: es.Pool, *, projects: bool, most: int, seed: int
+        self,
+        corpus: Corpus,
+        split: Split,
+        pool: workers.Pool,
+        *,
+        projects: bool,
+        most: int,
+        seed: int,
+        link: LinkCommand | None = None,
     ) -> None:
         self.corpus, self.split, self.projects = corpus, split, projects
-        self._pool, self._most, self._seed = pool, most, seed
+        self._pool, self._most, self._seed, self._command = pool, most, seed, link
         spread = np.linspace(0, len(split.validation) - 1, min(most, len(split.validation)))
         self.validation = [split.validation[round(at)] for at in spread]
         self.failures: dict[str, str] = {}
@@ -65,13 +74,17 @@ class Compilers:
 
     def _objects(self, policy: bytes | None) -> dict[int, bytes]:
         objects: dict[int, bytes] = {}
+        flags = linking.flags_for(self._command)
         for batch in _batches(self.validation):
-            objects |= self._map("compile", batch, lambda at: (policy,))
+            objects |= self._map("compile", batch, lambda at: (policy, flags))
         return objects
 
     def _link(self, objects: dict[int, bytes]) -> int:
-        named = {self.corpus.module_specs[at].name: content for at, content in objects.items()}
-        return sum(size.total for size in linking.linked_sizes(named, self.projects).values())
+        specs = {at: self.corpus.module_specs[at] for at in objects}
+        named = {spec.name: objects[at] for at, spec in specs.items()}
+        options = {spec.name: builds.Build(spec.command_line) for spec in specs.values()}
+        linked = linking.linked_sizes(named, self.projects, link=self._command, options=options)
+        return sum(size.total for size in linked.values())
 
     def _map(
         self, method: str, batch: Sequence[int], arguments: Callable[[int], tuple[Any, ...]]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfops import runtime
-from tfops.llvm import advisors, channel, compiling, linking
+from tfops.llvm import advisors, channel, compiling
 from tfops.llvm.corpus import LoadedModuleSpec
 from tfops.llvm.optimize import flips, tracing
 
@@ -37,11 +37,12 @@ class Explorer:
         self._timeout = timeout
         self._load = functools.lru_cache(maxsize=1)(runtime.from_bytes)
 
-    def compile(self, module: LoadedModuleSpec, policy: bytes | None) -> bytes:
-        """The module's object, ready to be linked."""
+    def compile(
+        self, module: LoadedModuleSpec, policy: bytes | None, flags: Sequence[str]
+    ) -> bytes:
+        """What the linker gets of the module."""
         advisor = advisors.from_policy(self._load(policy)) if policy else None
-        flags = linking.SECTION_FLAGS
-        return compiling.compile_module(module, advisor, flags=flags, timeout=self._timeout)
+        return compiling.for_link(module, advisor, flags=flags, timeout=self._timeout)
 
     def survey(
         self, module: LoadedModuleSpec, policy: bytes | None, labels: int, seed: Sequence[int]

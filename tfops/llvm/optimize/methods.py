@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.environment import CompilerEnvironment
 from tfops.llvm.optimize.study import Study
 from tfops.llvm.worker import InliningWorker
+from tfops.workers import local
 
 # A round that is cut short by the clock must still be fitted, validated and exported.
 _SECONDS_TO_EXPORT = 20.0
@@ -44,29 +44,28 @@ class Flips:
     patience: int = 12
 
     def improve(self, study: Study) -> None:
-        standing, last = study.standing, study.budget.rounds
-        closing = 0.0
+        run, last, closing = study.run, study.budget.rounds, 0.0
 
         def go_on() -> bool:
             study.report("flipping decisions")
             return study.seconds_left > closing + _SECONDS_TO_EXPORT
 
-        while (last is None or standing.round < last) and (
-            standing.round - standing.best_round < self.patience
+        while (last is None or run.step < last) and (
+            run.step - study.standing.best_round < self.patience
         ):
-            if standing.round and not go_on():
+            if run.step and not go_on():
                 break
             if study.refines:
                 study.learner.adopt(study.best)
             # A clone's first round learns from the labels that came with the recording.
-            if standing.round or study.refines:
+            if run.step or study.refines:
                 policy = study.learner.runtime.to_bytes()
-                surveys = study.compilers.survey(policy, self.labels, standing.round, go_on)
+                surveys = study.compilers.survey(policy, self.labels, run.step, go_on)
                 study.absorb(surveys)
             began = time.monotonic()
             study.report("fitting")
-            study.learner.fit(study.experience, standing.round + 1)
-            study.finish_round(standing.round + 1)
+            study.learner.fit(study.experience, run.step + 1)
+            study.finish_round(run.step + 1)
             closing = time.monotonic() - began
 
 
@@ -121,7 +120,7 @@ class PPO:
             iterations=sys.maxsize if budget.rounds is None else budget.rounds,
             minutes=_minutes_after_cloning(study),
             seed=study.seed,
-            num_workers=budget.num_workers or len(os.sched_getaffinity(0)),
+            num_workers=budget.num_workers or local.usable_cores(),
             scheduler=budget.scheduler,
             export=False,
             progress=lambda step, _, row: study.report(f"PPO iteration {step}"),

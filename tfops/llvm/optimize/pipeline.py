@@ -9,11 +9,12 @@ from typing import Any
 
 import gin
 
-from tfops import es
+from tfops import workers
 from tfops.formats import atomic
 from tfops.formats.arguments import require_count, require_positive
-from tfops.llvm import channel, clang
+from tfops.llvm import channel, clang, decisions
 from tfops.llvm.corpus import Corpus
+from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.optimize import methods, split
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.explorer import Explorer
@@ -60,6 +61,7 @@ def optimize(
     rounds: int | None = None,
     projects: bool = False,
     validate: Sequence[str] = (),
+    link: str | None = None,
     modules_per_round: int = 256,
     seed: int = 0,
     num_workers: int | None = None,
@@ -76,6 +78,7 @@ def optimize(
         rounds: Where to stop. Without `minutes`, a run repeats exactly.
         projects: Whether each top folder of the corpus is a project, linked on its own.
         validate: Folders or patterns of module names, to keep out of training.
+        link: The build's link command, which then gives the sizes. It runs in this folder.
         modules_per_round: The most that a round trains on, and the most that validate.
         scheduler: The address of a Dask scheduler, whose workers need the same clang.
         timeout: Seconds for one compile.
@@ -102,20 +105,20 @@ def optimize(
         "projects": projects,
         "seed": seed,
         **dataclasses.asdict(learning),
+        **({} if link is None else {"link": link}),
     }
     atomic.check_directory(Path(out, "policy"), manifest.POLICY_OUTPUT)
     atomic.check_directory(Path(out, VOCABULARY), VOCABULARY_FILES)
+    command = None if link is None else LinkCommand.read(link)
     factory = functools.partial(Explorer, timeout)
     with (
         runs.Run(out, "optimize", settings, [TRACES]) as run,
-        es.DaskPool(factory, scheduler)
-        if scheduler
-        else es.LocalPool(factory, num_workers) as pool,
+        workers.open_pool(factory, num_workers, scheduler) as pool,
     ):
         compilers = Compilers(
-            modules, parts, pool, projects=projects, most=modules_per_round, seed=seed
+            modules, parts, pool, projects=projects, most=modules_per_round, seed=seed, link=command
         )
-        budget = Budget(minutes, rounds, num_workers, scheduler, timeout)
+        budget = Budget(rounds, minutes, None, num_workers, scheduler, timeout)
         study = Study(
             run, compilers, budget, learning, labels=method.labels, seed=seed, progress=progress
         )
@@ -159,6 +162,8 @@ def _export(study: Study, folder: Path) -> None:
     study.learner.adopt(study.best)
     states = study.experience.states
     rows = states[:: -(-len(states) // _ROWS_TO_VERIFY)]
-    saver = agents.PolicySaver(study.learner.policy)
+    in_backends = study.compilers.corpus.module_specs[0].has_thinlto
+    kind = decisions.INLINING_IN_BACKENDS if in_backends else decisions.INLINING_WITH_LINKAGE
+    saver = agents.PolicySaver(study.learner.policy, description={"decision": kind.name})
     saver.save(folder, data=dict(zip(study.names, rows.T, strict=True)))
     study.report("done")

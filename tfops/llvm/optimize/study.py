@@ -1,10 +1,7 @@
 """The state of one `tfops optimize` run, which every method of improvement shares."""
 
 import dataclasses
-import math
-import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +19,7 @@ VOCABULARY, TRACES = "vocab", "traces.tfrecord.gz"
 _SHARE_FOR_RECORDING = 0.4
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Standing:
     """How far a run has come. Bytes are of the validation modules, after linking."""
 
@@ -44,14 +41,16 @@ Progress = Callable[[Standing, str], object]
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
-    """When to stop, counted over all resumes, and where to compile."""
+class Budget(runs.Budget):
+    """When to stop, with a round for a step, and where to compile."""
 
-    minutes: float | None
-    rounds: int | None
-    num_workers: int | None
-    scheduler: str | None
-    timeout: float
+    num_workers: int | None = None
+    scheduler: str | None = None
+    timeout: float = channel.DEFAULT_TIMEOUT
+
+    @property
+    def rounds(self) -> int | None:
+        return self.steps
 
 
 class Study:
@@ -59,7 +58,6 @@ class Study:
 
     Attributes:
         learner: Holds the policy of the latest round.
-        best: The parameters that gave `standing.policy_bytes`.
         refines: Whether round 0 is a trained policy, rather than a clone of clang.
     """
 
@@ -76,8 +74,8 @@ class Study:
     ) -> None:
         self.run, self.compilers, self.budget, self.seed = run, compilers, budget, seed
         self._progress, saved = progress, run.checkpoint
-        self.standing = Standing(**saved.state["standing"]) if saved else Standing()
-        self._began = time.monotonic() - self.standing.seconds
+        self._baseline = saved.state["standing"]["baseline_bytes"] if saved else 0
+        self._labels = len(saved.arrays["costs"]) if saved else 0
         self.refines = learning.start is not None
         if saved:
             self.names, compilers.validation = saved.state["names"], saved.state["validation"]
@@ -90,23 +88,29 @@ class Study:
         fitted = vocab.load(run.directory / VOCABULARY)
         self.learner = Learner(self.names, fitted, learning, seed, first)
         if saved:
-            self.best = saved.arrays["best"]
             self.learner.adopt(saved.arrays["parameters"])
-        elif first:
-            self.best = first.parameters
-            self.finish_round(0)
-        else:
+            return
+        if not first:
             self.report("cloning clang")
-            self.best = self.learner.fit(self.experience.unlabelled(), 0)
-            self.finish_round(0)
+            self.learner.fit(self.experience.unlabelled(), 0)
+        self.finish_round(0)
+
+    @property
+    def standing(self) -> Standing:
+        run, best = self.run, self.run.best
+        smallest, at = (round(-best.value), best.step) if best else (None, 0)
+        return Standing(self._baseline, smallest, at, run.step, self._labels, run.seconds)
+
+    @property
+    def best(self) -> np.ndarray:
+        """The parameters that gave `standing.policy_bytes`, or else the latest."""
+        return self.run.best_arrays.get("parameters", self.learner.runtime.parameters)
 
     @property
     def seconds_left(self) -> float:
-        minutes = self.budget.minutes
-        return math.inf if minutes is None else minutes * 60 - (time.monotonic() - self._began)
+        return self.budget.seconds_left(self.run)
 
     def report(self, activity: str) -> None:
-        self.standing.seconds = time.monotonic() - self._began
         self._progress(self.standing, activity)
 
     def absorb(self, surveys: list[Survey]) -> None:
@@ -125,12 +129,12 @@ class Study:
     def finish_round(self, number: int) -> None:
         """Scores the learner's policy on validation, keeps it if it is the best, and saves."""
         self.report("validating")
-        standing, current = self.standing, self.learner.runtime
+        current = self.learner.runtime
         size = self.compilers.linked_bytes(current.to_bytes())
-        if size is not None and (standing.policy_bytes is None or size < standing.policy_bytes):
-            standing.policy_bytes, standing.best_round = size, number
-            self.best = current.parameters.copy()
-        standing.round, standing.labels = number, len(self.experience.costs)
+        self.run.step, self._labels = number, len(self.experience.costs)
+        if size is not None:
+            self.run.offer(-size, {"parameters": current.parameters})
+        standing = self.standing
         self.report("saving")
         self.run.log(
             round=number,
@@ -138,15 +142,15 @@ class Study:
             labels=standing.labels,
             percent_smaller=dataclasses.replace(standing, policy_bytes=size).percent_smaller,
         )
-        state: dict[str, Any] = {"names": self.names, "validation": self.compilers.validation}
+        state = {"names": self.names, "validation": self.compilers.validation}
         self.run.save(
             {**state, "standing": dataclasses.asdict(standing)},
-            {**self.experience.arrays(), "best": self.best, "parameters": current.parameters},
+            {**self.experience.arrays(), "parameters": current.parameters},
         )
 
     def _record(self, labels: int) -> None:
         self.report("measuring clang's own size")
-        self.standing.baseline_bytes = self.compilers.baseline()
+        self._baseline = self.compilers.baseline()
         reserve = (1 - _SHARE_FOR_RECORDING) * 60 * (self.budget.minutes or 0)
 
         def go_on() -> bool:
