@@ -21,6 +21,7 @@ _COMMANDS = {
     "record": "Record the compiler's decisions on a corpus as traces.",
     "optimize": "Train a policy that makes a corpus smaller than -Oz.",
     "evaluate": "Measure a policy's code size against -Oz.",
+    "tune": "Search the linker's switches to make an LTO link smaller.",
 }
 
 
