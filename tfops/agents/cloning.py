@@ -95,27 +95,21 @@ def clone(
     results.check_folder(out, export)
     with runs.Run(out, "cloning", settings) as run:
         if run.checkpoint:
-            state, best = run.checkpoint.state, run.checkpoint.arrays["best"]
             pupil.trainer.restore(run.checkpoint.arrays)
         else:
-            state = {"step": 0, "best_step": 0, "score": pupil.agreement()}
-            best = networks.get_parameters(policy)
+            run.offer(pupil.agreement(), {"parameters": networks.get_parameters(policy)})
             vocab.save(run.directory / results.VOCABULARY)
-        for epoch in range(state["step"] + 1, epochs + 1):
-            rate = learning_rate * (1 + math.cos(math.pi * (epoch - 1) / epochs)) / 2
-            loss = pupil.study(np.random.default_rng([seed, epoch]), batch_size, rate)
+        for run.step in range(run.step + 1, epochs + 1):
+            rate = learning_rate * (1 + math.cos(math.pi * (run.step - 1) / epochs)) / 2
+            loss = pupil.study(np.random.default_rng([seed, run.step]), batch_size, rate)
             score = pupil.agreement()
-            state["step"] = epoch
-            if score >= state["score"]:
-                state.update(best_step=epoch, score=score)
-                best = networks.get_parameters(policy)
-            results.log(run, epoch=epoch, loss=loss, validation_agreement=score)
-            run.save(state, {**pupil.trainer.arrays(), "best": best})
+            run.offer(score, {"parameters": networks.get_parameters(policy)}, ties=True)
+            results.log(run, epoch=run.step, loss=loss, validation_agreement=score)
+            run.save({}, pupil.trainer.arrays())
             if progress:
-                progress(epoch, epochs, run.curve[-1])
-        networks.set_parameters(policy, best)
+                progress(run.step, epochs, run.curve[-1])
         run.plot("epoch", [_METRIC])
-        return results.finish(run, policy, _METRIC, state, validation.features if export else None)
+        return results.finish(run, policy, _METRIC, validation.features if export else None)
 
 
 def _actions(

@@ -1,7 +1,6 @@
 """PPO: play episodes, update, validate, and keep the best policy."""
 
 import dataclasses
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -110,8 +109,7 @@ def train_ppo(
     arguments.require_between("entropy", entropy, 0)
     if target_return is not None:
         arguments.require_between("target_return", target_return)
-    if minutes is not None:
-        arguments.require_between("minutes", minutes, 0)
+    budget = runs.Budget(iterations, minutes, target_return)
     encoders.check_encoding(encoding)
     vocab, hidden = encoders.as_vocabulary(vocab), arguments.widths(hidden)
     policy = None
@@ -155,12 +153,7 @@ def train_ppo(
             first = players.collect(start, 0, episodes_per_round, min_steps).episodes
             seen = player.stack([episode.observations for episode in first])
             scale = ppo_learner.reward_scale(first, discount)
-            state = {
-                "step": 0,
-                "seconds": 0.0,
-                "environment_steps": sum(map(len, first)),
-                "reward_scale": scale,
-            }
+            state = {"environment_steps": sum(map(len, first)), "reward_scale": scale}
         if policy is None:
             folder = run.directory / results.VOCABULARY
             if vocab is None and run.checkpoint:
@@ -172,15 +165,13 @@ def train_ppo(
             if not run.checkpoint:
                 vocab.save(folder)
         training = _Training(run, players, policy, state, results.sample(seen), counts, learning)
-        limits = _Limits(iterations, minutes, target_return)
-        while not limits.reached(state):
-            training.iterate(min_steps, limits)
+        while not budget.spent(run):
+            training.iterate(min_steps, budget)
             if progress:
-                progress(state["step"], iterations, run.curve[-1])
+                progress(run.step, iterations, run.curve[-1])
         pool.close()
-        networks.set_parameters(policy, training.best)
         run.plot("environment_steps", ["training_return", _METRIC])
-        return results.finish(run, policy, _METRIC, state, training.seen if export else None)
+        return results.finish(run, policy, _METRIC, training.seen if export else None)
 
 
 def _mask_of(policy: policies.TFPolicy, mask: str | None, source: object) -> str | None:
@@ -198,20 +189,6 @@ def _check_actions(policy: policies.TFPolicy, offered: Actions, source: object) 
         raise ValueError(
             f"The policy in {source} has {own.count} actions from {own.first}, and the "
             f"environment has {offered.count} from {offered.first}."
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class _Limits:
-    iterations: int
-    minutes: float | None
-    target_return: float | None
-
-    def reached(self, state: Mapping[str, Any]) -> bool:
-        return bool(
-            state["step"] >= self.iterations
-            or (self.minutes is not None and state["seconds"] >= 60 * self.minutes)
-            or (self.target_return is not None and state["score"] >= self.target_return)
         )
 
 
@@ -237,15 +214,13 @@ class _Training:
         if run.checkpoint:
             runs.require_same(run.directory, state["start"], start)
             self._learner.trainer.restore(run.checkpoint.arrays)
-            self.best = run.checkpoint.arrays["best"]
         else:
             state["start"] = start
             self._record(self._validate())
 
-    def iterate(self, min_steps: int, limits: _Limits) -> None:
-        started = time.monotonic()
+    def iterate(self, min_steps: int, budget: runs.Budget) -> None:
         state, counts = self._state, self._counts
-        state["step"] = step = state["step"] + 1
+        self._run.step = step = self._run.step + 1
         episodes, failures = self._players.collect(
             self._current(), step, counts["episodes_per_round"], min_steps
         )
@@ -259,11 +234,7 @@ class _Training:
         )
         row["training_return"] = float(np.mean([episode.total for episode in episodes]))
         row["failed_episodes"] = failures
-        due = step % counts["validate_every"] == 0
-        if due:
-            row |= self._validate()
-        state["seconds"] += time.monotonic() - started
-        if not due and limits.reached(state):
+        if step % counts["validate_every"] == 0 or budget.spent(self._run):
             row |= self._validate()
         self._record(row)
 
@@ -272,17 +243,15 @@ class _Training:
         return self._runtime.to_bytes()
 
     def _validate(self) -> dict[str, float]:
-        state = self._state
         score = self._players.validate(self._current(), self._counts["validation_episodes"])
-        if "score" not in state or score > (state["finished"], state["score"]):
-            state.update(finished=score.finished, score=score.mean_return, best_step=state["step"])
-            self.best = networks.get_parameters(self._policy)
+        parameters = {"parameters": networks.get_parameters(self._policy)}
+        self._run.offer(score.mean_return, parameters, error=score.error, rank=score.finished)
         return {_METRIC: score.mean_return, "validation_episodes": score.finished}
 
     def _record(self, row: Mapping[str, float]) -> None:
         state = self._state
         results.log(
-            self._run, iteration=state["step"], environment_steps=state["environment_steps"], **row
+            self._run, iteration=self._run.step, environment_steps=state["environment_steps"], **row
         )
         seen = {_SEEN + name: values for name, values in self.seen.items()}
-        self._run.save(state, {**self._learner.trainer.arrays(), **seen, "best": self.best})
+        self._run.save(state, {**self._learner.trainer.arrays(), **seen})

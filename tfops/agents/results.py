@@ -90,20 +90,16 @@ def log(run: runs.Run, **row: float) -> None:
 
 
 def finish(
-    run: runs.Run,
-    policy: policies.TFPolicy,
-    metric: str,
-    state: Mapping[str, Any],
-    seen: Mapping[str, np.ndarray] | None,
+    run: runs.Run, policy: policies.TFPolicy, metric: str, seen: Mapping[str, np.ndarray] | None
 ) -> Result:
-    """Exports the policy and checks it on a sample of `seen`, unless that is None."""
+    """Gives the policy its best weights, and exports it unless `seen`, to check it on, is None."""
+    assert run.best
+    networks.set_parameters(policy, run.best_arrays["parameters"])
     directory = None
     if seen is not None:
         directory = run.directory / POLICY
         policy_saver.PolicySaver(policy).save(directory, data=sample(seen))
-    return Result(
-        policy, metric, state["score"], state["best_step"], state["step"], run.curve, directory
-    )
+    return Result(policy, metric, run.best.value, run.best.step, run.step, run.curve, directory)
 
 
 def sample(features: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -74,7 +74,7 @@ def command(
             update(step / steps, ", ".join([f"step {step}", *shown]))
 
         result = gin_names.train(out, progress)
-    _report(result, out, saved.state["step"] if saved else None, as_json)
+    _report(result, out, saved.step if saved else None, as_json)
 
 
 def _report(result: Any, out: Path, resumed: int | None, as_json: bool) -> None:
