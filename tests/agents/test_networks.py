@@ -76,7 +76,7 @@ def test_an_encoder_is_the_preprocessing_of_tf_agents_own_networks():
         ({"vocab": {"sizes": [1]}}, "'size' is not in the vocabulary. The nearest is 'sizes'"),
         ({"ops": {"sise": layers.Discard()}}, "`ops` names 'sise'.*nearest is 'size'"),
         ({"mask": "size"}, "'size' must have a value for each of 2 actions"),
-        ({"encoding": "rank"}, "one of quantile, piecewise, zscore, raw. Received 'rank'"),
+        ({"encoding": "rank"}, "one of 'quantile', .*. Received 'rank'"),
         ({"hidden": (8, 0)}, "`hidden` must be a whole number, 1 or more. Received 0"),
         ({"observation_spec": SIZE["size"]}, "must be a dict"),
         ({"observation_spec": {"size": tf.TensorSpec([None])}}, "'size' needs one spec of known"),

@@ -80,13 +80,23 @@ def test_a_warm_start_for_other_actions_is_refused(cloned, tmp_path):
 def test_returns_stop_at_an_end_and_go_on_past_a_cut():
     policy = agents.make_policy({"x": tf.TensorSpec([])}, 2, {}, hidden=(), encoding="raw")
     learner = ppo_learner.Learner(
-        policy, learning_rate=1, discount=0.5, gae_lambda=1, clip=0.2, entropy=0, seed=0
+        policy, learning_rate=1, discount=0.5, gae_lambda=0.5, clip=0.2, entropy=0, seed=0
     )
     learner._critic.set_weights([np.ones((1, 1)), np.zeros(1)])  # The value of x is x.
-    x, choices, rewards = {"x": np.array([0, 0, 8], np.float32)}, np.array([0, 1]), np.array([1, 2])
+    x, choices, rewards = {"x": np.array([0, 4, 8], np.float32)}, np.array([0, 1]), np.array([1, 2])
     ended, cut = (player.Episode(x, choices, rewards, np.array([1, last])) for last in (0, 1))
-    experience, _ = learner.experience([ended, cut], scale=1)
-    assert experience.policy_info["return"].tolist() == [2, 2, 4, 6]
+    experience, _ = learner.experience([ended, cut])
+    # The errors are 1 + 4/2 - 0, then 2 - 4 or 2 + 8/2 - 4. The first takes a quarter of the next.
+    assert experience.policy_info["advantage"].tolist() == [2.5, -2, 3.5, 2]
+    assert experience.policy_info["return"].tolist() == [2.5, 2, 3.5, 6]
+
+
+def test_settings_that_an_initial_policy_overrides_are_named(cloned, tmp_path):
+    with pytest.warns(UserWarning, match="`vocab` and `hidden` are ignored: `initial_policy`"):
+        agents.train_ppo(
+            games.Doors, tmp_path, initial_policy=cloned.directory, vocab={"size": [1]},
+            hidden=(64, 32), iterations=0, **QUICK,
+        )  # fmt: skip
 
 
 def test_the_py_environment_meets_tf_agents_own_checks():

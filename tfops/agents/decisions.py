@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfops import data
+from tfops.envs import actions as kinds
 from tfops.envs import player
-from tfops.envs.environments import MAX_ACTIONS, Actions
 from tfops.formats import arguments
 from tfops.runtime import observations
+from tfops.runtime.spaces import features
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,24 +35,48 @@ class Decisions:
         kept = min(max(round(fraction * len(self)), 1), len(self) - 1)
         return self.take(order[kept:]), self.take(order[:kept])
 
-    def like(self, specs: Mapping[str, Any]) -> "Decisions":
-        """The features of `specs`, in their types and shapes."""
-        arguments.require_known("The policy", specs, self.features)
-        inputs = {
-            name: observations.Input(tuple(spec.shape), np.dtype(spec.dtype.name))
-            for name, spec in specs.items()
-        }
-        return Decisions(observations.as_rows(self.features, inputs)[0], self.actions)
+    def offered(
+        self, name: str, space: Any, mask: str | None, count: int | None
+    ) -> kinds.AnyActions:
+        """The actions of `space`, or else those that the mask, `count` or the rows show."""
+        values = self.actions
+        if mask is not None:
+            arguments.require_known("`mask`", [mask], self.features)
+            count = self.features[mask][0].size if count is None else count
+        if space is not None:
+            return dataclasses.replace(kinds.of(space), name=name)
+        if count is not None:
+            arguments.require_counts(2, num_actions=count)
+        if values.ndim > 1:
+            low, high = values.min(0), values.max(0)
+            if values.dtype.kind == "i":
+                low, high = np.minimum(low, 0), high if count is None else count - 1
+            return kinds.between(low, high, values.shape[1:], values.dtype, name)
+        first = 0 if count else min(int(values.min()), 0)
+        count = count or min(max(int(values.max()) - first + 1, 2), kinds.MAX_ACTIONS)
+        return kinds.Actions(count, first, name=name)
 
-    def check_actions(self, name: str, actions: Actions, mask: str | None) -> None:
+    def check_actions(self, name: str, actions: kinds.AnyActions, mask: str | None) -> None:
         """Refuses an action that the policy could never take."""
-        first, count = actions.first, actions.count
-        choices = self.actions - first
-        if (outside := self.actions[(choices < 0) | (choices >= count)]).size:
+        values, rule = self.actions.reshape(len(self), -1), None
+        low, high = (np.ravel(bound) for bound in actions.bounds)
+        if values.shape[1] != low.size:
             raise ValueError(
-                f"The action {name!r} must be from {first} to {first + count - 1}. "
-                f"Received {outside[0]}."
+                f"The action {name!r} must have shape {list(actions.shape)} in each row. "
+                f"Received {list(self.actions.shape[1:])}."
             )
+        if isinstance(actions, kinds.BoxActions):
+            # A bound that float32 cannot hold was rounded inwards.
+            low, high = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
+        elif (wrong := values[(values % 1 != 0) | (abs(values) >= kinds.MAX_ACTIONS)]).size:
+            rule = f"hold whole numbers below {kinds.MAX_ACTIONS:,}, unless `action_space` is a Box"
+        if not rule and (wrong := values[(values < low) | (values > high)]).size:
+            rule = "be from {} to {}".format(*(np.squeeze(bound) for bound in actions.bounds))
+        if rule:
+            raise ValueError(f"The action {name!r} must {rule}. Received {wrong[0]:g}.")
+        choices, count = actions.to_choices(self.actions), actions.outputs
+        if not isinstance(actions, kinds.Actions):
+            return
         if mask is not None and self.features[mask][0].size == count:
             allowed = self.features[mask].reshape(len(self), -1)[np.arange(len(self)), choices]
             if not allowed.all():
@@ -63,16 +88,25 @@ class Decisions:
 
 
 def read(
-    traces: Any, action: str, exclude: Collection[str] = (), reward: str = "reward"
+    traces: Any,
+    action: str,
+    exclude: Collection[str] = (),
+    reward: str = "reward",
+    readings: Mapping[str, Any] | None = None,
 ) -> Decisions:
-    """`traces` is what `tfops.data.read` takes, or a dict of arrays."""
-    batches = [dict(traces)] if isinstance(traces, Mapping) else list(data.read(traces))
+    """`traces` is what `tfops.data.read` takes, or a dict of arrays, which may be nested.
+
+    `readings` has the shape and type of each feature to keep.
+    """
+    batches = [features(traces)] if isinstance(traces, Mapping) else list(data.read(traces))
     if not batches or not batches[0] or not len(next(iter(batches[0].values()))):
         raise ValueError(f"There are no decisions in {traces!r}.")
     arguments.require_known("`action`", [action], batches[0])
     exclude = [exclude] if isinstance(exclude, str) else exclude
     arguments.require_known("`exclude`", [name for name in exclude if name != reward], batches[0])
-    left_out = {*exclude, reward} - {action}
+    if readings:
+        arguments.require_known("The policy", readings, batches[0])
+    left_out = (batches[0].keys() - readings if readings else {*exclude, reward}) - {action}
     columns = player.stack(
         [{n: _filled(n, v) for n, v in b.items() if n not in left_out} for b in batches]
     )
@@ -85,6 +119,12 @@ def read(
                 f"Feature {name!r} must have a row for each of {len(actions):,} actions. "
                 f"Received {len(values):,}."
             )
+    if readings:
+        inputs = {
+            name: observations.Input(tuple(spec.shape), np.dtype(spec.dtype.name))
+            for name, spec in readings.items()
+        }
+        columns = observations.as_rows(columns, inputs)[0]
     return Decisions(columns, actions)
 
 
@@ -100,14 +140,9 @@ def _filled(name: str, values: Any) -> np.ndarray:
 
 
 def _actions(name: str, values: np.ndarray) -> np.ndarray:
-    if values.size != len(values):
-        raise ValueError(
-            f"The action {name!r} must be one number a row. Received shape {list(values.shape)}."
-        )
-    values = values.reshape(-1).astype(np.float64)
-    if (wrong := values[~((values == np.round(values)) & (abs(values) < MAX_ACTIONS))]).size:
-        raise ValueError(
-            f"The action {name!r} must hold whole numbers below {MAX_ACTIONS:,}. "
-            f"Received {wrong[0]:g}."
-        )
-    return values.astype(np.int64)
+    """Whole numbers become int64, and then one number a row loses its axis."""
+    if not (finite := np.isfinite(values)).all():
+        raise ValueError(f"The action {name!r} must be finite. Received {values[~finite][0]}.")
+    if (values % 1).any() or abs(values.astype(np.float64)).max() > 2**53:
+        return values
+    return values.astype(np.int64).reshape(-1 if values.size == len(values) else values.shape)

@@ -6,27 +6,46 @@ import numpy as np
 from tf_agents import specs, trajectories
 from tf_agents.environments import py_environment
 
-from tfops.envs import environments
+from tfops.agents import encoders
+from tfops.envs import actions as kinds
+from tfops.envs import environments, making, player
 
 _MAX_EMPTY_EPISODES = 1000
 
 
 class AsPyEnvironment(py_environment.PyEnvironment):
-    """Wraps an environment that has `reset(seed=, options=)`, `step` and `num_actions`.
+    """Offers a Gymnasium environment to TF-Agents' own drivers, metrics and agents.
 
-    The observation spec is that of the first observation, so making one starts an episode.
-    Episodes with no decisions are passed over.
+    Observations become flat dicts, with the names that an export's `act` gives them. Where
+    there is no `observation_space`, the spec is that of the first observation. Episodes with
+    no decisions are passed over.
+
+    >>> environment = AsPyEnvironment("Pendulum-v1")
+    >>> environment.reset().observation["observation"].shape, environment.action_spec().shape
+    ((3,), (1,))
+
+    Args:
+        environment: An object with Gymnasium's `reset` and `step`, and with an `action_space`
+            or `num_actions`; or an ID or a factory, as `envs.factory` takes them.
+        seed: Decides the seed of each episode.
+        action_name: The name of the action spec.
     """
 
     def __init__(self, environment: Any, *, seed: int = 0, action_name: str = "action") -> None:
         super().__init__(handle_auto_reset=True)
+        if isinstance(environment, type) or not hasattr(environment, "reset"):
+            environment = making.factory(environment)()
         self._environment = environment
         self._adapted = environments.adapt(environment)
-        self._action_name = action_name
-        self._specs: dict[str, specs.ArraySpec] = {}
+        self.spaces = self._adapted.spaces
+        actions = self.spaces.actions
+        self._action_spec = specs.BoundedArraySpec(
+            actions.shape, actions.dtype, *actions.bounds, action_name
+        )
+        self._specs = encoders.specs_of_readings(self.spaces.readings)
         self.seed(seed)
         self._unused: Any = self._start()
-        self._specs = {
+        self._specs = self._specs or {
             name: specs.ArraySpec(value.shape, value.dtype, name)
             for name, value in self._observation.items()
         }
@@ -35,9 +54,7 @@ class AsPyEnvironment(py_environment.PyEnvironment):
         return self._specs
 
     def action_spec(self) -> specs.BoundedArraySpec:
-        actions = self._adapted.spaces.actions
-        last = actions.first + actions.count - 1
-        return specs.BoundedArraySpec((), actions.dtype, actions.first, last, self._action_name)
+        return self._action_spec
 
     def seed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -48,10 +65,7 @@ class AsPyEnvironment(py_environment.PyEnvironment):
             self._environment.close()
 
     def _observe(self, observation: Any) -> None:
-        self._observation = {
-            name: np.array(value, self._specs[name].dtype if name in self._specs else None)
-            for name, value in environments.features(observation).items()
-        }
+        self._observation = player.as_row(observation, self._specs)
 
     def _start(self) -> trajectories.TimeStep:
         for _ in range(_MAX_EMPTY_EPISODES):
@@ -66,7 +80,14 @@ class AsPyEnvironment(py_environment.PyEnvironment):
         return self._start() if first is None else first
 
     def _step(self, action: Any) -> trajectories.TimeStep:
-        observation, reward, discount, last = self._adapted.advance(np.asarray(action).item())
+        actions = self.spaces.actions
+        if isinstance(actions, kinds.Actions):
+            action = np.asarray(action).item()
+        else:
+            action = np.reshape(action, actions.shape).astype(actions.dtype)
+        if isinstance(actions, kinds.BoxActions):
+            action = action.clip(*actions.bounds)
+        observation, reward, discount, last = self._adapted.advance(action)
         if not discount:
             return trajectories.termination(self._observation, reward)
         self._observe(observation)

@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tf_agents import policies
 
 from tfops import layers, runtime
-from tfops.agents import networks
-from tfops.envs.environments import Actions
+from tfops.agents import networks, replay
+from tfops.envs import actions as kinds
 from tfops.formats import atomic
 
 Node = dict[str, Any]
@@ -20,6 +21,13 @@ def load_policy(
     directory: atomic.StrPath, parameters: Any = None, *, action_name: str | None = None
 ) -> policies.TFPolicy:
     """The policy in an export, as `make_policy` would give it. Loading runs no code from it.
+
+    >>> import tensorflow as tf
+    >>> from tfops import agents, export
+    >>> policy = agents.make_policy({"size": tf.TensorSpec([])}, 2, {"size": [1, 5, 40]})
+    >>> export.to_runtime(policy).save(".")
+    >>> load_policy(".", action_name="inline").action_spec.name
+    'inline'
 
     Args:
         directory: An export of an encoder and dense layers, with or without a mask.
@@ -53,9 +61,8 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
         source = nodes[node["inputs"][position]]
         return operand(source) if source["op"] == "convert" else source
 
-    choice = nodes[output["node"]]
-    choice = _expect(operand(choice) if choice["op"] == "convert" else choice, "argmax")
-    node, mask = operand(choice), None
+    node, actions = _actions(operand({"inputs": [output["node"]]}), operand, output, action_name)
+    mask = None
     dense: list[Node] = []
     if node["op"] == "SelectV2":
         mask, node = _expect(operand(node), "input")["name"], operand(node, 1)
@@ -71,27 +78,63 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
         )
     ops = {name: layers.Discard() for name in saved.inputs}
     features = _expect(node, "encode")["features"]
-    for feature in features:
-        if "operand" in feature:
-            _expect(operand(node, feature["operand"]), "input")
-    for name, parts in itertools.groupby(features, lambda feature: feature["name"]):
-        ops[name] = _layer(name, list(parts))
+    shared: dict[int, tf.Variable] = {}
+    for name, group in itertools.groupby(features, lambda feature: feature["name"]):
+        parts = list(group)
+        ops[name] = _layer(name, parts)
+        if "operand" in parts[0] and operand(node, parts[0]["operand"])["op"] != "input":
+            if parts[0]["kind"] != "raw":
+                _expect(operand(node, parts[0]["operand"]), "input")
+            end = node["inputs"][parts[0]["operand"]]
+            ops[name] = replay.Replay(name, nodes, end, shared)
     inputs = {
         name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in saved.inputs.items()
     }
-    actions = Actions(dense[-1]["shape"][-1], choice["first"], output["dtype"], action_name)
     stack = [
         layers.FeatureEncoder({}, ops, batch_dims=1),
         *(_dense(node, f"policy_{depth}") for depth, node in enumerate(dense)),
     ]
-    return networks.assemble(inputs, actions, stack, mask)
+    policy = networks.assemble(inputs, actions, stack, mask)
+    variables = networks.network_of(policy).trainable_variables
+    places = np.cumsum([0, *(variable.shape.num_elements() for variable in variables)]).tolist()
+    if places != [*shared, *starts, saved.parameters.size]:
+        raise ValueError("Its parameters must all be used, in the order in which they are listed.")
+    return policy
+
+
+def _actions(
+    node: Node, operand: Any, output: Node, name: str | None
+) -> tuple[Node, kinds.AnyActions]:
+    """The node that gives the scores, and the actions that those become."""
+    form = tuple(output["shape"]), output["dtype"], name
+
+    def constant(op: str) -> np.ndarray:
+        nonlocal node
+        value = _expect(operand(_expect(node, op), 1), "constant")["value"]
+        node = operand(node)
+        return np.ravel(value)
+
+    actions: Any
+    if node["op"] == "Minimum":
+        high, low, centre, scale = map(constant, ("Minimum", "Maximum", "AddV2", "Mul"))
+        actions = kinds.between(low.reshape(form[0]), high.reshape(form[0]), *form)
+        if np.array_equal(actions.line, (scale, centre)):
+            return node, actions
+        raise ValueError("Its actions are scaled in a way of their own.")
+    low = constant("AddV2") if node["op"] == "AddV2" else 0
+    low, node = low + _expect(node, "argmax")["first"], operand(node)
+    if node["op"] != "AddV2":
+        return node, kinds.Actions(node["shape"][-1], int(low), *form[1:])
+    padding = constant("AddV2").reshape(*form[0], -1)
+    low = np.resize(low, form[0])
+    return node, kinds.between(low, low + (padding == 0).sum(-1) - 1, *form)
 
 
 def _expect(node: Node, op: str) -> Node:
     if node["op"] != op:
         raise ValueError(
-            "It must be a FeatureEncoder of tfops layers, dense layers and the choice of the "
-            f"largest score. It has {node['op']} in place of {op}."
+            "It must be a FeatureEncoder, dense layers and the choice of an action, as from "
+            f"`make_policy`. It has {node['op']} in place of {op}."
         )
     return node
 

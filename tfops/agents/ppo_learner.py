@@ -1,32 +1,42 @@
 """Feeds episodes that NumPy played to TF-Agents' PPO agent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents import policies, trajectories
-from tf_agents.agents.ppo import ppo_clip_agent
+from tf_agents.agents.ppo import ppo_clip_agent, ppo_utils
 
 from tfops.agents import networks, trainer
 from tfops.envs import player
 
-_STEP = trajectories.StepType
+# The standard deviation of a continuous choice at the start. The bounds are at -1 and 1.
+FIRST_SPREAD = 0.6
+# The critic's output is (return - centre) * scale.
+Units = tuple[float, float]
+
+
+def _sums_ahead(terms: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`sums[t] = terms[t] + factors[t] * sums[t + 1]`."""
+    sums, ahead = [], 0.0
+    for term, factor in zip(terms[::-1].tolist(), factors[::-1].tolist(), strict=True):
+        sums.append(ahead := term + factor * ahead)
+    return np.array(sums[::-1])
 
 
 def reward_scale(episodes: Sequence[player.Episode], discount: float) -> float:
     """The factor that brings discounted returns to a root mean square of 1."""
-    returns = []
-    for episode in episodes:
-        ahead = 0.0
-        for reward in episode.rewards[::-1].tolist():
-            ahead = reward + discount * ahead
-            returns.append(ahead)
-    size = float(np.sqrt(np.mean(np.square(returns))))
-    return 1 / size if size else 1.0
+    returns = np.concatenate([_sums_ahead(e.rewards, np.full(len(e), discount)) for e in episodes])
+    return 1 / (float(np.sqrt(np.mean(np.square(returns)))) or 1.0)
 
 
 class Learner:
-    """Improves `policy` in place. The value network is separate, and is not exported."""
+    """Improves `policy` in place. The value network is separate, and is not exported.
+
+    `refitted` names the features whose edges follow the policy. The units of the value network
+    then follow its returns too.
+    """
 
     def __init__(
         self,
@@ -38,18 +48,21 @@ class Learner:
         clip: float,
         entropy: float,
         seed: int,
+        refitted: Collection[str] = (),
+        compiled: bool = False,
     ) -> None:
-        self._discount = discount
-        self._encoding = encoding = trainer.Encoding(policy)
-        spec = encoding.time_step_spec.observation
-        hidden = [layer.units for layer in encoding.dense[:-1]]
-        self._actor = trainer.Actor(spec, encoding.dense)
-        self._critic = trainer.Critic(spec, networks.dense_layers(hidden, 1, [seed, 1], "value"))
-        optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
-        self._agent = ppo_clip_agent.PPOClipAgent(
+        self.units: Units = (0.0, 1.0)
+        self._discount, self._lambda, self._follows = discount, gae_lambda, bool(refitted)
+        self._encoding = encoding = trainer.Encoding(policy, refitted)
+        hidden, activation = [d.units for d in encoding.dense[:-1]], encoding.dense[0].activation
+        self._value_layers = networks.dense_layers(hidden, 1, [seed, 1], "value", activation)
+        self._actor = trainer.Actor(encoding, FIRST_SPREAD)
+        self._critic = trainer.Critic(encoding, self._value_layers)
+        self.optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
+        self.agent = ppo_clip_agent.PPOClipAgent(
             encoding.time_step_spec,
             encoding.action_spec,
-            optimizer,
+            self.optimizer,
             self._actor,
             self._critic,
             importance_ratio_clipping=clip,
@@ -58,7 +71,7 @@ class Learner:
             entropy_regularization=entropy,
             use_gae=True,
             use_td_lambda_return=True,
-            # The encoder and `reward_scale` do this, and do not drift during training.
+            # The encoder and `units` do this.
             normalize_observations=False,
             normalize_rewards=False,
             # These three are how the agent is told that it will be given minibatches.
@@ -67,61 +80,96 @@ class Learner:
             update_normalizers_in_train=False,
             train_step_counter=tf.Variable(0, dtype=tf.int64),
         )
-        weights = self._actor.trainable_weights + self._critic.trainable_weights
-        self.trainer = trainer.Trainer(self._agent, optimizer, weights)
-        rows = tf.nest.map_structure(trainer.with_rows, spec)
+        self.trainer = trainer.Trainer(
+            self.agent,
+            self.optimizer,
+            self._actor,
+            self._critic,
+            compiled=compiled and not encoding.learns,
+        )
+        rows = tf.nest.map_structure(trainer.with_rows, encoding.time_step_spec.observation)
         self._predict = trainer.graph(self._predictions, input_signature=[rows])
-        steps = tf.nest.map_structure(trainer.with_rows, self._agent.collect_data_spec)
-        self._advantages = trainer.graph(self._agent.preprocess_sequence, input_signature=[steps])
 
-    def _predictions(self, observation: trainer.Encoded) -> tuple[tf.Tensor, ...]:
+    @property
+    def spread(self) -> Any:
+        """What the noise of a sampled choice is multiplied by."""
+        return 1.0 if self._actor.log_spread is None else np.exp(self._actor.log_spread.numpy())
+
+    def _predictions(self, observation: trainer.Encoded) -> tuple[Any, ...]:
         distribution, _ = self._actor(observation)
-        return distribution.logits, self._critic(observation)[0], distribution.entropy()
+        parameters = ppo_utils.get_distribution_params(distribution, False)
+        return parameters, self._critic(observation)[0], distribution.entropy()
 
     def update(
         self,
         episodes: Sequence[player.Episode],
-        scale: float,
         random: np.random.Generator,
         *,
         epochs: int,
         batch_size: int,
+        encode: Callable[..., Any] | None = None,
     ) -> dict[str, float]:
         """One PPO update from episodes of the current weights. Returns figures to log."""
-        experience, entropy = self.experience(episodes, scale)
+        experience, entropy = self.experience(episodes, encode)
         # The agent wants a time axis. With advantages at hand, one step is a whole sequence.
         steps = tf.nest.map_structure(lambda x: x[:, None], experience)
         loss = self.trainer.train(steps, random, epochs=epochs, batch_size=batch_size)
         return {"loss": loss, "entropy": entropy}
 
     def experience(
-        self, episodes: Sequence[player.Episode], scale: float
+        self, episodes: Sequence[player.Episode], encode: Callable[..., Any] | None = None
     ) -> tuple[trajectories.Trajectory, float]:
         """A row for each step, with its return and advantage; and the policy's mean entropy."""
-        observation = self._encoding(player.stack([e.observations for e in episodes]))
-        logits, values, entropy = (x.numpy() for x in self._predict(observation))
-
-        # An episode's last observation has no action. TF-Agents calls such a row a boundary.
-        def with_boundaries(field: str) -> np.ndarray:
-            return np.concatenate([np.append(getattr(e, field), 0) for e in episodes])
-
-        boundaries = np.cumsum([len(episode) + 1 for episode in episodes]) - 1
-        step_type = np.full(len(values), _STEP.MID)
-        step_type[boundaries] = _STEP.LAST
-        step_type[np.append(0, boundaries[:-1] + 1)] = _STEP.FIRST
-        reward, discount = with_boundaries("rewards") * float(scale), with_boundaries("discounts")
-        # The agent takes every end as final, so a cut episode is paid what was still to come.
-        reward[boundaries - 1] += self._discount * discount[boundaries - 1] * values[boundaries]
-        played = trajectories.Trajectory(
-            step_type=step_type,
-            observation=observation,
-            action=with_boundaries("choices"),
-            policy_info={"dist_params": {"logits": logits}, "value_prediction": values},
-            next_step_type=np.roll(step_type, -1),
-            reward=reward.astype(np.float32),
-            discount=discount.astype(np.float32),
+        observation = self._encoding(player.stack([e.observations for e in episodes]), encode)
+        predicted = tf.nest.map_structure(np.asarray, self._predict(observation))
+        # An episode's last observation has no action. If it was cut short, its value counts.
+        ends = np.cumsum([len(episode) + 1 for episode in episodes]) - 1
+        acted = np.delete(np.arange(ends[-1] + 1), ends)
+        rewards, discounts, choices = (
+            np.concatenate([getattr(episode, field) for episode in episodes])
+            for field in ("rewards", "discounts", "choices")
         )
-        processed = self._advantages(played)
-        acted = step_type != _STEP.LAST
-        experience = tf.nest.map_structure(lambda x: x.numpy()[acted], processed)
-        return experience, float(entropy[acted].mean())
+        values = predicted[1].astype(np.float64) / self.units[1] + self.units[0]
+        discounts = discounts * self._discount
+        errors = rewards + discounts * values[acted + 1] - values[acted]
+        # The agent's own sums are tf.scan loops, which cost more a step than most environments.
+        advantages = _sums_ahead(errors, discounts * self._lambda * ~np.isin(acted + 1, ends))
+        returns = advantages + values[acted]
+        if self._follows:
+            self._change_units(returns)
+        centre, scale = self.units
+        observation, (parameters, _, entropy) = tf.nest.map_structure(
+            lambda x: x[acted], (observation, predicted)
+        )
+        info = {
+            "value_prediction": (values[acted] - centre) * scale,
+            "return": (returns - centre) * scale,
+            "advantage": advantages * scale,
+        }
+        info = {name: column.astype(np.float32) for name, column in info.items()}
+        middle = np.full(len(acted), trajectories.StepType.MID)
+        return trajectories.Trajectory(
+            step_type=middle,
+            observation=observation,
+            action=choices,
+            policy_info={"dist_params": parameters, **info},
+            next_step_type=middle,
+            reward=(rewards * scale).astype(np.float32),
+            discount=np.ones(len(acted), np.float32),
+        ), float(entropy.mean())
+
+    def _change_units(self, returns: np.ndarray) -> None:
+        """Moves the critic's units towards those of `returns`, and keeps what it predicts."""
+        centre, scale = self.units
+        new = float(returns.mean()), 2 / (1 / scale + max(float(returns.std()), 0.1 / scale))
+        last = self._value_layers[-1]
+        last.kernel.assign(last.kernel.numpy() * np.float32(new[1] / scale))
+        last.bias.assign(((last.bias.numpy() / scale + centre - new[0]) * new[1]).astype("f4"))
+        self.units = new
+
+    def absorb(self, slopes: np.ndarray, shifts: np.ndarray) -> None:
+        """Keeps both networks' results when each column c becomes (c - shift) / slope."""
+        for first in self._encoding.dense[0], self._value_layers[0]:
+            kernel = first.kernel.numpy()
+            first.bias.assign(first.bias.numpy() + (shifts @ kernel).astype(np.float32))
+            first.kernel.assign((slopes[:, None] * kernel).astype(np.float32))

@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+import logging
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ from tfops.vocab import folder
 POLICY = "policy"
 VOCABULARY = "vocab"
 SUMMARIES = "tensorboard"
+SOLVED = "solved"
 _ROWS_TO_VERIFY = 500
 
+_logger = logging.getLogger(__name__)
 # A writer closes its file when its run is dropped.
 _writers: weakref.WeakKeyDictionary[runs.Run, Any] = weakref.WeakKeyDictionary()
 
@@ -32,13 +35,22 @@ Progress = Callable[[int, int, Mapping[str, Any]], None]
 class Result:
     """The outcome of a run.
 
-    Attributes:
+    >>> from tfops import agents
+    >>> traces = {"size": [1, 2, 3, 70, 80, 90], "go": [1, 1, 1, 0, 0, 0]}
+    >>> result = agents.clone(traces, "cloned", action="go", epochs=2, export=False)
+    >>> result.metric, result.steps
+    ('validation_agreement', 2)
+
+    Args:
         policy: The policy that did best on validation.
-        score: What those very weights scored, as the curve's column `metric`.
+        metric: The curve's column that holds the validation score.
+        score: What those very weights scored.
         best_step: The epoch or iteration that made them. 0 is the starting policy.
         steps: Epochs or iterations done, counting those before a resume.
         curve: A row for each step.
         directory: The export, unless it was turned off.
+        ending: Why the run ended: "solved", "level" (its score had levelled off) or "limit".
+        learned: False if no policy beat the first by more than chance would.
     """
 
     policy: policies.TFPolicy
@@ -48,6 +60,14 @@ class Result:
     steps: int
     curve: list[dict[str, Any]]
     directory: Path | None
+    ending: str = "limit"
+    learned: bool = True
+
+
+def warn_if_stalled(run: runs.Run) -> bool:
+    if sentence := run.stall():
+        _logger.warning(sentence)
+    return bool(sentence)
 
 
 def check_folder(out: atomic.StrPath, exporting: bool) -> None:
@@ -65,12 +85,17 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     return hashed.hexdigest()[:12]
 
 
-def policy_digest(policy: policies.TFPolicy) -> str:
-    """A fingerprint of a policy's weights and of what its encoder does."""
-    arrays, words = [networks.get_parameters(policy)], []
-    for name, layer in networks.network_of(policy).layers[0].feature_layers.items():
+def policy_digest(policy: policies.TFPolicy, refitted: Collection[str] = ()) -> str:
+    """A fingerprint of a policy's dense layers and of what its encoder does.
+
+    It leaves out the weights of layers in `ops`, which a resume may be given already trained.
+    """
+    encoder, *dense = networks.network_of(policy).layers
+    arrays, words = [weights for layer in dense for weights in layer.get_weights()], []
+    for name, layer in encoder.feature_layers.items():
         words += [name, type(layer).__name__]
-        for definition in layer.definitions() if hasattr(layer, "definitions") else ():
+        fixed = hasattr(layer, "definitions") and name not in refitted
+        for definition in layer.definitions() if fixed else ():
             settings = dataclasses.asdict(definition)
             arrays.append(np.asarray(settings.pop("edges", ()), np.float64))
             words += [str(getattr(value, "__name__", value)) for value in settings.values()]
@@ -90,16 +115,22 @@ def log(run: runs.Run, **row: float) -> None:
 
 
 def finish(
-    run: runs.Run, policy: policies.TFPolicy, metric: str, seen: Mapping[str, np.ndarray] | None
+    run: runs.Run,
+    policy: policies.TFPolicy,
+    metric: str,
+    seen: Mapping[str, np.ndarray] | None,
+    ending: str,
 ) -> Result:
     """Gives the policy its best weights, and exports it unless `seen`, to check it on, is None."""
     assert run.best
-    networks.set_parameters(policy, run.best_arrays["parameters"])
+    networks.restore(policy, run.best_arrays)
     directory = None
     if seen is not None:
         directory = run.directory / POLICY
         policy_saver.PolicySaver(policy).save(directory, data=sample(seen))
-    return Result(policy, metric, run.best.value, run.best.step, run.step, run.curve, directory)
+    learned = ending == SOLVED or not warn_if_stalled(run)
+    figures = run.best.value, run.best.step, run.step, run.curve
+    return Result(policy, metric, *figures, directory, ending, learned)
 
 
 def sample(features: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""`tfops train`: cloning or PPO, as a gin file says."""
+"""`tfops train`: cloning or PPO, on an environment or as a gin file says."""
 
 import json
 from collections.abc import Mapping
@@ -16,10 +16,19 @@ _MAY_CHANGE = (
     *(f"train_ppo.{name}" for name in ("iterations", "minutes", "target_return")),
     *("clone.epochs", "export", "num_workers", "scheduler", "timeout", "LocalPool", "DaskPool"),
 )
-_SHOWN = ("loss", "training_return", "validation_return", "validation_agreement")
+_SHOWN = ("loss", "training_return", "validation_return", "validation_agreement", "validation_r2")
+_ENDINGS = {
+    "solved": "The run has reached its goal.",
+    "level": "The return has levelled off. To train for longer, add --minutes.",
+}
 
 
 @click.command()
+@click.option(
+    "--env",
+    metavar="ID",
+    help="Train by PPO on a Gymnasium ID such as Pendulum-v1, or on module:factory.",
+)
 @click.option(
     "--gin-file",
     "files",
@@ -35,14 +44,17 @@ _SHOWN = ("loss", "training_return", "validation_return", "validation_agreement"
     help='Wins over the files, as in "train_ppo.iterations = 50".',
 )
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The run's folder.")
+@click.option("--minutes", type=click.FloatRange(min=0), help="Stop PPO after this long.")
 @click.option("--seed", type=click.IntRange(min=0), help="Wins over the config's seed.")
 @click.option("--workers", type=click.IntRange(min=0), help="Local processes for PPO's episodes.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler for PPO's episodes.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
+    env: str | None,
     files: tuple[str, ...],
     bindings: tuple[str, ...],
     out: Path,
+    minutes: float | None,
     seed: int | None,
     workers: int | None,
     scheduler: str | None,
@@ -52,10 +64,12 @@ def command(
 
     Run the same command again to resume.
     """
-    if not files and not bindings:
-        raise click.UsageError("Give --gin-file, such as cartpole_ppo or inlining_clone.")
+    if not (env or files or bindings):
+        raise click.UsageError("Give --env, such as CartPole-v1, or --gin-file.")
     flags = {"train.seed": seed, "train_ppo.num_workers": workers, "train_ppo.scheduler": scheduler}
+    flags |= {"train_ppo.environment_fn": env, "train_ppo.minutes": minutes}
     given = [f"{name} = {value!r}" for name, value in flags.items() if value is not None]
+    given += ["train.method = @train_ppo"] if env else []
     startup.start_tensorflow(agents=True)
     from tfops.agents import gin_names
 
@@ -71,9 +85,12 @@ def command(
             save_config()
             figures.update(row)
             shown = [f"{n.replace('_', ' ')} {figures[n]:.4g}" for n in _SHOWN if figures.get(n)]
-            update(step / steps, ", ".join([f"step {step}", *shown]))
+            played = row.get("environment_steps")
+            place = f"{played:,} environment steps" if played else f"epoch {step}"
+            update(step / steps, ", ".join([place, *shown]))
 
         result = gin_names.train(out, progress)
+        ginconfig.warn_unused(["tfops.agents"])
     _report(result, out, saved.step if saved else None, as_json)
 
 
@@ -84,16 +101,21 @@ def _report(result: Any, out: Path, resumed: int | None, as_json: bool) -> None:
         "config": out / ginconfig.OPERATIVE_CONFIG,
     }
     figures = {"steps": result.steps, "best_step": result.best_step, result.metric: result.score}
+    if played := result.curve and result.curve[-1].get("environment_steps"):
+        figures["environment_steps"] = played
     if as_json:
         written = {name: path and str(path) for name, path in paths.items()}
-        print(json.dumps({**figures, "resumed_from": resumed, **written}))
+        outcome = {"ending": result.ending, "learned": result.learned, "resumed_from": resumed}
+        print(json.dumps({**figures, **outcome, **written}))
         return
     if resumed is not None:
         console.say(f"Resumed from step {resumed}.")
     console.table(
         [name.replace("_", " ").capitalize() for name in figures],
-        [[f"{value:.6g}" for value in figures.values()]],
+        [[f"{value:,}" if isinstance(value, int) else f"{value:.6g}" for value in figures.values()]],
     )
+    if result.ending in _ENDINGS:
+        console.say(_ENDINGS[result.ending])
     if not result.best_step:
         console.say("No step did better on validation than the starting policy, so it was kept.")
     for name, path in paths.items():

@@ -69,6 +69,7 @@ class Player:
         self._max_steps = max_steps
         self._width = width
         self._environments: list[environments.Environment] = []
+        self._opened: dict[int, environments.Environment] = {}
         self._closing = contextlib.ExitStack()
         self._content: bytes | None = None
 
@@ -114,14 +115,18 @@ class Player:
 
     def close(self) -> None:
         self._environments.clear()
+        self._opened.clear()
         self._closing.close()
 
     def _environment(self, index: int) -> environments.Environment:
         while len(self._environments) <= index:
             opened = self._environment_fn()
-            if hasattr(opened, "close"):
-                self._closing.callback(opened.close)
-            self._environments.append(environments.adapt(opened))
+            # A function may give the same environment each time, which then has one seat.
+            if (key := id(getattr(opened, "unwrapped", opened))) not in self._opened:
+                if hasattr(opened, "close"):
+                    self._closing.callback(opened.close)
+                self._opened[key] = environments.adapt(opened)
+            self._environments.append(self._opened[key])
         return self._environments[index]
 
     def _load(self, content: bytes) -> None:
@@ -141,7 +146,9 @@ class Player:
             for index, start in waiting:
                 finished[index] = yield from self._episode(environment, index, start, inputs)
 
-        seats = [seat(self._environment(i)) for i in range(len(starts[: self._width]))]
+        seats = [
+            *map(seat, dict.fromkeys(map(self._environment, range(len(starts[: self._width])))))
+        ]
         replies: Any = [None] * len(seats)
         while True:
             playing, which, rows = [], [], []
@@ -173,7 +180,7 @@ class Player:
         observation = environment.start(*start)
         if observation is None:
             return Episode({}, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        rows = [_row(observation, inputs)]
+        rows = [as_row(observation, inputs)]
         choices, rewards, discounts = [], [], []
         for _ in range(self._max_steps):
             choice, action = yield index, rows[-1]
@@ -183,7 +190,7 @@ class Player:
             choices.append(choice)
             rewards.append(reward)
             discounts.append(discount)
-            rows.append(rows[-1] if last and not discount else _row(observation, inputs))
+            rows.append(rows[-1] if last and not discount else as_row(observation, inputs))
             if last:
                 break
         return Episode(stack(rows, np.array), *map(np.array, (choices, rewards, discounts)))
@@ -220,7 +227,7 @@ def scorer(policy: runtime.Policy) -> Decide:
     return decide
 
 
-def _row(observation: Any, inputs: Mapping[str, Any]) -> Features:
+def as_row(observation: Any, inputs: Mapping[str, Any]) -> Features:
     """Copies the features, since an environment may write to its arrays again."""
     given = environments.features(observation, inputs)
     if not inputs:

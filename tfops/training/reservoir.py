@@ -81,17 +81,7 @@ class Reservoir:
 
         Values that are not finite are left out, and an element with no others gets zeros.
         """
-        found = {}
-        for name, values in self.rows.items():
-            columns = values.reshape(len(values), -1).T.astype(np.float64)
-            finite = np.isfinite(columns)
-            ordered = np.sort(np.where(finite, columns, np.inf))
-            ordered[~finite.any(axis=1)] = 0
-            # Values that were seen, not points between them, so a rising map changes no rank.
-            last = np.maximum(finite.sum(axis=1, keepdims=True) - 1, 0)
-            places = np.rint(last * np.linspace(0, 1, count)).astype(int)
-            found[name] = np.take_along_axis(ordered, places, axis=1)
-        return found
+        return quantiles(self.rows, count)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint must hold. All the names begin with "reservoir."."""
@@ -102,3 +92,18 @@ class Reservoir:
         """Takes back `arrays()`, from among a checkpoint's other arrays."""
         self.rows = {n.removeprefix(_PREFIX): a for n, a in arrays.items() if n.startswith(_PREFIX)}
         self._keys, self.count = arrays.get(_KEYS, np.zeros(0)), int(arrays.get(_COUNT, 0))
+
+
+def quantiles(rows: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    """`Reservoir.quantiles`, of any rows."""
+    found = {}
+    for name, values in rows.items():
+        columns = values.reshape(len(values), -1).T.astype(np.float64)
+        finite = np.isfinite(columns)
+        ordered = np.sort(np.where(finite, columns, np.inf))
+        ordered[~finite.any(axis=1)] = 0
+        # Values that were seen, not points between them, so a rising map changes no rank.
+        last = np.maximum(finite.sum(axis=1, keepdims=True) - 1, 0)
+        places = np.rint(last * np.linspace(0, 1, count)).astype(int)
+        found[name] = np.take_along_axis(ordered, places, axis=1)
+    return found

@@ -1,0 +1,89 @@
+"""Edges that follow the observations which a learning policy meets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfops import runtime, training
+from tfops.agents import encoders
+from tfops.envs import player
+from tfops.runtime import features as described
+
+# Enough for ranks within 1%, and few enough to refit and send at every iteration.
+_QUANTILES = 33
+# A refit waits until there are this many times the observations of the last one.
+_GROWTH = 1.1
+_EDGES, _FITTED_AT = "edges.", "edges_fitted_at"
+
+
+class Statistics:
+    """A sample of all the observations so far, and the edges that were last fitted to it."""
+
+    def __init__(self, inputs: Mapping[str, Any], ops: Mapping[str, Any] | None, pooled: Any):
+        self._choice = inputs, ops, pooled
+        self.reservoir = training.Reservoir()
+        self.edges: dict[str, np.ndarray] = {}
+        self._fitted_at = 0
+
+    def add(self, seen: player.Features) -> bool:
+        """Takes in observations, and says whether it has refitted the edges."""
+        reservoir = self.reservoir.update(seen)
+        if reservoir.count < _GROWTH * self._fitted_at:
+            return False
+        entries = encoders.to_fit(reservoir.rows, *self._choice)
+        flat = {name: values.reshape(-1) for name, values in entries.items()}
+        found = training.reservoir.quantiles(flat, _QUANTILES)
+        self.edges, self._fitted_at = {n: rows[0] for n, rows in found.items()}, reservoir.count
+        return True
+
+    def edge_arrays(self) -> dict[str, np.ndarray]:
+        return {_EDGES + name: edges for name, edges in self.edges.items()}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        fitted_at = {_FITTED_AT: np.array(self._fitted_at)}
+        return {**self.reservoir.arrays(), **self.edge_arrays(), **fitted_at}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.reservoir.restore(arrays)
+        self.edges, self._fitted_at = edges_in(arrays), int(arrays[_FITTED_AT])
+
+
+def edges_in(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The edges among a checkpoint's arrays."""
+    return {n.removeprefix(_EDGES): a for n, a in arrays.items() if n.startswith(_EDGES)}
+
+
+def _encoder_at(policy: runtime.Policy) -> int:
+    nodes = policy.description["nodes"]
+    return max(at for at, node in enumerate(nodes) if node["op"] == "encode")
+
+
+def columns(policy: runtime.Policy, rows: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What the policy's encoder gives."""
+    at = _encoder_at(policy)
+    shape = policy.description["nodes"][at]["shape"][-1:]
+    return policy.evaluate(rows, [{"node": at, "shape": shape}])[0]
+
+
+def with_edges(
+    policy: runtime.Policy, templates: Mapping[str, Any], edges: Mapping[str, np.ndarray]
+) -> runtime.Policy:
+    """A copy in which the features of `templates` have other edges. Nothing is traced."""
+    at, nodes, parts = _encoder_at(policy), list(policy.description["nodes"]), []
+    for part in nodes[at]["features"]:
+        if (name := part["name"]) in templates:
+            entry = name if name in edges else f"{name}[{part['elements'][0]}]"
+            (definition,) = templates[name].fitted_to(edges[entry]).definitions()
+            part = part | described.describe(definition)
+        parts.append(part)
+    nodes[at] = nodes[at] | {"features": parts}
+    return runtime.Policy(policy.description | {"nodes": nodes})
+
+
+def lines(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and shift of the line that best gives each old column from the new one."""
+    old, new = old.astype(np.float64), new.astype(np.float64)
+    both, spread = ((old - old.mean(0)) * (new - new.mean(0))).mean(0), new.var(0)
+    slopes = np.divide(both, spread, out=np.ones_like(both), where=spread > 1e-12)
+    return slopes, old.mean(0) - slopes * new.mean(0)

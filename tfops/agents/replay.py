@@ -1,0 +1,132 @@
+"""Turns a feature's part of a saved policy back into a layer that can be trained.
+
+An export holds what an Embedding or a user's own layer computed, and not its class. As in
+`tfops.runtime`, each value here has an axis for the rows in front of its node's shape.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.runtime.elementwise import ELEMENTWISE
+from tfops.runtime.operations import REDUCTIONS, Node
+
+
+def _bincount(x: tf.Tensor, depth: int, binary: bool, name: Any) -> tf.Tensor:
+    return (tf.reduce_max if binary else tf.reduce_sum)(tf.one_hot(x, depth), -2)
+
+
+def _standardize(x: tf.Tensor, axes: Sequence[int], epsilon: float) -> tf.Tensor:
+    mean, variance = tf.nn.moments(x, [axis + 1 for axis in axes], keepdims=True)
+    return (x - mean) / tf.sqrt(variance + epsilon)
+
+
+_OTHERS: dict[str, Callable[..., tf.Tensor]] = {
+    "AddN": lambda *terms: sum(terms[1:], terms[0]),
+    "bincount": _bincount,
+    "bucketize": lambda x, boundaries: tf.raw_ops.Bucketize(input=x, boundaries=[*boundaries]),
+    "concat": lambda *parts, axis: tf.concat(parts, axis + 1),
+    "convert": lambda x: x,
+    "log_softmax": tf.nn.log_softmax,
+    "lookup": lambda table, indices, name: tf.gather(table[0], indices),
+    "matmul": lambda x, y, transpose_x, transpose_y: tf.matmul(x, y, transpose_x, transpose_y),
+    "one_hot": lambda x, depth, on, off: tf.one_hot(x, depth, on, off),
+    "softmax": tf.nn.softmax,
+    "stack": lambda *parts, axis: tf.stack(parts, axis + 1),
+    "standardize": _standardize,
+    "take": lambda x, positions: tf.gather(
+        tf.reshape(x, [-1, np.prod(x.shape[1:])]), positions, axis=1
+    ),
+}
+_OWN = ("input", "constant", "parameter", "dense", "find", "hash", "spell")
+
+
+def _raw(op: str, *operands: tf.Tensor, **settings: Any) -> tf.Tensor:
+    function = getattr(tf.raw_ops, op)
+    rank = max(x.shape.rank for x in operands)
+    padded = (tf.reshape(x, [-1, *[1] * (rank - x.shape.rank), *x.shape[1:]]) for x in operands)
+    return function(
+        **dict(zip(inspect.signature(function).parameters, padded, strict=False)), **settings
+    )
+
+
+class Replay(tf.keras.layers.Layer):
+    """Computes node `end` from one feature.
+
+    Args:
+        feature: The feature's name.
+        nodes: All the policy's nodes.
+        end: The index of the node to compute.
+        shared: The variables so far by their place in the parameters, since two features may
+            have had one layer. New ones are added.
+    """
+
+    def __init__(
+        self, feature: str, nodes: Sequence[Node], end: int, shared: dict[int, tf.Variable]
+    ) -> None:
+        super().__init__(autocast=False)
+        needed = {end}
+        for index in range(end, -1, -1):
+            needed.update(nodes[index]["inputs"] if index in needed else ())
+        own = {index: nodes[index] for index in sorted(needed)}
+        shapes, self.finders = {}, []
+        for node in own.values():
+            op = node["op"]
+            known = op in (*_OWN, *_OTHERS, *ELEMENTWISE, *REDUCTIONS)
+            if not known or (op == "input" and node["name"] != feature):
+                raise ValueError(f"The layer of feature {feature!r} uses {op}.")
+            if op == "parameter":
+                shapes[node["start"]] = node["shape"]
+            if op == "dense":
+                units = node["shape"][-1]
+                shapes |= {node["kernel"]: [node["fan_in"], units], node["bias"]: [units]}
+        starts = sorted(start for start in shapes if start is not None)
+        for start in starts:
+            if start not in shared:
+                shared[start] = tf.Variable(tf.zeros(shapes[start]), name=f"parameter_{start}")
+        self.parameters = [shared[start] for start in starts]
+        # Closures, so that Keras does not wrap the nodes' dicts and lists.
+        steps = [(index, node, self._operation(node, shared)) for index, node in own.items()]
+        self._steps = lambda: steps
+
+    def _operation(self, node: Node, shared: dict[int, tf.Variable]) -> Callable[..., tf.Tensor]:
+        op, settings = node["op"], node.get("settings", {})
+        if op in ("constant", "parameter"):
+            value = node["value"] if op == "constant" else shared[node["start"]]
+            return lambda: tf.convert_to_tensor(value)
+        if op == "dense":
+
+            def dense(x: tf.Tensor) -> tf.Tensor:
+                y = tf.reshape(x, [-1, node["fan_in"]]) @ shared[node["kernel"]]
+                y = y if node["bias"] is None else y + shared[node["bias"]]
+                return _raw(node["activation"], y) if node["activation"] else y
+
+            return dense
+        if op == "find":
+            keys, values = settings["keys"], np.roll(settings["values"], 1)
+            keras = tf.keras.layers
+            kind = keras.StringLookup if keys.dtype == object else keras.IntegerLookup
+            self.finders.append(finder := kind(vocabulary=keys.tolist()))
+            return lambda x: tf.gather(values, finder(tf.reshape(x, [-1, 1])))
+        if op == "hash":
+            return lambda x: tf.strings.to_hash_bucket_fast(x, settings["buckets"])
+        if op == "spell":
+            return tf.strings.as_string
+        if op in REDUCTIONS:
+            reduce = getattr(tf, f"reduce_{op.lower()}")
+            return lambda x: reduce(x, [axis + 1 for axis in node["axes"]])
+        return functools.partial(_OTHERS.get(op) or functools.partial(_raw, op), **settings)
+
+    @tf.autograph.experimental.do_not_convert
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        values: dict[int, tf.Tensor] = {}
+        for index, node, operation in self._steps():
+            operands = [values[each] for each in node["inputs"]]
+            value = inputs if node["op"] == "input" else operation(*operands)
+            value = tf.reshape(value, [-1, *node["shape"]])
+            values[index] = value if value.dtype == tf.string else tf.cast(value, node["dtype"])
+        return values[index]
