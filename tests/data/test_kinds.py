@@ -39,8 +39,7 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(delimited, "_HEADER_BYTES", 64, raising=False)
-    monkeypatch.setattr(delimited, "_HEADER_CHARACTERS", 64, raising=False)
+    monkeypatch.setattr(delimited, "_HEADER_CHARACTERS", 64)
 
 
 def column(*cells):
@@ -108,11 +107,54 @@ def test_words_and_dates_have_one_type():
         *("Wed, 13 Mar 2024 00:00:00 GMT", "2024-03-13T00:00:00Z", "2024-03-13 00:00:00.250"),
         *("2024-03-13T02:00+02:00", "2024-03-12 19:00:00-0500", "3/13/2024 12:00 AM"),
         *(" 2024-03-13 ", "Wed Mar 13 00:00:00 2024", "2024年3月13日", "13MAR2024"),
+        *(
+            "2024-03-13 01:00 CET",
+            "Mar 12, 2024 5:00 PM PDT",
+            "Mar 13 2024 02:00:00 GMT+0200 (EET)",
+        ),
     ],
 )
 def test_a_date_is_the_same_however_it_is_spelt(read, cell):
     day = datetime.datetime(2024, 3, 13)
     assert read(column(cell, "2024-03-01", "NA"))["c"] == [day, MARCH, None]
+
+
+@pytest.mark.parametrize("cell", ["1 März 2024", "2024-03-01 10:00 IST", "2024-W09-5"])
+def test_dates_in_a_spelling_that_is_not_known_get_a_notice(read, cell):
+    assert read(column(cell))["c"] == [cell]
+    assert f"If cells such as {cell!r} are dates" in read.notices[0]
+
+
+def test_a_word_has_one_spelling(read):
+    assert read(column("Köln", "Ko\u0308ln", " Köln\0"))["c"] == ["Köln"] * 3
+
+
+def test_pandas_periods_are_dates_its_intervals_are_words_and_its_index_is_named(read):
+    frame = pd.DataFrame(
+        {"month": pd.PeriodIndex(["2024-03", None], freq="M"), "bin": pd.cut([1, 9], [0, 5])},
+        index=pd.Index([7, 8], name="id"),
+    )
+    assert read(frame) == {"month": [MARCH, None], "bin": ["(0, 5]", ""]}
+    assert "'id', the index" in read.notices[0]
+
+
+def test_any_table_with_arrows_stream_protocol_is_read(read):
+    class Frame:
+        def __arrow_c_stream__(self, requested_schema=None):
+            return pa.table(COLUMNS).__arrow_c_stream__(requested_schema)
+
+    assert read(Frame()) == EXPECTED
+
+
+def test_a_unit_holds_across_sources_and_into_new_rows(read, tmp_path):
+    assert read(column("10%"))["c"] == [10]
+    found = read.found
+    with pytest.raises(ValueError, match="column 'c' has '0.125' after '10%'"):
+        read([tmp_path / "a.csv", pa.table({"x": [1], "c": [0.125]})])
+    assert read({"x": [1], "c": [0.5]}, found)["c"] == [0.5]
+    assert "to mean 0.5 %" in read.notices[-1]
+    with pytest.raises(ValueError, match="column 'c' has '5 kg' after '%'"):
+        read(column("5 kg"), found)
 
 
 def test_day_and_month_that_cannot_be_told_apart_need_an_option(read):

@@ -54,7 +54,7 @@ def test_a_decimal_mark_is_for_text_and_never_changes_a_stored_number(read):
 
 
 def test_other_sheets_are_named_and_can_be_chosen(read):
-    sheets = {"Blank": [], "Old": [["x"], [1]], "New": [["x"], [2]]}
+    sheets = {"Blank": [], "Notes": [["By us"]], "Old": [["x"], [1]], "New": [["x"], [2]]}
     columns, notices = read(sheets)
     assert columns == {"x": [1]} and "'New'" in notices and "--sheet" in notices
     assert read(sheets, sheet="New") == ({"x": [2]}, "")

@@ -49,7 +49,7 @@ _PARSING = [
     click.option(
         "--missing", multiple=True, metavar="WORD", help="Another word for a missing value."
     ),
-    click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the first]"),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the largest]"),
     click.option(
         "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
     ),

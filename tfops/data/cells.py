@@ -122,6 +122,11 @@ class NumberParser:
                 self._selection.options.notice(
                     f"Read column {name!r} of {self._source} without its unit, {unit!r}."
                 )
+        elif name not in units and "unit" in found:
+            self._selection.options.notice(
+                f"Took {cell} in column {name!r} of {self._source} to mean {cell} "
+                f"{found['unit']}, which is the unit that the column had before."
+            )
         known, first = units.setdefault(name, (unit, cell))
         if known != unit:
             raise ValueError(

@@ -13,29 +13,19 @@ import pyarrow.compute as pc
 DTYPE = np.dtype("datetime64[s]")
 _NAT = np.iinfo(np.int64).min
 _RANGE = np.array(["0001-01-01", "10000-01-01"], DTYPE).view(np.int64)
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_MONTH_NUMBERS = {name[:end]: i for i, name in enumerate(_MONTHS, 1) for end in (3, None)}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:end]: i for i, name in enumerate(_MONTHS.split(), 1) for end in (3, None)}
 _MONTH_NUMBERS["sept"] = 9
+# Hours east of Greenwich. Names with several meanings, such as CST and IST, are left out.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_ZONES |= {"jst": 9, "edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 
 _NAME = rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CLOCK = (
     r"(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,]\d+)?)?)? ?"
-    r"(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)? ?"
+    rf"(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})? ?"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>[0-5]\d)?(?: ?(?:\[.*\]|\(.*\)|[a-z]+))?)?"
 )
 _TIME = rf"(?:(?:t|:|,? +(?:at )?){_CLOCK})?"
@@ -55,6 +45,7 @@ _FORMS = [
         rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_TIME}",
         rf"{_NAME}[-, ]+(?P<year>\d{{4}})",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
     )
 ]
 _FIELDS = sorted(set(re.findall(r"<(\w+)>", "".join(_FORMS))))
@@ -82,7 +73,7 @@ def _fields(cells: pa.Array) -> dict[str, np.ndarray]:
     """Each part of each cell as a number, or -1 where the cell has no such part."""
     cells = pc.replace_substring_regex(pc.utf8_lower(cells), "[\u00a0\u202f]", " ")
     fields = {name: np.full(len(cells), -1) for name in _FIELDS}
-    left = np.arange(len(cells))
+    fields["zone"][:], left = 0, np.arange(len(cells))
     for form in _FORMS:
         parts = pc.extract_regex(cells.take(left), form)
         matched = parts.is_valid().to_numpy(zero_copy_only=False)
@@ -96,6 +87,8 @@ def _fields(cells: pa.Array) -> dict[str, np.ndarray]:
 
 
 def _number(field: str, part: str) -> int:
+    if field == "zone":
+        return _ZONES.get(part, 0)
     if field == "year" and len(part) == 2:
         return int(part) + (1900 if part >= "69" else 2000)  # As POSIX has it.
     return _SYMBOLS[part] if part in _SYMBOLS else int(part)
@@ -113,6 +106,7 @@ def _assemble(fields: dict[str, np.ndarray], month: np.ndarray, day: np.ndarray)
     valid &= np.where(half < 0, (hour < 24) | (hour + minute + second == 24), hour <= 12)
     hour = np.where(half < 0, hour, hour % 12 + half)
     offset = np.where(fields["sign"] == 1, -60, 60) * (60 * hours + minutes)
+    offset += np.where(fields["sign"] < 0, 3600 * fields["zone"], 0)
     moment = date.astype(DTYPE) + (3600 * hour + 60 * minute + second - offset)
     return np.where(valid, moment, np.datetime64("NaT"))
 

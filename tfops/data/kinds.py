@@ -1,6 +1,7 @@
 """Finds whether a column holds numbers, words or dates, and converts its cells to that kind."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from tfops.data.options import DATE, NUMBER, WORD, LateKindError, Selection
 _SAMPLE_CELLS = 1000
 # Postal codes and the like, which would lose their zero as numbers.
 _PADDED = r"^\s*0[0-9]+\s*$"
+_LIKE_A_DATE = re.compile(r"(\d\d?\W+\w+\W+(19|20)\d\d|(19|20)\d\d\W\w+\W\d\d?)\b.{0,40}")
 
 
 class Converter:
@@ -80,6 +82,7 @@ class Converter:
                 if selection.all_kinds and name not in self._found and blocks.is_empty(column):
                     return None
                 self._kind(name, NUMBER)
+                self._check_no_unit(name, column, where)
                 return column.astype(np.int64) if column.dtype == bool else column
             if column.ndim > 1:
                 return self._grid(name, column, where)
@@ -125,8 +128,7 @@ class Converter:
         numbers = typed.to_numpy(array)
         if self._kind(name) == DATE:
             return self._numbers_as_dates(name, numbers, where)
-        if self._is_text_file:
-            self._check_no_unit(name, numbers, where)
+        self._check_no_unit(name, numbers, where)
         return numbers
 
     def _text(self, name: str, text: pa.Array, where: Where) -> Any:
@@ -171,8 +173,10 @@ class Converter:
 
     def _check_no_unit(self, name: str, numbers: np.ndarray, where: Where) -> None:
         if self._selection.units.get(name, ("?",))[0]:
-            for row in np.flatnonzero(np.ma.filled(abs(numbers) > 0, False))[:1].tolist():
-                self.numbers.check_unit(name, "", str(numbers[row]), lambda: where(row))  # noqa: B023
+            nonzero = np.ma.filled(abs(numbers) > 0, False)
+            if nonzero.any():
+                at = np.unravel_index(nonzero.argmax(), numbers.shape)
+                self.numbers.check_unit(name, "", str(numbers[at]), lambda: where(int(at[0])))
 
     def _judge(
         self, name: str, text: pa.Array, cleaned: pa.Array, values: pa.Array | None, where: Where
@@ -190,6 +194,11 @@ class Converter:
             kind, sign = WORD, None
             if holds != "text":
                 self._notice(f"Read column {name!r} of {self._source} as words: it holds {holds}.")
+            elif all(map(_LIKE_A_DATE.fullmatch, sample)):
+                self._notice(
+                    f"Read column {name!r} of {self._source} as words. If cells such as "
+                    f"{sample[0]!r} are dates, write them as 2024-03-01 or 2024-03-01T10:00+01:00."
+                )
             elif not any(map(cells.is_value, sample)):
                 self._selection.only_words.add(name)
         self._kind(name, kind if sign is None else WORD)

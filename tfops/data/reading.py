@@ -68,7 +68,7 @@ def read(
         decimal: The decimal mark, "." or ","; by default, found from the file.
         header_line: The line with the column names, or 0 if there is none.
         encoding: The encoding of text files.
-        sheet: The name of the sheet to read in a workbook; by default, the first.
+        sheet: The name of the sheet to read in a workbook; by default, the largest.
         missing: Words for a missing value, besides the usual ones such as NA.
     """
     require_count("batch_size", batch_size)

@@ -24,7 +24,7 @@ class _Text(paths.File):
 
 
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
-    """One row for each row of the chosen sheet, or of the first that shows anything."""
+    """One row for each row of the chosen sheet, or else of the largest."""
     options, text = selection.options, io.StringIO()
     with path.open() as stream:
         stored = io.BytesIO(stream.read())
@@ -45,11 +45,12 @@ def _rows(book: calamine.CalamineWorkbook, path: paths.File, options: Options) -
     if (name := options.sheet) is None:
         visible = calamine.SheetVisibleEnum.Visible
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-        if (name := next((n for n in shown if book.get_sheet_by_name(n).height), None)) is None:
-            return []
+        if len(shown) > 1:
+            shown.sort(key=lambda n: -(sheet := book.get_sheet_by_name(n)).height * sheet.width)
+        name = (shown or book.sheet_names)[0]
         if others := [repr(other) for other in book.sheet_names if other != name]:
             options.notice(
-                f"Read sheet {name!r} of {path}, and not {', '.join(others)}. "
+                f"Read sheet {name!r} of {path}, the largest, and not {', '.join(others)}. "
                 "Choose another with `sheet` (--sheet)."
             )
     elif name not in book.sheet_names:

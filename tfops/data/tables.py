@@ -61,6 +61,11 @@ def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.B
             table = pa.table(part.collect() if hasattr(part, "collect") else part)
             names, whole = table.column_names, table.columns
         # pandas leaves a column as text if one stray word is in it, so its text is parsed.
+        if is_pandas and not converter and selection.all_kinds and not selection.options.columns:
+            for name in filter(None, part.index.names):
+                selection.options.notice(
+                    f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
+                )
         converter = converter or kinds.Converter(selection, source, loose=is_pandas)
         rows, step = len(whole[0]) if whole else 0, _block_rows(len(names))
         for start in range(0, rows, step):

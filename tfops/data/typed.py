@@ -30,9 +30,13 @@ def from_objects(values: Any) -> pa.Array:
         if isinstance(values, np.ndarray) and values.dtype.kind == "M":
             values = values.astype("datetime64[s]")
         try:
-            values = pa.array(values, from_pandas=True)
+            stored = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
             return pa.array(map(_spell, values), pa.string())
+        # pandas' periods and intervals, as from `cut`, mean something only as it spells them.
+        if "extension<pandas." in str(stored.type):
+            return pa.array(np.where(values.isna(), None, values.astype(str)), pa.string())
+        values = stored
     if isinstance(values, pa.ChunkedArray):
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     return values

@@ -1,5 +1,6 @@
 """Gives a category one spelling, whichever type or program it came from."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,7 +26,11 @@ def _spell(values: pa.Array, missing: Sequence[str]) -> np.ndarray:
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         digits = pc.if_else(whole, values, None).cast(pa.int64()).cast(text.type)
         text = pc.coalesce(digits, text)
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0"))
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        # macOS writes é as two characters. pyarrow's own function does not join them.
+        joined = [word and unicodedata.normalize("NFC", word) for word in text.to_pylist()]
+        text = pa.array(joined, text.type)
     # A gap turns a column of whole numbers into floats, in pandas and in the files it writes.
     text = pc.replace_substring_regex(text, r"^(-?[0-9]+)[.,]00?$", r"\1")
     lower = pc.utf8_lower(text)

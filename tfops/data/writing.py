@@ -13,9 +13,15 @@ from tfops.formats import atomic
 def write_episodes(path: atomic.StrPath, episodes: Iterable[Mapping[str, ArrayLike]]) -> int:
     """Writes one record for each episode, and returns how many it wrote.
 
-    An episode maps names to `[steps, ...]` arrays. Integers and booleans are stored as int64
-    and floats as float32; a step's values are flattened. The file is gzipped if its name ends
-    in `.gz`. The same episodes always give the same bytes.
+    The same episodes always give the same bytes.
+
+    >>> write_episodes("runs.tfrecord", [{"size": [1, 2], "reward": [0.0, 0.5]}])
+    1
+
+    Args:
+        path: The file. It is gzipped if its name ends in `.gz`; MLGO reads only the other kind.
+        episodes: Dicts of `[steps, ...]` arrays. Integers and booleans are stored as int64, and
+            floats as float32. A step's values are flattened.
     """
     from tfops.data import serializing, tfrecord
 
