@@ -16,6 +16,7 @@ COMMANDS = [
     "record",
     "optimize",
     "evaluate",
+    "tune",
 ]
 
 
@@ -49,6 +50,7 @@ def test_each_command_has_help(command):
         "record absent --out out",
         "optimize absent --out out",
         "evaluate shipped absent",
+        "tune --out out -- absent a.o",
         "es --gin-file absent --out out",
         "train --gin-file absent --out out",
         "absent",

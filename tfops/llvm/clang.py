@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 
-from tfops.llvm import cache, decisions
+from tfops.llvm import cache
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tfops.llvm import decisions
 
 __all__ = ["check", "find"]
 
@@ -86,7 +90,7 @@ def usual_target(compiler: str) -> str | None:
     return next((value for key, _, value in lines if key == "Target"), None)
 
 
-def check(compiler: str, decision: decisions.Decision = decisions.INLINING_WITH_LINKAGE) -> None:
+def check(compiler: str, decision: decisions.Decision | None = None) -> None:
     """Raises unless `compiler` sends what tfops counts on. A pass is remembered on disk.
 
     >>> check(find())
@@ -94,8 +98,12 @@ def check(compiler: str, decision: decisions.Decision = decisions.INLINING_WITH_
     Args:
         compiler: Its path.
         decision: What it will be asked. For inlining it must report its own choice, and with
-            linkage it must also hand back the marks that carry a callee's linkage.
+            linkage it must also hand back the marks that carry a callee's linkage. The default
+            is inlining with linkage.
     """
+    from tfops.llvm import decisions
+
+    decision = decision or decisions.INLINING_WITH_LINKAGE
     if decision.default is None or (compiler, decision.linkage) in _checked:
         return
     marker = _note(compiler, "checked-linkage" if decision.linkage else "checked")

@@ -53,7 +53,7 @@ def first_error(printed: str) -> str:
 def without_launchers(command: Sequence[str]) -> list[str]:
     """The command from its compiler on, past ccache and its like."""
     start = 0
-    while os.path.basename(command[start]) in _LAUNCHERS:
+    while command[start + 1 :] and os.path.basename(command[start]) in _LAUNCHERS:
         start += 1
     return list(command[start:])
 

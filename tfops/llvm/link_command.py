@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -44,14 +45,12 @@ class LinkCommand:
     @classmethod
     def read(cls, command: Sequence[str] | str, scratch: Path | None = None) -> "LinkCommand":
         """Asks the driver what it would run. Sources are compiled into `scratch`, or refused."""
-        given = shlex.split(command) if isinstance(command, str) else list(command)
-        if not given:
-            raise ValueError("The link command is empty.")
-        words = arguments.expand(jobs.without_launchers(given))
-        if by_driver := not _LINKER.fullmatch(os.path.basename(words[0])):
-            words = arguments.expand(_link_job(words, scratch))
-        else:
-            words.append(INPUTS)
+        *compiles, words = jobs_of(command)
+        if compiles and scratch is None:
+            raise ValueError(f"The link command must take objects. Received {compiles[0][-1]}.")
+        moved = _compile(compiles, scratch)
+        words = arguments.expand([moved.get(word, word) for word in words])
+        by_driver = not _LINKER.fullmatch(os.path.basename(_words(command)[0]))
         kept, output, remaining = [], "a.out", iter(words)
         for word in remaining:
             option = re.sub("^--?(plugin-opt=)?", "", word) if word[:1] == "-" else ""
@@ -77,7 +76,20 @@ class LinkCommand:
         return [word for form in forms for word in form]
 
 
-def _link_job(words: list[str], scratch: Path | None) -> list[str]:
+def _words(command: Sequence[str] | str) -> list[str]:
+    given = shlex.split(command) if isinstance(command, str) else list(command)
+    if not given:
+        raise ValueError("The link command is empty.")
+    return arguments.expand(jobs.without_launchers(given))
+
+
+def jobs_of(command: Sequence[str] | str) -> list[list[str]]:
+    """The compiles that a link command would run, and then the linker's line. It runs none."""
+    words = _words(command)
+    if not shutil.which(words[0]):
+        raise FileNotFoundError(f"The link command runs {words[0]!r}, which was not found.")
+    if _LINKER.fullmatch(os.path.basename(words[0])):
+        return [[*words, INPUTS]]
     end = words.index("--") if "--" in words else len(words)
     # `--serialize-diagnostics` is the one option that writes a file under `-###`.
     options = jobs.without(words[1:end], set(), {"--serialize-diagnostics"}, ())
@@ -88,13 +100,15 @@ def _link_job(words: list[str], scratch: Path | None) -> list[str]:
     if status or not found or INPUTS not in found[-1]:
         reason = jobs.first_error(printed) if status else "It stops before linking."
         raise ValueError(f"`{shlex.join(words)[:200]}` is not a link that can run. {reason}")
-    *compiles, link = found
-    if compiles and scratch is None:
-        raise ValueError(f"The link command must take objects. Received {compiles[0][-1]}.")
+    return found
+
+
+def _compile(compiles: list[list[str]], scratch: Path | None) -> dict[str, str]:
+    """Returns the objects in `scratch`, by the names that the driver gave them."""
     moved = {}
     for job, diverted in zip(compiles, jobs.diverted(compiles, str(scratch)), strict=False):
         status, printed = jobs.run(diverted)
         if status:
             raise ValueError(f"A source of the link does not compile: {jobs.first_error(printed)}")
         moved[job[job.index("-o") + 1]] = diverted[-1]
-    return [moved.get(word, word) for word in link]
+    return moved

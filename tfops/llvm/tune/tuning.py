@@ -13,7 +13,7 @@ from typing import Any
 
 from tfops import training, workers
 from tfops.formats import arguments, atomic
-from tfops.llvm import sizes
+from tfops.llvm import link_command, sizes
 from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.tune import search, switches, trials
 from tfops.llvm.tune.switches import Choice
@@ -101,6 +101,7 @@ def tune(
     ours = Path(out, RESPONSE_FILE).resolve()
     command = [word for word in command if word[:1] != "@" or Path(word[1:]).resolve() != ours]
     settings = {"command": command, "test": test, "switches": _digest(repr(switches.SWITCHES))}
+    link_command.jobs_of(command)  # A command that cannot run leaves no folder.
     with (
         training.Run(out, "tune", settings, (RESPONSE_FILE, RESULT)) as run,
         _scratch(run.directory.resolve() / _SCRATCH) as scratch,

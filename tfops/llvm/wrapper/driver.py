@@ -7,14 +7,14 @@ import gc
 import os
 import sys
 
-from tfops.llvm import builds, clang, decisions
+from tfops.llvm import builds, clang
 from tfops.llvm.wrapper import arguments
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from tfops.llvm import channel
+    from tfops.llvm import channel, decisions
 
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shipped")
 
@@ -66,7 +66,7 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     if not wanted:
         _become(command)
 
-    from tfops.llvm import channel
+    from tfops.llvm import channel, decisions
     from tfops.llvm.wrapper import policy_file
 
     advisor: channel.Advisor
@@ -109,6 +109,7 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
 
 def _named_in(folder: str) -> decisions.Decision | None:
     from tfops.formats import quickjson
+    from tfops.llvm import decisions
 
     files = (f"{folder}/policy.tfops", f"{folder}/policy/policy.tfops")
     with open(next(filter(os.path.exists, files)), "rb") as file:
@@ -159,7 +160,7 @@ def _rehearse(
     found: list[list[str]], advisor: channel.Advisor, decision: decisions.Decision
 ) -> tuple[channel.Advisor, decisions.Decision]:
     """Lets the policy decide in compiles that leave nothing, and returns what repeats it."""
-    from tfops.llvm import cache, channel, jobs
+    from tfops.llvm import cache, channel, decisions, jobs
 
     rehearsal, scratch = channel.Rehearsal(advisor), cache.scratch()
     try:
