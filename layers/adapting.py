@@ -1,32 +1,96 @@
-"""Reads what `adapt` is given as a stream of batches."""
+"""Reads what `adapt` is given as a stream of batches, and fits many layers in that one pass."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from tfops import vocab
+from tfops.data.frames import has_names
+from tfops.data.options import DATE, WORD
+from tfops.layers.fused import backends
+from tfops.vocab import sketch as sketches
+
 _VALUES_A_BATCH = 2**16
+
+
+class Integers(NamedTuple):
+    """Whole numbers that were counted as words are: the commonest first."""
+
+    values: list[int]
+    counts: np.ndarray
+
+
+class Fit:
+    """Summarises columns, each as its layer needs. `exact` suits data that is all in memory."""
+
+    def __init__(self, exact: bool = False) -> None:
+        self._exact = exact
+        self._sketches: dict[tuple[int, bool], vocab.Sketch] = {}
+        self._integers: set[str] = set()
+
+    def add(self, columns: Mapping[str, tuple[Any, np.ndarray]]) -> None:
+        """Takes one batch: for each name, the layer to be fitted and its values."""
+        batches: dict[tuple[int, bool], dict[str, np.ndarray]] = {}
+        for name, (layer, values) in columns.items():
+            batch = batches.setdefault((layer.num_quantiles, layer.distinct), {})
+            batch[name] = self._as_kind(name, layer, values)
+        for settings, batch in batches.items():
+            sketch = self._sketches.setdefault(
+                settings, vocab.Sketch(kinds="all", exact=self._exact)
+            )
+            sketches.add(sketch, batch)
+
+    def finish(self) -> dict[str, Any]:
+        """Each column's entry."""
+        entries: dict[str, Any] = {}
+        for (num_quantiles, distinct), sketch in self._sketches.items():
+            fitted = sketch.finish(num_quantiles, distinct=distinct)
+            entries |= {**fitted, **fitted.words, **fitted.dates}
+        for name in self._integers:
+            entries[name] = Integers([*map(int, entries[name].values)], entries[name].counts)
+        return entries
+
+    def _as_kind(self, name: str, layer: Any, values: np.ndarray) -> np.ndarray:
+        if layer.reads == DATE:
+            return layer.seconds(values, f"Feature {name!r}").view("datetime64[s]")
+        if values.dtype.kind not in "biuf":
+            values = backends.as_array(values) if values.dtype.kind != "M" else values
+        if layer.reads == WORD and values.dtype.kind in "biuf":
+            values = np.ma.compressed(values)
+            values = values[values == values]
+            if (odd := values[~np.isfinite(values) | (values != np.round(values * 1))]).size:
+                raise ValueError(
+                    f"Feature {name!r} must hold words or whole numbers. Received {odd[0]}."
+                )
+            if values.size:
+                self._integers.add(name)
+            return np.array([*map(str, map(int, values.tolist()))], object)
+        if layer.reads != WORD and values.dtype.kind not in "biuf":
+            raise ValueError(
+                f"Feature {name!r} must hold real numbers. Received {values.flat[:1][0]!r:.60}. "
+                "Give it a layer such as `Category`, `StringLookup`, `Calendar` or `Discard` in "
+                "FeatureEncoder's `ops`."
+            )
+        return values
 
 
 def batches(data: Any) -> Iterator[Any]:
     """The batches of a dataset or an iterator, less any labels. Anything else is one batch."""
     if isinstance(data, tf.data.Dataset):
         data = _batched(data)
-    elif isinstance(data, str | bytes) or not (isinstance(data, Iterable) or tf.is_tensor(data)):
-        raise ValueError(f"`adapt` needs arrays or a dataset. Received {data!r:.60}.")
-    elif _is_one_batch(data):
+    elif is_one_batch(data):
         yield data
         return
+    elif isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise ValueError(f"`adapt` needs arrays or a dataset. Received {data!r:.60}.")
     for batch in data:
         yield batch[0] if isinstance(batch, tuple) else batch
 
 
-def has_names(batch: Any) -> bool:
-    """Whether `batch` is a dict or a table."""
-    return isinstance(batch, Mapping) or hasattr(batch, "columns")
-
-
-def _is_one_batch(data: Any) -> bool:
+def is_one_batch(data: Any) -> bool:
+    """Whether `data` is an array, a dict or a frame, and not a stream of them."""
     if isinstance(data, list | tuple):
         return not (data and has_names(data[0]))
     return has_names(data) or hasattr(data, "__array__")

@@ -1,25 +1,31 @@
 """What all tfops layers share: exact inputs, a versioned config, and the fused call."""
 
 import inspect
+import json
+import sys
 import warnings
 import weakref
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
-from tfops.encodings import Definition
-from tfops.layers.fused import eager, graph
+from tfops.encodings import Encoding
+from tfops.encodings.evaluation.arrays import Array
+from tfops.formats import versions
+from tfops.layers.fused import backends, banks, eager, graph, other_ops
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
+_FITTED = "fitted"
 
 
 class _Traces:
     """The graphs that hold a layer's constants, and the latest inputs. A copy starts empty."""
 
     def __init__(self) -> None:
-        self.graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
+        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()
         self.inputs: Any = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -27,8 +33,10 @@ class _Traces:
 
 
 def plain_python(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps out AutoGraph, which would spend seconds on this package and change nothing."""
+    """Keeps out AutoGraph and Dynamo, which would spend seconds here and change nothing."""
     wrapper = tf.autograph.experimental.do_not_convert(function)
+    if backends.NAME == "torch":
+        wrapper = sys.modules["torch"].compiler.disable(wrapper)
     wrapper.__signature__ = inspect.signature(function)  # Legacy Keras reads the arguments.
     return wrapper
 
@@ -39,11 +47,16 @@ def is_inferring_shapes() -> bool:
     return not tf.executing_eagerly() and "scratch_graph" in name
 
 
-def _batch_spec(x: Any, name: str | None) -> tf.TensorSpec:
-    shape = tf.TensorShape(x.shape)
+def is_eager(x: Array) -> bool:
+    """Whether TensorFlow would compute on `x` at once."""
+    return isinstance(x, tf.Tensor) and tf.executing_eagerly()
+
+
+def _batch_spec(x: Array, name: str | None) -> tf.TensorSpec:
+    shape, dtype = backends.shape_of(x), backends.ops_of(x).dtype(x)
     shape = tf.TensorShape([None]).concatenate(shape[1:]) if shape.rank else shape
-    is_text = isinstance(x, np.ndarray) and x.dtype.kind in "OSUMm"
-    return tf.TensorSpec(shape, tf.string if is_text else x.dtype, name)
+    dtype = {"M": "int64", **dict.fromkeys("OSUTm", "string")}.get(dtype.kind, dtype)
+    return tf.TensorSpec(shape, dtype, name)
 
 
 class ExactLayer(tf.keras.layers.Layer):
@@ -53,11 +66,21 @@ class ExactLayer(tf.keras.layers.Layer):
         super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
         self._eager = eager.Graphs()
         self._traces = _Traces()
+        self._banks = banks.Banks()
 
     @property
     def last_inputs(self) -> Any:
         """The `tf.TensorSpec`, or dict of them, of the latest trace or `adapt`; None before."""
         return self._traces.inputs
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        """The names that the columns of a matrix must have, in order, if the layer knows any."""
+        return ()
+
+    def build(self, input_shape: Any) -> None:
+        self._banks.build(self)
+        self.built = True
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, "version": CONFIG_VERSION}
@@ -67,14 +90,76 @@ class ExactLayer(tf.keras.layers.Layer):
         cls._check_version(config)
         return cls(**{key: value for key, value in config.items() if key != "version"})
 
+    def save_own_variables(self, store: Any) -> None:
+        """Saves what was fitted beside the weights, which mean nothing without it."""
+        super().save_own_variables(store)
+        if state := self._state():
+            store[_FITTED] = np.frombuffer(zlib.compress(json.dumps(state).encode(), 1), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        keys = list(store.keys())
+        if _FITTED in keys:
+            self.restore_state(json.loads(zlib.decompress(np.asarray(store[_FITTED]).tobytes())))
+        super().load_own_variables({key: store[key] for key in keys if key != _FITTED})
+
+    def restore_state(self, saved: Any) -> None:
+        """Takes the fit that was saved with some weights, or says why it cannot."""
+        if saved == json.loads(json.dumps(self._state())):
+            return
+        try:
+            if self._traces.graphs:
+                raise ValueError("The model has run, and its graphs would keep the old edges.")
+            self._restore(saved)
+        except ValueError as error:
+            raise ValueError(
+                f"Layer {self.name!r} was adapted on other data than these weights were trained "
+                f"with, so its edges do not match the saved ones. {error} Load the weights into a "
+                "new model that is adapted as the saved one was, or save the whole model."
+            ) from None
+
+    def _state(self) -> Any:
+        """What `adapt` sets, in JSON's types."""
+        return None
+
+    def _restore(self, state: Any) -> None:
+        """Reverses `_state`, or raises ValueError if the layer's width would change."""
+        raise ValueError("It takes no edges.")
+
     @staticmethod
     def _check_version(config: dict[str, Any]) -> None:
-        version = config.get("version", CONFIG_VERSION)
-        if version > CONFIG_VERSION:
+        source = f"The config of layer {config.get('name')!r}"
+        versions.check(config.get("version", CONFIG_VERSION), CONFIG_VERSION, source)
+
+    def _call(self, inputs: Any, tensors: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        """Keras' `__call__`, unless that would change the tensors."""
+        if not backends.goes_around_keras(tensors):
+            return tf.keras.layers.Layer.__call__(self, inputs, *args, **kwargs)
+        if not self.built:
+            with tf.init_scope():
+                self.build(None)
+        return self.call(inputs)
+
+    def _check_declared(self, inputs: Any) -> None:
+        """JAX would narrow a float64 input before the layer saw it."""
+        wide = any(x.dtype == "float64" for x in tf.nest.flatten(inputs))
+        if wide and backends.NAME == "jax" and other_ops.jax().narrow:
             raise ValueError(
-                f"This tfops reads layer configs up to version {CONFIG_VERSION}. Received version "
-                f"{version} for layer {config.get('name')!r}. Upgrade tfops to load it."
+                f"Layer {self.name!r} has a float64 input, which JAX would round to float32. "
+                f"{other_ops.X64_REMEDY}"
             )
+
+    def _fuse(self, blocks: Sequence[graph.Block], may_compile: bool) -> Array:
+        """`graph.encode`, with an eager call's graph kept for the next."""
+        if not is_eager(blocks[0].values):
+            return graph.encode(blocks, may_compile)
+
+        def build(tensors: Sequence[tf.Tensor], may_compile: bool) -> tf.Tensor:
+            pairs = zip(tensors, blocks, strict=True)
+            traced = [graph.Block(x, b.definitions, b.names, b.label) for x, b in pairs]
+            return graph.encode(traced, may_compile)
+
+        key = tuple(tuple(block.definitions) for block in blocks)
+        return self._eager.run(build, [block.values for block in blocks], free_axes=1, key=key)
 
     def _note_inputs(self, inputs: Any) -> None:
         if isinstance(inputs, Mapping):
@@ -82,9 +167,12 @@ class ExactLayer(tf.keras.layers.Layer):
         else:
             self._traces.inputs = _batch_spec(inputs, None)
 
-    def _note_trace(self) -> None:
+    def _note_trace(self, x: Array) -> None:
         if not tf.executing_eagerly() and not is_inferring_shapes():
             self._traces.graphs.add(tf.compat.v1.get_default_graph())
+        elif backends.NAME == "jax" and isinstance(x, sys.modules["jax"].core.Tracer):
+            if backends.shape_of(x).is_fully_defined():  # JAX does not say when it drops a trace.
+                self._traces.graphs.add(other_ops.jax())
 
     def _warn_if_traced(self) -> None:
         if self._traces.graphs:
@@ -104,45 +192,66 @@ class ColumnLayer(ExactLayer):
         super().__init__(**kwargs)
         self.supports_masking = True
 
-    def definitions(self) -> tuple[Definition, ...]:
+    def definitions(self) -> tuple[Encoding, ...]:
         """The arithmetic: one definition for all values, or one for each slot of the last axis."""
         raise NotImplementedError
 
     @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(eager.as_tensor(inputs), *args, **kwargs)
-
-    def build(self, input_shape: Any) -> None:
-        self.built = True
+        inputs = self._as_tensor(inputs, "The input")
+        return self._call(inputs, [inputs], *args, **kwargs)
 
     @plain_python
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: Array) -> Array:
         self._note_inputs(inputs)
-        if is_inferring_shapes() and inputs.shape.rank is not None:
-            return tf.compat.v1.placeholder(tf.float32, self.compute_output_shape(inputs.shape))
-        self._note_trace()
-        definitions = self._definitions_for(inputs.shape)
-
-        def build(tensors: Sequence[tf.Tensor], may_compile: bool) -> tf.Tensor:
-            return self._encode(tensors[0], definitions, may_compile)
-
-        if not tf.executing_eagerly():
-            return build([inputs], True)
-        free_axes = inputs.shape.rank - self._fixed_axes()
-        return self._eager.run(build, [inputs], free_axes=free_axes, key=definitions)
+        shape = backends.shape_of(inputs)
+        if is_inferring_shapes() and shape.rank is not None:
+            return tf.compat.v1.placeholder(tf.float32, self.compute_output_shape(shape))
+        self._note_trace(inputs)
+        definitions, x = self._definitions_for(shape), self._prepare(inputs)
+        if self._banks.of or not is_eager(x):
+            return self._encode(x, definitions, True)
+        return self._eager.run(
+            lambda tensors, may_compile: self._encode(tensors[0], definitions, may_compile),
+            [x],
+            free_axes=shape.rank - self._fixed_axes(),
+            key=definitions,
+        )
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        width = max(len(each.names) for each in self._definitions_for(input_shape))
-        return (*input_shape, width)
+        return (*input_shape, max(self._widths(input_shape)))
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        self._check_declared(inputs)
+        return tf.keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
+
+    def _as_tensor(self, value: Any, label: str) -> Any:
+        """What a caller gave, as a tensor."""
+        return backends.as_tensor(value, label)
+
+    def _prepare(self, x: Array) -> Array:
+        """The numbers that the tables take, in the shape of `x`."""
+        return x
 
     def _fixed_axes(self) -> int:
         """How many of the input's last axes must have a known size."""
         return 0
 
-    def _definitions_for(self, shape: Any) -> tuple[Definition, ...]:
+    def _definitions_for(self, shape: Any) -> tuple[Encoding, ...]:
         return self.definitions()
 
-    def _encode(
-        self, x: tf.Tensor, definitions: Sequence[Definition], may_compile: bool
-    ) -> tf.Tensor:
-        return graph.encode_each(x, definitions, may_compile)
+    def _widths(self, shape: Any) -> list[int]:
+        return [len(each.outputs) for each in self._definitions_for(shape)]
+
+    def _columns(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
+        """The columns of `x`, with a row for each run of `len(definitions)` values."""
+        names = self.input_names if len(definitions) > 1 else ()
+        block = graph.Block(
+            backends.reshape(x, [-1, len(definitions)]), definitions, names or [self.name]
+        )
+        bank = self._banks.of.get(definitions[0])
+        return banks.encode([block], [bank], lambda blocks: self._fuse(blocks, may_compile))
+
+    def _encode(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
+        encoded, width = self._columns(x, definitions, may_compile), len(definitions[0].outputs)
+        return graph.restore_axes(encoded, x, backends.shape_of(x).rank, width)

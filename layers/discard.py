@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.encodings import Definition, Zeros
+from tfops.encodings import Encoding, Zeros
 from tfops.layers.base import ColumnLayer
 
 
@@ -26,7 +26,7 @@ class Discard(ColumnLayer):
             raise ValueError(f"`width` must be an integer, zero or more. Received {width!r}.")
         self.width: int = int(width)
 
-    def definitions(self) -> tuple[Definition, ...]:
+    def definitions(self) -> tuple[Encoding, ...]:
         return (Zeros(self.width),)
 
     def get_config(self) -> dict[str, Any]:

@@ -8,18 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import vocab as vocabularies
-from tfops.layers import adapting, features, keras_ops
+from tfops.data import frames
+from tfops.data.options import DATE, WORD
+from tfops.layers import adapting, by_name, features, keras_ops
 from tfops.layers.base import ColumnLayer
 from tfops.layers.discard import Discard
 from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import eager
+from tfops.layers.fused import backends
 
 Layers = Mapping[str, tf.keras.layers.Layer]
 
 
 def is_blank(layer: tf.keras.layers.Layer) -> bool:
     """Whether `layer` needs edges and has none."""
-    return isinstance(layer, FittedLayer) and layer.edges is None
+    return isinstance(layer, FittedLayer) and not layer.is_fitted
 
 
 def check_settings(vocab: Any, ops: Layers, default: Any) -> None:
@@ -47,35 +49,44 @@ def from_vocabulary(vocab: Mapping[str, Any] | None, ops: Layers, default: Any) 
     for name, layer in layers.items():
         if vocab is None or not is_blank(layer):
             continue
-        if name not in vocab:
+        if (entry := entry_for(layer, vocab, name)) is None:
             raise ValueError(
                 f"Feature {name!r} in `ops` has no vocabulary.{features.nearest(name, vocab)}"
             )
-        layers[name] = _fitted(name, layer, vocab[name], adapted=False)
+        layers[name] = fitted(name, layer, entry, adapted=False)
     return layers
+
+
+def entry_for(layer: FittedLayer, vocab: Mapping[str, Any], name: str) -> Any:
+    """The entry of a vocabulary that `layer` can be fitted to, or None."""
+    if isinstance(vocab, vocabularies.Vocabulary) and layer.reads in (WORD, DATE):
+        return (vocab.words if layer.reads == WORD else vocab.dates).get(name, vocab.get(name))
+    return vocab.get(name)
 
 
 def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, dict[str, Any]]:
     """Each feature's layer and its first batch. Keras' layers are adapted in place."""
-    sketches: dict[tuple[int, bool], vocabularies.Sketch] = {}
-    held: dict[str, list[tf.Tensor]] = collections.defaultdict(list)
+    fit = adapting.Fit(exact=adapting.is_one_batch(data))
+    held: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     layers: dict[str, Any] = {}
     samples: dict[str, np.ndarray] = {}
     for batch in adapting.batches(data):
-        if not adapting.has_names(batch):
+        if not frames.has_names(batch):
             raise ValueError(
                 "FeatureEncoder adapts to dicts of named features; QuantileNormalize adapts to a "
                 f"matrix. Received {type(batch).__name__}."
             )
-        for name in getattr(batch, "column_names", None) or batch:
-            layer, values = layers.setdefault(name, ops.get(name, default)), batch[name]
-            if name not in samples:
-                samples[name] = _sample(name, values, layer)
+        columns = {}
+        for name, column in by_name.columns_of(batch).items():
+            layer, values = layers.setdefault(name, ops.get(name, default)), frames.as_array(column)
+            if values.dtype == object and not isinstance(layer, Discard):
+                values = backends.as_array(values)
+            samples.setdefault(name, values)
             if is_blank(layer):
-                settings = layer.num_quantiles, layer.distinct
-                sketches.setdefault(settings, vocabularies.Sketch()).update({name: values})
+                columns[name] = layer, values
             elif not isinstance(layer, ColumnLayer) and keras_ops.needs_adapting(layer):
-                held[name].append(eager.as_tensor(values, f"Feature {name!r}"))
+                held[name].append(backends.as_array(values))
+        fit.add(columns)
     if not layers:
         raise ValueError("`adapt` needs at least one row. Received no rows.")
     for name, layer in ops.items():
@@ -83,27 +94,16 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
             raise ValueError(
                 f"Feature {name!r} in `ops` is not in the data.{features.nearest(name, layers)}"
             )
-    for (num_quantiles, distinct), sketch in sketches.items():
-        for name, feature in sketch.finish(num_quantiles, distinct=distinct).items():
-            layers[name] = _fitted(name, layers[name], feature, adapted=True)
+    for name, entry in fit.finish().items():
+        layers[name] = fitted(name, layers[name], entry, adapted=True)
     for name, batches in held.items():
-        keras_ops.adapt(layers[name], batches, min(axes, batches[0].shape.rank))
+        keras_ops.adapt(layers[name], batches, min(axes, batches[0].ndim))
     return {**ops, **layers}, samples
 
 
-def _sample(name: str, values: Any, layer: tf.keras.layers.Layer) -> np.ndarray:
-    sample = np.asarray(values)
-    first = sample.flat[:1].tolist()
-    if is_blank(layer) and first and isinstance(first[0], str | bytes):
-        raise ValueError(
-            f"Feature {name!r} must hold real numbers. Received {first[0]!r:.60}. For text, give "
-            "it a layer such as `StringLookup` or `Discard` in `ops`."
-        )
-    return sample
-
-
-def _fitted(name: str, template: FittedLayer, feature: Any, *, adapted: bool) -> FittedLayer:
+def fitted(name: str, template: FittedLayer, entry: Any, *, adapted: bool) -> FittedLayer:
+    """`template.fitted_to`, with the feature's name in any error."""
     try:
-        return template.fitted_to(feature, adapted=adapted)
+        return template.fitted_to(entry, adapted=adapted)
     except ValueError as error:
         raise ValueError(f"Feature {name!r}: {error}") from None

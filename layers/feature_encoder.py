@@ -10,11 +10,14 @@ from typing import Any, Self
 import tensorflow as tf
 
 from tfops import vocab as vocabularies
-from tfops.encodings import Definition
-from tfops.layers import adapting, encoder_fit, features, keras_ops
-from tfops.layers.base import ColumnLayer, ExactLayer, is_inferring_shapes, plain_python
+from tfops.data import frames
+from tfops.encodings import Encoding
+from tfops.encodings.evaluation.arrays import Array
+from tfops.layers import by_name, encoder_fit, features, keras_ops, nested
+from tfops.layers.base import ColumnLayer, ExactLayer, is_eager, is_inferring_shapes, plain_python
 from tfops.layers.discard import Discard
-from tfops.layers.fused import eager, graph
+from tfops.layers.fitted import FittedLayer
+from tfops.layers.fused import backends, banks, eager, graph
 from tfops.layers.quantile_normalize import QuantileNormalize
 
 
@@ -26,6 +29,7 @@ class _Features:
         ops, default: As given, so that a second `adapt` starts from the same templates.
         layers: Each feature's own layer, in name order, and `ours` those that are fused.
         needed: The features that give columns.
+        plain: Whether the tables are all there is, with no lookup, weight or layer of Keras.
         sizes: Each feature's elements; for one of Keras' layers, its columns.
     """
 
@@ -36,6 +40,7 @@ class _Features:
     needed: Sequence[str] = ()
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     ready: bool = False
+    plain: bool = True
 
 
 @tf.keras.utils.register_keras_serializable(package="tfops")
@@ -81,12 +86,22 @@ class FeatureEncoder(ExactLayer):
         self.keras_layers = [
             ops[name] for name in sorted(ops) if not isinstance(ops[name], ColumnLayer)
         ]
+        self.learned_layers = [
+            layer
+            for _, layer in sorted(ops.items())
+            if isinstance(layer, ColumnLayer) and layer._banks.have_weights
+        ]
         self._set_layers(encoder_fit.from_vocabulary(vocab, ops, default))
+        by_name.watch_models()
 
     @property
     def feature_layers(self) -> Mapping[str, tf.keras.layers.Layer]:
         """The layer that defines each feature's columns, in name order."""
         return types.MappingProxyType(self._features.layers)
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        return tuple(sorted(self._features.layers))
 
     @property
     def column_names(self) -> list[str]:
@@ -104,14 +119,14 @@ class FeatureEncoder(ExactLayer):
             definitions = _element_definitions(layer, size or len(layer.definitions()))
             for at, definition in enumerate(definitions):
                 prefix = f"{name}[{at}]" if len(definitions) > 1 else name
-                names += [f"{prefix}/{column}" for column in definition.names]
+                names += [f"{prefix}/{column}" for column in definition.outputs]
         return names
 
     def adapt(self, data: Any) -> None:
         """Fits, in one pass, every feature whose layer was not given its edges or vocabulary.
 
         Args:
-            data: A dict of arrays, a pandas frame, an iterable of these, or a
+            data: A dict of arrays, a frame (pandas, Polars or Arrow), an iterable of these, or a
                 `tf.data.Dataset`. Its features become the encoder's.
         """
         state, axes = self._features, 1 if self.batch_dims is None else self.batch_dims
@@ -127,39 +142,60 @@ class FeatureEncoder(ExactLayer):
 
     @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if adapting.has_names(inputs):
-            inputs = {
-                name: x if isinstance(x, tf.Tensor) else eager.as_tensor(x, f"Input {name!r}")
-                for name, x in inputs.items()
-            }
-            features.check_names(inputs, self._ready_layers(), self._features.needed)
-            tensors = inputs.values()
+        if frames.has_names(inputs):
+            inputs = by_name.columns_of(inputs)
+            layers = self._ready_layers()
+            features.check_names(inputs, layers, self._features.needed)
+            for name, x in inputs.items():
+                if backends.FOREIGN or not isinstance(x, tf.Tensor):
+                    convert = getattr(layers[name], "_as_tensor", backends.as_tensor)
+                    inputs[name] = convert(x, f"Input {name!r}")
+            tensors = list(inputs.values())
         else:
-            inputs = eager.as_tensor(inputs)
-            tensors = [inputs]
+            tensors = [inputs := backends.as_tensor(inputs)]
         # Keras' own checks of each input take longer than encoding a small batch does.
-        plain = self.built and not self.keras_layers and tf.executing_eagerly()
+        plain = self.built and self._features.plain and tf.executing_eagerly()
         if plain and all(isinstance(x, tf.Tensor) for x in tensors):
             return self.call(inputs)
-        return super().__call__(inputs, *args, **kwargs)
+        return self._call(inputs, tensors, *args, **kwargs)
 
     def build(self, input_shape: Any) -> None:
-        self.built = True
+        self._ready_layers()
+        for layer in self.learned_layers:
+            if not layer.built:
+                layer.build(None)
+        super().build(input_shape)
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        self._check_declared(inputs)
+        if self.batch_dims is None and isinstance(inputs, Mapping):
+            used = {name: inputs[name] for name in self._features.needed}
+            self.batch_dims = axes if (axes := features.count_batch_axes(used)) > 1 else None
+        return super().compute_output_spec(inputs)
 
     @plain_python
-    def call(self, inputs: Any) -> tf.Tensor:
-        layers = self._ready_layers()
-        if not tf.executing_eagerly():
+    def call(self, inputs: Any) -> Array:
+        layers, is_dict = self._ready_layers(), isinstance(inputs, Mapping)
+        first = next(iter(inputs.values()), None) if is_dict else inputs
+        if not is_eager(first):
             for each in (self, *self._features.ours):
-                each._note_trace()
-        if not isinstance(inputs, Mapping):
-            return self._call_stacked(inputs, layers)
-        if self.keras_layers or not tf.executing_eagerly():
-            features.check_names(inputs, layers, self._features.needed)
-            return self._encode(inputs, True)
+                each._note_trace(first)
+        if not (self._features.plain and is_eager(first)):
+            if is_dict:
+                features.check_names(inputs, layers, self._features.needed)
+            return (self._encode if is_dict else self._encode_stacked)(inputs, True)
+        # Changes whenever a feature's layer is adapted, through this encoder or by itself.
+        key = tuple([layer.definitions() for layer in self._features.ours])
+        if not is_dict:
+            return self._eager.run(
+                lambda traced, may_compile: self._encode_stacked(traced[0], may_compile),
+                [inputs],
+                free_axes=inputs.shape.rank - 1,
+                key=key,
+            )
         names, tensors = tuple(inputs), list(inputs.values())
         axes = 1 if self.batch_dims is None else self.batch_dims
-        if len({x._shape_tuple()[:axes] for x in tensors}) > 1:
+        if not eager.same_rows(tensors, axes):
             features.check_batches({n: x.shape for n, x in inputs.items() if x.shape.rank}, axes)
         return self._eager.run(
             lambda traced, may_compile: self._encode(
@@ -167,7 +203,7 @@ class FeatureEncoder(ExactLayer):
             ),
             tensors,
             free_axes=axes,
-            key=(names, self._state_key()),
+            key=(names, key),
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -175,13 +211,13 @@ class FeatureEncoder(ExactLayer):
         return {
             **super().get_config(),
             "batch_dims": self.batch_dims,
-            "default": _save(state.default),
+            "default": nested.save(state.default),
             "features": [
                 {
                     "feature": name,
                     "size": state.sizes.get(name),
-                    "op": _save(state.ops[name]) if name in state.ops else None,
-                    "fitted": None if layer is state.ops.get(name) else _save(layer),
+                    "op": nested.save(state.ops[name]) if name in state.ops else None,
+                    "fitted": None if layer is state.ops.get(name) else nested.save(layer),
                 }
                 for name, layer in state.layers.items()
             ],
@@ -192,23 +228,55 @@ class FeatureEncoder(ExactLayer):
         cls._check_version(config)
         config = dict(config)
         saved = {each["feature"]: each for each in config.pop("features")}
-        ops = {name: _load(each["op"]) for name, each in saved.items() if each["op"]}
-        encoder = super().from_config({**config, "ops": ops, "default": _load(config["default"])})
-        fitted = {name: _load(each["fitted"]) for name, each in saved.items() if each["fitted"]}
+        ops = {name: nested.load(each["op"]) for name, each in saved.items() if each["op"]}
+        encoder = super().from_config(
+            {**config, "ops": ops, "default": nested.load(config["default"])}
+        )
+        fitted = {
+            name: nested.load(each["fitted"]) for name, each in saved.items() if each["fitted"]
+        }
         encoder._set_layers({**ops, **fitted})
         encoder._features.sizes = {n: each["size"] for n, each in saved.items() if each["size"]}
         return encoder
 
+    def _state(self) -> dict[str, Any]:
+        layers = self._features.layers
+        return {
+            name: each._state() for name, each in layers.items() if isinstance(each, FittedLayer)
+        }
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        layers = self._features.layers
+        fitted = {name: each for name, each in layers.items() if isinstance(each, FittedLayer)}
+        for name in sorted(fitted.keys() ^ state.keys()):
+            raise ValueError(f"Only one of the two has fitted the feature {name!r}.")
+        for name, layer in fitted.items():
+            try:
+                layer._restorable(state[name])
+            except ValueError as error:
+                raise ValueError(f"Feature {name!r}: {error}") from None
+        for name, layer in fitted.items():
+            layer._restore(state[name])
+        self._set_layers(layers)
+
+    def _order(self, layers: Mapping[str, tf.keras.layers.Layer]) -> list[str]:
+        """The features, in the order of their columns."""
+        return sorted(layers)
+
     def _set_layers(self, layers: Mapping[str, tf.keras.layers.Layer]) -> None:
-        state = self._features
-        state.layers = {name: layers[name] for name in sorted(layers)}
-        state.ours = [each for each in state.layers.values() if isinstance(each, ColumnLayer)]
+        state, layers = self._features, {name: layers[name] for name in self._order(layers)}
+        ours = {name: each for name, each in layers.items() if isinstance(each, ColumnLayer)}
+        copies = [each for name, each in ours.items() if each is not state.ops.get(name)]
+        self._banks.hold([d for each in copies for d in each._banks.of], self.name)
+        state.layers, state.ours, state.ready = layers, list(ours.values()), False
         state.needed = [
-            name
-            for name, layer in state.layers.items()
-            if not isinstance(layer, Discard) or layer.width
+            n for n, each in layers.items() if not isinstance(each, Discard) or each.width
         ]
-        state.ready = False
+        # A SavedModel must find each lookup among the attributes.
+        lookups = [each.lookup for each in state.ours if getattr(each, "lookup", None) is not None]
+        if lookups:
+            self.lookups, self.supports_jit = lookups, False
+        state.plain = not (self.keras_layers or any(each._banks.of for each in state.ours))
 
     def _ready_layers(self) -> dict[str, tf.keras.layers.Layer]:
         state = self._features
@@ -223,11 +291,7 @@ class FeatureEncoder(ExactLayer):
             state.ready = True
         return state.layers
 
-    def _state_key(self) -> tuple[Any, ...]:
-        """Changes whenever a feature's layer is adapted, through this encoder or by itself."""
-        return tuple([layer.definitions() for layer in self._features.ours])
-
-    def _encode(self, inputs: Mapping[str, tf.Tensor], may_compile: bool) -> tf.Tensor:
+    def _encode(self, inputs: Mapping[str, Array], may_compile: bool) -> Array:
         state = self._features
         self._note_inputs(inputs)
         used = {name: inputs[name] for name in state.needed} or inputs
@@ -235,67 +299,49 @@ class FeatureEncoder(ExactLayer):
         if axes > 1 and is_inferring_shapes():
             self.batch_dims = axes  # The model's later inputs may have no unknown size.
         used, like = features.align(used, axes)
-        blocks = []
+        blocks, their_banks = [], []
         for name, x in used.items():
-            layer = state.layers[name]
+            layer, bank = state.layers[name], None
             if isinstance(layer, ColumnLayer):
                 shape = features.element_shape(name, x, axes)
-                size = math.prod(shape)
-                layer._definitions_for(shape or (1,))
-                rows = features.as_rows(x, axes, [size] if shape else [])
-                blocks.append(
-                    graph.Block(rows, _element_definitions(layer, size), f"Input {name!r}")
+                size, first = math.prod(shape), layer._definitions_for(shape or (1,))[0]
+                rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
+                block = graph.Block(
+                    rows, _element_definitions(layer, size), [name], f"Input {name!r}"
                 )
+                bank = self._banks.of.get(first) or layer._banks.of.get(first)
             else:
-                blocks.append(keras_ops.block(name, layer, x, axes))
-            state.sizes[name] = len(blocks[-1].definitions)
-        width = sum(len(each.names) for block in blocks for each in block.definitions)
+                block = keras_ops.block(name, layer, x, axes)
+            blocks.append(block)
+            their_banks.append(bank)
+            state.sizes[name] = len(block.definitions)
+        width = sum(len(each.outputs) for block in blocks for each in block.definitions)
         if is_inferring_shapes():
             return tf.compat.v1.placeholder(tf.float32, like.shape[:axes].concatenate([width]))
-        return graph.restore_axes(graph.encode(blocks, may_compile), like, axes, width)
+        encoded = banks.encode(blocks, their_banks, lambda each: self._fuse(each, may_compile))
+        return graph.restore_axes(encoded, like, axes, width)
 
-    def _call_stacked(self, x: tf.Tensor, layers: Mapping[str, Any]) -> tf.Tensor:
-        def build(tensors: Sequence[tf.Tensor], may_compile: bool) -> tf.Tensor:
-            (x,) = tensors
-            if not x.shape.rank or x.shape[-1] != len(layers):
-                raise ValueError(
-                    f"The input must be a dict, or a tensor whose last axis holds the "
-                    f"{len(layers)} features in name order. Received shape {x.shape}."
-                )
-            rows = features.as_rows(x, x.shape.rank - 1, [len(layers)])
-            if self.keras_layers or any(len(each.definitions()) > 1 for each in layers.values()):
-                encoded = self._encode(
-                    dict(zip(layers, tf.unstack(rows, axis=1), strict=True)), may_compile
-                )
-            else:
-                definitions = [layer.definitions()[0] for layer in layers.values()]
-                encoded = graph.encode([graph.Block(rows, definitions)], may_compile)
-            self._note_inputs(x)
-            return graph.restore_axes(encoded, x, x.shape.rank - 1, encoded.shape[-1])
-
-        if self.keras_layers or not tf.executing_eagerly():
-            return build([x], True)
-        return self._eager.run(build, [x], free_axes=x.shape.rank - 1, key=self._state_key())
+    def _encode_stacked(self, x: Array, may_compile: bool) -> Array:
+        layers, shape = self._features.layers, backends.shape_of(x)
+        if not shape.rank or shape[-1] != len(layers):
+            raise ValueError(
+                f"The input must be a dict, or a tensor whose last axis holds the "
+                f"{len(layers)} features in name order. Received shape {shape}."
+            )
+        rows, names = features.as_rows(x, shape.rank - 1, [len(layers)]), sorted(layers)
+        if not self._features.plain or any(len(e.definitions()) > 1 for e in layers.values()):
+            apart = tf.unstack(rows, axis=1) if tf.is_tensor(rows) else rows.T
+            encoded = self._encode(dict(zip(names, apart, strict=True)), may_compile)
+        else:
+            if list(layers) != names:
+                ops = backends.ops_of(rows)
+                rows = ops.select(rows, ops.constant([*map(names.index, layers)], ops.index))
+            definitions = [layer.definitions()[0] for layer in layers.values()]
+            encoded = graph.encode([graph.Block(rows, definitions, list(layers))], may_compile)
+        self._note_inputs(x)
+        return graph.restore_axes(encoded, x, shape.rank - 1, encoded.shape[-1])
 
 
-def _save(layer: tf.keras.layers.Layer) -> dict[str, Any]:
-    """Legacy Keras' HDF5 and SavedModel loaders do not find a nested layer by registered name."""
-    if isinstance(layer, ColumnLayer):
-        return {"tfops": tf.keras.utils.get_registered_name(type(layer)), **layer.get_config()}
-    return tf.keras.layers.serialize(layer)
-
-
-def _load(saved: Mapping[str, Any]) -> tf.keras.layers.Layer:
-    config = dict(saved)
-    if "tfops" not in config:
-        return tf.keras.layers.deserialize(config)
-    name = config.pop("tfops")
-    kind = tf.keras.utils.get_registered_object(name)
-    if not (isinstance(kind, type) and issubclass(kind, ColumnLayer)):
-        raise ValueError(f"A feature's layer must be a registered tfops layer. Received {name!r}.")
-    return kind.from_config(config)
-
-
-def _element_definitions(layer: ColumnLayer, size: int) -> tuple[Definition, ...]:
+def _element_definitions(layer: ColumnLayer, size: int) -> tuple[Encoding, ...]:
     definitions = layer.definitions()
     return definitions * (size // len(definitions))

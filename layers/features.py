@@ -1,19 +1,20 @@
 """Checks a FeatureEncoder's inputs and lays each feature out as [rows, elements]."""
 
-import difflib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tfops.layers.fused import graph
+from tfops.encodings.evaluation.arrays import Array
+from tfops.formats import arguments
+from tfops.layers.fused import backends, graph
+from tfops.layers.fused.backends import shape_of
 
 
 def nearest(name: object, known: Iterable[str]) -> str:
     """A sentence that names the most similar of `known`, if there are any."""
-    by_case = {each.casefold(): each for each in known}
-    match = difflib.get_close_matches(str(name).casefold(), by_case, n=1, cutoff=0)
-    return f" The nearest known name is {by_case[match[0]]!r}." if match else ""
+    return arguments.nearest(name, known, "The nearest known name is {}.")
 
 
 def check_names(given: Collection[str], known: Collection[str], needed: Iterable[str]) -> None:
@@ -30,14 +31,14 @@ def check_names(given: Collection[str], known: Collection[str], needed: Iterable
         raise ValueError(f"Input {missing[0]!r} is missing{others}.{nearest(missing[0], given)}")
 
 
-def count_batch_axes(tensors: Mapping[str, tf.Tensor]) -> int:
+def count_batch_axes(tensors: Mapping[str, Array]) -> int:
     """One, or as many as it takes to cover every axis of unknown size. Scalars have none."""
     axes = 0
     for name, x in tensors.items():
-        if x.shape.rank is None:
+        if (shape := shape_of(x)).rank is None:
             raise ValueError(f"Input {name!r} must have a known rank. Set it with `ensure_shape`.")
-        unknown = [axis + 1 for axis, size in enumerate(x.shape) if size is None]
-        axes = max(axes, min(x.shape.rank, 1), *unknown)
+        unknown = [axis + 1 for axis, size in enumerate(shape) if size is None]
+        axes = max(axes, min(shape.rank, 1), *unknown)
     return axes
 
 
@@ -53,27 +54,29 @@ def check_batches(shapes: Mapping[str, Sequence[int | None]], axes: int) -> None
             )
 
 
-def align(tensors: Mapping[str, tf.Tensor], axes: int) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+def align(tensors: Mapping[str, Array], axes: int) -> tuple[dict[str, Array], Array]:
     """Repeats scalars and one-row constants for every row. Also returns a tensor with all rows."""
 
-    def stands_for_all(x: tf.Tensor) -> bool:
-        one_row = x.shape.rank >= axes and x.shape[:axes].num_elements() == 1
-        return x.shape.rank == 0 or (one_row and graph.is_constant(x))
+    def stands_for_all(x: Array) -> bool:
+        one_row = len(x.shape) >= axes and shape_of(x)[:axes].num_elements() == 1
+        return not len(x.shape) or (one_row and graph.is_constant(x))
 
     full = {name: x for name, x in tensors.items() if not stands_for_all(x)}
-    full = full or {name: x for name, x in tensors.items() if x.shape.rank} or dict(tensors)
-    check_batches({name: x.shape.as_list() for name, x in full.items()}, axes)
+    full = full or {name: x for name, x in tensors.items() if len(x.shape)} or dict(tensors)
+    check_batches({name: shape_of(x).as_list() for name, x in full.items()}, axes)
     like, aligned = next(iter(full.values())), dict(tensors)
     for name in tensors.keys() - full.keys():
         x, batch = tensors[name], like.shape[:axes]
-        batch = batch.as_list() if batch.is_fully_defined() else tf.unstack(tf.shape(like)[:axes])
-        aligned[name] = tf.broadcast_to(x, [*batch, *x.shape[axes:]])
+        if isinstance(like, tf.Tensor) and not batch.is_fully_defined():
+            batch = tf.unstack(tf.shape(like)[:axes])
+        library = np if isinstance(x, np.ndarray) else tf if tf.is_tensor(x) else tf.keras.ops
+        aligned[name] = library.broadcast_to(x, [*batch, *x.shape[axes:]])
     return aligned, like
 
 
-def element_shape(name: str, x: tf.Tensor, axes: int) -> tuple[int, ...]:
+def element_shape(name: str, x: Array, axes: int) -> tuple[int, ...]:
     """The shape of one row of a feature."""
-    if not x.shape[axes:].is_fully_defined():
+    if not shape_of(x)[axes:].is_fully_defined():
         raise ValueError(
             f"Input {name!r} must have known sizes after its {axes} batch axes. "
             f"Received shape {x.shape}."
@@ -81,9 +84,11 @@ def element_shape(name: str, x: tf.Tensor, axes: int) -> tuple[int, ...]:
     return tuple(x.shape[axes:])
 
 
-def as_rows(x: tf.Tensor, axes: int, shape: Sequence[int]) -> tf.Tensor:
+def as_rows(x: Array, axes: int, shape: Sequence[int]) -> Array:
     """`x` as [rows, *shape], with no op where it already is."""
     if axes == 1 and tuple(x.shape[1:]) == tuple(shape):
         return x
-    rows = -1 if math.prod(shape) else tf.reduce_prod(tf.shape(x)[:axes])
-    return tf.reshape(x, [rows, *shape])
+    if math.prod(shape):
+        return backends.reshape(x, [-1, *shape])
+    rows = tf.reduce_prod(tf.shape(x)[:axes]) if tf.is_tensor(x) else math.prod(x.shape[:axes])
+    return backends.reshape(x, [rows, *shape])

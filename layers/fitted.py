@@ -1,41 +1,60 @@
-"""The base of the layers that learn edges."""
+"""The base of the layers that learn from data."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
-from tfops import vocab
-from tfops.encodings import Definition
+from tfops.data import frames
+from tfops.data.options import NUMBER
+from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
-from tfops.layers import adapting
+from tfops.encodings.evaluation.arrays import Array
+from tfops.layers import adapting, by_name
 from tfops.layers.base import ColumnLayer
-from tfops.layers.fused import graph
+from tfops.layers.fused import backends, graph
 from tfops.vocab.limits import check_num_quantiles
 
 
 @dataclasses.dataclass
 class _Fit:
-    """Kept in one object, which Keras does not scan or wrap as it does a layer's tuples."""
+    """Kept in one object, which Keras does not scan or wrap as it does a layer's tuples.
 
-    edges: tuple[np.ndarray, ...] = ()
-    definitions: tuple[Definition, ...] = ()
-    sketch: vocab.Sketch | None = None
-    columns: int = 0
+    Attributes:
+        parts: What was fitted, for all values or for each column, and `names` the columns' names.
+        running: A fit in progress, with the number and the names of its columns.
+    """
+
+    parts: tuple[Any, ...] = ()
+    definitions: tuple[Encoding, ...] = ()
+    names: tuple[str, ...] = ()
+    running: tuple[adapting.Fit, int, tuple[str, ...]] | None = None
 
 
 class FittedLayer(ColumnLayer):
-    """Keeps one list of edges, or one for each column, and fits them with `adapt`."""
+    """Keeps one fitted part, or one for each column, and fits them with `adapt`.
+
+    A part is a list of edges unless a subclass overrides `_part_of`, `_parse` and `_spell`.
+
+    Attributes:
+        reads: The kind of column that the layer is fitted to.
+        fitted_argument: The constructor's argument that takes the parts.
+    """
+
+    reads: ClassVar[str] = NUMBER
+    fitted_argument: ClassVar[str] = "edges"
+    setting_names: ClassVar[Sequence[str]] = ("num_quantiles", "distinct", "axis", "flatten")
 
     def __init__(
         self,
-        num_quantiles: int,
+        num_quantiles: int = 1000,
         *,
-        distinct: bool,
-        axis: int | None,
-        flatten: bool,
+        distinct: bool = False,
+        axis: int | None = -1,
+        flatten: bool = False,
+        columns: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -47,97 +66,90 @@ class FittedLayer(ColumnLayer):
         self.axis = axis
         self.flatten = bool(flatten)
         self._fit = _Fit()
+        self._name_columns(columns)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the layer has been adapted, or was given what `adapt` would find."""
+        return bool(self._fit.parts)
 
     @property
     def edges(self) -> Any:
         """None, one array, or a row for each column (a list, if their lengths or types differ)."""
-        lists = self._fit.edges
+        lists = [each.knots for each in self._fit.definitions]
         if len(lists) <= 1:
             return lists[0] if lists else None
         alike = len({(each.shape, each.dtype) for each in lists}) == 1
-        return np.stack(lists) if alike else list(lists)
+        return np.stack(lists) if alike else lists
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        return self._fit.names
 
     @property
     def compute_dtype(self) -> str:
         """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
-        lists = self._fit.edges if hasattr(self, "_fit") else ()  # Keras asks during __init__.
+        known = self._fit.definitions if hasattr(self, "_fit") else ()  # Keras asks in __init__.
+        lists = (each.knots for each in known if each.knots.size)
         large = (e for e in lists if max(-float(e[0]), float(e[-1])) > 2**24)
         return "float64" if any((e == np.round(e)).all() for e in large) else "float32"
 
-    def compute_output_spec(self, inputs: Any) -> Any:
-        return tf.keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
-
-    def definitions(self) -> tuple[Definition, ...]:
+    def definitions(self) -> tuple[Encoding, ...]:
         if not self._fit.definitions:
             raise ValueError(
-                f"Layer {self.name!r} has no edges. Call `adapt(data)` first, or pass `edges`."
+                f"Layer {self.name!r} has no {self.fitted_argument}. Call `adapt(data)` first, or "
+                f"pass `{self.fitted_argument}`."
             )
         return self._fit.definitions
 
     def adapt(self, data: Any) -> None:
-        """Fits the edges in one pass, in place of any it had.
+        """Fits the layer in one pass, in place of any earlier fit.
 
         Args:
-            data: An array, a pandas frame, a `tf.data.Dataset` or an iterator of batches.
-                With two or more axes, each slot of the last gets its own edges, unless
-                `axis` is None. NaN is skipped.
+            data: An array, a frame (pandas, Polars or Arrow), a `tf.data.Dataset` or an iterator
+                of batches. With two or more axes, each slot of the last gets its own fit, unless
+                `axis` is None. NaN is skipped. A frame's columns are from then on matched by name.
         """
         self.reset_state()
         try:
             for batch in adapting.batches(data):
-                self.update_state(batch)
-            if self._fit.sketch is None:
+                self._update(batch, exact=adapting.is_one_batch(data))
+            if self._fit.running is None:
                 raise ValueError("`adapt` needs at least one row. Received no rows.")
             self.finalize_state()
         finally:
             self.reset_state()
 
     def reset_state(self) -> None:
-        """Forgets the batches given to `update_state`. The edges stay."""
-        self._fit.sketch, self._fit.columns = None, 0
+        """Forgets the batches given to `update_state`. The last finished fit stays."""
+        self._fit.running = None
 
     def update_state(self, batch: Any) -> None:
         """Adds one batch to the fit that `finalize_state` completes."""
-        if isinstance(batch, Mapping):
-            raise ValueError(
-                "This layer adapts to arrays; FeatureEncoder adapts to dicts. "
-                f"Received a dict of {list(batch)!r:.60}."
-            )
-        values = np.asanyarray(batch)
-        columns = values.shape[-1] if self.axis is not None and values.ndim > 1 else 1
-        if self._fit.sketch is None:
-            self._fit.sketch, self._fit.columns = vocab.Sketch(), columns
-        if columns != self._fit.columns:
-            raise ValueError(
-                f"Every batch must have {self._fit.columns} columns, as the first did. Received "
-                f"shape {values.shape}. Pass `axis=None` to fit all values together."
-            )
-        self._note_inputs(values)
-        by_column = values.reshape(-1, columns).T if columns else np.zeros(0)
-        self._fit.sketch.update({f"column {at}": each for at, each in enumerate(by_column)})
+        self._update(batch, exact=False)
 
     def finalize_state(self) -> None:
-        """Sets the edges from all batches since `reset_state`."""
-        if self._fit.sketch is None:  # Legacy Keras calls this whenever it sets a model's weights.
+        """Fits the layer to all batches since `reset_state`."""
+        if self._fit.running is None:  # Legacy Keras calls this whenever it sets a model's weights.
             return
-        fitted = self._fit.sketch.finish(self.num_quantiles, distinct=self.distinct)
-        self._learn([fitted[f"column {at}"] for at in range(self._fit.columns)])
+        fit, columns, names = self._fit.running
+        entries = fit.finish()
+        self._learn([entries[name] for name in names or _numbered(columns)])
+        self._name_columns(names)
         self.reset_state()
         self._warn_if_traced()
 
-    def fitted_to(self, feature: vocab.Feature | np.ndarray, *, adapted: bool = False) -> Self:
-        """A copy of this layer with edges from a vocabulary's entry, or from a fit of its own."""
-        layer = type(self)(**self._settings())
+    def fitted_to(self, feature: Any, *, adapted: bool = False) -> Self:
+        """A copy of this layer, fitted to a vocabulary's entry, or to one from a fit of its own."""
+        layer = self._blank_copy()
         if adapted:
             layer._learn([feature])
         else:
-            layer._set_edges([layer._edges_from(feature)])
+            layer._set_parts([layer._part_of(feature)])
         return layer
 
     def get_config(self) -> dict[str, Any]:
-        lists = [each.tolist() for each in self._fit.edges]
-        edges = lists if len(lists) > 1 else (lists[0] if lists else None)
-        return {**super().get_config(), **self._settings(), "edges": edges}
+        return {**super().get_config(), **self._settings(), **self._state()}
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         shape = tuple(input_shape)
@@ -149,33 +161,105 @@ class FittedLayer(ColumnLayer):
         return (*shape[:-1], None if shape[-1] is None else shape[-1] * widths[0])
 
     def _settings(self) -> dict[str, Any]:
-        """The constructor's arguments, less the edges."""
-        names = "num_quantiles", "distinct", "axis", "flatten"
-        return {name: getattr(self, name) for name in names}
+        """The constructor's arguments, less the fitted one."""
+        return {name: getattr(self, name) for name in self.setting_names}
 
-    def _define(self, lists: Sequence[np.ndarray]) -> Sequence[Definition]:
+    def _blank_copy(self) -> Self:
+        return type(self)(**self._settings(), trainable=self.trainable)
+
+    def _define(self, parts: Sequence[Any]) -> Sequence[Encoding]:
         raise NotImplementedError
 
-    def _edges_from(self, feature: Any) -> np.ndarray:
+    def _part_of(self, feature: Any) -> Any:
+        """The part for a vocabulary's entry."""
         return as_edges(getattr(feature, "edges", feature))
 
+    def _parse(self, given: Any) -> list[Any]:
+        """The parts in the constructor's argument."""
+        given = getattr(given, "edges", given)
+        given = given.numpy() if tf.is_tensor(given) else given
+        nested = isinstance(given, Sequence | np.ndarray) and np.iterable(given) and len(given)
+        name = self.fitted_argument
+        if nested and np.ndim(given[0]):
+            return [as_edges(row, f"`{name}[{at}]`") for at, row in enumerate(given)]
+        return [as_edges(given, f"`{name}`")]
+
+    def _spell(self, part: Any) -> Any:
+        """A part in JSON's types."""
+        return part.tolist()
+
+    def _state(self) -> dict[str, Any]:
+        parts = [self._spell(each) for each in self._fit.parts]
+        state = {self.fitted_argument: parts if len(parts) > 1 else (parts[0] if parts else None)}
+        return {**state, "columns": list(self._fit.names)} if self._fit.names else state
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._set_parts(self._restorable(state))
+        self._name_columns(state.get("columns", ()))
+
+    def _restorable(self, state: Mapping[str, Any]) -> list[Any]:
+        """The parts in `state`, if they give as many columns and rows as this layer has."""
+        if state.get(self.fitted_argument) is None:
+            raise ValueError(f"The saved layer has no {self.fitted_argument}.")
+        parts = self._parse(state[self.fitted_argument])
+        saved, own = (
+            [(len(e.outputs), e.rows and e.rows.basis is None and e.rows.count) for e in each]
+            for each in (self._define(parts), self._fit.definitions)
+        )
+        if own and saved != own:
+            raise ValueError(f"It has another number of {self.fitted_argument}.")
+        return parts
+
+    def _update(self, batch: Any, exact: bool) -> None:
+        if isinstance(batch, Mapping):
+            raise ValueError(
+                "This layer adapts to arrays; FeatureEncoder adapts to dicts. "
+                f"Received a dict of {list(batch)!r:.60}."
+            )
+        names = by_name.names_of(batch) if self.axis is not None else ()
+        names = self._fit.running[2] if self._fit.running else names
+        if frames.is_table(batch):
+            values = by_name.as_matrix(batch, names)
+        else:
+            values = frames.as_array(batch)
+            values = backends.as_array(values) if values.dtype == object else values
+        columns = values.shape[-1] if self.axis is not None and values.ndim > 1 else 1
+        self._fit.running = self._fit.running or (adapting.Fit(exact), columns, names)
+        fit, first, _ = self._fit.running
+        if columns != first:
+            raise ValueError(
+                f"Every batch must have {first} columns, as the first did. Received "
+                f"shape {values.shape}. Pass `axis=None` to fit all values together."
+            )
+        self._note_inputs(values)
+        by_column = values.reshape(-1, columns).T if columns else np.zeros(0)
+        fit.add({n: (self, x) for n, x in zip(names or _numbered(columns), by_column, strict=True)})
+
     def _learn(self, features: Sequence[Any]) -> None:
-        self._set_edges([self._edges_from(feature) for feature in features])
+        self._set_parts([self._part_of(feature) for feature in features])
 
-    def _accept(self, edges: Any) -> None:
-        if edges is not None:
-            self._set_edges(_edge_lists(edges))
+    def _accept(self, given: Any) -> None:
+        if given is not None:
+            self._set_parts(self._parse(given))
 
-    def _set_edges(self, lists: Sequence[np.ndarray]) -> None:
-        self._fit.definitions, self._fit.edges = tuple(self._define(lists)), tuple(lists)
+    def _set_parts(self, parts: Sequence[Any]) -> None:
+        definitions = tuple(self._define(parts))
+        self._banks.hold(definitions, self.name)
+        self._fit.definitions, self._fit.parts = definitions, tuple(parts)
 
-    def _widths(self, shape: Any) -> list[int]:
-        return [len(each.names) for each in self._definitions_for(shape)]
+    def _name_columns(self, names: Sequence[str]) -> None:
+        self._fit.names = tuple(names)
+        if names:
+            by_name.watch_models()
+
+    def _as_tensor(self, value: Any, label: str) -> Any:
+        value = by_name.as_matrix(value, self._fit.names) if frames.is_table(value) else value
+        return super()._as_tensor(value, label)
 
     def _fixed_axes(self) -> int:
-        return int(self.flatten or len(self._fit.edges) > 1)
+        return int(self.flatten or len(self._fit.parts) > 1)
 
-    def _definitions_for(self, shape: Any) -> tuple[Definition, ...]:
+    def _definitions_for(self, shape: Any) -> tuple[Encoding, ...]:
         definitions, shape = self.definitions(), tf.TensorShape(shape)
         if len(definitions) > 1 and not shape[-1:].is_compatible_with([len(definitions)]):
             raise ValueError(
@@ -184,23 +268,15 @@ class FittedLayer(ColumnLayer):
             )
         return definitions
 
-    def _encode(
-        self, x: tf.Tensor, definitions: Sequence[Definition], may_compile: bool
-    ) -> tf.Tensor:
-        if not self.flatten or (x.shape.rank or 0) < 2:
+    def _encode(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
+        shape = backends.shape_of(x)
+        if not self.flatten or (shape.rank or 0) < 2:
             return super()._encode(x, definitions, may_compile)
-        width = self.compute_output_shape(x.shape)[-1]
+        width = self.compute_output_shape(shape)[-1]
         if width is None:
-            raise ValueError(f"`flatten` needs a last axis of known size. Received {x.shape}.")
-        block = graph.Block(tf.reshape(x, [-1, len(definitions)]), definitions)
-        return graph.restore_axes(graph.encode([block], may_compile), x, -1, width)
+            raise ValueError(f"`flatten` needs a last axis of known size. Received {shape}.")
+        return graph.restore_axes(self._columns(x, definitions, may_compile), x, -1, width)
 
 
-def _edge_lists(edges: Any) -> list[np.ndarray]:
-    edges = getattr(edges, "edges", edges)
-    if tf.is_tensor(edges):
-        edges = edges.numpy()
-    nested = isinstance(edges, Sequence | np.ndarray) and np.iterable(edges) and len(edges)
-    if nested and np.ndim(edges[0]):
-        return [as_edges(row, f"`edges[{at}]`") for at, row in enumerate(edges)]
-    return [as_edges(edges)]
+def _numbered(columns: int) -> list[str]:
+    return [f"column {at}" for at in range(columns)]

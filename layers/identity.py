@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfops.encodings import Definition, Raw
+from tfops.encodings import Encoding, Raw
 from tfops.layers.base import ColumnLayer
 
 
@@ -14,5 +14,5 @@ class Identity(ColumnLayer):
     [[2.0], [8.0]]
     """
 
-    def definitions(self) -> tuple[Definition, ...]:
+    def definitions(self) -> tuple[Encoding, ...]:
         return (Raw(),)

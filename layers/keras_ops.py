@@ -8,7 +8,9 @@ import tensorflow as tf
 
 from tfops.encodings import Raw
 from tfops.layers import features
-from tfops.layers.fused import graph
+from tfops.layers.fused import backends, graph
+
+_RAW = Raw()
 
 
 def needs_adapting(layer: tf.keras.layers.Layer) -> bool:
@@ -19,9 +21,9 @@ def needs_adapting(layer: tf.keras.layers.Layer) -> bool:
     return all(each is None for each in given) and not getattr(layer, "_has_input_vocabulary", 0)
 
 
-def adapt(layer: tf.keras.layers.Layer, batches: Sequence[tf.Tensor], axes: int) -> None:
+def adapt(layer: tf.keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -> None:
     """Adapts `layer` to a feature's values, shaped as `block` will pass them."""
-    rows = [features.as_rows(x, axes, tuple(x.shape[axes:]) or (1,)) for x in batches]
+    rows = [features.as_rows(tf.constant(x), axes, x.shape[axes:] or (1,)) for x in batches]
     layer.adapt(tf.data.Dataset.from_tensor_slices(tf.concat(rows, axis=0)).batch(4096))
 
 
@@ -30,13 +32,14 @@ def block(name: str, layer: tf.keras.layers.Layer, x: tf.Tensor, axes: int) -> g
     encoded = layer(features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,)))
     if isinstance(encoded, tf.SparseTensor):
         encoded = tf.sparse.to_dense(encoded)
-    width = encoded.shape[1:].num_elements() if isinstance(encoded, tf.Tensor) else None
-    if width is None or encoded.dtype == tf.string:
+    is_dense = hasattr(encoded, "shape") and not isinstance(encoded, tf.RaggedTensor)
+    width = backends.shape_of(encoded)[1:].num_elements() if is_dense else None
+    if width is None or backends.is_text(encoded):
         raise ValueError(
             f"The layer for {name!r} must return one tensor of numbers, with a known width. "
             f"Received {encoded!r:.120}."
         )
-    return graph.Block(features.as_rows(encoded, 1, [width]), [Raw()] * width)
+    return graph.Block(features.as_rows(encoded, 1, [width]), [_RAW] * width, [name])
 
 
 def column_labels(layer: Any, width: int) -> list[str]:

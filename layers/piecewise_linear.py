@@ -1,6 +1,5 @@
 """The PiecewiseLinear layer."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.encodings import Piecewise
-from tfops.encodings.edges import as_edges
+from tfops.encodings.edges import as_edges, with_extremes
 from tfops.layers.fitted import FittedLayer
 
 
@@ -31,6 +30,8 @@ class PiecewiseLinear(FittedLayer):
             Without it, zeros pad each column's bins to the longest.
     """
 
+    setting_names = (*FittedLayer.setting_names, "with_missing")
+
     def __init__(
         self,
         edges: Any = None,
@@ -46,25 +47,12 @@ class PiecewiseLinear(FittedLayer):
         self.with_missing = bool(with_missing)
         self._accept(edges)
 
-    def _settings(self) -> dict[str, Any]:
-        return {**super()._settings(), "with_missing": self.with_missing}
-
-    def _define(self, lists: Sequence[np.ndarray]) -> list[Piecewise]:
-        definitions = [Piecewise(edges, self.with_missing) for edges in lists]
-        if self.flatten or len(lists) == 1:
+    def _define(self, parts: Sequence[np.ndarray]) -> list[Piecewise]:
+        definitions = [Piecewise(edges, self.with_missing) for edges in parts]
+        if self.flatten or len(parts) == 1:
             return definitions
-        longest = max(len(each.ramps) for each in definitions)
-        return [Piecewise(edges, self.with_missing, longest) for edges in lists]
+        longest = max(len(each.names) for each in definitions) - self.with_missing
+        return [Piecewise(edges, self.with_missing, longest) for edges in parts]
 
-    def _edges_from(self, feature: Any) -> np.ndarray:
-        """The feature's extremes, and the edges that lie nearest to k / `num_quantiles`."""
-        edges = super()._edges_from(feature)
-        ends = [getattr(feature, end, None) for end in ("min", "max")]
-        least, most = (
-            edges.dtype.type(end) if end is not None and math.isfinite(end) else edge
-            for end, edge in zip(ends, edges[[0, -1]], strict=True)
-        )
-        if len(edges) >= self.num_quantiles:
-            shares = np.arange(1, self.num_quantiles) / self.num_quantiles
-            edges = edges[np.rint(shares * (len(edges) + 1)).astype(int) - 1]
-        return as_edges(np.unique(np.r_[least, edges, most]))
+    def _part_of(self, feature: Any) -> np.ndarray:
+        return as_edges(np.unique(with_extremes(feature, self.num_quantiles)))

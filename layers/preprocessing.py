@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.encodings.scale import NAMED_PREPROCESSING, Preprocessing
+from tfops.layers.fused import backends
 
 _ALIASES = {
     "log1p": (math.log1p, np.log1p, tf.math.log1p),
@@ -23,10 +24,10 @@ class TensorFunction:
     function: Callable[[tf.Tensor], tf.Tensor]
 
     def __call__(self, x: Any) -> tf.Tensor:
-        if tf.is_tensor(x):
+        if not isinstance(x, np.ndarray):
             return self.function(x)
         with tf.init_scope():
-            return self.function(tf.constant(x))
+            return np.asarray(self.function(backends.native(x)))
 
     def __repr__(self) -> str:
         return getattr(self.function, "__name__", repr(self.function))

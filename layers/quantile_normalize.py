@@ -1,7 +1,7 @@
 """The QuantileNormalize layer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,12 @@ class QuantileNormalize(FittedLayer):
         axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
         flatten: Merges the new axis into the input's last one, ready for a Dense layer.
     """
+
+    setting_names = (
+        *FittedLayer.setting_names,
+        *("with_sqrt", "with_z_score", "ties", "with_missing", "with_quantile"),
+        *("eps", "preprocessing_fn", "round_edges"),
+    )
 
     def __init__(
         self,
@@ -83,12 +89,13 @@ class QuantileNormalize(FittedLayer):
             "preprocessing_fn": preprocessing.name_of(self._preprocessing),
         }
 
-    def _settings(self) -> dict[str, Any]:
-        names = (
-            *("with_sqrt", "with_z_score", "ties", "with_missing", "with_quantile"),
-            *("eps", "preprocessing_fn", "round_edges"),
-        )
-        return {**super()._settings(), **{name: getattr(self, name) for name in names}}
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "round_edges": self.round_edges}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._restorable(state)
+        self.round_edges = state.get("round_edges")
+        super()._restore(state)
 
     def _learn(self, features: Sequence[Any]) -> None:
         # `fit` and `predict` cast float64 arrays to float32, which would move such a tie.
@@ -96,8 +103,8 @@ class QuantileNormalize(FittedLayer):
             self.round_edges = True
         super()._learn(features)
 
-    def _define(self, lists: Sequence[np.ndarray]) -> list[Quantile]:
-        definitions = [self._definition(edges) for edges in lists]
+    def _define(self, parts: Sequence[np.ndarray]) -> list[Quantile]:
+        definitions = [self._definition(edges) for edges in parts]
         if self.with_z_score:
             for definition in definitions:
                 _ = definition.scale  # Refuses a preprocessing that does not suit the edges.
@@ -117,7 +124,7 @@ class QuantileNormalize(FittedLayer):
         )
 
     def _widths(self, shape: Any) -> list[int]:
-        if not self._fit.edges:  # The width is known, so a model can be built before `adapt`.
+        if not self.is_fitted:  # The width is known, so a model can be built before `adapt`.
             return [len(self._definition(np.zeros(1)).names)]
         return super()._widths(shape)
 

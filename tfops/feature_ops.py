@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfops import layers, vocab
 from tfops.formats.atomic import StrPath
 from tfops.layers.base import ColumnLayer, plain_python
-from tfops.layers.fused import eager, graph
+from tfops.layers.fused import backends
 
 __all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"]
 
@@ -39,6 +39,8 @@ def get_normalize_fn(
 ) -> Callable[[Any], tf.Tensor]:
     """A function from values to q, q², √q and z, on a new last axis.
 
+    As in MLGO, the edges are rounded to the type of float values, so float32 0.7 is on the edge 0.7.
+
     >>> normalize = get_normalize_fn([2, 2, 2, 3, 4, 5, 8, 16, 51], False, False)
     >>> [round(float(column), 3) for column in normalize([8])[0]]
     [0.778, 0.605]
@@ -56,6 +58,7 @@ def get_normalize_fn(
         with_z_score=with_z_score_normalization,
         eps=eps,
         preprocessing_fn=preprocessing_fn,
+        round_edges=True,
     )
     layer.definitions()  # Refuses `quantile=None` now, and not at the first call.
 
@@ -64,9 +67,9 @@ def get_normalize_fn(
 
 def _apply(layer: ColumnLayer, obs: Any) -> tf.Tensor:
     """Only a functional model needs the layer's own bookkeeping."""
-    obs = eager.as_tensor(obs)
-    if eager.is_keras_tensor(obs):
+    obs = backends.as_tensor(obs)
+    if backends.is_keras_tensor(obs):
         return layer(obs)
     if isinstance(layer, layers.QuantileNormalize):
         return layer.call(obs)
-    return graph.encode_each(obs, layer.definitions(), may_compile=False)
+    return layer._encode(obs, layer.definitions(), may_compile=False)

@@ -1,4 +1,4 @@
-"""Builds one TensorFlow computation from the column definitions of many features.
+"""Evaluates the tables of many features as one computation, on Keras' back end.
 
-Every op here is both a TFLite built-in and known to XLA. This package is internal.
+This package is internal.
 """

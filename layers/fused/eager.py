@@ -1,9 +1,11 @@
-"""Runs eager calls through the same graph as traced ones."""
+"""Runs TensorFlow's eager calls through the same graph as traced ones.
+
+This is the one place that uses private methods of tensors and concrete functions.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfops.layers.fused.graph import COMPILE_FROM
@@ -11,25 +13,9 @@ from tfops.layers.fused.graph import COMPILE_FROM
 _MAX_GRAPHS = 32
 
 
-def as_tensor(value: Any, name: str = "The input") -> Any:
-    """A tensor of the value's own type. TensorFlow would read Python floats as float32."""
-    if isinstance(value, tf.Tensor):
-        return value
-    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
-        raise ValueError(f"{name} must be a dense tensor. Received a {type(value).__name__}.")
-    if is_keras_tensor(value):
-        return value
-    if any(tf.is_tensor(each) for each in tf.nest.flatten(value)):
-        return tf.convert_to_tensor(value)
-    try:
-        return tf.convert_to_tensor(np.asarray(value))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of one type. Received {value!r:.60}.") from error
-
-
-def is_keras_tensor(value: object) -> bool:
-    """Whether `value` is a placeholder of a functional model, in either Keras."""
-    return type(value).__name__.endswith("KerasTensor")
+def same_rows(tensors: Sequence[tf.Tensor], axes: int) -> bool:
+    """Whether eager tensors agree in their first `axes` axes."""
+    return len({x._shape_tuple()[:axes] for x in tensors}) <= 1
 
 
 class Graphs:

@@ -1,18 +1,21 @@
-"""Sorts input columns into groups that share their ops, and puts the results back in order."""
+"""Hands tensors and their tables to the evaluator, in the back end that holds the tensors."""
 
 import contextlib
+import contextvars
 import dataclasses
-import itertools
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfops.encodings import Definition, Piecewise, Quantile, Raw, Zeros
-from tfops.encodings.scale import Scale
-from tfops.layers.fused import buckets, keys, lines
+from tfops.encodings import Encoding, Zeros
+from tfops.encodings.evaluation import plan
+from tfops.encodings.evaluation.arrays import NUMPY, Array
+from tfops.layers.fused import backends
+from tfops.layers.fused.other_ops import X64_REMEDY
+from tfops.layers.fused.tensorflow_ops import TENSORFLOW
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
 COMPILE_FROM = 2**12
@@ -21,49 +24,50 @@ _PASS_THROUGH = {"BroadcastTo", "Cast", "ExpandDims", "Identity", "Reshape", "Sq
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    """A tensor of [rows, len(definitions)], or of [rows] with one definition."""
+    """A tensor of [rows, len(definitions)], or of [rows] with one definition.
 
-    values: tf.Tensor
-    definitions: Sequence[Definition]
+    `names` has the feature's name, or a name for each column.
+    """
+
+    values: Array
+    definitions: Sequence[Encoding]
+    names: Sequence[str] = ("",)
     label: str = "The input"
 
     def __post_init__(self) -> None:
-        dtype = self.values.dtype
-        numeric = dtype.is_floating or dtype.is_integer or dtype.is_bool
-        if not numeric and not all(isinstance(each, Zeros) for each in self.definitions):
+        dtype = backends.ops_of(self.values).dtype(self.values)
+        if dtype.kind not in "biufV" and not all(isinstance(e, Zeros) for e in self.definitions):
             raise ValueError(
-                f"{self.label} must hold real numbers. Received {dtype.name}. For text, give "
-                "FeatureEncoder a layer such as `StringLookup` or `Discard` in `ops`."
+                f"{self.label} must hold real numbers. Received "
+                f"{'string' if backends.is_text(self.values) else dtype.name}. For text, give "
+                "FeatureEncoder a layer such as `Category`, `StringLookup` or `Discard` in `ops`."
             )
 
-
-@dataclasses.dataclass(frozen=True)
-class _Column:
-    block: int
-    position: int
-    definition: Any
-    buckets: buckets.Buckets | None
+    def given(self, function: Callable[[Array], Array]) -> Array:
+        """What a user's function makes of the values."""
+        ops = backends.ops_of(self.values)
+        return ops.cast(function(ops.cast(self.values, np.float32)), np.float32)
 
 
-def is_constant(x: tf.Tensor) -> bool:
-    """Whether `x` is known while the graph is built."""
+# The exporter sets this to see each result, which it may replace, beside the blocks behind it.
+observer: contextvars.ContextVar[Callable[[Sequence[Block], Array], Array] | None]
+observer = contextvars.ContextVar("observer", default=None)
+
+
+def is_constant(x: Array) -> bool:
+    """Whether `x` is known while a TensorFlow graph is built."""
     while tf.is_symbolic_tensor(x) and x.op.type in _PASS_THROUGH:
         x = x.op.inputs[0]
     return not tf.is_symbolic_tensor(x) or x.op.type == "Const"
 
 
-def encode_each(x: tf.Tensor, definitions: Sequence[Definition], may_compile: bool) -> tf.Tensor:
-    """Columns on a new last axis. With several definitions, each has a slot of x's last axis."""
-    flat = tf.reshape(x, [-1, len(definitions)])
-    encoded = encode([Block(flat, definitions)], may_compile)
-    return restore_axes(encoded, x, x.shape.rank, len(definitions[0].names))
-
-
-def restore_axes(encoded: tf.Tensor, like: tf.Tensor, axes: int | None, width: int) -> tf.Tensor:
+def restore_axes(encoded: Array, like: Array, axes: int | None, width: int) -> Array:
     """Reshapes `encoded` to the first `axes` axes of `like`, then `width`."""
-    known = like.shape[:axes].concatenate([width])
     if axes == 1 and encoded.shape[-1] == width:
         return encoded
+    if not isinstance(like, tf.Tensor):
+        return backends.reshape(encoded, (*like.shape[:axes], width))
+    known = like.shape[:axes].concatenate([width])
     if known.is_fully_defined():
         return tf.reshape(encoded, known)
     if known.rank and known.as_list().count(None) == 1 and 0 not in known.as_list():
@@ -73,141 +77,65 @@ def restore_axes(encoded: tf.Tensor, like: tf.Tensor, axes: int | None, width: i
     return restored
 
 
-def encode(blocks: Sequence[Block], may_compile: bool) -> tf.Tensor:
-    """The columns of all blocks, in order, as [rows, width].
+def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
+    """The columns of all blocks' tables, in order, as [rows, width].
 
-    The ops are marked for XLA rather than wrapped in a compiled function. So Grappler and
-    the TFLite converter see plain ops, and TensorFlow stops compiling by itself when every
+    TensorFlow's ops are marked for XLA rather than wrapped in a compiled function. So Grappler
+    and the TFLite converter see plain ops, and TensorFlow stops compiling by itself when every
     batch has a new size.
     """
-    columns = _columns(blocks)
-    integers = [each for each in columns if not blocks[each.block].values.dtype.is_floating]
-    direct = buckets.choose_direct(list(dict.fromkeys(c.buckets for c in integers if c.buckets)))
-    # Constants stay apart from inputs, so that Grappler can fold them.
-    constant = [is_constant(block.values) for block in blocks]
-    groups: dict[Hashable, list[int]] = {}
-    for at, column in enumerate(columns):
-        kind = _kind(column.definition), column.buckets in direct
-        source = blocks[column.block].values.dtype, constant[column.block]
-        groups.setdefault((kind, source), []).append(at)
-
-    sizes = [block.values.shape.num_elements() for block in blocks]
+    values = [block.values for block in blocks]
+    if not all(isinstance(x, np.ndarray) for x in values):
+        values = [backends.native(np.zeros(x.shape, "f4") if _is_words(x) else x) for x in values]
+    ops = backends.ops_of(values[0])
+    sources = [
+        plan.Source(ops.dtype(x), len(block.definitions), is_constant(x))
+        for x, block in zip(values, blocks, strict=True)
+    ]
+    slots = []
+    for at, block in enumerate(blocks):
+        given: dict[Any, int | None] = {None: None}
+        for position, definition in enumerate(block.definitions):
+            if definition.function not in given:
+                given[definition.function] = len(values)
+                values.append(
+                    dataclasses.replace(block, values=values[at]).given(definition.function)
+                )
+                sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
+            slots.append(plan.Slot(at, position, definition.tables, given[definition.function]))
+        for definition in dict.fromkeys(block.definitions):
+            _check_type(definition, block.label, sources[at].dtype, getattr(ops, "narrow", False))
+    if ops is NUMPY:
+        return backends.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
+    if ops is not TENSORFLOW:
+        return ops.plan(tuple(sources), tuple(slots))(values)
+    sizes = [x.shape.num_elements() for x in values]
     large = None in sizes or sum(sizes) >= COMPILE_FROM
     compiled = may_compile and large and not tf.executing_eagerly()
-    pieces: dict[int, tf.Tensor] = {}
     with tf.xla.experimental.jit_scope() if compiled else contextlib.nullcontext():
-        for members in groups.values():
-            group = [columns[at] for at in members]
-            encoded = _encode_group(blocks, group, group[0].buckets in direct)
-            runs = _runs(members)
-            widths = [sum(len(columns[at].definition.names) for at in run) for run in runs]
-            parts = tf.split(encoded, widths, axis=1) if len(runs) > 1 else [encoded]
-            pieces.update(zip((run[0] for run in runs), parts, strict=True))
-        if len(pieces) > 1:
-            return tf.concat([pieces[at] for at in sorted(pieces)], axis=1)
-    return pieces[0] if pieces else tf.zeros([tf.shape(blocks[0].values)[0], 0])
+        encoded = plan.build(ops, sources, slots)(values)
+    return see(blocks, encoded) if (see := observer.get()) else encoded
 
 
-def _columns(blocks: Sequence[Block]) -> list[_Column]:
-    steps: dict[tuple[Definition, tf.DType], buckets.Buckets] = {}
-    columns = []
-    for index, block in enumerate(blocks):
-        for position, definition in enumerate(block.definitions):
-            key = definition, block.values.dtype
-            if key not in steps and isinstance(definition, Quantile) and definition.with_quantile:
-                _warn_if_narrowed(definition, block)
-                steps[key] = buckets.Buckets.of(definition, block.values.dtype)
-            if definition.names:
-                columns.append(_Column(index, position, definition, steps.get(key)))
-    return columns
+def _is_words(x: Array) -> bool:
+    return isinstance(x, np.ndarray) and backends.is_text(x)
 
 
-def _warn_if_narrowed(definition: Quantile, block: Block) -> None:
+def _check_type(definition: Encoding, label: str, dtype: np.dtype, narrow: bool) -> None:
     """Keras casts a model's inputs to the type of its Input, which is float32 by default."""
-    dtype, edges = block.values.dtype, definition.edges
-    if not dtype.is_floating or dtype == tf.float64 or definition.round_edges:
+    if dtype.itemsize == 8 or (dtype.kind in "biu" and not narrow):
         return
-    with np.errstate(over="ignore", invalid="ignore"):
-        lost = edges[edges.astype(dtype.as_numpy_dtype).astype(edges.dtype) != edges]
-    if lost.size and np.abs(lost).max() <= 2**64 and (edges == np.round(edges)).all():
-        warnings.warn(
-            f"{block.label} is {dtype.name}, which cannot hold the edge {int(lost[0])}. If the "
-            'values are integers, keep them so, as with `keras.Input(..., dtype="int64")`.',
-            RuntimeWarning,
-            stacklevel=2,
-        )
-
-
-def _kind(definition: Definition) -> Hashable:
-    if isinstance(definition, Quantile):
-        return Quantile, definition.names, definition.preprocessing
-    return type(definition).__name__
-
-
-def _runs(numbers: Sequence[int]) -> list[list[int]]:
-    """Splits rising numbers wherever they skip one."""
-    by_gap = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
-    return [[number for _, number in run] for _, run in by_gap]
-
-
-def _side_by_side(blocks: Sequence[Block], group: Sequence[_Column]) -> tf.Tensor:
-    """The group's inputs as one tensor of [rows, len(group)]."""
-    parts = []
-    for index, columns in itertools.groupby(group, key=lambda column: column.block):
-        block, positions = blocks[index], [column.position for column in columns]
-        values = keys.widen(block.values)
-        whole = len(positions) == len(block.definitions)
-        parts.append(values if whole else _select(values, positions))
-    if len(parts) > 1 and all(part.shape.rank == 1 for part in parts):
-        return _rearrange(tf.stack, parts)
-    parts = [tf.expand_dims(part, 1) if part.shape.rank == 1 else part for part in parts]
-    return _rearrange(tf.concat, parts) if len(parts) > 1 else parts[0]
-
-
-def _select(x: tf.Tensor, positions: Sequence[int]) -> tf.Tensor:
-    return _rearrange(lambda parts, axis: tf.gather(parts[0], positions, axis=axis), [x])
-
-
-def _rearrange(op: Callable[..., tf.Tensor], parts: Sequence[tf.Tensor]) -> tf.Tensor:
-    """`op` along axis 1. TFLite can move float64 and uint64 only in the guise of int64."""
-    if parts[0].dtype not in (tf.float64, tf.uint64):
-        return op(parts, axis=1)
-    return tf.bitcast(op([tf.bitcast(part, tf.int64) for part in parts], axis=1), parts[0].dtype)
-
-
-def _encode_group(blocks: Sequence[Block], group: Sequence[_Column], direct: bool) -> tf.Tensor:
-    first = group[0].definition
-    width = sum(len(column.definition.names) for column in group)
-    if isinstance(first, Zeros):
-        return tf.zeros([tf.shape(blocks[group[0].block].values)[0], width])
-    x = _side_by_side(blocks, group)
-    if isinstance(first, Raw):
-        return lines.to_float32(x)
-    if isinstance(first, Piecewise):
-        return _piecewise(x, [column.definition for column in group])
-    parts = []
-    if first.with_quantile:
-        features = [column.buckets for column in group if column.buckets]
-        parts.append((buckets.look_up if direct else buckets.bisect)(x, features))
-    if first.with_z_score:
-        z = lines.z_score(x, [column.definition.scale for column in group], first.preprocessing)
-        parts.append(tf.expand_dims(z, 2))
-    if first.with_missing:
-        parts.append(tf.expand_dims(tf.cast(lines.is_missing(x), tf.float32), 2))
-    # XLA makes this concatenation and all that feeds it a single loop.
-    return tf.reshape(tf.concat(parts, axis=2), [-1, width])
-
-
-def _piecewise(x: tf.Tensor, definitions: Sequence[Piecewise]) -> tf.Tensor:
-    sources: list[int] = []
-    ramps: list[Scale] = []
-    flags: list[bool] = []
-    for position, definition in enumerate(definitions):
-        sources += [position] * len(definition.names)
-        ramps += definition.ramps + definition.ramps[:1] * definition.with_missing
-        flags += [name == "missing" for name in definition.names]
-    x = _select(x, sources)
-    encoded = lines.ramps(x, ramps)
-    if any(flags):
-        encoded = tf.where(flags, tf.cast(lines.is_missing(x), tf.float32), encoded)
-    return encoded
+    cuts = definition.whole_cuts
+    with np.errstate(all="ignore"):
+        lost = cuts[cuts.astype("i4" if dtype.kind in "biu" else dtype).astype(cuts.dtype) != cuts]
+    if not lost.size:
+        return
+    problem = f"{label} is {dtype.name}, which cannot hold the edge {int(lost[0])}."
+    if narrow:
+        raise ValueError(f"{problem} {X64_REMEDY}")
+    warnings.warn(
+        f"{problem} If the values are integers, keep them so, as with "
+        '`keras.Input(..., dtype="int64")`.',
+        RuntimeWarning,
+        stacklevel=2,
+    )

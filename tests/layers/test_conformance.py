@@ -84,8 +84,8 @@ def test_a_model_knows_its_shape_and_can_set_its_weights(name):
 @pytest.mark.parametrize("name", TABLE)
 def test_refuses_a_newer_config(name):
     layer = TABLE[name][0]()
-    with pytest.raises(ValueError, match="up to version 1. Received version 2"):
-        type(layer).from_config({**layer.get_config(), "version": 2})
+    with pytest.raises(ValueError, match="has format version 3, and this tfops reads up to 2"):
+        type(layer).from_config({**layer.get_config(), "version": 3})
 
 
 def test_the_table_holds_every_public_layer():

@@ -126,7 +126,7 @@ def test_bad_input_is_named(policy, use, message):
         (lambda content: content[:-1], "is cut off"),
         (lambda content: b"", "is not a tfops runtime file"),
         (lambda content: content[:-1] + b"\x01", "checksum does not match"),
-        (lambda content: content.replace(b"runtime 1", b"runtime 2"), "has format version 2"),
+        (lambda content: content.replace(b"runtime 2", b"runtime 3"), "has format version 3"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(policy, tmp_path, damage, message):

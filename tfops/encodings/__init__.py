@@ -1,14 +1,19 @@
-"""What each layer's columns are, in NumPy alone.
+"""From fitted statistics to tables, in NumPy alone.
 
-A layer turns its settings into one of these definitions. `tfops.layers.fused` builds the
-TensorFlow graph from it and `tfops.runtime` evaluates it, so both use the same constants.
-This package is internal.
+An encoding only describes tables. `evaluation` computes them on every back end, and an export
+stores them. This package is internal; users add encodings through `layers.Tabulated`.
 """
 
+from tfops.encodings.encoding import Encoding, Rows, Stored, fused
 from tfops.encodings.piecewise import Piecewise
 from tfops.encodings.plain import Raw, Zeros
 from tfops.encodings.quantile import Quantile
+from tfops.encodings.table import Table
+from tfops.encodings.transform import Transform
 
-Definition = Quantile | Piecewise | Raw | Zeros
+Definition = Encoding
 
-__all__ = ["Definition", "Piecewise", "Quantile", "Raw", "Zeros"]
+__all__ = [
+    *("Definition", "Encoding", "Piecewise", "Quantile", "Raw", "Rows", "Stored", "Table"),
+    *("Transform", "Zeros", "fused"),
+]

@@ -1,6 +1,7 @@
 """Checks edges, and restates them exactly in the type of the values they will meet."""
 
 import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,23 @@ def as_edges(values: Any, name: str = "`edges`") -> np.ndarray:
     return edges
 
 
+def with_extremes(feature: Any, bins: int | None = None) -> np.ndarray:
+    """A vocabulary entry's least value, edges and greatest value, as at most `bins` bins.
+
+    The edges that are kept lie nearest to equal shares. Where an extreme is unknown or infinite,
+    as it is for a plain list of edges, the outermost edge stands for it.
+    """
+    edges = as_edges(getattr(feature, "edges", feature))
+    ends = [getattr(feature, end, None) for end in ("min", "max")]
+    least, most = (
+        edges.dtype.type(end) if isinstance(end, numbers.Real) and math.isfinite(end) else edge
+        for end, edge in zip(ends, edges[[0, -1]], strict=True)
+    )
+    if bins and len(edges) >= bins:
+        edges = edges[np.rint(np.arange(1, bins) / bins * (len(edges) + 1)).astype(int) - 1]
+    return as_edges(np.sort(np.r_[least, edges, most]))
+
+
 def comparison_dtype(dtype: DTypeLike) -> np.dtype:
     """The type in which values of `dtype` are compared. It holds each of them exactly."""
     dtype = np.dtype(dtype)
@@ -52,6 +70,8 @@ def thresholds(edges: np.ndarray, dtype: np.dtype, *, strict: bool = False) -> n
             least = np.where(short, np.nextafter(nearest, dtype.type(np.inf)), nearest)
         return least[edges != np.inf] if strict else least
     limits = np.iinfo(dtype)
+    if edges.size and limits.min < edges[0] and edges[-1] < min(limits.max - 1, 2**53):
+        return (np.floor(edges).astype(dtype) + 1) if strict else np.ceil(edges).astype(dtype)
     within = [max(edge, limits.min - 1) for edge in edges.tolist() if edge <= limits.max]
     whole = [math.floor(edge) + 1 if strict else math.ceil(edge) for edge in within]
     return np.array([max(each, limits.min) for each in whole if each <= limits.max], dtype)

@@ -1,33 +1,37 @@
 """The columns of Identity and Discard."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
+from tfops.encodings.encoding import Encoding
+from tfops.encodings.table import Table
+
+_VALUE = Table(("value",), np.zeros((1, 1), np.float32), slopes=np.ones((1, 1)), bounds=None)
+
 
 @dataclasses.dataclass(frozen=True)
-class Raw:
+class Raw(Encoding):
     """The value itself."""
 
-    names = ("value",)
+    kind = "raw"
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """`x` in float32, on a new last axis."""
-        with np.errstate(over="ignore"):
-            return x.astype(np.float32)[..., None]
+    def tabulate(self) -> list[Table]:
+        return [_VALUE]
 
 
 @dataclasses.dataclass(frozen=True)
-class Zeros:
+class Zeros(Encoding):
     """`width` columns that ignore the value."""
 
+    kind = "zeros"
     width: int = 0
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The columns, in order."""
-        return tuple(f"zero{index}" for index in range(self.width))
+    def tabulate(self) -> list[Table]:
+        return [_zeros(self.width)]
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Zeros, on a new last axis."""
-        return np.zeros((*x.shape, self.width), np.float32)
+
+@functools.cache
+def _zeros(width: int) -> Table:
+    return Table([f"zero{index}" for index in range(width)], np.zeros((1, width), np.float32))

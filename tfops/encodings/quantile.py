@@ -2,20 +2,23 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from tfops.encodings.edges import comparison_dtype, thresholds
-from tfops.encodings.scale import Preprocessing, Scale, z_scale, z_score
+from tfops.encodings.encoding import Encoding
+from tfops.encodings.scale import Preprocessing, Scale, lines, z_scale
+from tfops.encodings.table import Table, flag
 
 MISSING_Q = 0.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Quantile:
+class Quantile(Encoding):
     """One feature's edges, as `as_edges` returns them, and the layer's settings."""
 
+    kind = "quantile"
     edges: np.ndarray
     with_quantile: bool = True
     with_sqrt: bool = True
@@ -27,48 +30,35 @@ class Quantile:
     round_edges: bool = False
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """The columns, in order."""
-        present = {
-            "q": self.with_quantile,
-            "q2": self.with_quantile,
-            "sqrt_q": self.with_quantile and self.with_sqrt,
-            "z": self.with_z_score,
-            "missing": self.with_missing,
-        }
-        return tuple(name for name, wanted in present.items() if wanted)
+    def function(self) -> Callable[[Any], Any] | None:
+        return self.preprocessing if callable(self.preprocessing) and self.with_z_score else None
 
     @functools.cached_property
     def scale(self) -> Scale:
         """The constants of z."""
         return z_scale(self.edges, self.eps, self.preprocessing)
 
-    def steps(self, dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
-        """q as a step function of values of `dtype`: `q[np.searchsorted(cuts, x, "right")]`.
-
-        Returns `cuts`, which are distinct and of `comparison_dtype(dtype)`, and `q`.
-        """
-        edges, compared = self.edges, comparison_dtype(dtype)
-        if self.round_edges and compared.kind == "f":
-            with np.errstate(over="ignore", under="ignore"):
-                edges = edges.astype(dtype).astype(np.float64)
-        sides = (False, True) if self.ties == "mid" else (False,)
-        every = np.concatenate([thresholds(edges, compared, strict=side) for side in sides])
-        cuts, repeats = np.unique(every, return_counts=True)
-        return cuts, np.append(0, np.cumsum(repeats)) / (len(edges) * len(sides))
-
-    def rows(self, q: np.ndarray, *, missing: bool | np.ndarray = False) -> np.ndarray:
-        """The float32 columns for each q, with zero in place of z."""
-        q = np.where(missing, MISSING_Q, q)
-        columns = {"q": q, "q2": q * q, "sqrt_q": np.sqrt(q), "z": 0, "missing": missing}
-        stacked = [np.broadcast_to(np.asarray(columns[name]), q.shape) for name in self.names]
-        return np.stack(stacked, axis=-1).astype(np.float32)
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """The columns of `x`, on a new last axis."""
-        cuts, q = self.steps(x.dtype)
-        x = x.astype(cuts.dtype)
-        columns = self.rows(q[np.searchsorted(cuts, x, "right")], missing=np.isnan(x))
+    def tabulate(self, scale: Scale | None = None) -> list[Table]:
+        """`scale` stands in for a function that is not at hand."""
+        tables = [self._ranks()] if self.with_quantile else []
         if self.with_z_score:
-            columns[..., self.names.index("z")] = z_score(x, self.scale, self.preprocessing)
-        return columns
+            warp = "given" if callable(self.preprocessing) else self.preprocessing
+            tables.append(lines(("z",), [scale or self.scale], warp=warp))
+        return [*tables, *[flag()] * self.with_missing]
+
+    def _ranks(self) -> Table:
+        cuts, strict = self.edges, None
+        if self.ties == "mid":  # Each edge counts a half when it is reached, and when passed.
+            order = np.argsort(np.r_[cuts, cuts], kind="stable")
+            cuts, strict = np.r_[cuts, cuts][order], order >= len(cuts)
+        names = ("q", "q2", "sqrt_q")[: 2 + self.with_sqrt]
+        rows, missing = _rows(len(cuts), len(names))
+        return Table(names, rows, cuts, missing=missing, strict=strict, round_cuts=self.round_edges)
+
+
+@functools.lru_cache(64)
+def _rows(cuts: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Features with as many edges get the same array, and so share it in a graph."""
+    q = np.append(np.arange(cuts + 1) / cuts, MISSING_Q)
+    rows = np.stack([q, q * q, np.sqrt(q)][:width], axis=1).astype(np.float32)
+    return rows[:-1], rows[-1]

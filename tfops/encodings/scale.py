@@ -2,15 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-# Far beyond any real z, and far enough below float32's largest for a network to stay finite.
-Z_LIMIT = 1e30
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+from tfops.encodings.table import Table
+
 NAMED_PREPROCESSING = ("log1p", "square")
 
 Preprocessing = str | Callable[[Any], Any] | None
@@ -23,25 +22,13 @@ class Scale:
     centre: Fraction
     factor: float
 
-    @property
-    def needs_float64(self) -> bool:
-        """Whether the constants lie outside float32's range."""
-        return abs(self.centre) > 1e30 or not (self.factor == 0 or 1e-30 < self.factor < 1e30)
 
-    @property
-    def reach(self) -> float:
-        """The distance from the centre at which the line stops rising."""
-        largest = float(np.finfo(np.float64).max) if self.needs_float64 else FLOAT32_MAX
-        return min(Z_LIMIT / self.factor, largest) if self.factor else largest
-
-    def distance(self, x: np.ndarray) -> np.ndarray:
-        """x - centre, in float64."""
-        high = float(self.centre)
-        low = float(self.centre - Fraction(high))
-        if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
-            last_bits = x % 4096
-            return ((x - last_bits).astype(np.float64) - high) + (last_bits - low)
-        return (x.astype(np.float64) - high) - low
+def lines(names: Sequence[str], scales: Sequence[Scale], **fields: Any) -> Table:
+    """A table with a line for each column."""
+    highs = [float(each.centre) for each in scales]
+    lows = [float(each.centre - Fraction(high)) for each, high in zip(scales, highs, strict=True)]
+    rows, slopes = np.zeros((1, len(names)), np.float32), [[each.factor for each in scales]]
+    return Table(names, rows, slopes=np.array(slopes), origins=np.array([highs, lows]), **fields)
 
 
 def z_scale(edges: np.ndarray, eps: float, preprocessing: Preprocessing) -> Scale:
@@ -62,7 +49,7 @@ def z_scale(edges: np.ndarray, eps: float, preprocessing: Preprocessing) -> Scal
         if points.dtype.kind == "f":
             half = points / 2 - float(pivot) / 2
         else:
-            half = Scale(pivot, 1.0).distance(points) / 2
+            half = (points.astype(object) - int(pivot)).astype(np.float64) / 2
         if preprocessing == "square":
             half = half * (points + float(pivot))
         elif preprocessing == "log1p":
@@ -82,23 +69,6 @@ def z_scale(edges: np.ndarray, eps: float, preprocessing: Preprocessing) -> Scal
     elif preprocessing == "log1p":
         mean = (1 + float(pivot)) * math.expm1(mean)
     return Scale(pivot + Fraction(mean), 1 / max(std + eps, 1e-300))
-
-
-def z_score(x: np.ndarray, scale: Scale, preprocessing: Preprocessing) -> np.ndarray:
-    """z in float64. It is 0 where x or p(x) is undefined."""
-    with np.errstate(all="ignore"):
-        if callable(preprocessing):
-            x = np.asarray(preprocessing(x.astype(np.float32)))
-        change, centre = scale.distance(x), float(scale.centre)
-        if preprocessing == "square":
-            change = change * (x.astype(np.float64) + centre)
-        elif preprocessing == "log1p":
-            x = np.minimum(x.astype(np.float64), FLOAT32_MAX)
-            change = np.minimum(_log1p_change(x, change, centre), math.log(FLOAT32_MAX))
-        else:
-            change = np.clip(change, -scale.reach, scale.reach)
-        z = np.clip(change * scale.factor, -Z_LIMIT, Z_LIMIT)
-    return np.where(np.isnan(z), 0.0, z)
 
 
 def _log1p_change(x: np.ndarray, distance: np.ndarray, centre: float) -> np.ndarray:

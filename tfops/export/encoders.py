@@ -7,8 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops import encodings as columns
-from tfops import layers
+from tfops import encodings, layers
 from tfops.layers.base import ColumnLayer, ExactLayer
 from tfops.layers.fused.graph import Block
 
@@ -24,7 +23,7 @@ class Part:
     """
 
     name: str
-    definition: columns.Definition
+    definition: encodings.Encoding
     values: tf.Tensor | None
     elements: range
     whole: bool = True
@@ -46,35 +45,18 @@ def definitions_of(layer: Any) -> list[Any]:
     return [each.definitions() for each in inner if isinstance(each, ColumnLayer)]
 
 
-def parts(layer: Any, blocks: Sequence[Block], *, stacked: bool) -> list[Part]:
-    """The features of the blocks that `layer` encodes, in the order of their columns.
-
-    `stacked` tells that it was called on one tensor, not on a dict.
-    """
-    if not isinstance(layer, layers.FeatureEncoder):
-        return [part for block in blocks for part in _runs(block, [getattr(layer, "name", "")])]
-    known = layer.feature_layers
-    kept = [n for n, each in known.items() if not _is_dropped(each)]
-    if stacked and len(blocks) == 1 and len(blocks[0].definitions) == len(known):
-        return list(_runs(blocks[0], list(known)))
-    found = [p for name, block in zip(kept, blocks, strict=False) for p in _runs(block, [name])]
-    found += [Part(name, columns.Zeros(), None, range(1)) for name in known if name not in kept]
-    return sorted(found, key=lambda part: part.name)
+def parts(blocks: Sequence[Block]) -> list[Part]:
+    """The features of some blocks, in the order of their columns."""
+    return [part for block in blocks for part in _runs(block)]
 
 
-def _is_dropped(layer: Any) -> bool:
-    return isinstance(layer, layers.Discard) and not layer.definitions()[0].names
-
-
-def _runs(block: Block, names: Sequence[str]) -> Iterator[Part]:
+def _runs(block: Block) -> Iterator[Part]:
     """A part for each run of elements with one name and one definition."""
     start = 0
-    slots = zip(itertools.cycle(names), block.definitions)
+    slots = zip(itertools.cycle(block.names), block.definitions)
     for (name, definition), run in itertools.groupby(slots):
         elements = range(start, start := start + len(list(run)))
-        values = None if isinstance(definition, columns.Zeros) else block.values
-        function, preprocessed = getattr(definition, "preprocessing", None), None
-        if callable(function) and "z" in definition.names:
-            preprocessed = tf.cast(function(tf.cast(values, tf.float32)), tf.float32)
+        values = None if isinstance(definition, encodings.Zeros) else block.values
+        preprocessed = block.given(definition.function) if definition.function else None
         whole = len(elements) == len(block.definitions)
         yield Part(name, definition, values, elements, whole, preprocessed)

@@ -22,7 +22,7 @@ def layer_calls(around: Around) -> Iterator[None]:
     """Sends this thread's layer calls to `around(layer, inputs, proceed)`.
 
     Keras has no hook for this, and the layers of a subclassed model or of a TF-Agents
-    network show their order only by being called.
+    network show their order only by being called. This is the one place that patches a layer.
     """
 
     def watched(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,12 +44,11 @@ def layer_calls(around: Around) -> Iterator[None]:
 @contextlib.contextmanager
 def encodings(after: Callable[[Sequence[graph.Block], tf.Tensor], tf.Tensor]) -> Iterator[None]:
     """Passes the result of each fused encoding, which every tfops layer ends in, to `after`."""
-
-    def watched(original: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda blocks, *args, **kwargs: after(blocks, original(blocks, *args, **kwargs))
-
-    with _wrapped(graph, "encode", watched):
+    token = graph.observer.set(after)
+    try:
         yield
+    finally:
+        graph.observer.reset(token)
 
 
 @contextlib.contextmanager

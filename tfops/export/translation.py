@@ -98,7 +98,7 @@ class Trace:
         names = {tensor.op.name: name for name, tensor in self.inputs.items()}
         met: dict[str, set[Any]] = {}
         for part in (part for parts in self.encodings.values() for part in parts):
-            edges = getattr(part.definition, "edges", np.zeros(0))
+            edges = part.definition.knots
             for op in self.ops_behind(part.tensors) if edges.size else []:
                 if op.name in names:
                     met.setdefault(names[op.name], set()).update(edges[np.isfinite(edges)].tolist())
@@ -137,9 +137,7 @@ def _trace(subject: subjects.Subject) -> Trace:
     def after(blocks: Any, encoded: tf.Tensor) -> tf.Tensor:
         if tf.compat.v1.get_default_graph() is not next(iter(inputs.values())).graph:
             return encoded
-        layer, given = open_layers[-1] if open_layers else (None, None)
-        parts = encoders.parts(layer, blocks, stacked=not isinstance(given, Mapping))
-        marked = tf.identity(encoded)
+        parts, marked = encoders.parts(blocks), tf.identity(encoded)
         encodings[marked.name] = parts
         return marked
 
@@ -291,7 +289,9 @@ def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: N
             count = groups * len(part.elements) * len(part.definition.names)
             description["constant"] = np.zeros(count, np.float32)
         elif len(arrays) == len(given):
-            description["constant"] = features.Feature(description).of(arrays, groups).ravel()
+            own = dict(zip(("operand", "preprocessed"), range(len(arrays)), strict=False))
+            encode = features.Encoder([description | own])
+            description["constant"] = encode(*arrays, groups=groups).ravel()
         else:
             description.update(zip(("operand", "preprocessed"), map(operand, given), strict=False))
         descriptions.append(description)

@@ -32,7 +32,7 @@ from tfops.runtime import manifest, storage
 TOLERANCE = 1e-5
 
 _MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
-_BOUND, _AOT, _LLVM = "NumPy, bound", "AOT", "LLVM rules"
+_BOUND, _FIXED, _AOT, _LLVM = "NumPy, bound", "Fixed point", "AOT", "LLVM rules"
 _FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
 _FILES[_NUMPY] = (storage.FILE_NAME,)
 # A few roundings of a network that computes in 16 bits.
@@ -126,6 +126,8 @@ class _Check:
                 self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
                 if bound := numpy_runner.one_at_a_time(policy):
                     self._runners[_BOUND] = bound
+                if fixed := numpy_runner.fixed_point(policy):
+                    self._runners[_FIXED] = fixed
         widths = {len(encoding.columns) for encoding in self._encodings}
         with self._faults_of(_SAVED, "does not load"):
             saved = tensorflow_runners.SavedModel(folder, contents, widths)
@@ -213,7 +215,7 @@ class _Check:
             able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
             note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
             self._results[_LLVM] = Result("ok", note=note)
-        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _BOUND, _AOT, _LLVM)
+        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _BOUND, _FIXED, _AOT, _LLVM)
         results = {name: self._results[name] for name in order if name in self._results}
         problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
         return Report(str(self._folder), self._rows, results, tuple(problems), modes)

@@ -4,7 +4,6 @@ A call costs about as much as the arithmetic on a whole observation, so the usua
 (an encoder of int64 features, dense layers, the largest score) gets a path of its own.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfops.runtime import features, observations, operations
+from tfops.runtime import chain, features, observations, operations
 from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.observations import Input
-from tfops.runtime.table import Table
+from tfops.runtime.windows import Windows
 
 Decide = Callable[[Any], Any]
 
@@ -91,42 +90,24 @@ def bind_any(layout: Sequence[Field], needed: Mapping[str, Input], policy: Decid
     return decide
 
 
-@dataclasses.dataclass(frozen=True)
-class Chain:
-    """An encoder of int64 features, dense layers, and maybe the index of the largest."""
+class Chain(chain.Chain):
+    """The usual policy, with its fast way to decide."""
 
-    names: list[str]
-    encoder: features.Encoder
-    layers: list[operations.Node]
-    parameters: np.ndarray
-    first_action: int | None
-    shape: list[int]
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        super().__init__(description)
+        self.parameters: np.ndarray = description["parameters"]
 
     @classmethod
     def find(cls, description: Mapping[str, Any]) -> "Chain | None":
         """The chain that a description amounts to, if it does."""
-        if description["structure"] != "single":
+        try:
+            return cls(description)
+        except NotImplementedError:
             return None
-        nodes, (output,) = description["nodes"], description["outputs"]
-        node, first_action = nodes[output["node"]], None
-        layers: list[operations.Node] = []
-        if node["op"] == "argmax" and math.prod(node["shape"]) == 1:
-            node, first_action = nodes[node["inputs"][0]], node["first"]
-        while node["op"] == "dense" and math.prod(node["shape"][:-1]) == 1:
-            layers.insert(0, node)
-            node = nodes[node["inputs"][0]]
-        sources = [nodes[i] for i in node["inputs"]]
-        if node["op"] != "encode" or node["groups"] != 1 or not layers or not sources:
-            return None
-        if any((source["op"], source["dtype"]) != ("input", "int64") for source in sources):
-            return None
-        names = [source["name"] for source in sources]
-        encoder, parameters = features.Encoder(node["features"]), description["parameters"]
-        return cls(names, encoder, layers, parameters, first_action, output["shape"])
 
     @functools.cached_property
-    def _table(self) -> Table:
-        return Table(self.encoder)
+    def _windows(self) -> Windows:
+        return Windows(features.Encoder(self.features))
 
     def bind(self, layout: Sequence[Field], *, logits: bool) -> Decide | None:
         """Returns None unless every field is int64."""
@@ -135,7 +116,7 @@ class Chain:
         raw = memoryview(bytearray(layout[-1].end))
         values = np.frombuffer(raw, np.int64)
         places = {f.name: range(f.offset // 8, f.end // 8) for f in layout}
-        encode, x = self._table.bind(values, [places[name] for name in self.names])
+        encode, x = self._windows.bind(values, [places[name] for name in self.names])
         steps = []
         for layer in self.layers:
             calls, x = _dense_calls(layer, self.parameters, x)

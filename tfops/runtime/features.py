@@ -1,35 +1,51 @@
-"""The columns of the tfops layers, from the same definitions that the layers use."""
+"""The `encode` node: the tables of a tfops layer, as an export stores them."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tfops import encodings as columns
-from tfops.encodings.scale import Scale, z_score
+from tfops import encodings
+from tfops.encodings.evaluation import plan
+from tfops.encodings.evaluation.arrays import NUMPY
+from tfops.encodings.scale import Scale
 
-KINDS: dict[str, type[columns.Definition]] = {
-    "quantile": columns.Quantile,
-    "piecewise": columns.Piecewise,
-    "raw": columns.Raw,
-    "zeros": columns.Zeros,
+_FIRST_KINDS: dict[str, Any] = {
+    each.kind or "": each
+    for each in (encodings.Quantile, encodings.Piecewise, encodings.Raw, encodings.Zeros)
 }
 
 
-def describe(definition: columns.Definition) -> dict[str, Any]:
-    """The stored form of a definition. A preprocessing function becomes nodes of its own."""
-    (kind,) = (name for name, each in KINDS.items() if isinstance(definition, each))
-    settings = {f.name: getattr(definition, f.name) for f in dataclasses.fields(definition)}
-    description = {"kind": kind, "settings": settings}
-    if isinstance(definition, columns.Quantile) and definition.with_z_score:
-        centre, factor = definition.scale.centre, definition.scale.factor
-        description["z"] = {"centre": centre.as_integer_ratio(), "factor": factor}
-    if callable(settings.get("preprocessing")):
-        settings["preprocessing"] = None
-    return description
+def describe(definition: encodings.Encoding) -> dict[str, Any]:
+    """The stored form of an encoding. A preprocessing function becomes nodes of its own.
+
+    The tables are all that runs. `kind` and `settings` let the layer be made again.
+    """
+    fields = dataclasses.fields(definition) if definition.kind else ()  # type: ignore[arg-type]
+    settings = {field.name: getattr(definition, field.name) for field in fields}
+    return {
+        "kind": definition.kind,
+        "settings": {name: None if callable(each) else each for name, each in settings.items()},
+        "tables": [table.describe() for table in definition.tables],
+    }
+
+
+def upgraded(description: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A feature with its tables, which format version 1 did not store."""
+    if "tables" in description:
+        return description
+    definition = _FIRST_KINDS[description["kind"]](**description["settings"])
+    tables = definition.tabulate
+    if z := description.get("z"):
+        if "preprocessed" in description:
+            definition = dataclasses.replace(definition, preprocessing=np.positive)
+        tables = functools.partial(definition.tabulate, Scale(Fraction(*z["centre"]), z["factor"]))
+    kept = {key: value for key, value in description.items() if key != "z"}
+    return {**kept, "tables": [table.describe() for table in tables() if table.names]}
 
 
 class Feature:
@@ -48,43 +64,9 @@ class Feature:
         self.preprocessed: int | None = description.get("preprocessed")
         self.elements = slice(*description.get("elements", [None]))
         self.constant: np.ndarray = description.get("constant", np.zeros(0, np.float32))
-        self.edges: np.ndarray = description["settings"].get("edges", np.zeros(0))
-        self.definition = KINDS[description["kind"]](**description["settings"])
+        self.definition = encodings.Stored([*map(encodings.Table.of, description["tables"])])
+        self.edges: np.ndarray = description["settings"].get("edges", self.definition.knots)
         self.width = len(self.definition.names)
-        z = description.get("z")
-        self._scale = z and Scale(Fraction(*z["centre"]), z["factor"])
-        self._steps = functools.cache(self._tabulate)
-
-    def of(self, operands: Sequence[np.ndarray], groups: int) -> np.ndarray:
-        """The columns of its own elements of the values, and of p(values) if those follow."""
-        return self(*(x.reshape(len(x), groups, -1)[..., self.elements] for x in operands))
-
-    def __call__(self, x: np.ndarray, preprocessed: np.ndarray | None = None) -> np.ndarray:
-        """The columns of `x`, on a new last axis."""
-        definition = self.definition
-        if not isinstance(definition, columns.Quantile):
-            return definition(x)
-        cuts, rows = self._steps(x.dtype)
-        x = x.astype(cuts.dtype, copy=False)
-        step = cuts.searchsorted(x, "right")
-        if x.dtype.kind == "f":
-            step[np.isnan(x)] = -1
-        result = rows.take(step, axis=0)
-        if self._scale:
-            at = self.width - 1 - definition.with_missing
-            if preprocessed is None:
-                result[..., at] = z_score(x, self._scale, definition.preprocessing)
-            else:
-                z = z_score(preprocessed, self._scale, None)
-                result[..., at] = np.where(step < 0, 0, z)
-        return result
-
-    def _tabulate(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-        """The cuts, and the columns for each step between them. The last row is for NaN."""
-        assert isinstance(self.definition, columns.Quantile)
-        cuts, q = self.definition.steps(dtype)
-        missing = np.arange(len(q) + 1) == len(q)
-        return cuts, self.definition.rows(np.append(q, 0), missing=missing)
 
 
 class Encoder:
@@ -92,17 +74,33 @@ class Encoder:
 
     def __init__(self, descriptions: Sequence[Mapping[str, Any]]) -> None:
         self.features = [Feature(description) for description in descriptions]
+        self._plan = functools.cache(self._make_plan)
 
     def __call__(self, *operands: np.ndarray, groups: int = 1) -> np.ndarray:
         """`groups` is the number of vectors in one observation, such as its time steps."""
-        rows = max((len(operand) for operand in operands), default=1)
-        parts = []
+        rows = max(map(len, operands), default=1)
+        values = [x if len(x) == rows else x.repeat(rows, axis=0) for x in operands]
+        values = [x.reshape(rows * groups, math.prod(x.shape[1:]) // groups) for x in values]
+        encode, constants = self._plan(tuple([(x.dtype, x.shape[1]) for x in values]), groups)
+        values = [x[:, 0] if x.shape[1] == 1 else x for x in values]
+        if constants.size or not values:
+            values.append(np.tile(constants, (rows, 1)))
+        encoded = encode(values)
+        return encoded.reshape(rows, groups, encoded.shape[1])
+
+    def _make_plan(
+        self, operands: Sequence[tuple[np.dtype, int]], groups: int
+    ) -> tuple[plan.Encode, np.ndarray]:
+        """The constants are one more operand, which passes through."""
+        slots, constants, start = [], [np.zeros((groups, 0), np.float32)], 0
         for feature in self.features:
-            if feature.operand is None:
-                part = feature.constant[None]
+            source, tables = feature.operand, feature.definition.tables
+            if source is None:
+                constants.append(feature.constant.reshape(groups, len(feature.constant) // groups))
+                source, tables = len(operands), encodings.Raw().tables
+                positions = range(start, start := start + constants[-1].shape[1])
             else:
-                own = (feature.operand, feature.preprocessed)
-                part = feature.of([operands[at] for at in own if at is not None], groups)
-            part = part.reshape(len(part), groups, part[0].size // groups)
-            parts.append(part if len(part) == rows else part.repeat(rows, axis=0))
-        return np.concatenate(parts, axis=-1)
+                positions = range(operands[source][1])[feature.elements]
+            slots += [plan.Slot(source, at, tables, feature.preprocessed) for at in positions]
+        sources = [plan.Source(*each) for each in (*operands, (np.dtype(np.float32), start))]
+        return plan.build(NUMPY, sources, slots), np.hstack(constants)

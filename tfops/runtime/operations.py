@@ -53,6 +53,13 @@ def build(node: Node, parameters: np.ndarray) -> Operation:
     return functools.partial(_OTHERS[op], **node.get("settings", {}))
 
 
+def upgraded(node: Node) -> Node:
+    """A node of any format version, as the latest has it."""
+    if node["op"] != "encode":
+        return node
+    return {**node, "features": [features.upgraded(each) for each in node["features"]]}
+
+
 def view(parameters: np.ndarray, start: int, shape: Sequence[int]) -> np.ndarray:
     """One variable within the flat parameters."""
     return parameters[start : start + int(np.prod(shape))].reshape(shape)

@@ -31,7 +31,12 @@ class Policy:
 
     def __init__(self, description: dict[str, Any]) -> None:
         self.parameters: np.ndarray = np.array(description["parameters"], np.float32)
-        self.description: dict[str, Any] = {**description, "parameters": self.parameters}
+        nodes = [operations.upgraded(node) for node in description["nodes"]]
+        self.description: dict[str, Any] = {
+            **description,
+            "parameters": self.parameters,
+            "nodes": nodes,
+        }
         self.initial_state: dict[str, np.ndarray] = description.get("state", {})
         self._state: dict[str, np.ndarray] | None = None
         carried = {STEP_TYPE, *self.initial_state} if self.initial_state else set()
@@ -40,7 +45,7 @@ class Policy:
             for spec in description["inputs"]
         }
         self.inputs = {name: spec for name, spec in every.items() if name not in carried}
-        self._nodes: list[operations.Node] = description["nodes"]
+        self._nodes: list[operations.Node] = nodes
         self._operations = [
             None if node["op"] == "input" else operations.build(node, self.parameters)
             for node in self._nodes
@@ -208,7 +213,7 @@ class Policy:
 
     @functools.cached_property
     def _chain(self) -> decision.Chain | None:
-        return None if self.initial_state else decision.Chain.find(self.description)
+        return decision.Chain.find(self.description)
 
     @functools.cached_property
     def _shortcut(self) -> Callable[[Mapping[str, Any]], Any] | None:

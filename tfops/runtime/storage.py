@@ -5,10 +5,11 @@
     <little-endian arrays>
 
 SIZE and CRC32 cover all that follows the first line. An array's offset counts from the
-end of the second line. An array of text is {"shape": ..., "words": [...]}.
+end of the second line, and equal arrays are stored once. An array of text is {"shape": ..., "words": [...]}.
 A reader needs only a JSON parser.
 """
 
+import functools
 import json
 import math
 import re
@@ -21,7 +22,7 @@ import numpy as np
 from tfops.formats import versions
 
 FILE_NAME = "policy.tfops"
-VERSION = 1
+VERSION = 2
 
 _FIRST_LINE = re.compile(rb"tfops-runtime (\d{1,9})(?: (\d{1,18}) (\d{1,10})\n)?")
 _ARRAY_KEYS = {"dtype", "offset", "shape"}
@@ -36,14 +37,16 @@ def is_ours(path: Path) -> bool:
 def dumps(description: dict[str, Any]) -> bytes:
     """Serializes a description made of JSON values and arrays."""
     arrays = bytearray()
+    offsets: dict[bytes, int] = {}
 
     def reference(array: np.ndarray) -> dict[str, Any]:
         if array.dtype == object:
             return {"shape": array.shape, "words": array.ravel().tolist()}
-        arrays.extend(bytes(-len(arrays) % 8))
-        entry = {"dtype": array.dtype.name, "offset": len(arrays), "shape": array.shape}
-        arrays.extend(array.astype(array.dtype.newbyteorder("<")).tobytes())
-        return entry
+        content = array.astype(array.dtype.newbyteorder("<")).tobytes()
+        if content not in offsets:
+            offsets[content] = len(arrays)
+            arrays.extend(content + bytes(-len(content) % 8))
+        return {"dtype": array.dtype.name, "offset": offsets[content], "shape": array.shape}
 
     text = json.dumps(description, default=reference, separators=(",", ":"), allow_nan=False)
     body = text.encode() + b"\n" + arrays
@@ -64,16 +67,17 @@ def loads(content: bytes, source: str) -> dict[str, Any]:
         raise ValueError(f"{source} is damaged: its checksum does not match.")
     text, _, arrays = body.partition(b"\n")
 
+    @functools.cache
+    def array(dtype: np.dtype, offset: int, *shape: int) -> np.ndarray:
+        stored = np.frombuffer(arrays, dtype.newbyteorder("<"), math.prod(shape), offset)
+        return stored.astype(dtype).reshape(shape)
+
     def resolve(entry: dict[str, Any]) -> Any:
         if entry.keys() == {"shape", "words"} and isinstance(entry["words"], list):
             return np.array(entry["words"], object).reshape(entry["shape"])
         if entry.keys() != _ARRAY_KEYS:
             return entry
-        dtype = np.dtype(entry["dtype"])
-        stored = np.frombuffer(
-            arrays, dtype.newbyteorder("<"), math.prod(entry["shape"]), entry["offset"]
-        )
-        return stored.astype(dtype).reshape(entry["shape"])
+        return array(np.dtype(entry["dtype"]), entry["offset"], *entry["shape"])
 
     try:
         description: dict[str, Any] = json.loads(text, object_hook=resolve)

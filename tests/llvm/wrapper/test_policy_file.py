@@ -32,7 +32,7 @@ def header(names):
 
 
 def assert_agrees_without_numpy(policy, observations):
-    decide = policy_file.Chain(policy.to_bytes()).bind(header(observations))
+    decide = policy_file.bind(policy_file.Policy(policy.to_bytes()), header(observations))
     actions = np.array([decide(row.tobytes()) for row in np.stack(list(observations.values()), 1)])
     logits = policy.logits(observations)
     # Rounding in float32 decides a tie.
@@ -114,7 +114,7 @@ def test_a_run_folder_stands_for_its_policy(tmp_path):
     [
         (lambda content: content[:-1], "cut off"),
         (lambda content: content[:-1] + b"\x01", "checksum"),
-        (lambda content: content.replace(b"runtime 1", b"runtime 2"), "Upgrade tfops"),
+        (lambda content: content.replace(b"runtime 2", b"runtime 3"), "Upgrade tfops"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, damage, message):

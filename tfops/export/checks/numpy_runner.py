@@ -9,6 +9,7 @@ import numpy as np
 from tfops import runtime
 from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
 from tfops.runtime import features
+from tfops.runtime.fixed_point import policy as fixed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,5 +112,31 @@ def one_at_a_time(policy: runtime.Policy) -> Runner | None:
                 by_row([score(row) for row in stacked], count) if description["logits"] else None
             )
         return Answers({description["outputs"][0]["name"]: outputs}, logits)
+
+    return run
+
+
+def fixed_point(policy: runtime.Policy) -> Runner | None:
+    """Runs the compiler wrapper's evaluator, if it takes this policy."""
+    try:
+        decide = fixed.Policy(policy.to_bytes()).bind(policy.inputs)
+    except (NotImplementedError, OverflowError):
+        return None
+    if {(s.dtype.name, math.prod(s.shape)) for s in policy.inputs.values()} != {("int64", 1)}:
+        return None
+    slowly = policy.bind(policy.inputs)
+
+    def action(row: np.ndarray) -> int:
+        try:
+            return decide(row.tobytes())
+        except OverflowError:  # The wrapper gives such a row to NumPy too.
+            return int(slowly(row))
+
+    def run(rows: Rows) -> Answers:
+        count = row_count(rows)
+        stacked = np.hstack([by_row(rows[name], count) for name in policy.inputs])
+        with np.errstate(all="ignore"):
+            actions = by_row([action(row) for row in stacked], count)
+        return Answers({policy.description["outputs"][0]["name"]: actions}, None)
 
     return run

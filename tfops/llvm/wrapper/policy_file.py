@@ -6,25 +6,20 @@ any file or compiler that is at fault, goes to `tfops.runtime`, which evaluates 
 
 from __future__ import annotations
 
-import math
 import os
 import struct
-import sys
 import zlib
 
-from tfops.formats import quickjson
-from tfops.llvm import channel, linkage
-from tfops.llvm.wrapper import encoding, network
+from tfops.llvm import cache, channel, linkage
+from tfops.runtime.fixed_point.policy import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from typing import Any
+    from collections.abc import Callable
 
     from tfops.formats import logformat
 
 _FILE_NAME = "policy.tfops"
-_CODES: dict[str, Any] = {"float32": "f", "float64": "d", "int64": "q", "uint64": "Q"}
 
 
 def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
@@ -39,14 +34,14 @@ def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
         directory = f"{directory}/policy"
     try:
         with open(os.path.join(directory, _FILE_NAME), "rb") as file:
-            chain = Chain(file.read())
+            policy = Policy(_latest(file.read()))
     except (NotImplementedError, OSError, ValueError, LookupError, TypeError, struct.error):
         return _with_numpy(directory)
 
     def advisor(header: logformat.Header) -> Callable[[bytes], int]:
         slowly: list[Callable[[bytes], int]] = []
         try:
-            quickly = chain.bind(header)
+            quickly = bind(policy, header)
         except (NotImplementedError, OverflowError):
             return _with_numpy(directory)[0](header)
 
@@ -60,7 +55,7 @@ def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
 
         return decide
 
-    plain = set(chain.names).isdisjoint(linkage.FEATURES)
+    plain = set(policy.names).isdisjoint(linkage.FEATURES)
     return advisor, channel.INLINING if plain else channel.INLINING_WITH_LINKAGE
 
 
@@ -72,73 +67,23 @@ def _with_numpy(directory: str) -> tuple[channel.Advisor, channel.Decision]:
     return advisors.load(directory)
 
 
-class Chain:
-    """The usual inlining policy. Raises NotImplementedError for any other."""
+def _latest(content: bytes) -> bytes:
+    """A file in the latest format. Upgrading takes NumPy, so the result is kept in the cache."""
+    if not content.startswith(b"tfops-runtime 1 "):
+        return content
+    path = f"{cache.folder()}/policy-2-{len(content)}-{zlib.crc32(content)}"
+    if not os.path.exists(path):
+        from tfops import runtime
+        from tfops.formats import atomic
 
-    def __init__(self, content: bytes) -> None:
-        start = content.index(b"\n") + 1
-        end, body = content.index(b"\n", start), memoryview(content)[start:]
-        expected = b"tfops-runtime 1 %d %d\n" % (len(body), zlib.crc32(body))
-        if content[:start] != expected or sys.byteorder != "little":
-            raise NotImplementedError
-        description = quickjson.loads(content[start:end].decode())
-        self._arrays = memoryview(content)[end + 1 :]
-        nodes, (output,) = description["nodes"], description["outputs"]
-        node = nodes[output["node"]]
-        if (description["structure"], node["op"], node.get("first")) != ("single", "argmax", 0):
-            raise NotImplementedError
-        self._layers: list[dict[str, Any]] = []
-        while (node := nodes[node["inputs"][0]])["op"] == "dense":
-            if node["activation"] not in (None, "Relu") or set(node["shape"][:-1]) - {1}:
-                raise NotImplementedError
-            self._layers.insert(0, node)
-        sources = [nodes[index] for index in node["inputs"]]
-        if node["op"] != "encode" or self._layers[-1]["shape"][-1] != 2:
-            raise NotImplementedError
-        if any(
-            (s["op"], s["dtype"]) != ("input", "int64") or set(s["shape"]) - {1} for s in sources
-        ):
-            raise NotImplementedError
-        self.names = [source["name"] for source in sources]
-        self._features, self._parameters = node["features"], description["parameters"]
+        atomic.write_bytes(path, runtime.from_bytes(content).to_bytes())
+    with open(path, "rb") as file:
+        return file.read()
 
-    def bind(self, header: logformat.Header) -> Callable[[bytes], int]:
-        """The action for an observation. A value too large for it raises OverflowError."""
-        if any((spec.code, spec.size) != ("q", 1) for spec in header.features.values()):
-            raise NotImplementedError
-        if not header.features.keys() >= set(self.names):
-            raise NotImplementedError
-        parameters = self._array(self._parameters)
-        first, *others = (network.Dense(layer, parameters) for layer in self._layers)
-        shares: dict[str, encoding.Shares] = {}
-        constant, row = first.bias, 0
-        for feature in self._features:
-            if feature.get("operand") is None:
-                columns = self._array(feature["constant"]) if "constant" in feature else ()
-                constant += first.product(first.rows[row:], columns)
-                row += len(columns)
-            else:
-                share = encoding.shares(feature, self._array, first, row)
-                if shares.setdefault(self.names[feature["operand"]], share) is not share:
-                    raise NotImplementedError
-                constant += share.at_zero
-                row += share.width
-        if row != len(first.rows):
-            raise NotImplementedError
-        in_order = [shares[name] for name in header.features if name in shares]
-        layout = "".join("q" if name in shares else "8x" for name in header.features)
-        unpack = struct.Struct(f"={layout}").unpack
 
-        def decide(observation: bytes) -> int:
-            parts = map(dict.__getitem__, in_order, unpack(observation))
-            outputs = first.outputs(sum(filter(None, parts), constant))
-            for layer in others:
-                outputs = layer(outputs)
-            return int(outputs[1] > outputs[0])
-
-        return decide
-
-    def _array(self, reference: dict[str, Any]) -> Sequence[float]:
-        code, start = _CODES[reference["dtype"]], reference["offset"]
-        end = start + math.prod(reference["shape"]) * struct.calcsize(code)
-        return self._arrays[start:end].cast(code)
+def bind(policy: Policy, header: logformat.Header) -> Callable[[bytes], int]:
+    """The action for an observation. A value too large for it raises OverflowError."""
+    layout = {(spec.code, spec.size) for spec in header.features.values()}
+    if layout != {("q", 1)} or policy.actions != 2:
+        raise NotImplementedError
+    return policy.bind(header.features)

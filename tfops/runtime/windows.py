@@ -14,7 +14,7 @@ _REMEMBERED_MISSES = 1 << 14
 _REACH = 1 << 62
 
 
-class Table:
+class Windows:
     """The columns of every integer near a feature's edges, as the encoder computes them.
 
     A value outside its feature's window goes to the encoder, and the answer is remembered.
@@ -30,7 +30,7 @@ class Table:
         start = 0
         for feature, window in zip(live, windows, strict=True):
             values = np.arange(window.start, window.stop)
-            self._rows[start : start + len(window), : feature.width] = feature(values)
+            self._rows[start : start + len(window), : feature.width] = feature.definition(values)
             self._windows[feature] = window[0], window[-1], start - window[0]
             start += len(window)
 
@@ -69,7 +69,7 @@ class Table:
         def computed(slot: int, value: int) -> np.ndarray:
             feature = slots[slot][0]
             row = np.zeros(self._width, np.float32)
-            row[: feature.width] = feature(np.array([value]))[0]
+            row[: feature.width] = feature.definition(np.array([value]))[0]
             return row
 
         def encode() -> None:

@@ -1,0 +1,133 @@
+"""The second step of an encoding: from a position to a row that is one-hot or learned."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.encodings import Encoding, Rows
+from tfops.encodings.evaluation import plan
+from tfops.encodings.evaluation.arrays import Array
+from tfops.layers.fused import backends
+from tfops.layers.fused.graph import Block
+
+
+class Bank:
+    """The rows of several features, which share one weight and so take one step of an optimizer."""
+
+    def __init__(self, members: dict[Encoding, Rows]) -> None:
+        self.weight: Any = None
+        self._places = {definition: at for at, definition in enumerate(members)}
+        self._rows = rows = list(members.values())
+        self._counts = np.array([each.count for each in rows])
+        self._basis = None
+        self.shape: tuple[int, ...] = (int(self._counts.sum()), len(rows[0].names))
+        if rows[0].basis is not None:
+            self._counts[:] = count = self._counts.max() + 1  # The last row has a next one too.
+            bases = [np.asarray(each.basis, np.float32) for each in rows]
+            self._basis = np.stack([np.pad(b, [(0, count - len(b)), (0, 0)]) for b in bases])
+            self.shape = (len(rows), self._basis.shape[2], self.shape[1])
+        elif rows[0].spread is None:
+            self.shape = ()
+
+    def build(self, layer: tf.keras.layers.Layer, name: str) -> None:
+        def initial(shape: Any, dtype: Any = None) -> Any:
+            noise = tf.keras.initializers.RandomNormal(stddev=1.0)(shape, dtype)
+            spreads = [np.atleast_1d(np.float32(each.spread)) for each in self._rows]
+            spread = np.repeat(spreads, self._counts) if self._basis is None else np.stack(spreads)
+            return noise * backends.native(spread[..., None])
+
+        if self.shape:
+            self.weight = layer.add_weight(name=name, shape=self.shape, initializer=initial)
+
+    def __call__(self, positions: Array, definitions: Sequence[Encoding]) -> Array:
+        """From [rows, len(definitions)] to all their columns."""
+        ops, places = backends.ops_of(positions), [self._places[each] for each in definitions]
+        if not self.shape:
+            counts = self._counts[places]
+            spread = ops.select(
+                positions, ops.constant(np.arange(len(places)).repeat(counts), "i4")
+            )
+            wanted = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
+            return ops.cast(abs(spread - wanted) < 0.5, np.float32)
+        if backends.FOREIGN and isinstance(positions, tf.Tensor):
+            raise ValueError(
+                f"A layer with weights cannot run in tf.data on {backends.NAME}, where it would "
+                "not be trained. Make it a part of the model."
+            )
+        convert = tf.keras.ops.convert_to_tensor if backends.FOREIGN else tf.convert_to_tensor
+        table, starts = convert(self.weight), (self._counts.cumsum() - self._counts)[places]
+        index = (whole := ops.cast(positions, ops.index)) + ops.constant([starts], ops.index)
+        if self._basis is None:
+            found = ops.take(table, index)
+        else:
+            table = ops.xp.reshape(ops.constant(self._basis) @ table, (-1, self.shape[-1]))
+            part = ops.xp.reshape(positions - ops.cast(whole, np.float32), (-1, len(places), 1))
+            below = ops.take(table, index)
+            found = below + part * (ops.take(table, index + 1) - below)
+        return ops.xp.reshape(found, (-1, len(places) * self.shape[-1]))
+
+
+class Banks:
+    """One layer's banks. Keras does not look into this object."""
+
+    def __init__(self) -> None:
+        self.of: dict[Encoding, Bank] = {}
+        self._banks: list[Bank] = []
+        self._built = False
+
+    @property
+    def have_weights(self) -> bool:
+        return any(bank.shape for bank in self._banks)
+
+    def hold(self, definitions: Iterable[Encoding], name: str) -> None:
+        """Takes the encodings of layer `name`. Any weights stay, so their shapes must too."""
+        groups: dict[Hashable, dict[Encoding, Rows]] = {}
+        for each in definitions:
+            if rows := each.rows:
+                parameters = None if rows.basis is None else rows.basis.shape[1]
+                key = None if rows.spread is None else (len(rows.names), parameters)
+                groups.setdefault(key, {})[each] = rows
+        banks = [Bank(members) for members in groups.values()]
+        old, new = ([bank for bank in each if bank.shape] for each in (self._banks, banks))
+        if self._built and (had := [b.shape for b in old]) != (needs := [b.shape for b in new]):
+            raise ValueError(
+                f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
+                f"{needs}. Adapt a new layer, and build the model from that."
+            )
+        for before, after in zip(old, new, strict=False):
+            after.weight = before.weight
+        self._banks = banks
+        self.of = {
+            e: bank for bank, group in zip(banks, groups.values(), strict=True) for e in group
+        }
+
+    def build(self, layer: tf.keras.layers.Layer) -> None:
+        """Gives `layer` the weights, once."""
+        for at, bank in enumerate([] if self._built else self._banks):
+            bank.build(layer, f"rows_{at}")
+        self._built = True
+
+
+def encode(
+    blocks: Sequence[Block], banks: Sequence[Bank | None], fuse: Callable[[Sequence[Block]], Array]
+) -> Array:
+    """All columns of the blocks. `fuse` evaluates their tables, and each one's bank goes on."""
+    if not any(banks):
+        return fuse(blocks)
+    groups: dict[Bank | None, list[int]] = {}
+    for at, bank in enumerate(banks):
+        if any(each.names for each in blocks[at].definitions):
+            groups.setdefault(bank, []).append(at)
+    encoded = fuse([blocks[at] for members in groups.values() for at in members])
+    ops = backends.ops_of(encoded)
+    held = [[d for at in members for d in blocks[at].definitions] for members in groups.values()]
+    widths = [sum(len(each.names) for each in definitions) for definitions in held]
+    parts = ops.split(encoded, widths) if len(widths) > 1 else [encoded]
+    results = [
+        bank(part, definitions) if bank else part
+        for bank, part, definitions in zip(groups, parts, held, strict=True)
+    ]
+    outputs = [sum(len(each.outputs) for each in block.definitions) for block in blocks]
+    return plan.merger(ops, groups.values(), outputs)(results)

@@ -1,0 +1,100 @@
+"""JAX and PyTorch as back ends.
+
+They are called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
+"""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tfops.encodings.evaluation import plan
+from tfops.encodings.evaluation.arrays import Array, Ops
+
+X64_REMEDY = (
+    "Set JAX_ENABLE_X64=1 and give the `keras.Input` a 64-bit `dtype`, or call the layer on NumPy "
+    "arrays or in tf.data, where it is always exact."
+)
+
+
+class Jax(Ops):
+    """Constants stay NumPy's, so that a plan belongs to no trace."""
+
+    index = np.int32
+    on_host = False
+
+    def __init__(self) -> None:
+        self._jax = importlib.import_module("jax")
+        self.xp = self._jax.numpy
+
+    @property
+    def narrow(self) -> bool:
+        """Whether 64-bit types are turned off, as they are by default."""
+        return not self._jax.config.jax_enable_x64
+
+    def accept(self, value: np.ndarray) -> Array:
+        """A NumPy array as one of the back end's, with no integer changed."""
+        if self.narrow and value.dtype.kind in "iu" and value.itemsize == 8:
+            if (lost := value[value.astype(np.int32) != value]).size:
+                raise ValueError(f"JAX would cut {lost[0]} to 32 bits. {X64_REMEDY}")
+            value = value.astype(np.int32)
+        return self.xp.asarray(value)
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> Array:
+        value = np.asarray(value, dtype)
+        if self.narrow and value.itemsize == 8:
+            raise ValueError(f"These edges need {value.dtype}, which JAX lacks. {X64_REMEDY}")
+        return value
+
+    def cast(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(dtype)
+
+    def bitcast(self, x: Array, dtype: DTypeLike) -> Array:
+        return self._jax.lax.bitcast_convert_type(x, dtype)
+
+    @functools.lru_cache(64)  # noqa: B019
+    def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
+        return self._jax.jit(plan.build(self, sources, slots))
+
+
+class Torch(Ops):
+    """One for each device."""
+
+    index = np.int64
+    on_host = False
+    narrow = False
+
+    def __init__(self, device: Any) -> None:
+        self.xp, self._device = importlib.import_module("torch"), device
+
+    def accept(self, value: np.ndarray) -> Array:
+        """A NumPy array as one of the back end's."""
+        return self.constant(value)
+
+    def dtype(self, x: Array) -> np.dtype:
+        return np.dtype(str(x.dtype).removeprefix("torch."))
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> Array:
+        with self.xp.inference_mode(False):  # A plan made for `predict` may later be trained.
+            return self.xp.as_tensor(np.array(value, dtype), device=self._device)
+
+    def cast(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.to(getattr(self.xp, np.dtype(dtype).name))
+
+    def bitcast(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.detach().view(getattr(self.xp, np.dtype(dtype).name))
+
+    def take(self, table: Array, index: Array) -> Array:
+        return table[index]
+
+    def select(self, x: Array, positions: Array) -> Array:
+        return x[:, positions]
+
+    def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
+        return plan.cached(self, sources, slots)
+
+
+jax, torch = functools.cache(Jax), functools.cache(Torch)

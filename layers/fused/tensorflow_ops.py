@@ -1,0 +1,82 @@
+"""TensorFlow as a back end. Every op here is both a TFLite built-in and known to XLA."""
+
+import contextlib
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import DTypeLike
+
+from tfops.encodings.evaluation.arrays import Ops
+from tfops.encodings.evaluation.distance import FLOAT32_MAX
+
+_DROPPED = 2**29  # float64 has 29 more fraction bits than float32.
+
+
+def _rounding_error(x: tf.Tensor) -> tf.Tensor:
+    """What float64 `x` loses in a cast to float32, read from its bits."""
+    bits = tf.bitcast(x, tf.int64)
+    dropped = bits % _DROPPED
+    inner, outer = (
+        tf.cast(tf.bitcast(bits - dropped + step, tf.float64), tf.float32) for step in (0, _DROPPED)
+    )
+    dropped = tf.where(tf.equal(tf.cast(x, tf.float32), inner), dropped, dropped - _DROPPED)
+    error = tf.cast(dropped, tf.float32) / _DROPPED * (outer - inner)
+    return tf.where(tf.abs(inner) < FLOAT32_MAX, error, 0.0)
+
+
+def _move(op: Callable[..., tf.Tensor], parts: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
+    """TFLite can move float64 and uint64 only in the guise of int64."""
+    if parts[0].dtype not in (tf.float64, tf.uint64):
+        return op(parts, axis=axis)
+    return tf.bitcast(op([tf.bitcast(part, tf.int64) for part in parts], axis=axis), parts[0].dtype)
+
+
+class _TensorFlow(Ops):
+    xp = types.SimpleNamespace(
+        **{name: getattr(tf, name) for name in ("where", "minimum", "maximum", "floor", "reshape")},
+        log=tf.math.log,
+        isnan=tf.math.is_nan,
+    )
+    index = np.int32
+    on_host = False
+    rounding_error = staticmethod(_rounding_error)
+
+    def dtype(self, x: tf.Tensor) -> np.dtype:
+        return np.dtype(x.dtype.as_numpy_dtype)
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> tf.Tensor:
+        return tf.constant(np.asarray(value, dtype))
+
+    def cast(self, x: tf.Tensor, dtype: DTypeLike) -> tf.Tensor:
+        return tf.cast(x, dtype)
+
+    def bitcast(self, x: tf.Tensor, dtype: DTypeLike) -> tf.Tensor:
+        return tf.bitcast(x, tf.as_dtype(dtype))
+
+    def take(self, table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+        return tf.gather(table, index)
+
+    def select(self, x: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        return _move(lambda parts, axis: tf.gather(parts[0], positions, axis=axis), [x], 1)
+
+    def concat(self, parts: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
+        return _move(tf.concat, parts, axis)
+
+    def stack(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+        return _move(tf.stack, parts, 1)
+
+    def split(self, x: tf.Tensor, widths: Sequence[int]) -> Sequence[tf.Tensor]:
+        return tf.split(x, widths, axis=1)
+
+    def repeat(self, row: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+        zeros = tf.zeros([tf.shape(like)[0], row.shape[1]])
+        return zeros + row if np.any(tf.get_static_value(row)) else zeros
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+
+TENSORFLOW = _TensorFlow()
