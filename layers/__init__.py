@@ -4,10 +4,26 @@ They subclass `tf.keras.layers.Layer`, so they run under Keras 3 and legacy Kera
 Importing this package registers them, so a saved model loads with no `custom_objects`.
 """
 
+from tfops.layers.calendar import Calendar
+from tfops.layers.category import Category
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.identity import Identity
+from tfops.layers.learned_bins import LearnedBins
 from tfops.layers.piecewise_linear import PiecewiseLinear
 from tfops.layers.quantile_normalize import QuantileNormalize
+from tfops.layers.quantile_transform import QuantileTransform
+from tfops.layers.tabulated import Tabulated
 
-__all__ = ["Discard", "FeatureEncoder", "Identity", "PiecewiseLinear", "QuantileNormalize"]
+__all__ = [
+    "Calendar",
+    "Category",
+    "Discard",
+    "FeatureEncoder",
+    "Identity",
+    "LearnedBins",
+    "PiecewiseLinear",
+    "QuantileNormalize",
+    "QuantileTransform",
+    "Tabulated",
+]

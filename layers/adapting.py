@@ -1,5 +1,6 @@
 """Reads what `adapt` is given as a stream of batches, and fits many layers in that one pass."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Fit:
         self._exact = exact
         self._sketches: dict[tuple[int, bool], vocab.Sketch] = {}
         self._integers: set[str] = set()
+        self._day_first: dict[str, bool | None] = {}
 
     def add(self, columns: Mapping[str, tuple[Any, np.ndarray]]) -> None:
         """Takes one batch: for each name, the layer to be fitted and its values."""
@@ -50,11 +52,14 @@ class Fit:
             entries |= {**fitted, **fitted.words, **fitted.dates}
         for name in self._integers:
             entries[name] = Integers([*map(int, entries[name].values)], entries[name].counts)
+        for name, order in self._day_first.items():
+            entries[name] = dataclasses.replace(entries[name], day_first=order)
         return entries
 
     def _as_kind(self, name: str, layer: Any, values: np.ndarray) -> np.ndarray:
         if layer.reads == DATE:
-            return layer.seconds(values, f"Feature {name!r}").view("datetime64[s]")
+            seconds, self._day_first[name] = layer._read(values, name, self._day_first.get(name))
+            return seconds.astype(np.int64).view("datetime64[s]")
         if values.dtype.kind not in "biuf":
             values = backends.as_array(values) if values.dtype.kind != "M" else values
         if layer.reads == WORD and values.dtype.kind in "biuf":

@@ -170,9 +170,8 @@ class ExactLayer(tf.keras.layers.Layer):
     def _note_trace(self, x: Array) -> None:
         if not tf.executing_eagerly() and not is_inferring_shapes():
             self._traces.graphs.add(tf.compat.v1.get_default_graph())
-        elif backends.NAME == "jax" and isinstance(x, sys.modules["jax"].core.Tracer):
-            if backends.shape_of(x).is_fully_defined():  # JAX does not say when it drops a trace.
-                self._traces.graphs.add(other_ops.jax())
+        elif backends.NAME == "jax" and other_ops.jax().is_compiling(x):
+            self._traces.graphs.add(other_ops.jax())  # JAX does not say when it drops a trace.
 
     def _warn_if_traced(self) -> None:
         if self._traces.graphs:

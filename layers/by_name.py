@@ -91,13 +91,9 @@ def _arranged(model: Any, x: Any) -> Any:
             return tables[0].arrays(x)
         return {name: backends.as_array(column) for name, column in columns_of(x).items()}
     names = names_of(x)
-    if first := [layer for layer in _fed_by_input(model) if layer in ours]:
-        if len({tuple(layer.input_names) for layer in first}) == 1:
-            return (
-                x
-                if names in ((), tuple(first[0].input_names))
-                else as_matrix(x, first[0].input_names)
-            )
+    orders = {tuple(layer.input_names) for layer in _fed_by_input(model) if layer in ours}
+    if len(orders) == 1:
+        return as_matrix(x, *orders) if names and names not in orders else x
     for layer in ours:
         takes_dict = model.built and isinstance(layer.last_inputs, Mapping)
         if (

@@ -39,7 +39,7 @@ def get_normalize_fn(
 ) -> Callable[[Any], tf.Tensor]:
     """A function from values to q, q², √q and z, on a new last axis.
 
-    As in MLGO, the edges are rounded to the type of float values, so float32 0.7 is on the edge 0.7.
+    As in MLGO, the edges are rounded to a float value's type, so float32 0.7 is on the edge 0.7.
 
     >>> normalize = get_normalize_fn([2, 2, 2, 3, 4, 5, 8, 16, 51], False, False)
     >>> [round(float(column), 3) for column in normalize([8])[0]]

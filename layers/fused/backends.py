@@ -48,6 +48,13 @@ def is_keras_tensor(value: object) -> bool:
     return type(value).__name__.endswith("KerasTensor")
 
 
+def is_on_host(value: Any) -> bool:
+    """Whether `value` is an array, a list or a frame's column, with no tensor in it."""
+    if isinstance(value, list | tuple):
+        return not any(map(tf.is_tensor, tf.nest.flatten(value)))
+    return isinstance(value, np.ndarray) or hasattr(value, "to_numpy")
+
+
 def is_text(x: Array) -> bool:
     return ops_of(x).dtype(x).kind in "OSUT"
 
@@ -84,6 +91,18 @@ def as_array(value: Any) -> np.ndarray:
     if array.dtype.kind == "M":
         return array.astype("datetime64[s]").view(np.int64)
     return array.astype(np.float64).filled(np.nan) if np.ma.is_masked(array) else np.asarray(array)
+
+
+def gaps_as_words(value: Any) -> Any:
+    """Values on the host that are all None or NaN, as missing words. Any others as they are."""
+    if not is_on_host(value):
+        return value
+    array = as_array(value)
+    return (
+        np.full(array.shape, "", object)
+        if array.dtype.kind == "f" and np.isnan(array).all()
+        else array
+    )
 
 
 def as_tensor(value: Any, name: str = "The input") -> Any:

@@ -12,12 +12,16 @@ from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.fused import backends
 from tfops.layers.fused.graph import Block
 
+# Each feature's rows are multiplied by 1 + this * its gate. A gate starts at 0, and lets training
+# turn a whole feature up or down far faster than its many weights could.
+_GATE_PACE = 10.0
+
 
 class Bank:
-    """The rows of several features, which share one weight and so take one step of an optimizer."""
+    """The rows of several features. They share two weights, so an optimizer has few to update."""
 
     def __init__(self, members: dict[Encoding, Rows]) -> None:
-        self.weight: Any = None
+        self.weights: Sequence[Any] = ()
         self._places = {definition: at for at, definition in enumerate(members)}
         self._rows = rows = list(members.values())
         self._counts = np.array([each.count for each in rows])
@@ -33,13 +37,17 @@ class Bank:
 
     def build(self, layer: tf.keras.layers.Layer, name: str) -> None:
         def initial(shape: Any, dtype: Any = None) -> Any:
-            noise = tf.keras.initializers.RandomNormal(stddev=1.0)(shape, dtype)
-            spreads = [np.atleast_1d(np.float32(each.spread)) for each in self._rows]
-            spread = np.repeat(spreads, self._counts) if self._basis is None else np.stack(spreads)
-            return noise * backends.native(spread[..., None])
+            noise = tf.keras.initializers.RandomUniform(-1.0, 1.0)(shape, dtype)
+            spreads = np.concatenate([each.spread for each in self._rows], dtype=np.float32)
+            return noise * backends.native(spreads.reshape(*self.shape[:-1], 1))
 
         if self.shape:
-            self.weight = layer.add_weight(name=name, shape=self.shape, initializer=initial)
+            self.weights = (
+                layer.add_weight(name=f"rows_{name}", shape=self.shape, initializer=initial),
+                layer.add_weight(
+                    name=f"gates_{name}", shape=(len(self._rows), 1), initializer="zeros"
+                ),
+            )
 
     def __call__(self, positions: Array, definitions: Sequence[Encoding]) -> Array:
         """From [rows, len(definitions)] to all their columns."""
@@ -47,7 +55,7 @@ class Bank:
         if not self.shape:
             counts = self._counts[places]
             spread = ops.select(
-                positions, ops.constant(np.arange(len(places)).repeat(counts), "i4")
+                positions, ops.constant(np.arange(len(places)).repeat(counts), ops.index)
             )
             wanted = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
             return ops.cast(abs(spread - wanted) < 0.5, np.float32)
@@ -57,12 +65,17 @@ class Bank:
                 "not be trained. Make it a part of the model."
             )
         convert = tf.keras.ops.convert_to_tensor if backends.FOREIGN else tf.convert_to_tensor
-        table, starts = convert(self.weight), (self._counts.cumsum() - self._counts)[places]
-        index = (whole := ops.cast(positions, ops.index)) + ops.constant([starts], ops.index)
+        table, gates = (ops.cast(convert(each), np.float32) for each in self.weights)
+        gates = gates * _GATE_PACE + 1
+        starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
+        index = (whole := ops.cast(positions, ops.index)) + starts
         if self._basis is None:
-            found = ops.take(table, index)
+            is_part = places != list(range(len(self._rows)))
+            gates = ops.take(gates, ops.constant(places, ops.index)) if is_part else gates
+            found = ops.take(table, index) * (gates * self._rows[0].pace)
         else:
-            table = ops.xp.reshape(ops.constant(self._basis) @ table, (-1, self.shape[-1]))
+            table = ops.constant(self._basis) @ (table * ops.xp.reshape(gates, (-1, 1, 1)))
+            table = ops.xp.reshape(table, (-1, self.shape[-1]))
             part = ops.xp.reshape(positions - ops.cast(whole, np.float32), (-1, len(places), 1))
             below = ops.take(table, index)
             found = below + part * (ops.take(table, index + 1) - below)
@@ -97,7 +110,7 @@ class Banks:
                 f"{needs}. Adapt a new layer, and build the model from that."
             )
         for before, after in zip(old, new, strict=False):
-            after.weight = before.weight
+            after.weights = before.weights
         self._banks = banks
         self.of = {
             e: bank for bank, group in zip(banks, groups.values(), strict=True) for e in group
@@ -106,7 +119,7 @@ class Banks:
     def build(self, layer: tf.keras.layers.Layer) -> None:
         """Gives `layer` the weights, once."""
         for at, bank in enumerate([] if self._built else self._banks):
-            bank.build(layer, f"rows_{at}")
+            bank.build(layer, str(at))
         self._built = True
 
 

@@ -35,6 +35,10 @@ class Jax(Ops):
         """Whether 64-bit types are turned off, as they are by default."""
         return not self._jax.config.jax_enable_x64
 
+    def is_compiling(self, x: Array) -> bool:
+        """Whether `x` is traced for a real batch, and not just for its shape."""
+        return isinstance(x, self._jax.core.Tracer) and all(isinstance(n, int) for n in x.shape)
+
     def accept(self, value: np.ndarray) -> Array:
         """A NumPy array as one of the back end's, with no integer changed."""
         if self.narrow and value.dtype.kind in "iu" and value.itemsize == 8:

@@ -4,6 +4,31 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from tfops import export, layers
+
+BACKEND = tf.keras.backend.backend()
+
+
+def has_words(inputs):
+    return any(np.asarray(x).dtype == object for x in tf.nest.flatten(inputs))
+
+
+def tensors(layer, inputs):
+    """What a model takes. JAX and PyTorch have no strings."""
+    if BACKEND == "tensorflow":
+        return tf.nest.map_structure(tf.constant, inputs)
+    if isinstance(layer, layers.Category) and has_words(inputs):
+        inputs = layer.positions(inputs)
+    return tf.nest.map_structure(tf.keras.ops.convert_to_tensor, inputs)
+
+
+def why_not(run, layer, inputs):
+    if run is xla and has_words(inputs):
+        return "XLA has no strings"
+    if run is dataset and layer.weights and BACKEND != "tensorflow":
+        return "tf.data cannot read another back end's weights"
+    return None
+
 
 def specs(inputs, batch=None):
     def spec(x, name):
@@ -15,6 +40,8 @@ def specs(inputs, batch=None):
 
 
 def model_of(layer, inputs, head=lambda x: x):
+    if BACKEND != "tensorflow" and has_words(inputs):
+        inputs = layer.positions(inputs)
     placeholders = tf.nest.map_structure(
         lambda spec: tf.keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=spec.name),
         specs(inputs),
@@ -23,7 +50,19 @@ def model_of(layer, inputs, head=lambda x: x):
 
 
 def eager(layer, inputs):
-    return layer(inputs).numpy()
+    output = layer(inputs)
+    return output.numpy() if BACKEND == "tensorflow" else tf.keras.ops.convert_to_numpy(output)
+
+
+def native(layer, inputs):
+    return eager(layer, tensors(layer, inputs))
+
+
+def jit(layer, inputs):
+    """Keras compiles with `jax.jit`, or with Dynamo."""
+    model = model_of(layer, inputs)
+    model.compile(jit_compile=True)
+    return model.predict_on_batch(tensors(layer, inputs))
 
 
 def function(layer, inputs):
@@ -60,11 +99,8 @@ def tflite(layer, inputs):
 
 
 def numpy(layer, inputs):
-    """The definitions that the NumPy runtime evaluates."""
-    if not isinstance(inputs, dict):
-        return layer.definitions()[0](inputs)
-    parts = [numpy(each, inputs[name]) for name, each in layer.feature_layers.items()]
-    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+    return export.to_runtime(model_of(layer, inputs))(inputs)
 
 
 ALL = [eager, function, xla, dataset, predict, tflite, numpy]
+AVAILABLE = ALL if BACKEND == "tensorflow" else [eager, native, jit, dataset]

@@ -14,6 +14,15 @@ from tfops.encodings.transform import Transform
 Definition = Encoding
 
 __all__ = [
-    *("Definition", "Encoding", "Piecewise", "Quantile", "Raw", "Rows", "Stored", "Table"),
-    *("Transform", "Zeros", "fused"),
+    "Definition",
+    "Encoding",
+    "Piecewise",
+    "Quantile",
+    "Raw",
+    "Rows",
+    "Stored",
+    "Table",
+    "Transform",
+    "Zeros",
+    "fused",
 ]

@@ -19,16 +19,18 @@ class Rows:
     Attributes:
         names: The columns of a row.
         count: The number of rows.
-        spread: The standard deviation of the rows' weights before training: one number, or one
-            for each column of `basis`. With None, the rows are one-hot and have no weights.
+        spread: How far from zero each weight may start, for each row or each column of `basis`.
+            With None, the rows are one-hot and have no weights.
         basis: With this [count, parameters] matrix, the rows are `basis @ weights`, and a position
             between two rows gets the straight line between them. Without it they are the weights.
+        pace: A factor on the rows, which makes an optimizer's steps that much longer.
     """
 
     names: Sequence[str]
     count: int
     spread: Any = None
     basis: np.ndarray | None = None
+    pace: float = 1.0
 
 
 class Encoding:

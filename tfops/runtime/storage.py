@@ -5,8 +5,8 @@
     <little-endian arrays>
 
 SIZE and CRC32 cover all that follows the first line. An array's offset counts from the
-end of the second line, and equal arrays are stored once. An array of text is {"shape": ..., "words": [...]}.
-A reader needs only a JSON parser.
+end of the second line, and equal arrays are stored once. An array of text is
+{"shape": ..., "words": [...]}. A reader needs only a JSON parser.
 """
 
 import functools

@@ -15,7 +15,7 @@ class Ops:
     """Arithmetic and comparisons are Python's operators. Types are always NumPy's.
 
     Attributes:
-        xp: The module that has `where`, `minimum`, `maximum`, `log`, `floor`, `isnan` and `reshape`.
+        xp: Has `where`, `minimum`, `maximum`, `log`, `floor`, `isnan` and `reshape`.
         index: The type of an index.
         on_host: Whether arrays can be written to, and their sizes chosen among at each call.
         rounding_error: If float64 arithmetic must be avoided, a function that gives what

@@ -177,14 +177,14 @@ def _side_by_side(ops: Ops, sources: Sequence[Source], places: Sequence[tuple[in
         positions = [position for _, position in run]
         whole = positions == list(range(sources[source].size))
         picks.append((source, None if whole else ops.constant(positions, ops.index)))
+    are_whole = all(positions is None for _, positions in picks)
 
     def read(values: Sequence[Array]) -> Array:
         parts = [values[source] for source, _ in picks]
         if not ops.on_host:  # TFLite moves only some types.
             parts = [ops.cast(part, dtype) for part in parts]
-        if len(parts) > 1 and all(len(part.shape) == 1 for part in parts):
-            if all(positions is None for _, positions in picks):
-                return ops.cast(ops.stack(parts), dtype)
+        if are_whole and len(parts) > 1 and all(len(part.shape) == 1 for part in parts):
+            return ops.cast(ops.stack(parts), dtype)
         parts = [ops.xp.reshape(p, (-1, 1)) if len(p.shape) == 1 else p for p in parts]
         parts = [
             part if positions is None else ops.select(part, positions)

@@ -1,0 +1,170 @@
+"""The Category layer."""
+
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.data.options import WORD
+from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
+from tfops.encodings.evaluation.arrays import Array
+from tfops.formats.arguments import require_count, require_counts
+from tfops.layers.fitted import FittedLayer
+from tfops.layers.fused import backends
+
+# float32 holds every position below 2**24.
+MAX_VALUES = 2**20
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class Category(FittedLayer):
+    """Encodes words or whole numbers as one-hot columns, or as a trainable embedding.
+
+    The first column is for a missing value, which is "", None or NaN. The second is for every
+    other value: one that was too rare to keep, or was never seen. The `values` follow.
+
+    >>> from tfops.layers import Category
+    >>> layer = Category()
+    >>> layer.adapt(["Oslo", "Lima", "Oslo"])
+    >>> layer.values
+    ['Oslo', 'Lima']
+    >>> layer(["Lima", "Rome", ""]).numpy().astype(int).tolist()
+    [[0, 0, 0, 1], [0, 1, 0, 0], [1, 0, 0, 0]]
+
+    Args:
+        values: Different strings, or different integers. Leave them out to `adapt` them, which
+            pools all the values that it is given and puts the commonest first.
+        dim: Gives each value this many trainable columns, in place of one-hot ones.
+        min_count: `adapt` keeps the values that occur at least this often.
+        max_values: `adapt` keeps at most this many values.
+        indexed: Also takes `positions(words)` in place of words. JAX and PyTorch have no strings,
+            so it is true by default there.
+        flatten: Merges the new axis into the input's last one, ready for a Dense layer.
+    """
+
+    reads = WORD
+    fitted_argument = "values"
+    setting_names = ("dim", "min_count", "max_values", "indexed", "flatten")
+
+    def __init__(
+        self,
+        values: Any = None,
+        dim: int | None = None,
+        *,
+        min_count: int = 1,
+        max_values: int = 10_000,
+        indexed: bool | None = None,
+        flatten: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(axis=None, flatten=flatten, **kwargs)
+        require_counts(1, min_count=min_count, max_values=max_values)
+        if dim is not None:
+            require_count("dim", dim)
+        self.dim = dim and int(dim)
+        self.min_count, self.max_values = int(min_count), int(max_values)
+        self.indexed = backends.FOREIGN if indexed is None else bool(indexed)
+        self.lookup: Any = None
+        self._accept(values)
+
+    @property
+    def values(self) -> list[Any] | None:
+        """The values that have a row of their own, or None before `adapt`."""
+        return list(self._fit.parts[0]) if self.is_fitted else None
+
+    def build(self, input_shape: Any) -> None:
+        self.definitions()  # The weights depend on the number of values.
+        super().build(input_shape)
+
+    def positions(self, words: Any) -> np.ndarray:
+        """Each word's row as int32: 0 if it is missing, 1 for other words, and then `values`."""
+        self.definitions()
+        words, rows = backends.as_array(words), self._fit.parts[0].rows()
+        found = map(rows.get, words.ravel().tolist(), itertools.repeat(OTHER))
+        return np.fromiter(found, np.int32, words.size).reshape(words.shape)
+
+    def _part_of(self, feature: Any) -> "_Values":
+        if hasattr(feature, "counts"):
+            kept = min(int((feature.counts >= self.min_count).sum()), self.max_values)
+            return self._parse(feature.values[:kept])[0]
+        if hasattr(feature, "edges"):
+            found = np.r_[feature.edges, [e for e in (feature.min, feature.max) if e is not None]]
+            values = np.unique(found[found == np.round(found)])
+            if feature.distinct not in (None, len(values)) or feature.integer is False:
+                raise ValueError(
+                    f"Category needs every value, and this vocabulary has only the quantiles of "
+                    f"{feature.distinct:,} different numbers. Pass `values`, or use `adapt`."
+                )
+            feature = values
+        return self._parse(feature)[0]
+
+    def _parse(self, given: Any) -> list["_Values"]:
+        if hasattr(given, "counts"):
+            return [self._part_of(given)]
+        if isinstance(given, str | bytes) or not np.iterable(given):
+            raise ValueError(f"`values` must be a list. Received {given!r:.60}.")
+        values = [_plain(each) for each in (given.numpy() if tf.is_tensor(given) else given)]
+        for each in values:
+            if type(each) is not type(values[0]) or type(each) not in (str, int) or each == "":
+                raise ValueError(
+                    f'`values` must be all words or all integers, and "" stands for a missing '
+                    f"word. Received {each!r:.60}."
+                )
+        if len(set(values)) < len(values) or len(values) > MAX_VALUES:
+            raise ValueError(
+                f"`values` must be different, and at most {MAX_VALUES:,}. Received "
+                f"{len(values):,}, of which {len(set(values)):,} differ."
+            )
+        return [_Values(values)]
+
+    def _spell(self, part: "_Values") -> list[Any]:
+        return list(part)
+
+    def _define(self, parts: Sequence["_Values"]) -> list[Categories]:
+        return [Categories(parts[0], self.dim)]
+
+    def _set_parts(self, parts: Sequence["_Values"]) -> None:
+        super()._set_parts(parts)
+        self.lookup = None
+        if not parts[0] or isinstance(parts[0][0], str):
+            rows = np.r_[MISSING, FIRST + np.arange(len(parts[0]))].astype(np.int64)
+            with tf.init_scope():
+                contents = tf.lookup.KeyValueTensorInitializer(["", *parts[0]], rows)
+                self.lookup = tf.lookup.StaticHashTable(contents, OTHER)
+            self.supports_jit = self.indexed
+
+    def _as_tensor(self, value: Any, label: str) -> Any:
+        return super()._as_tensor(
+            value if self.lookup is None else backends.gaps_as_words(value), label
+        )
+
+    def _prepare(self, x: Array) -> Array:
+        if self.lookup is None:
+            return x
+        if backends.is_text(x):
+            return self.lookup.lookup(x) if tf.is_tensor(x) else self.positions(x)
+        if not self.indexed:
+            raise ValueError(
+                f"Layer {self.name!r} takes words, such as {self.values[:1]}. Received "
+                f'{backends.ops_of(x).dtype(x)}. A model needs `keras.Input(..., dtype="string")`.'
+            )
+        return x
+
+
+class _Values(tuple[Any, ...]):
+    def rows(self) -> dict[str | bytes, int]:
+        """The row of each word, as text and as bytes."""
+        if not vars(self):
+            rows = {"": MISSING, **dict(zip(self, itertools.count(FIRST)))}
+            vars(self)["_rows"] = rows | {word.encode(): row for word, row in rows.items()}
+        return vars(self)["_rows"]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes | str):
+        return value.decode() if isinstance(value, bytes) else str(value)
+    whole = isinstance(value, numbers.Real | np.bool_) and float(value).is_integer()
+    return int(value) if whole else value

@@ -1,0 +1,77 @@
+"""The LearnedBins layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.encodings.bins import Bins
+from tfops.encodings.edges import with_extremes
+from tfops.formats.arguments import require_count
+from tfops.layers.fitted import FittedLayer
+
+MAX_BINS = 1024
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class LearnedBins(FittedLayer):
+    """Gives each number `dim` trainable columns, which run in a straight line across each bin.
+
+    The columns start as a smooth function of the value, and training adds detail where the data
+    asks for it. They are level beyond the end edges. NaN has trainable columns of its own.
+
+    >>> from tfops.layers import LearnedBins
+    >>> layer = LearnedBins([0, 10, 100], dim=3)
+    >>> at_10, at_55, at_100 = layer([10, 55, 100]).numpy()
+    >>> at_55.shape, bool(abs(at_55 - (at_10 + at_100) / 2).max() < 1e-6)
+    ((3,), True)
+
+    Args:
+        edges: The bins' sorted bounds, both ends included, or one such list for each column.
+            Leave them out to `adapt` them.
+        num_quantiles: `adapt` fits this many bins, and fewer where ties merge them. The limit
+            is 1,024.
+        dim: The number of columns for each value.
+        distinct: `adapt` counts each distinct value once.
+        axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
+        flatten: Merges the new axis into the input's last one, ready for a Dense layer.
+    """
+
+    setting_names = (*FittedLayer.setting_names, "dim")
+
+    def __init__(
+        self,
+        edges: Any = None,
+        num_quantiles: int = 32,
+        dim: int = 8,
+        *,
+        distinct: bool = False,
+        axis: int | None = -1,
+        flatten: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
+        require_count("dim", dim)
+        if num_quantiles > MAX_BINS:
+            raise ValueError(
+                f"`num_quantiles` must be {MAX_BINS:,} or less. Received {num_quantiles}."
+            )
+        self.dim = int(dim)
+        self._accept(edges)
+
+    def build(self, input_shape: Any) -> None:
+        self.definitions()  # The weights depend on the number of columns.
+        super().build(input_shape)
+
+    def _part_of(self, feature: Any) -> np.ndarray:
+        return with_extremes(feature, self.num_quantiles)
+
+    def _define(self, parts: Sequence[np.ndarray]) -> list[Bins]:
+        most = max(self.num_quantiles, *(len(np.unique(edges)) - 1 for edges in parts))
+        if most > MAX_BINS or not all(np.isfinite(edges).all() for edges in parts):
+            raise ValueError(
+                f"`edges` must be finite, and make at most {MAX_BINS:,} bins. Received {most:,} "
+                f"bins from {min(e[0] for e in parts)} to {max(e[-1] for e in parts)}."
+            )
+        return [Bins(edges, self.dim, most) for edges in parts]

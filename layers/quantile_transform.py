@@ -1,0 +1,93 @@
+"""The QuantileTransform layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.encodings import Encoding, Transform
+from tfops.encodings.edges import with_extremes
+from tfops.encodings.evaluation.arrays import Array
+from tfops.encodings.transform import OUTPUTS
+from tfops.formats.arguments import require_choice
+from tfops.layers.fitted import FittedLayer
+from tfops.layers.fused import backends
+
+
+@tf.keras.utils.register_keras_serializable(package="tfops")
+class QuantileTransform(FittedLayer):
+    """Replaces each value by its rank, interpolated as scikit-learn's `QuantileTransformer` does.
+
+    The output has the input's shape. NaN gets the middle rank.
+
+    >>> from tfops.layers import QuantileTransform
+    >>> layer = QuantileTransform(num_quantiles=2)
+    >>> layer.adapt([0, 10, 1000])
+    >>> layer([5, 505]).numpy().tolist(), layer.inverse()([0.25]).numpy().tolist()
+    ([0.25, 0.75], [5.0])
+
+    Args:
+        num_quantiles: `adapt` cuts the values into this many equal shares.
+        output: "uniform" gives the rank from 0 to 1. "normal" gives the standard normal value with
+            that rank. "centred" gives the rank with a mean of 0 and a variance of 1.
+        edges: The quantiles from the least value to the greatest, or one such list for each
+            column. Leave them out to `adapt` them.
+        inverted: Maps ranks to values, as the layer from `inverse` does.
+        distinct: `adapt` counts each distinct value once.
+        axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
+    """
+
+    setting_names = ("num_quantiles", "output", "inverted", "distinct", "axis")
+
+    def __init__(
+        self,
+        num_quantiles: int = 1000,
+        output: str = "uniform",
+        *,
+        edges: Any = None,
+        inverted: bool = False,
+        distinct: bool = False,
+        axis: int | None = -1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=False, **kwargs)
+        require_choice("output", output, OUTPUTS)
+        # `output` is a property of every Keras layer.
+        self.distribution, self.inverted = output, bool(inverted)
+        self._accept(edges)
+
+    def inverse(self) -> "QuantileTransform":
+        """A layer that maps this one's output back to values, for the end of a model.
+
+        It keeps the present edges, and stays within the least and the greatest of them.
+        """
+        self.definitions()
+        return QuantileTransform(
+            **self._settings() | self._state() | {"inverted": not self.inverted}
+        )
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        if self.is_fitted:
+            self._definitions_for(input_shape)
+        return tuple(input_shape)
+
+    def _settings(self) -> dict[str, Any]:
+        names = [name for name in self.setting_names if name != "output"]
+        return {name: getattr(self, name) for name in names} | {"output": self.distribution}
+
+    def _part_of(self, feature: Any) -> np.ndarray:
+        return with_extremes(feature)
+
+    def _define(self, parts: Sequence[np.ndarray]) -> list[Transform]:
+        for edge in (e for edges in parts for e in edges[~np.isfinite(edges)]):
+            raise ValueError(f"`edges` must be finite. Received {edge}.")
+        return [Transform(edges, self.distribution, self.inverted) for edges in parts]
+
+    def _encode(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
+        encoded = self._columns(x, definitions, may_compile)
+        if not tf.is_tensor(x):
+            return backends.reshape(encoded, x.shape)
+        if x.shape.rank is None or x.shape.as_list().count(None) > 1 or 0 in x.shape:
+            return tf.ensure_shape(tf.reshape(encoded, tf.shape(x)), x.shape)
+        return tf.reshape(encoded, [size or -1 for size in x.shape])

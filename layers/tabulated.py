@@ -1,0 +1,151 @@
+"""The Tabulated layer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from tfops import vocab
+from tfops.encodings import Stored, Table
+from tfops.encodings.edges import as_edges
+from tfops.layers.fitted import FittedLayer
+
+Tables = Sequence[Table]
+_register = tf.keras.utils.register_keras_serializable("tfops", "Tabulated")
+
+
+@_register
+class Tabulated(FittedLayer):
+    """An encoding of your own, given as a table.
+
+    With k the number of cuts at or below x, the columns are
+    `rows[k] + slopes[k] * (x - cuts[max(k - 1, 0)])`. NaN gives zeros.
+
+    >>> from tfops.layers import Tabulated
+    >>> Tabulated(cuts=[0, 10], rows=[0, 0, 1], slopes=[0, 0.1, 0])([-3, 5, 99]).numpy().tolist()
+    [[0.0], [0.5], [1.0]]
+
+    To fit the table from data, override `tabulate`. Only the table is saved, so a model or an
+    export opens without the subclass.
+
+    >>> class AboveMean(Tabulated):
+    ...     def tabulate(self, feature):
+    ...         return [feature.mean], [0, 1], None
+    >>> layer = AboveMean()
+    >>> layer.adapt([1, 2, 9])
+    >>> layer([3, 5]).numpy().tolist()
+    [[0.0], [1.0]]
+
+    Args:
+        cuts: Sorted numbers. They are compared with each value exactly, in the value's own type.
+        rows: One more row than there are cuts. A flat list stands for one column.
+        slopes: Shaped like `rows`. None stands for zeros.
+        num_quantiles: The feature that `adapt` gives to `tabulate` has one edge fewer than this.
+        distinct: `adapt` counts each distinct value once.
+        axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
+        flatten: Merges the new axis into the input's last one, ready for a Dense layer.
+    """
+
+    fitted_argument = "tables"
+
+    def __init__(
+        self,
+        cuts: Any = None,
+        rows: Any = None,
+        slopes: Any = None,
+        *,
+        num_quantiles: int = 1000,
+        distinct: bool = False,
+        axis: int | None = -1,
+        flatten: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
+        if any(each is not None for each in (cuts, rows, slopes)):
+            self._set_parts([[_table(cuts, rows, slopes)]])
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Saves a subclass under this class's name, unless it is then registered under its own."""
+        super().__init_subclass__(**kwargs)
+        _register(cls)
+        _register(Tabulated)
+
+    def tabulate(self, feature: vocab.Feature) -> tuple[Any, Any, Any]:
+        """Override this to return `cuts`, `rows` and `slopes` for a column.
+
+        Args:
+            feature: The column's `edges`, and statistics such as its `min`, `max` and `mean`.
+        """
+        raise ValueError(
+            "Tabulated needs `cuts` and `rows`. To fit them, write a subclass with a method "
+            "`tabulate(self, feature)` that returns `cuts, rows, slopes`."
+        )
+
+    @classmethod
+    def of_tables(cls, columns: Sequence[Sequence[Mapping[str, Any]]], **settings: Any) -> Self:
+        """A layer with the tables that an export stores, for all values or for each column."""
+        layer = cls(**settings)
+        layer._accept(list(columns))
+        return layer
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        tables, columns = config.pop("tables"), config.pop("columns", ())
+        settings = {name: config.pop(name) for name in FittedLayer.setting_names}
+        if cls is Tabulated:  # The rest are a subclass's arguments, which the tables now stand for.
+            config = {key: config[key] for key in config.keys() & {"name", "trainable", "version"}}
+        layer = super().from_config(config)
+        for name, value in settings.items():
+            setattr(layer, name, value)
+        layer._accept(tables)
+        layer._name_columns(columns)
+        return layer
+
+    def fitted_to(self, feature: Any, *, adapted: bool = False) -> Any:
+        layer = Tabulated(**self._settings())
+        layer._set_parts([self._part_of(feature)])
+        return layer
+
+    def _part_of(self, feature: Any) -> Tables:
+        found = self.tabulate(feature if hasattr(feature, "edges") else vocab.Feature(feature))
+        if not isinstance(found, tuple | list) or len(found) not in (2, 3):
+            raise ValueError(
+                f"`tabulate` must return `cuts, rows, slopes`. Received {found!r:.60}."
+            )
+        return [_table(*found)]
+
+    def _parse(self, given: Any) -> list[Tables]:
+        columns = given if isinstance(given[0], list | tuple) else [given]
+        return [[Table.of(each) for each in tables] for tables in columns]
+
+    def _spell(self, part: Tables) -> list[dict[str, Any]]:
+        return [
+            {key: each if np.isscalar(each) else np.asarray(each).tolist() for key, each in fields}
+            for fields in (table.describe().items() for table in part)
+        ]
+
+    def _define(self, parts: Sequence[Tables]) -> list[Stored]:
+        definitions = [Stored(tables) for tables in parts]
+        widths = sorted({len(each.names) for each in definitions})
+        if len(widths) > 1 and not self.flatten:
+            raise ValueError(
+                f"Every column's table must have the same width, unless `flatten` is set. Received "
+                f"the widths {widths}."
+            )
+        return definitions
+
+
+def _table(cuts: Any, rows: Any, slopes: Any = None) -> Table:
+    if cuts is None or rows is None:
+        raise ValueError("Tabulated needs both `cuts` and `rows`. Received only one.")
+    fields = {"cuts": as_edges(cuts, "`cuts`") if np.size(cuts) else np.zeros(0)}
+    for name, given in {"rows": rows, "slopes": slopes}.items():
+        if given is not None:
+            values = np.array(given, np.float64)
+            fields[name] = values[:, None] if values.ndim == 1 else values
+            for value in values[~(np.abs(values) <= (3e38 if name == "rows" else 1e308))]:
+                raise ValueError(f"`{name}` must be finite. Received {value}.")
+    width = fields["rows"].shape[-1] if fields["rows"].ndim else 1
+    return Table.of({"names": [str(at) for at in range(width)], **fields})

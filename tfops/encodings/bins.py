@@ -1,0 +1,54 @@
+"""The columns of LearnedBins."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from tfops.encodings.encoding import Encoding, Rows
+from tfops.encodings.table import Table, through
+
+# The two smooth terms start within this of zero. Every other weight starts at zero, so the model
+# begins smooth, and adds detail only where the data asks for it.
+SPREAD = 0.1
+# Steps are scaled as if there were this many, so that their number does not change the pace.
+_USUAL_STEPS = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bins(Encoding):
+    """A learned row at each distinct edge, a straight line between rows, and a row for NaN.
+
+    `edges` are quantiles at equal steps from the least value to the greatest. The weights are not
+    the rows themselves but a map of the rank, of z, and of a step across each bin.
+    """
+
+    edges: np.ndarray
+    dim: int
+    most_bins: int
+
+    def tabulate(self) -> list[Table]:
+        knots = np.unique(self.edges)
+        return [
+            through(("position",), knots, np.arange(len(knots)), missing=np.float32([len(knots)]))
+        ]
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        knots, repeats = np.unique(self.edges, return_counts=True)
+        count, shares = len(knots), repeats / len(self.edges)
+        below = shares.cumsum()
+        # The extremes are left out of z's scale, unless they are all that differs.
+        unit = (knots / 2 - knots[0] / 2) / (knots[-1] / 2 - knots[0] / 2 or 1)
+        points = unit.repeat(repeats)
+        points = points[1:-1] if len(points) > 3 and points[1] < points[-2] else points
+        z = (unit - points.mean()) / max(points.std(), 1e-100)
+        steps = np.tri(count, count - 1, -1) - (1 - below[:-1])
+        basis = np.zeros((count + 1, self.most_bins + 3), np.float32)
+        basis[:-1, 0] = (below - shares / 2 - 0.5) * math.sqrt(12)
+        basis[:-1, 1] = z / np.hypot(1, z / 3)
+        basis[-1, 2] = 1
+        basis[:-1, 3 : count + 2] = steps * math.sqrt(_USUAL_STEPS / max(count - 1, 4))
+        spread = np.r_[SPREAD, SPREAD, np.zeros(self.most_bins + 1)]
+        return Rows([f"learned{at}" for at in range(self.dim)], count + 1, spread, basis)
