@@ -55,6 +55,7 @@ setup(
         "mujoco": ["gymnasium[mujoco]"],
         "test": [
             "dask[distributed]",
+            "duckdb",
             "hypothesis",
             "networkx",
             "openpyxl",

@@ -3,8 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfops.data import blocks, frames, sources
@@ -204,38 +203,15 @@ def _read(
     num_quantiles: int,
 ) -> tuple[Sketch, int]:
     found, rows = Sketch(kinds=None if options.kinds is None else "all", exact=exact), 0
-
-    def add(chunk: sources.Chunk) -> None:
+    for chunk in sources.chunks(files, options, part):
+        if not rows:
+            sketch.check_edges(len(chunk.batch), num_quantiles)
         try:
             sketch.add(found, chunk.batch, borrow=True)
         except ValueError as error:
             raise ValueError(f"{chunk.source}: {error}") from None
-
-    # Files are read while the last rows are counted. A caller's iterator may reuse its arrays.
-    are_files = not any(isinstance(file, frames.Stream) for file in files)
-    with _behind(add) if are_files else contextlib.nullcontext(add) as add_later:
-        for chunk in sources.chunks(files, options, part):
-            if not rows:
-                sketch.check_edges(len(chunk.batch), num_quantiles)
-            add_later(chunk)
-            rows += blocks.size(chunk.batch)
-            progress(rows)
+        rows += blocks.size(chunk.batch)
+        progress(rows)
     if rows:
         sketch.add(found, {}, chunk.found)
     return found, rows
-
-
-@contextlib.contextmanager
-def _behind(work: Callable[..., None]) -> Iterator[Callable[..., None]]:
-    """Yields a function that does `work` on another thread, one call at a time and in order."""
-    running: list[Future[None]] = []
-
-    def later(*arguments: Any) -> None:
-        if running:
-            running.pop().result()
-        running.append(thread.submit(work, *arguments))
-
-    with ThreadPoolExecutor(1, "tfops") as thread:
-        yield later
-        if running:
-            running.pop().result()

@@ -17,6 +17,8 @@ from tfops.vocab.variety import Variety
 # Values are counted this many at a time, so the result does not depend on the batch size.
 _CHUNK = 131_072
 _FREQUENT_LIMIT = 4_096
+# Up to this many distinct values, counting them first saves time.
+_FEW = 2_048
 
 
 class Whole:
@@ -54,11 +56,10 @@ class Whole:
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
         values = self._sorted()
         firsts = counts.firsts(values)
-        # The start often settles it, which spares a pass.
-        if any(np.count_nonzero(part) > EXACT_LIMIT for part in (firsts[:_CHUNK], firsts)):
+        # A stream counts each full chunk while it can, and its mean must be the same to the bit.
+        if np.count_nonzero(firsts) > (EXACT_LIMIT if values.size >= _CHUNK else _FEW):
             feature = summary.of_sorted(Sorted(values), firsts, num_quantiles, distinct)
         else:
-            # A stream would count these, and its mean must come out the same to the bit.
             seen = counts.count_sorted(values, firsts)
             feature = summary.of_counts(seen, num_quantiles, distinct)
         return dataclasses.replace(feature, missing=self.missing + self.size - values.size)

@@ -12,7 +12,7 @@ _Result = TypeVar("_Result")
 
 # Threads pay from this many values in all, and this many in a job.
 _VALUES = 1 << 18
-_VALUES_A_JOB = 1 << 14
+_VALUES_A_JOB = 1 << 16
 _share = threading.local()
 
 
