@@ -15,7 +15,7 @@ WORDS, IDS = ["paris", "zürich", "rome"], [5, -3, 2**40, 17]
 
 def side_by_side(cases):
     """A model of (dtype, layer, rows, expected) by name."""
-    inputs = {n: tf.keras.Input(np.shape(c[2])[1:], dtype=c[0]) for n, c in cases.items()}
+    inputs = {n: tf.keras.Input(np.shape(c[2])[1:], dtype=c[0], name=n) for n, c in cases.items()}
     return tf.keras.Model(inputs, {name: cases[name][1](x) for name, x in inputs.items()})
 
 
@@ -63,6 +63,12 @@ def test_words_are_looked_up_in_every_form_even_from_a_file(tmp_path):
 
 def test_integers_are_looked_up_and_encoded_in_every_form(tmp_path):
     ids, small = [[2**40, -3], [2**40 + 1, 17]], [[1, 1], [2, 0]]
+    adapted = L.IntegerLookup()
+    adapted.adapt([1, 1, 2])
+
+    def weighted(x):
+        return L.CategoryEncoding(3, "count")(x, count_weights=L.Rescaling(1.0, 1.0)(x))
+
     cases = {
         "index": ("int64", L.IntegerLookup(vocabulary=IDS), ids, [[3, 2], [0, 4]]),
         "flags": (
@@ -79,6 +85,9 @@ def test_integers_are_looked_up_and_encoded_in_every_form(tmp_path):
         ),
         "back": ("int64", L.IntegerLookup(vocabulary=IDS, invert=True), small, [[5, 5], [-3, -1]]),
         "one_hot": ("int64", L.CategoryEncoding(3, "one_hot"), [2, 0], [[0, 0, 1], [1, 0, 0]]),
+        "floats": ("float32", L.CategoryEncoding(2, "one_hot"), [1, 0], [[0, 1], [1, 0]]),
+        "weighted": ("int64", weighted, small, [[0, 4, 0], [1, 0, 3]]),
+        "adapted": ("int64", adapted, small, [[1, 1], [2, 0]]),
         "multi_hot": ("int64", L.CategoryEncoding(3), small, [[0, 1, 0], [1, 0, 1]]),
         "count": ("int64", L.CategoryEncoding(3, "count"), small, [[0, 2, 0], [1, 0, 1]]),
         "bins": (

@@ -130,12 +130,13 @@ def _describe(
             [nodes.add("convert", [node_of(values[0], nodes)], shape, "bool"), *values[1:]],
             {},
         )
-    if kind in substitutes.BINCOUNTS and not fixed(2).size:
+    if kind in substitutes.BINCOUNTS:
+        counted = [values[0], *[values[2]] * (math.prod(shapes[2]) > 0)]
         if kind == "Bincount":
             flat = nodes.add(
                 "convert", [node_of(values[0], nodes)], [math.prod(shapes[0])], "int32"
             )
-            values = [flat, *values[1:]]
+            counted[0] = flat
         # CategoryEncoding asserts that its input is in range before it asks for the bins.
         checks = [c for tensor in op.inputs[1].op.inputs for c in tensor.op.control_inputs]
         settings = {
@@ -143,7 +144,7 @@ def _describe(
             "binary": kind == "DenseBincount" and op.get_attr("binary_output"),
             "name": op.name if any(check.type == "Assert" for check in checks) else None,
         }
-        return "bincount", values[:1], {"settings": settings}
+        return "bincount", counted, {"settings": settings}
     if kind == "AsString" and op.inputs[0].dtype.is_integer and op.get_attr("width") < 0:
         return "spell", values, {}
     if kind == "StringToHashBucketFast":

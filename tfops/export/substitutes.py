@@ -30,6 +30,10 @@ def portable(body: folding.Body) -> tuple[folding.Body, list[Any]]:
     for node in list(body.graph.node):
         if node.op == "Softplus":
             graph.call(node, _softplus, {node.input[0]: node.attr["T"].type})
+        elif node.op == "OneHot" and node.attr["TI"].type == tf.int64.as_datatype_enum:
+            types = [tf.int64, tf.int32, *[node.attr["T"].type] * 2]
+            one_hot = functools.partial(_one_hot, axis=node.attr["axis"].i)
+            graph.call(node, one_hot, zip(node.input, types, strict=False))
         elif node.op in BINCOUNTS:
             graph.replace_bincount(node)
     for name in body.captures:
@@ -43,8 +47,18 @@ def _softplus(x: tf.Tensor) -> tf.Tensor:
     return tf.nn.relu(x) + tf.math.log1p(tf.exp(-tf.abs(x)))
 
 
-def _bincount(x: tf.Tensor, *, depth: int, binary: bool, dtype: tf.DType) -> tf.Tensor:
-    flags = tf.one_hot(x, depth, dtype=dtype)
+def _one_hot(x: tf.Tensor, depth: Any, on: Any, off: Any, axis: int = -1) -> tf.Tensor:
+    """TFLite's own form reads only the low 32 bits of an index."""
+    inside = tf.expand_dims((x >= 0) & (x < tf.cast(depth, x.dtype)), axis)
+    return tf.where(inside, tf.one_hot(x, depth, on, off, axis), off)
+
+
+def _bincount(
+    x: tf.Tensor, *weights: tf.Tensor, depth: int, binary: bool, dtype: tf.DType
+) -> tf.Tensor:
+    flags = _one_hot(x, depth, tf.ones([], dtype), tf.zeros([], dtype))
+    for weight in weights:
+        flags = tf.where(flags > 0, tf.expand_dims(weight, -1), tf.zeros([], dtype))
     return tf.reduce_max(flags, -2) if binary else tf.reduce_sum(flags, -2)
 
 
@@ -78,13 +92,15 @@ class _Graph:
         self.tables: list[Any] = []
         self.changed = False
 
-    def call(self, node: Any, function: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        """Makes `node` a call of `function` on the tensors with these names and types."""
-        specs = [tf.TensorSpec(None, dtype) for dtype in inputs.values()]
+    def call(self, node: Any, function: Callable[..., Any], inputs: Any) -> None:
+        """Makes `node` a call of `function`. `inputs` gives each tensor's name and type."""
+        pairs = list(inputs.items() if isinstance(inputs, dict) else inputs)
+        specs = [tf.TensorSpec(None, dtype) for _, dtype in pairs]
         traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*specs)
         self._library.function.append(traced.function_def)
         node.op = traced.function_def.signature.name
-        node.input[:] = [*inputs, *(name for name in node.input if name.startswith("^"))]
+        waits = [name for name in node.input if name.startswith("^")]
+        node.input[:] = [*(name for name, _ in pairs), *waits]
         node.ClearField("attr")
         self.changed = True
 
@@ -97,7 +113,7 @@ class _Graph:
             depth = self._constant(least.input[0])
             if not most or most.op != "Maximum" or self._constant(most.input[0]) != depth:
                 return
-        if depth is None or np.size(self._constant(weights)):
+        if depth is None:
             return
         # Keras' assertion that x is in range hangs on the count of bins, which is dropped here.
         node.input.extend(self._waits_of(size, 2))
@@ -108,10 +124,13 @@ class _Graph:
             binary=dense and node.attr["binary_output"].b,
             dtype=tf.as_dtype(node.attr["T"].type),
         )
+        inputs = {x: node.attr["Tidx"].type if dense else tf.int32}
+        if np.size(self._constant(weights)):  # None, for weights that are computed, has size 1.
+            inputs[weights] = node.attr["T"].type
         if dense:
-            self.call(node, count, {x: node.attr["Tidx"].type})
+            self.call(node, count, inputs)
         else:
-            self.call(node, lambda x: count(tf.reshape(x, [-1])), {x: tf.int32})
+            self.call(node, lambda *each: count(*(tf.reshape(t, [-1]) for t in each)), inputs)
 
     def replace_table(self, name: str) -> None:
         """Leaves alone a table that is written, or is read within a branch or a loop."""

@@ -253,7 +253,8 @@ def _starting_values(
         id(variable.handle): variable
         for network in traced.networks
         # A policy may also run a value network, which has no part in the action.
-        if any(id(variable.handle) in captured for variable in network.variables)
+        # Legacy Keras lists a lookup layer's table among the variables.
+        if any(id(getattr(each, "handle", None)) in captured for each in network.variables)
         for variable in network.trainable_variables
     }
     weights = [np.asarray(variable.numpy()) for variable in trainable.values()]

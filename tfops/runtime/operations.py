@@ -131,13 +131,18 @@ def _finder(keys: np.ndarray, values: np.ndarray) -> Operation:
     return find_integers if len(keys) and not positions else find_words
 
 
-def _bincount(x: np.ndarray, *, depth: int, binary: bool, name: str | None) -> np.ndarray:
+def _bincount(
+    x: np.ndarray, weights: np.ndarray | None = None, *, depth: int, binary: bool, name: str | None
+) -> np.ndarray:
     """Counts along the last axis. A value out of range is left out, or refused under `name`."""
     if name:
         _check_indices(x, depth, name)
-    lists = math.prod(x.shape[:-1])
+    if weights is not None:
+        x, weights = _same_rows([x, weights])
+    lists, inside = math.prod(x.shape[:-1]), (x >= 0) & (x < depth)
     places = x + np.arange(0, lists * depth, depth).reshape(*x.shape[:-1], 1)
-    counts = np.bincount(places[(x >= 0) & (x < depth)], minlength=lists * depth)
+    weights = None if weights is None else weights.reshape(x.shape)[inside]
+    counts = np.bincount(places[inside], weights, lists * depth)
     return (counts > 0 if binary else counts).reshape(*x.shape[:-1], depth)
 
 

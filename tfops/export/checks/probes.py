@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 import tfops.data
 from tfops.data import blocks
 from tfops.export.checks.answers import Rows, row_count
+from tfops.export.checks.tensorflow_runners import SavedModel
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
 from tfops.runtime.manifest import Manifest
@@ -28,17 +29,16 @@ _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x
 
 
 def generate(
-    function: Any,
-    names: Sequence[str],
+    saved: SavedModel,
     manifest: Manifest,
     accepts: Callable[[Rows], bool],
     seed: int,
 ) -> dict[str, np.ndarray]:
     """Fake arguments, every edge and key with its neighbours, zeros, and each type's extremes.
 
-    `function` takes a fixed number of rows of the features `names`. A feature that `accepts`
-    refuses such values for, like an embedding's index, keeps its fake ones.
+    A feature that `accepts` refuses such values for, like an index, keeps its fake ones.
     """
+    function, names = saved.flat, list(saved.specs)
     seeds = range(seed * _FAKE_ROWS, (seed + 1) * _FAKE_ROWS, function.inputs[0].shape[0])
     draws = [fake_arguments(function, seed=each) for each in seeds]
     fake = {name: np.concatenate([draw[at] for draw in draws]) for at, name in enumerate(names)}
@@ -55,15 +55,22 @@ def generate(
             fake[name] = np.resize(known, fake[name].shape)
     free = [name for name in names if fake[name].dtype.kind in "biufO" and fake[name].size]
     free = [name for name in free if name not in _carried(manifest)]
+    edges, keys = manifest.edges, manifest.keys
+    near = {n: _around([*edges.get(n, ()), *keys.get(n, ())], fake[n].dtype) for n in free}
+    extremes = {n: _extremes(fake[n].dtype, n in edges, n in saved.truncated) for n in free}
+
+    def rows_for(some: list[str]) -> dict[str, np.ndarray]:
+        nearby = {name: near[name] for name in some if near[name].size}
+        return _rows(fake, nearby, {name: extremes[name] for name in some}, seed)
 
     def accepted(some: list[str]) -> list[str]:
         """Halves the features until those that are refused stand alone."""
-        if accepts(_rows(fake, some, manifest, seed)):
+        if accepts(rows_for(some)):
             return some
         half = len(some) // 2
         return accepted(some[:half]) + accepted(some[half:]) if half else []
 
-    rows = _rows(fake, accepted(free), manifest, seed)
+    rows = rows_for(accepted(free))
     if manifest.state:
         rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
@@ -77,15 +84,12 @@ def _step_types(rows: int, steps: int) -> np.ndarray:
     return np.where(np.arange(rows) % steps, LATER_STEP, FIRST_STEP).astype(np.int32)
 
 
-def _rows(fake: Rows, free: Sequence[str], manifest: Manifest, seed: int) -> dict[str, np.ndarray]:
-    edges, keys = manifest.edges, manifest.keys
+def _rows(fake: Rows, near: Rows, extremes: Rows, seed: int) -> dict[str, np.ndarray]:
+    """Only the features in `extremes` are free to take other values than their fake ones."""
     random = np.random.default_rng(seed)
-    near = {n: _around([*edges.get(n, ()), *keys.get(n, ())], fake[n].dtype) for n in free}
-    near = {name: values for name, values in near.items() if values.size}
     count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][:1].size) for n, x in near.items())])
-    extremes = {name: _extremes(fake[name].dtype, name in edges) for name in free}
     together = max(map(len, extremes.values()), default=0)
-    total = count + together * (1 + min(len(free), _EXTREME_GROUPS))
+    total = count + together * (1 + min(len(extremes), _EXTREME_GROUPS))
     rows = {}
     for name, values in fake.items():
         rows[name] = values[random.integers(len(values), size=total)]
@@ -93,7 +97,7 @@ def _rows(fake: Rows, free: Sequence[str], manifest: Manifest, seed: int) -> dic
             cycled = np.resize(random.permutation(near[name]), rows[name].shape)
             # Shuffled again, so that features with the same edges do not move in step.
             rows[name] = np.concatenate([random.permutation(cycled[:count]), cycled[count:]])
-        elif name in free:
+        elif name in extremes:
             rows[name][random.random(rows[name].shape) < 0.25] = 0  # So that masks vary.
     # An extreme swamps the rest of its row, so each also gets a row in which it is alone.
     for at, (name, values) in enumerate(extremes.items()):
@@ -119,12 +123,15 @@ def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
     return np.array(sorted(n for n in whole if low <= n <= high), dtype)
 
 
-def _extremes(dtype: np.dtype, encoded: bool) -> np.ndarray:
+def _extremes(dtype: np.dtype, encoded: bool, truncated: bool) -> np.ndarray:
     """Only an `encoded` feature gets infinities and NaN: other layers make no promise for them."""
     if dtype.kind == "O":
         return np.array([b""], object)
     if dtype.kind == "b":
         return np.array([False, True])
+    if dtype.kind == "f" and truncated and not encoded:
+        # A cast to an integer type that is too small has no defined result.
+        return np.array([0, -30_000, 30_000], dtype)
     if dtype.kind == "f":
         limits = np.finfo(dtype)
         beyond = [-np.inf, np.inf, np.nan] if encoded else []

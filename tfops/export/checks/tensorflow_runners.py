@@ -35,6 +35,7 @@ class SavedModel:
         specs: The spec of one row of each feature.
         flat: A concrete function of a fixed number of rows of features, in the order of `specs`.
         read: The features that have any effect.
+        truncated: The features behind a cast from floating point to integers.
         takes_batches: Whether the signature takes any number of rows.
     """
 
@@ -70,6 +71,10 @@ class SavedModel:
                 op.name, frozenset().union(*(behind.get(t.op.name, ()) for t in op.inputs))
             )
         self.read = frozenset().union(*(behind[tensor.op.name] for tensor in self.flat.outputs))
+        casts = [op for op in ops if op.type == "Cast" and op.outputs[0].dtype.is_integer]
+        self.truncated = {
+            n for op in casts if op.inputs[0].dtype.is_floating for n in behind[op.name]
+        }
         live = [t for op in ops for t in op.outputs if t.dtype.is_floating and behind[op.name]]
         self.precision = max((t.dtype for t in live), key=_coarseness, default=tf.float32)
         sizes = {block * width for width in widths}
