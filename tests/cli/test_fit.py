@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 
 import numpy as np
 import pytest
@@ -93,3 +94,35 @@ def test_bad_input_is_one_line_and_the_older_vocabulary_stays(tmp_path, argument
     (error,) = result.stderr.splitlines()
     assert error.startswith("Error: ") and cause in error
     assert vocab.load("v") == older
+
+
+def test_words_and_dates_are_fitted_and_reported(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "city,sold\nOslo,01/03/2024\nLima,15/03/2024\nOslo,\n,\nOslo,\n"
+    )
+    lines = [" ".join(line.split()) for line in fit("t.csv", "--out", "v").stdout.splitlines()]
+    assert "city 4 0.0% 2 Oslo 75.0%, Lima 25.0%" in lines
+    assert "sold 2 50.0% 2024-03-01 2024-03-15 2 weeks" in lines
+    report = json.loads(fit("t.csv", "--out", "v", "--json").stdout)
+    assert (report["features"], report["words"][0]["commonest"][0]) == ([], ["Oslo", 0.75])
+    assert vocab.load("v").dates["sold"].day_first is True
+
+
+def test_the_numbers_are_still_the_columns_that_data_read_gives(tmp_path):
+    (tmp_path / "t.csv").write_text("x,zip,day,city\n1,01234,01/02/2024,a\n2,90210,02/03/2024,b\n")
+    result = fit("t.csv", "--out", "v")
+    assert (list(vocab.load("v")), list(vocab.load("v").words)) == (["x", "zip"], ["city"])
+    assert "--kind zip=word" in result.stderr and "--day-first" in result.stderr
+    fit("t.csv", "--out", "v", "--kind", "zip=word", "--month-first")
+    fitted = vocab.load("v")
+    assert (list(fitted), fitted.words["zip"].values) == (["x"], ("01234", "90210"))
+    assert fitted.dates["day"].resolution == 32 * 86_400
+
+
+def test_a_pipe_gives_what_its_file_gives(tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, (tmp_path / "t.csv").read_bytes())
+    os.close(writer)
+    fit(f"/dev/fd/{reader}", "--format", "csv", "--out", "v")
+    os.close(reader)
+    assert vocab.load("v") == vocab.fit_table("t.csv")

@@ -91,3 +91,29 @@ def test_bad_input_is_one_line(arguments, cause):
     result = inspect(*arguments)
     assert result.exit_code != 0
     assert result.stderr.count("\n") == 1 and cause in result.stderr
+
+
+@pytest.fixture
+def homes(tmp_path):
+    sold = ["13/01/2024", "14/01/2024", "15/01/2024", "16/01/2024"]
+    vocab.fit_table({"zip": ["01", "01", "02", "02"], "sold": sold}).save("v")
+    # Alone, these would be read as numbers, and as dates whose order is unknown.
+    (tmp_path / "new.csv").write_text("zip,sold\n01,01/02/2024\n" + "77,02/02/2024\n" * 3)
+
+
+def test_new_rows_are_read_as_the_fitted_ones_and_unseen_words_are_named(homes, tmp_path):
+    result = inspect("v", "--against", "new.csv", "--html", "p.html")
+    assert "zip 0.750 at '02' 4 0.0% - 75.0%" in rows(result)
+    assert "sold 1.000 at 2024-01-16 4 0.0% 100.0% -" in rows(result)
+    assert "zip: 75.0% of the new words are unseen, such as '77'." in rows(result)
+    page = (tmp_path / "p.html").read_text()
+    assert "75.0% of the new words are unseen" in page and "From 2024-01-13 to 2024-01-16" in page
+    words = json.loads(inspect("v", "--against", "new.csv", "--json").stdout)["drift"][1]
+    assert (words["kind"], words["unseen_share"], words["unseen"]) == ("word", 0.75, ["77"])
+
+
+def test_later_dates_fail_max_drift_only_if_they_are_named(homes):
+    check = "v", "--against", "new.csv", "--max-drift"
+    assert inspect(*check, 0.8).exit_code == 0
+    assert "in sold (1.000)" in inspect(*check, 0.8, "--columns", "sold").stderr
+    assert "in zip (0.750)" in inspect(*check, 0.7).stderr

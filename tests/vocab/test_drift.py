@@ -61,3 +61,23 @@ def test_edges_alone_measure_drift_to_within_a_bucket():
 def test_no_new_rows_is_an_error():
     with pytest.raises(ValueError, match="no rows"):
         drift([1], [])
+
+
+def test_the_drift_of_words_is_the_share_of_cells_that_must_change():
+    fitted = vocab.fit_table({"w": list("aaaaaabbcc")})
+    (found,) = vocab.measure_drift(fitted, {"w": list("aabbbbbccx")})
+    assert (found.drift, found.at, found.unseen_share) == (pytest.approx(0.4), "a", 0.1)
+
+
+def test_new_ids_are_unseen_but_are_no_drift():
+    old, new = ({"id": [f"{letter}{n}" for n in range(200)]} for letter in "ab")
+    (found,) = vocab.measure_drift(vocab.fit_table(old), new)
+    assert (found.unseen_share, found.drift) == (1, 0)
+
+
+def test_a_released_program_that_gives_only_numbers_is_compared_on_those():
+    fitted = vocab.fit_table({"x": [1, 2], "city": ["Oslo", "Lima"]})
+    assert [(each.name, each.drift) for each in vocab.measure_drift(fitted, {"x": [1, 2]})] == [
+        ("x", 0)
+    ]
+    assert list(vocab.check_health(fitted)) == ["x"]

@@ -50,3 +50,20 @@ def test_edges_alone_give_a_report():
     report = vocab.check_health(vocab.Vocabulary({"flat": [0, 0, 0], "fine": [2, 2, 3, 8]}))
     assert "cannot tell 0 from any larger value" in report["flat"].warnings[0]
     assert report["fine"] == vocab.Health("fine", None, None, 2, 8, 4, 3, 0.25, ())
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (["Oslo"] * 3, "constant: every value is 'Oslo'"),
+        (["2024-03-01"] * 3, "constant: every value is 2024-03-01"),
+        ([f"u{n}" for n in range(60)], "looks like an ID"),
+        ([f"{'very ' * 9}good {n}" for n in range(60)], "looks like free text"),
+        (["Oslo", "Oslo", "oslo"], "'Oslo' and 'oslo' differ in letter case"),
+        (["a", "b", None, None, None], "60% of its values are missing"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_words_and_dates_have_their_warnings(cells, warning):
+    (found,) = vocab.check_health(vocab.fit_table({"c": cells}), "all")["c"].warnings
+    assert warning in found

@@ -69,3 +69,31 @@ INTEGERS = st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1)
 def test_any_numbers_are_drawn_inside_the_plot(old, new):
     for line in render({"x": old}, {"x": new}).all("polyline"):
         assert ((points(line) >= 0) & (points(line) <= [400, 190])).all()
+
+
+def render_table(old, new):
+    fitted, sketch = vocab.fit_table(old), vocab.Sketch(kinds="all").update(new)
+    drifts = vocab.measure_drift(fitted, sketch)
+    return Parsed(page.render("v", fitted, vocab.check_health(fitted, "all"), drifts, sketch))
+
+
+def test_words_stay_text_and_their_bars_show_both_shares():
+    parsed = render_table({"w": ["<script>", "<script>", "b", "b"]}, {"w": ["<img>", "b"]})
+    assert parsed.all("script") == parsed.all("img") == []
+    bars = [text for text in parsed.texts[parsed.texts.index("<script>") :] if text.strip()]
+    assert bars == [
+        "<script>",
+        "50.0%",
+        "0.0%",
+        "b",
+        "50.0%",
+        "50.0%",
+        "unseen words",
+        "0.0%",
+        "50.0%",
+    ]
+
+
+def test_the_axis_of_dates_shows_dates():
+    dates = {"d": np.arange("2020-06-01", "2023-06-01", dtype="datetime64[D]")}
+    assert {"2021", "2022", "2023"} <= set(render_table(dates, dates).texts)

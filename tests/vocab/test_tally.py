@@ -146,3 +146,19 @@ def test_memory_stays_flat_as_rows_grow():
             tracemalloc.stop()
 
     assert peak(400) < 1.2 * peak(40)
+
+
+@pytest.mark.parametrize("held", [list, iter])
+@pytest.mark.parametrize("far", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1])
+def test_integers_at_the_ends_of_int32_keep_their_values(held, far):
+    x = vocab.fit(held([{"x": np.arange(5000, dtype=np.int32)}, {"x": [far] * 3}]), 2)["x"]
+    both = np.append(np.arange(5000), [far] * 3)
+    assert (x.min, x.max, x.edges[0]) == (both.min(), both.max(), np.median(both))
+    assert (x.mean, x.std) == pytest.approx((both.mean(), both.std()), rel=1e-12)
+
+
+def test_many_floats_with_gaps_and_a_common_value_are_described_exactly():
+    values = np.concatenate([[-np.inf] * 3, np.zeros(60_000), np.arange(1, 4001), [np.nan] * 7])
+    x = vocab.fit({"x": np.random.default_rng(0).permutation(values)}, 4)["x"]
+    assert (x.count, x.missing, x.distinct, x.integer) == (64_003, 7, 4002, True)
+    assert x.crowd == (1, 4000, 1)

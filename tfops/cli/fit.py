@@ -10,7 +10,7 @@ import click
 
 from tfops import vocab
 from tfops.cli import console, reading
-from tfops.cli.inspect import health_as_json, print_health
+from tfops.cli.inspect import health_as_json, print_health, rereadable
 from tfops.data import sources
 from tfops.data.options import KINDS, Options
 from tfops.formats import atomic
@@ -67,6 +67,7 @@ def command(
     """
     limits.check_num_quantiles(num_quantiles)
     atomic.check_directory(out, folder.OUTPUT)
+    files = tuple(map(rereadable, files))
     with console.progress("Reading", announce=False) as update:
         how = {"distinct": distinct, "workers": workers, "dask": dask}
         how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}
@@ -115,8 +116,9 @@ def _fit(
             exclude.append(blamed[0])
             console.notice(f"Skipped column {blamed[0]!r}. {error}")
 
-    for name in [name for name in vocabulary if name not in numbers | named]:
-        vocabulary = vocabulary.select(vocabulary.kinds.keys() - {name})
+    unstored = vocabulary.keys() - numbers - named
+    vocabulary = vocabulary.select(vocabulary.kinds.keys() - unstored)
+    for name in sorted(unstored):
         console.notice(
             f"Skipped column {name!r}: it is not stored as numbers. "
             f"To fit it all the same, add --kind {name}=number."

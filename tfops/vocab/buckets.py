@@ -1,5 +1,6 @@
 """MLGO's `.buckets` file: sorted numbers, one a line, repeats kept."""
 
+import contextlib
 import math
 import re
 from pathlib import Path
@@ -12,6 +13,8 @@ from tfops.vocab.feature import EXACT_FLOAT, as_edges
 SUFFIX = ".buckets"
 # Stricter than float(), which also takes "1_0", "nan" and the digits of other scripts.
 _NUMBER = re.compile(r"[+-]?(?:([0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# Most files hold nothing else, and are read in one step. A float holds any such integer.
+_PLAIN = re.compile(rb"(?:-?[0-9]{1,15}+(?:\.[0-9]{1,30}+)?+(?:e[+-][0-9]{1,3}+)?+\n)++")
 
 
 def to_text(edges: np.ndarray) -> str:
@@ -24,6 +27,9 @@ def to_text(edges: np.ndarray) -> str:
 def read(path: Path) -> np.ndarray:
     """The edges in a file. An error names the file and the line."""
     limits.check(path.stat().st_size, limits.MAX_BUCKETS_BYTES, "bytes a file", str(path))
+    if _PLAIN.fullmatch(content := path.read_bytes()):
+        with contextlib.suppress(ValueError):
+            return as_edges(np.array(content.split(), np.float64))
     edges: list[float] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = iter(lambda: file.readline(limits.MAX_LINE_LENGTH + 1), "")

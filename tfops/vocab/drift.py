@@ -11,7 +11,7 @@ from tfops.data.options import DATE, NUMBER, WORD, Options
 from tfops.vocab import files, sketch
 from tfops.vocab.counts import Counts
 from tfops.vocab.feature import Feature
-from tfops.vocab.health import missing_share
+from tfops.vocab.health import ENOUGH_CELLS, missing_share
 from tfops.vocab.sketch import Sketch
 from tfops.vocab.vocabulary import Vocabulary
 from tfops.vocab.words import Words
@@ -136,8 +136,9 @@ def _of_numbers(feature: Feature, new: Counts) -> dict[str, Any]:
 
 def _of_words(words: Words, new: Mapping[str, int], size: int) -> dict[str, Any]:
     again = np.array([new.get(word, 0) for word in words.values], np.int64)
-    # A word seen once is as good as unseen, since new rows would bring others like it.
-    common, repeated = min(_COMPARED_WORDS, again.size), np.count_nonzero(words.counts > 1)
+    # Among many cells a word seen once is as good as unseen: new rows bring others like it.
+    repeated = np.count_nonzero(words.counts > (words.count >= ENOUGH_CELLS))
+    common = min(_COMPARED_WORDS, repeated)
 
     def groups(counts: np.ndarray, total: int) -> np.ndarray:
         known = np.append(counts[:common], counts[common:repeated].sum())

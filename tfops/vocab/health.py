@@ -18,7 +18,7 @@ from tfops.vocab.words import Words
 _CROWDED = 0.5
 _MOSTLY_MISSING = 0.5
 # Words are no category if this share of the cells differ, among this many cells or more.
-_MOSTLY_DISTINCT, _ENOUGH_CELLS = 0.9, 50
+_MOSTLY_DISTINCT, ENOUGH_CELLS = 0.9, 50
 _TEXT_CHARACTERS = 40
 _COMMONEST = 5
 
@@ -180,7 +180,7 @@ def _of_words(name: str, words: Words) -> WordsHealth:
 def _word_warnings(words: Words) -> Iterator[str]:
     if words.distinct == len(words.values) == 1 and not words.missing:
         yield _constant(f"{words.values[0]!r:.60}")
-    if words.count >= _ENOUGH_CELLS and words.distinct >= _MOSTLY_DISTINCT * words.count:
+    if words.count >= ENOUGH_CELLS and words.distinct >= _MOSTLY_DISTINCT * words.count:
         what = "free text" if words.mean_length > _TEXT_CHARACTERS else "an ID"
         yield f"It looks like {what}: nearly every cell has a value of its own. Leave it out."
         return
