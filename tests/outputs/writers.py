@@ -71,6 +71,7 @@ def make_inputs(folder, *, clang):
     if clang:
         programs.write_corpus(folder / "old", alone=programs.NO_CALLS, once=ONCE)
         programs.write_corpus(folder / "new", calls=programs.CALLS)
+        programs.build(folder, "once.c", ONCE, "-flto")
 
 
 def released_policy(out, subfolder="policy"):
@@ -93,6 +94,17 @@ def demo(out):
         patch.setattr("tfops.cli.demo._EXCLUDE", tuple(unused))
         gin.bind_parameter("tfops.agents.clone.epochs", 1)
         tfops("demo --out")(out)
+
+
+def tune(out):
+    link = "clang-22 -flto -fuse-ld=lld -shared -nostdlib once.o"
+    tfops(f"tune --rounds 0 -j 0 --out {out} -- {link} -o")("once.so")
+
+
+def earlier_tuning(out):
+    out.mkdir(parents=True)
+    (out / "link.rsp").write_text("-Wl,-mllvm,-disable-lsr\n")
+    (out / "result.json").write_text('{"tuned_bytes": 1}')
 
 
 def export_save(out):
@@ -153,6 +165,7 @@ WRITERS = {
         clang=True,
         **_RUN,
     ),
+    "tune": Writer(tune, earlier_tuning, {"link.rsp": None}, slow=True, is_run=True, clang=True),
     "demo": Writer(demo, released_demo, {**_POLICY, "vocab": vocab.load}, slow=True),
     "export.save": Writer(
         export_save, functools.partial(released_policy, subfolder=""), {"": runtime.load}, slow=True

@@ -74,4 +74,4 @@ def shipped_helps(build: Build) -> bool:
     """Whether the shipped policy decides in this build. In the others it gained nothing or lost."""
     if not build.cxx or build.lto == "backend" or not build.target.startswith(_SHIPPED_TARGETS):
         return False
-    return build.lto is None or build.unwinds
+    return build.lto is None or (build.lto == "thin" and build.unwinds)

@@ -1,6 +1,7 @@
 """Links a candidate in a scratch folder, and runs the user's test on it."""
 
 import contextlib
+import errno
 import filecmp
 import os
 import re
@@ -44,6 +45,9 @@ class Linker:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             output = Path(folder, self.command.output.name)
             status, printed = jobs.run(self.command.to(output, options), self.timeout)
+            # This must not be held against the switches.
+            if status and (full := os.strerror(errno.ENOSPC)) in printed:
+                raise OSError(errno.ENOSPC, full, str(self._scratch.parent))
             if status or not output.is_file():
                 raise RuntimeError(f"The link failed: {jobs.first_error(printed)}")
             yield output, printed

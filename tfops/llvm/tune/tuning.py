@@ -22,7 +22,12 @@ __all__ = ["Result", "tune"]
 
 DEFAULT_MINUTES = 10.0
 RESPONSE_FILE, RESULT = "link.rsp", "result.json"
-_SCRATCH = ".tfops-links"
+_SCRATCH = ".links-of-tfops-tune"
+_OUTPUT = atomic.Output(
+    "tuning",
+    (RESPONSE_FILE, RESULT),
+    lambda out: (RESPONSE_FILE, RESULT) * ("tuned_bytes" in json.loads((out / RESULT).read_text())),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,9 +106,11 @@ def tune(
     ours = Path(out, RESPONSE_FILE).resolve()
     command = [word for word in command if word[:1] != "@" or Path(word[1:]).resolve() != ours]
     settings = {"command": command, "test": test, "switches": _digest(repr(switches.SWITCHES))}
+    atomic.check_directory(out, _OUTPUT)
     link_command.jobs_of(command)  # A command that cannot run leaves no folder.
     with (
-        training.Run(out, "tune", settings, (RESPONSE_FILE, RESULT)) as run,
+        training.Run(out, "tune", settings) as run,
+        atomic.naming(out),
         _scratch(run.directory.resolve() / _SCRATCH) as scratch,
     ):
         progress(run.seconds, "linking as the command stands")
@@ -113,8 +120,9 @@ def tune(
         factory = functools.partial(trials.Linker, link, scratch, ledger.linker.timeout)
         with workers.open_pool(factory, num_workers, scheduler) as pool:
             result = _search(ledger, pool, budget, progress)
-        atomic.write_text(ours, _response_file(link, list(result.switches)))
-        atomic.write_text(run.directory / RESULT, json.dumps(result.as_json(), indent=2) + "\n")
+        with atomic.new_directory(out, _OUTPUT) as staged:
+            (staged / RESPONSE_FILE).write_text(_response_file(link, list(result.switches)))
+            (staged / RESULT).write_text(json.dumps(result.as_json(), indent=2) + "\n")
         return result
 
 

@@ -8,7 +8,7 @@ import os
 import sys
 
 from tfops.llvm import builds, clang
-from tfops.llvm.wrapper import arguments
+from tfops.llvm.wrapper import arguments, meaning
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,20 +51,9 @@ def _for_cxx(compiler: str) -> list[str]:
 
 def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     request, policy = arguments.Request(given), os.environ.get("TFOPS_POLICY") or SHIPPED
-    command, levels = [*driver, *request.arguments], _levels()
-    jobs, compiles = _understand(request, command, compiler, driver != [compiler], levels)
-    wanted = bool(compiles) and all(build.level in levels for build in compiles)
-    if policy == "default":
-        # A replay would not give clang's own object if that records the channel's flags. Nor does
-        # it always at -O2, where a function marked `flatten` can come out in another order.
-        records = request.records_command or any(map(_records_command, jobs))
-        wanted &= not records and all(build.level == "z" for build in compiles)
-    elif is_shipped(policy):
-        wanted &= any(map(builds.shipped_helps, compiles))
-    elif _links_thinly(jobs) and request.level in levels:
-        wanted = True
-    if not wanted:
-        _become(command)
+    does = meaning.Meaning(request, driver, compiler, _levels())
+    if not _may_apply(policy, does):
+        _become([*driver, *request.arguments])
 
     from tfops.llvm import channel, decisions
     from tfops.llvm.wrapper import policy_file
@@ -74,29 +63,23 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
         advisor, decision = channel.default_advisor, decisions.INLINING
     else:
         advisor, decision = policy_file.load(policy)
-        decision = decision if policy == SHIPPED else _named_in(policy) or decision
-    if not (_links_thinly(jobs) if decision.backends else compiles) and not any(
-        build.lto == "backend" for build in compiles
-    ):
-        _become(command)
+    in_link = decision.backends and does.links_thinly
+    compiles = [b for b in does.compiles if b.lto == "backend" or not decision.backends]
+    if not (in_link or (compiles and does.at_level)):
+        _become([*driver, *request.arguments])
     clang.check(compiler, decision)
-    flags = decision.flags()
-    if policy == "default":
-        flags += decisions.REPLAY_FLAGS
-    elif decision.linkage and not decision.backends and all(b.markable for b in compiles):
+
+    flags = [*decision.flags(), *decisions.REPLAY_FLAGS * (policy == "default")]
+    if decision.linkage and not in_link and all(build.markable for build in compiles):
         if any(build.writes_ir for build in compiles):
-            advisor, decision = _rehearse(jobs, advisor, decision)
+            advisor, decision = _rehearse(does.jobs, advisor, decision)
         else:
             flags = decision.flags(["-Oz"])
-    ours = [word for flag in flags for word in ("-Xclang", flag)]
-    if decision.backends and _links_thinly(jobs):
-        # The channel serves one module at a time.
-        ours = [f"-Wl,{','.join(flags)}"]
-        command.append("-Wl,--thinlto-jobs=1")
+    ours = [word for flag in flags for word in ("-Xlinker" if in_link else "-Xclang", flag)]
     # Marked so that a command that only links or assembles gives no warning about them.
-    command[len(driver) : len(driver)] = [
-        *("--start-no-unused-arguments", *ours, "--end-no-unused-arguments")
-    ]
+    ours = ["--start-no-unused-arguments", *ours, "--end-no-unused-arguments"]
+    # The channel serves one module at a time.
+    command = [*driver, *ours, *request.arguments, *["-Wl,--thinlto-jobs=1"] * in_link]
     with channel.Channel(
         command, decision, add_flags=False, timeout=None, capture=False
     ) as running:
@@ -107,47 +90,20 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     return status
 
 
-def _named_in(folder: str) -> decisions.Decision | None:
-    from tfops.formats import quickjson
-    from tfops.llvm import decisions
-
-    files = (f"{folder}/policy.tfops", f"{folder}/policy/policy.tfops")
-    with open(next(filter(os.path.exists, files)), "rb") as file:
-        name = quickjson.loads(file.read().split(b"\n", 2)[1].decode()).get("decision")
-    return name and decisions.named(name)
-
-
 def is_shipped(policy: str) -> bool:
     return policy == SHIPPED or os.path.realpath(policy) == os.path.realpath(SHIPPED)
 
 
-def _understand(
-    request: arguments.Request, command: list[str], compiler: str, cxx: bool, levels: list[str]
-) -> tuple[list[list[str]], list[builds.Build]]:
-    """The driver's jobs, if it had to be asked, and the compiles in which LLVM's passes run."""
-    if request.sure and request.level is None:
-        return [], []
-    if request.sure and (target := clang.usual_target(compiler)):
-        if request.level not in levels:
-            return [], []
-        if request.plain:
-            cxx = cxx or any(name.endswith(builds.CXX_SUFFIXES) for name in request.sources)
-            return [], [builds.Build(request.words, target=target, cxx=cxx)]
-    from tfops.llvm import jobs
-
-    # Asking costs a start of clang, about as much as a small C file does.
-    found = [] if request.words[:1] == ["-cc1"] or "-###" in request.words else jobs.ask(command)
-    compiles = [builds.Build(job) for job in found if job[1:2] == ["-cc1"]]
-    return found, [build for build in compiles if build.optimizes]
-
-
-def _records_command(job: list[str]) -> bool:
-    return not {"-record-command-line", "-dwarf-debug-flags", "-fembed-bitcode=all"}.isdisjoint(job)
-
-
-def _links_thinly(jobs: list[list[str]]) -> bool:
-    """Whether the last job is lld, running ThinLTO's back ends itself."""
-    return bool(jobs) and "lld" in jobs[-1][0] and "-plugin-opt=thinlto" in jobs[-1]
+def _may_apply(policy: str, does: meaning.Meaning) -> bool:
+    """Whether the policy is worth loading."""
+    if policy == "default":
+        # A replay would not give clang's own object if that records the channel's flags. Nor does
+        # it always at -O2, where a function marked `flatten` can come out in another order.
+        exact = not does.records_command and all(build.level == "z" for build in does.compiles)
+        return does.at_level and exact
+    if is_shipped(policy):
+        return does.at_level and any(map(builds.shipped_helps, does.compiles))
+    return does.at_level or does.links_thinly
 
 
 def _become(command: list[str]) -> NoReturn:

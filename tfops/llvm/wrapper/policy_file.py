@@ -10,7 +10,7 @@ import os
 import struct
 import zlib
 
-from tfops.llvm import cache, channel, linkage
+from tfops.llvm import cache, channel, decisions
 from tfops.runtime.fixed_point.policy import Policy
 
 TYPE_CHECKING = False
@@ -55,8 +55,7 @@ def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
 
         return decide
 
-    plain = set(policy.names).isdisjoint(linkage.FEATURES)
-    return advisor, channel.INLINING if plain else channel.INLINING_WITH_LINKAGE
+    return advisor, decisions.of(policy.description)
 
 
 def _with_numpy(directory: str) -> tuple[channel.Advisor, channel.Decision]:
