@@ -99,7 +99,7 @@ def without_side_outputs(words: Iterable[str]) -> list[str]:
 def diverted(jobs: Iterable[Sequence[str]], folder: str) -> list[list[str]]:
     """The `-cc1` and `-cc1as` jobs, changed to write into `folder` only, and to read there."""
     moved: dict[str, str] = {}
-    changed = []
+    changed: list[list[str]] = []
     for job in jobs:
         if job[1:2] in (["-cc1"], ["-cc1as"]):
             *options, source = without(without_side_outputs(job), set(), {"-o"}, ())

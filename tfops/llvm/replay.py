@@ -72,7 +72,7 @@ def _notice(path: str) -> None:
 def options_for(options: Sequence[str]) -> list[str]:
     """The options less the input, the output, and all that would touch the build."""
     lost = lost_profiles(options)
-    prefixes = ("-fembed-bitcode=", *_READ)
+    prefixes: tuple[str, ...] = ("-fembed-bitcode=", *_READ)
     if values(lost, _PROFILES[0]):
         prefixes += ("-fprofile-instrument-use=",)
     words = jobs.without_side_outputs(options)

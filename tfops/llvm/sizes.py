@@ -4,7 +4,7 @@ import collections
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
@@ -106,9 +106,8 @@ def _unwind_bytes(elf: ELFFile, sections: list[tuple[str, Any]]) -> collections.
     for index, (name, header) in enumerate(sections):
         if name not in (".rela.eh_frame", ".rel.eh_frame"):
             continue
-        relocations, symbols, table = map(
-            elf.get_section, (index, header["sh_link"], header["sh_info"])
-        )
+        indices = (index, header["sh_link"], header["sh_info"])
+        relocations, symbols, table = (cast(Any, elf.get_section(each)) for each in indices)
         symbol_at = {r["r_offset"]: r["r_info_sym"] for r in relocations.iter_relocations()}
         frames, offset = io.BytesIO(table.data()), 0
         word = elf.structs.Elf_word("")

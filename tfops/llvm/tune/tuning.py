@@ -57,7 +57,7 @@ class Result:
 
     @property
     def percent_smaller(self) -> float:
-        return 100 * (1 - self.tuned_bytes / self.baseline_bytes) if self.baseline_bytes else 0.0
+        return 100 * (self.baseline_bytes - self.tuned_bytes) / (self.baseline_bytes or 1)
 
     def as_json(self) -> dict[str, Any]:
         tested = self.test_seconds is not None
@@ -216,7 +216,9 @@ def _search(
     progress(run.seconds, "measuring what each switch saves")
     saved = found.savings()
     rejected |= found.broken
-    times = ledger.test and (ledger.tests[""][1], ledger.tests[switches.key(found.best)][1])
+    times = None
+    if ledger.test:
+        times = ledger.tests[""][1], ledger.tests[switches.key(found.best)][1]
     return Result(ledger.baseline, found.size, saved, rejected, times, len(ledger.sizes), finished)
 
 
