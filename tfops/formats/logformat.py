@@ -1,11 +1,5 @@
 """Parses LLVM's stream of tensors: a training log on disk, or a live compiler's channel.
 
-    with open("train.log", "rb") as log:
-        reader = Reader(log.read, "train.log")
-        for kind, payload in reader:
-            if kind == OBSERVATION:
-                print(reader.context, reader.header.unpack(payload))
-
 The compiler wrapper loads this module for every compile, so it imports next to nothing.
 """
 
@@ -45,7 +39,18 @@ _TYPES = {
 
 
 class TensorSpec:
-    """One tensor of a header. `code` is its type for `struct`, and `dtype` for NumPy."""
+    """One tensor of a header. `code` is its type for `struct`, and `dtype` for NumPy.
+
+    >>> from tfops.formats import logformat
+    >>> mask = logformat.TensorSpec("mask", "int64_t", (1, 33))
+    >>> mask.dtype, mask.size, mask.nbytes
+    ('int64', 33, 264)
+
+    Args:
+        name: The tensor's name.
+        type: LLVM's name for its elements' type, such as "float" or "int64_t".
+        shape: Its length along each axis.
+    """
 
     __slots__ = ("code", "dtype", "name", "nbytes", "shape", "size", "type")
 
@@ -66,6 +71,15 @@ class Header:
 
     `features` maps names to specs in the order of their bytes, and `offsets` to where each
     starts in an observation. A log's observations end with the advice; a channel's do not.
+
+    >>> from tfops.formats import logformat
+    >>> logformat.Header([logformat.TensorSpec("x", "int8_t", (2,))]).unpack(bytes([3, 4]))
+    {'x': (3, 4)}
+
+    Args:
+        features: The tensors of an observation, in order.
+        advice: The decision's tensor, if the stream has one.
+        score: The outcome's tensor, if the stream has one.
     """
 
     def __init__(
@@ -126,9 +140,19 @@ def _header(entry: dict[str, object]) -> Header:
 class Reader:
     """Yields `(kind, payload)` for each record; only observations and outcomes have a payload.
 
-    `read(n)` returns up to n bytes, and none at the end. It is called only when a record is
-    incomplete, so a compiler that awaits a reply never blocks the reader. `header` and `context`
-    are the latest seen. A malformed stream raises a ValueError that names `source`.
+    `header` and `context` are the latest seen.
+
+    >>> import io
+    >>> from tfops.formats import logformat
+    >>> start = b'{"features": [{"name": "x", "type": "int8_t", "shape": [1]}]}\\n'
+    >>> reader = logformat.Reader(io.BytesIO(start + b'{"observation":0}\\n\\7\\n').read, "a.log")
+    >>> [reader.header.unpack(data) for kind, data in reader if kind == logformat.OBSERVATION]
+    [{'x': (7,)}]
+
+    Args:
+        read: Given n, returns up to n bytes, and none at the end. It is called only when a record
+            is incomplete, so a compiler that awaits a reply never blocks the reader.
+        source: What to call the stream in the ValueError for a malformed one.
     """
 
     header: Header

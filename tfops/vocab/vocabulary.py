@@ -35,6 +35,11 @@ class Vocabulary(Mapping[str, Feature]):
         spellings: What `data.read` found of how the source wrote each column, for `kinds`.
     """
 
+    # A vocabulary that was pickled before it had these lacks them.
+    _words: dict[str, Words] = {}
+    _dates: dict[str, Dates] = {}
+    _spellings: dict[str, dict[str, Any]] = {}
+
     def __init__(
         self,
         features: Mapping[str, Any],
