@@ -14,7 +14,7 @@ from tfops.layers.fused.graph import Block
 
 # Each feature's rows are multiplied by 1 + this * its gate. A gate starts at 0, and lets training
 # turn a whole feature up or down far faster than its many weights could.
-_GATE_PACE = 10.0
+_GATE_PACE = 30.0
 
 
 class Bank:

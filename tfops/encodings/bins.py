@@ -12,8 +12,8 @@ from tfops.encodings.table import Table, through
 # The two smooth terms start within this of zero. Every other weight starts at zero, so the model
 # begins smooth, and adds detail only where the data asks for it.
 SPREAD = 0.1
-# Steps are scaled as if there were this many, so that their number does not change the pace.
-_USUAL_STEPS = 32
+# The steps share this height, so that their number does not change the pace of learning.
+_STEPS_HEIGHT = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,6 +49,6 @@ class Bins(Encoding):
         basis[:-1, 0] = (below - shares / 2 - 0.5) * math.sqrt(12)
         basis[:-1, 1] = z / np.hypot(1, z / 3)
         basis[-1, 2] = 1
-        basis[:-1, 3 : count + 2] = steps * math.sqrt(_USUAL_STEPS / max(count - 1, 4))
+        basis[:-1, 3 : count + 2] = steps * _STEPS_HEIGHT / max(count - 1, 4)
         spread = np.r_[SPREAD, SPREAD, np.zeros(self.most_bins + 1)]
         return Rows([f"learned{at}" for at in range(self.dim)], count + 1, spread, basis)
