@@ -13,6 +13,7 @@ from tfops.layers.learned_bins import LearnedBins
 from tfops.layers.piecewise_linear import PiecewiseLinear
 from tfops.layers.quantile_normalize import QuantileNormalize
 from tfops.layers.quantile_transform import QuantileTransform
+from tfops.layers.table_encoder import TableEncoder
 from tfops.layers.tabulated import Tabulated
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "PiecewiseLinear",
     "QuantileNormalize",
     "QuantileTransform",
+    "TableEncoder",
     "Tabulated",
 ]

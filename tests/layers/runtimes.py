@@ -13,13 +13,17 @@ def has_words(inputs):
     return any(np.asarray(x).dtype == object for x in tf.nest.flatten(inputs))
 
 
+def without_words(layer, inputs):
+    if isinstance(layer, layers.TableEncoder):
+        return layer.arrays(inputs)
+    return layer.positions(inputs) if has_words(inputs) else inputs
+
+
 def tensors(layer, inputs):
     """What a model takes. JAX and PyTorch have no strings."""
     if BACKEND == "tensorflow":
         return tf.nest.map_structure(tf.constant, inputs)
-    if isinstance(layer, layers.Category) and has_words(inputs):
-        inputs = layer.positions(inputs)
-    return tf.nest.map_structure(tf.keras.ops.convert_to_tensor, inputs)
+    return tf.nest.map_structure(tf.keras.ops.convert_to_tensor, without_words(layer, inputs))
 
 
 def why_not(run, layer, inputs):
@@ -40,8 +44,8 @@ def specs(inputs, batch=None):
 
 
 def model_of(layer, inputs, head=lambda x: x):
-    if BACKEND != "tensorflow" and has_words(inputs):
-        inputs = layer.positions(inputs)
+    if BACKEND != "tensorflow":
+        inputs = without_words(layer, inputs)
     placeholders = tf.nest.map_structure(
         lambda spec: tf.keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=spec.name),
         specs(inputs),
@@ -86,7 +90,10 @@ def predict(layer, inputs):
 def tflite(layer, inputs):
     """The converter's default allows built-in ops only."""
     graph = tf.function(layer).get_concrete_function(specs(inputs))
-    model = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
+    kept = tf.Module() if has_words(inputs) else None
+    if kept is not None:
+        kept.lookups = getattr(layer, "lookups", None) or layer.lookup
+    model = tf.lite.TFLiteConverter.from_concrete_functions([graph], kept).convert()
     interpreter = Interpreter(model_content=model)
     named = inputs if isinstance(inputs, dict) else {"x": inputs}
     for detail in interpreter.get_input_details():

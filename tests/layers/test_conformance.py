@@ -38,8 +38,19 @@ def embedded():
     return trained(layers.Category([3], dim=1), rows, np.array([[0.1]]))
 
 
+def table_encoder():
+    encoder = layers.TableEncoder(ops={"w": layers.Category()}, default=layers.PiecewiseLinear())
+    encoder.adapt({"x": [0, 0, 0], "w": ["b", "b", "a"]})
+    return encoder
+
+
 # For each case: the layer, its inputs, and the columns worked out by hand.
 TABLE = {
+    "TableEncoder": (
+        table_encoder,
+        {"w": np.array(["a", "c"], object), "x": np.float32([0.25, np.nan])},
+        [[0.25, 0, 0, 0, 1], [0, 0, 1, 0, 0]],
+    ),
     "Tabulated": (
         lambda: layers.Tabulated([2, 3], [[0, 5], [1, 6], [2, 7]], [[1, 0], [0, 0], [9, 9]]),
         X,
