@@ -28,14 +28,14 @@ def trained(layer, *weights):
 def learned_bins():
     """One column that climbs 1 across the first bin and 2 across the second."""
     rows = np.zeros((1, 5, 1))
-    rows[0, 3:, 0] = np.array([1, 2]) / 8**0.5  # Two steps count as four, so each is √(32 / 4).
+    rows[0, 3:, 0] = np.array([1, 2]) / 4  # Two steps count as four, so each is 16 / 4 high.
     return trained(layers.LearnedBins([0, 2, 6], num_quantiles=2, dim=1), rows, np.zeros((1, 1)))
 
 
 def embedded():
     """A row is four times its weights, and the gate doubles that."""
     rows = np.array([[0], [1], [2]]) / 8
-    return trained(layers.Category([3], dim=1), rows, np.array([[0.1]]))
+    return trained(layers.Category([3], dim=1), rows, np.array([[1 / 30]]))
 
 
 def table_encoder():
