@@ -291,3 +291,10 @@ def test_blocks_grow_with_a_tables_width(tmp_path, small_blocks):
         for n in (1000, 10_000)
     )
     assert len(wide.content) == 10 * len(narrow.content)
+
+
+def test_cells_longer_than_pyarrows_pieces_are_read(read):
+    cells = ["a\n" * 10**5, "b" * (3 << 19), "c\n" * (3 << 18), 'd"']
+    file = io.StringIO()
+    csv.writer(file).writerows([("n", "s"), *enumerate(cells)])
+    assert read(file.getvalue(), text=["s"]) == {"n": [0, 1, 2, 3], "s": cells}

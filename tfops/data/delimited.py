@@ -128,13 +128,13 @@ class _Table:
                 return None
             # An empty row, which a quote that is still open would swallow.
             content += b'""' + separator * (len(names) - 1) + b"\n"
+        # pyarrow goes over a piece once for each column, so the piece should fit the cache.
+        piece = max(1 << 19, len(names) << 12)
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(content) + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=piece, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=has_quotes),
                 pyarrow.csv.ConvertOptions(
                     column_types={name: types.get(i, pa.string()) for i, name in enumerate(names)},
                     null_values=self._converter.numbers.usual_gaps if types else [""],
@@ -145,7 +145,7 @@ class _Table:
             return None
         if has_quotes and table.column(-1)[-1].as_py():
             return None
-        columns = [column.chunk(0) for column in table[: len(table) - has_quotes].columns]
+        columns = [column.combine_chunks() for column in table[: len(table) - has_quotes].columns]
         return [
             pc.if_else(pc.equal(column, ""), None, column) if types and i not in types else column
             for i, column in enumerate(columns)

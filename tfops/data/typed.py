@@ -35,7 +35,7 @@ def from_objects(values: Any) -> pa.Array:
             return pa.array(map(_spell, values), pa.string())
         # pandas' periods and intervals, as from `cut`, mean something only as it spells them.
         if "extension<pandas." in str(stored.type):
-            return pa.array(np.where(values.isna(), None, values.astype(str)), pa.string())
+            return from_objects(np.asarray(values.map(str, na_action="ignore"), object))
         values = stored
     if isinstance(values, pa.ChunkedArray):
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
