@@ -1,6 +1,8 @@
 """Timing, peak memory and Markdown tables, the same way in every benchmark."""
 
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -49,3 +51,21 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def whole_process(command: Sequence[object]) -> tuple[float, float, float]:
+    """The seconds, the CPU seconds and the peak megabytes of a command, which must succeed."""
+    # A child's peak starts at its parent's size, so a small process in between starts it.
+    between = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", between, *map(str, command)], capture_output=True, text=True
+    )
+    if run.returncode:
+        raise RuntimeError(run.stderr[-4000:])
+    seconds, cpu_seconds, megabytes = map(float, run.stdout.split())
+    return seconds, cpu_seconds, megabytes

@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 from click.testing import CliRunner
 
-from tfops import export
+from tfops import export, layers
 from tfops.cli.main import main
 
 L = tf.keras.layers
@@ -175,3 +175,10 @@ def test_a_released_export_predicts_without_tensorflow(testdata, tmp_path):
     command = ["predict", testdata / "export", "new.csv", "--out", "out.csv"]
     subprocess.run([sys.executable, "-c", script, *command], check=True)
     assert (tmp_path / "out.csv").read_text().split() == ['"prediction"', "0", "1", "1"]
+
+
+def test_a_matrix_takes_its_columns_by_the_names_that_its_encoder_knows(tmp_path):
+    x = tf.keras.Input([2], name="x")
+    encoder = layers.FeatureEncoder({"rooms": [1, 2], "area": [10, 20, 30, 40]})
+    model = saved(tmp_path, x, encoder(x)[:, ::4])
+    assert rows(predict(model, "rooms,area\n1,35\n"))[1] == ["0.75", "0.5"]

@@ -148,3 +148,14 @@ def test_classes_are_stored_if_the_output_has_a_score_for_each(tmp_path):
         export.save(model, tmp_path, classes=["a", "b", "c"])
     export.save(model, tmp_path, classes=np.array(["no", "yes"]), verify=False)
     assert runtime.load(tmp_path).description["classes"] == ["no", "yes"]
+
+
+def test_a_model_past_the_limits_is_refused_before_it_is_traced(tmp_path):
+    many = {f"x{at}": tf.TensorSpec([None]) for at in range(5001)}
+    with pytest.raises(ValueError, match="at most 5,000 inputs. Received 5,001"):
+        export.save(keras.layers.Identity(), tmp_path, inputs=many)
+    edges = np.arange(1_000_000, dtype=np.float32)
+    encoder = layers.FeatureEncoder({f"x{at}": edges for at in range(26)})
+    with pytest.raises(ValueError, match="at most 25,000,000 edges in all. Received 26,000,000"):
+        export.save(encoder, tmp_path, inputs=tf.TensorSpec([None, 26]))
+    assert not list(tmp_path.iterdir())

@@ -174,3 +174,16 @@ def test_buckets_are_identical_on_random_vocabularies(tmp_path):
     report = export.save(tf.keras.Model(inputs, layers.FeatureEncoder(edges)(inputs)), tmp_path)
     assert not report.skipped
     assert max(result.largest_difference for result in report.runtimes.values()) < 1e-5
+
+
+def test_each_column_of_a_matrix_is_tried_at_its_own_edges(tmp_path):
+    def matrix(last):
+        edges = {f"x{at:02}": np.arange(50.0) + at / 64 for at in range(40)}
+        edges["x39"][-1] = last
+        x = tf.keras.Input([40], name="x")
+        return tf.keras.Model(x, layers.FeatureEncoder(edges)(x))
+
+    export.save(matrix(64.0), tmp_path, verify=False)
+    export.to_runtime(matrix(64.00001)).save(tmp_path)
+    (problem,) = export.verify(tmp_path).problems
+    assert problem.runtime == "NumPy" and 64 <= problem.value < 64.00001

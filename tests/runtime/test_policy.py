@@ -11,6 +11,7 @@ import sys
 
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -150,3 +151,11 @@ def test_a_decision_imports_no_tensorflow(sample):
     )
     run = subprocess.run([sys.executable, "-c", script, sample], capture_output=True, text=True)
     assert run.stdout == "1 False\n", run.stderr
+
+
+def test_many_blocks_on_threads_keep_their_rows_and_leave_blas_as_it_was(policy):
+    before = threadpoolctl.threadpool_info()
+    users = np.arange(140_000)
+    logits = policy.logits({"edge_count": np.full_like(users, 2), "users": users})
+    np.testing.assert_allclose(logits[:, 1], 1 / 3 + np.maximum(users - 1, 0), rtol=1e-6)
+    assert threadpoolctl.threadpool_info() == before

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import internals
+from tfops.export import internals, limits
 from tfops.formats import arguments
 from tfops.runtime.observations import STEP_TYPE, exactly
 
@@ -93,6 +93,7 @@ def describe(model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None
     named = dict(zip(names, tf.nest.flatten(structure), strict=True))
     if not named or len(named) != len(tf.nest.flatten(structure)):
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")
+    limits.check_inputs(len(named))
     pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
     return Subject(kind, model, function, structure, named, pins, state)
 

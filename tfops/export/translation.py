@@ -13,13 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import encoders, interception, lowering, subjects, substitutes
+from tfops.export import encoders, interception, limits, lowering, subjects, substitutes
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
 from tfops.runtime import features, observations
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
-_KEYS_SAMPLED = 1000
+_KEYS_SAMPLED, _EDGES_SAMPLED = 1000, 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,15 +94,17 @@ class Trace:
         return any(op.type.startswith(_RANDOM_OPS) for op in self.ops_behind(self.function.outputs))
 
     def edges(self) -> dict[str, list[Any]]:
-        """The distinct finite edges that each input meets."""
-        names = {tensor.op.name: name for name, tensor in self.inputs.items()}
-        met: dict[str, set[Any]] = {}
+        """The distinct finite edges that each input meets, or an even sample if they are many."""
+        met: dict[str, list[np.ndarray]] = {}
         for part in (part for parts in self.encodings.values() for part in parts):
             edges = part.definition.knots
-            for op in self.ops_behind(part.tensors) if edges.size else []:
-                if op.name in names:
-                    met.setdefault(names[op.name], set()).update(edges[np.isfinite(edges)].tolist())
-        return {name: sorted(values) for name, values in met.items()}
+            for name in self.inputs_behind(part.values) if part.tensors and edges.size else ():
+                met.setdefault(name, []).append(edges[np.isfinite(edges)])
+        step = sum(len(x) for each in met.values() for x in each) // _EDGES_SAMPLED + 1
+        return {
+            name: sorted({edge for x in each for edge in x[::step].tolist()})
+            for name, each in met.items()
+        }
 
 
 def trace(subject: subjects.Subject) -> Trace:
@@ -118,20 +120,25 @@ def _trace(subject: subjects.Subject) -> Trace:
     inputs: dict[str, tf.Tensor] = {}
     encodings: dict[str, list[encoders.Part]] = {}
     spans: list[tuple[Any, range]] = []
-    open_layers: list[tuple[Any, Any]] = []
+    open_layers: list[Any] = []
+    edges: dict[Any, int] = {}
     networks: list[Any] = []
 
     def around(layer: Any, layer_inputs: Any, proceed: Callable[[], Any]) -> Any:
         graph = tf.compat.v1.get_default_graph()
         if graph is not next(iter(inputs.values())).graph:
             return proceed()  # Keras builds some layers in a graph of their own.
-        start = len(graph.get_operations())
+        if encoders.is_ours(layer):
+            found = (each for part in encoders.definitions_of(layer) for each in part)
+            edges.update((each, each.knots.size) for each in found)
+            limits.check_edges(sum(edges.values()))
+        start = graph.version
         if not open_layers:
             networks.append(layer)
-        open_layers.append((layer, layer_inputs))
+        open_layers.append(layer)
         outputs = proceed()
         open_layers.pop()
-        spans.append((layer, range(start, len(graph.get_operations()))))
+        spans.append((layer, range(start, graph.version)))
         return outputs
 
     def after(blocks: Any, encoded: tf.Tensor) -> tf.Tensor:

@@ -173,7 +173,7 @@ class _Check:
         def accepts(rows: Rows) -> bool:
             return all(map(saved.accepts, probes.regrouped([rows], self.rows_at_once)))
 
-        return probes.generate(saved, self.manifest, accepts, seed)
+        return probes.generate(saved, self.manifest, self._encodings, accepts, seed)
 
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""

@@ -32,7 +32,7 @@ def sources(policy: Policy, present: Collection[str], order: Sequence[str]) -> d
     # With every feature pinned or discarded, the others still count the rows.
     for name in policy.needed or policy.inputs:
         own = name.casefold() in known
-        found[name] = [name] if own else policy.description.get("elements", {}).get(name, [name])
+        found[name] = [name] if own else _element_names(policy, name) or [name]
         if len(policy.inputs) == 1 and found[name] == [name] and not own:
             raise ValueError(
                 f"The model's input {name!r}, of shape {list(policy.inputs[name].shape)}, is not "
@@ -40,6 +40,20 @@ def sources(policy: Policy, present: Collection[str], order: Sequence[str]) -> d
                 "order with --columns."
             )
     return found
+
+
+def _element_names(policy: Policy, name: str) -> list[str]:
+    """The names that a tfops layer knows for the columns of an input that is a matrix."""
+    nodes, size = policy.description["nodes"], math.prod(policy.inputs[name].shape)
+    for node in nodes:
+        if node["op"] == "encode" and [nodes[at].get("name") for at in node["inputs"][:1]] == [
+            name
+        ]:
+            names = [feature["name"] for feature in node["features"]]
+            places = [feature.get("elements") for feature in node["features"]]
+            if places == [[at, at + 1] for at in range(size)] and len(set(names)) == size:
+                return names
+    return []
 
 
 def inputs(

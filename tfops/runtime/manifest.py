@@ -21,7 +21,7 @@ class Manifest:
         signature: The name of the signature in the SavedModel and the TFLite file.
         inputs: Each feature's `name`, and its `key` in the signature.
         outputs: Each output's `name` and `key`, in the order of the runtime's outputs.
-        edges: The distinct edges that each feature meets, by name.
+        edges: The distinct edges that each feature meets, by name; a sample if they are many.
         pinned: The value of each feature that was folded in, by name.
         skipped: Why a runtime cannot run this model, by the runtime's name.
         sizes: The size of each file as it was written, by relative path.

@@ -70,12 +70,17 @@ def _dense(node: Node, parameters: np.ndarray) -> Operation:
     kernel = view(parameters, node["kernel"], [fan_in, units])
     bias = None if node["bias"] is None else view(parameters, node["bias"], [units])
     activation = node["activation"] and ELEMENTWISE[node["activation"]]
+    zeros = np.zeros(units, np.float32)
 
     def dense(x: np.ndarray) -> np.ndarray:
         y = x.reshape(-1, fan_in) @ kernel
         if bias is not None:
             y += bias
-        return (activation(y) if activation else y).reshape(len(x), *node["shape"])
+        if node["activation"] == "Relu":
+            np.maximum(y, zeros, out=y)  # NumPy has a vector loop for an array, and none for 0.
+        elif activation:
+            y = activation(y)
+        return y.reshape(len(x), *node["shape"])
 
     return dense
 

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from tfops.formats import atomic
-from tfops.runtime import decision, manifest, observations, operations, spaces, storage
+from tfops.runtime import decision, graph, manifest, observations, operations, spaces, storage
 from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Input
-
-_ROWS_AT_ONCE = 2048
 
 
 class Policy:
@@ -45,12 +43,8 @@ class Policy:
             for spec in description["inputs"]
         }
         self.inputs = {name: spec for name, spec in every.items() if name not in carried}
-        self._nodes: list[operations.Node] = nodes
-        self._operations = [
-            None if node["op"] == "input" else operations.build(node, self.parameters)
-            for node in self._nodes
-        ]
-        read = {node["name"] for node in self._nodes if node["op"] == "input"}
+        self._graph = graph.Graph(nodes, self.parameters)
+        read = {node["name"] for node in nodes if node["op"] == "input"}
         self.needed = {name: spec for name, spec in self.inputs.items() if name in read}
         self._carried = {name: spec for name, spec in every.items() if name in carried}
 
@@ -189,27 +183,8 @@ class Policy:
     ) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, after the batch axes."""
         arrays, batch = observations.as_rows(features, self._given(features) | self._carried)
-        rows = math.prod(batch)
-        results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
-        for start in range(0, rows, _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
-            values = self._run({name: array[part] for name, array in arrays.items()})
-            for result, each in zip(results, wanted, strict=True):
-                value = values[each["node"]]
-                result[part] = value.reshape(len(value), *each["shape"])
+        results = self._graph.evaluate(arrays, math.prod(batch), wanted)
         return [result.reshape((*batch, *result.shape[1:]))[()] for result in results]
-
-    def _run(self, arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        values: list[np.ndarray] = []
-        with np.errstate(all="ignore"):
-            for node, operation in zip(self._nodes, self._operations, strict=True):
-                if operation is None:
-                    value = arrays[node["name"]]
-                else:
-                    value = operation(*[values[i] for i in node["inputs"]])
-                value = value.reshape(len(value), *node["shape"])
-                values.append(value.astype(node["dtype"], copy=False))
-        return values
 
     @functools.cached_property
     def _chain(self) -> decision.Chain | None:

@@ -16,7 +16,7 @@ from tfops.encodings.table import Table
 # many numbers, and all features together so many. They are stored in every export.
 MAX_DIRECT, MAX_DIRECT_IN_ALL = 3 * 2**16, 3 * 2**18
 # NumPy works on this many values at a time, so that each step's result stays in the cache.
-_VALUES_AT_ONCE = 2**14
+_VALUES_AT_ONCE = 2**16
 
 Encode = Callable[[Sequence[Array]], Array]
 

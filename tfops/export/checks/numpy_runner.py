@@ -29,11 +29,17 @@ class Column:
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    """The output of one tfops layer, and the inputs that it may depend on."""
+    """The output of one tfops layer, and the inputs that it may depend on.
+
+    Attributes:
+        edges: For each part of an input that the layer takes as it is: the input's name, the
+            positions in it, and their edges.
+    """
 
     node: int
     features: frozenset[str]
     columns: list[Column]
+    edges: list[tuple[str, tuple[int, ...], np.ndarray]]
 
     @functools.cached_property
     def half_steps(self) -> np.ndarray:
@@ -50,15 +56,18 @@ def encodings(policy: runtime.Policy) -> list[Encoding]:
         behind.append(own.union(*(behind[source] for source in node["inputs"])))
         if node["op"] != "encode" or not behind[index]:
             continue
-        blocks = []
+        blocks, edges = [], []
+        places = [np.arange(math.prod(nodes[at]["shape"])) for at in node["inputs"]]
         for feature in features.Encoder(node["features"]).features:
             name, size = feature.name, len(feature.constant) // max(feature.width, 1)
             elements = np.arange(size)
             if feature.operand is not None:
                 source = node["inputs"][feature.operand]
-                every = np.arange(math.prod(nodes[source]["shape"])).reshape(node["groups"], -1)
+                every = places[feature.operand].reshape(node["groups"], -1)
                 elements = every[:, feature.elements].ravel()
                 name = min(behind[source]) if len(behind[source]) == 1 else name
+                if nodes[source]["op"] == "input" and len(feature.edges):
+                    edges.append((name, tuple(elements.tolist()), feature.edges))
             step = 0.5 / max(len(feature.edges), 1)
             block = [
                 Column(name, element, column, step if column == "q" else np.inf)
@@ -68,7 +77,7 @@ def encodings(policy: runtime.Policy) -> list[Encoding]:
             blocks.append(
                 np.array(block, object).reshape(node["groups"], len(block) // node["groups"])
             )
-        found.append(Encoding(index, behind[index], np.hstack(blocks).ravel().tolist()))
+        found.append(Encoding(index, behind[index], np.hstack(blocks).ravel().tolist(), edges))
     return found
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 import tfops.data
 from tfops.data import blocks
 from tfops.export.checks.answers import Rows, row_count
+from tfops.export.checks.numpy_runner import Encoding
 from tfops.export.checks.tensorflow_runners import SavedModel
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
@@ -27,10 +28,14 @@ _EXTREME_GROUPS = 48
 _STEPS = 12
 _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
+# Values to try, by the positions within a feature that take them.
+Places = dict[tuple[int, ...], np.ndarray]
+
 
 def generate(
     saved: SavedModel,
     manifest: Manifest,
+    encodings: Sequence[Encoding],
     accepts: Callable[[Rows], bool],
     seed: int,
 ) -> dict[str, np.ndarray]:
@@ -55,13 +60,13 @@ def generate(
             fake[name] = np.resize(known, fake[name].shape)
     free = [name for name in names if fake[name].dtype.kind in "biufO" and fake[name].size]
     free = [name for name in free if name not in _carried(manifest)]
-    edges, keys = manifest.edges, manifest.keys
-    near = {n: _around([*edges.get(n, ()), *keys.get(n, ())], fake[n].dtype) for n in free}
-    extremes = {n: _extremes(fake[n].dtype, n in edges, n in saved.truncated) for n in free}
+    near = _near({name: fake[name] for name in free}, manifest, encodings)
+    extremes = {
+        n: _extremes(fake[n].dtype, n in manifest.edges, n in saved.truncated) for n in free
+    }
 
     def rows_for(some: list[str]) -> dict[str, np.ndarray]:
-        nearby = {name: near[name] for name in some if near[name].size}
-        return _rows(fake, nearby, {name: extremes[name] for name in some}, seed)
+        return _rows(fake, {n: near[n] for n in some}, {n: extremes[n] for n in some}, seed)
 
     def accepted(some: list[str]) -> list[str]:
         """Halves the features until those that are refused stand alone."""
@@ -70,7 +75,8 @@ def generate(
         half = len(some) // 2
         return accepted(some[:half]) + accepted(some[half:]) if half else []
 
-    rows = rows_for(accepted(free))
+    if not accepts(rows := rows_for(free)):
+        rows = rows_for(accepted(free))
     if manifest.state:
         rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
@@ -84,20 +90,46 @@ def _step_types(rows: int, steps: int) -> np.ndarray:
     return np.where(np.arange(rows) % steps, LATER_STEP, FIRST_STEP).astype(np.int32)
 
 
-def _rows(fake: Rows, near: Rows, extremes: Rows, seed: int) -> dict[str, np.ndarray]:
-    """Only the features in `extremes` are free to take other values than their fake ones."""
+def _near(fake: Rows, manifest: Manifest, encodings: Sequence[Encoding]) -> dict[str, Places]:
+    """The values at and beside each feature's edges and keys.
+
+    The NumPy runtime knows which element meets which edges. The manifest tells only the feature.
+    """
+    near: dict[str, Places] = {name: {} for name in fake}
+
+    def add(name: str, elements: tuple[int, ...], points: Any) -> None:
+        if (values := _around(points, fake[name].dtype)).size:
+            before = near[name].get(elements)
+            near[name][elements] = values if before is None else np.union1d(before, values)
+
+    for name, elements, edges in (each for encoding in encodings for each in encoding.edges):
+        if name in fake:
+            add(name, elements, edges[np.isfinite(edges)])
+    for name, values in fake.items():
+        whole = tuple(range(values[:1].size))
+        if not near[name] or whole in near[name]:
+            add(name, whole, [*manifest.edges.get(name, ()), *manifest.keys.get(name, ())])
+    return near
+
+
+def _rows(
+    fake: Rows, near: Mapping[str, Places], extremes: Rows, seed: int
+) -> dict[str, np.ndarray]:
+    """Only the features in `near` are free to take other values than their fake ones."""
     random = np.random.default_rng(seed)
-    count = max([_LEAST_EDGE_ROWS, *(-(-x.size // fake[n][:1].size) for n, x in near.items())])
+    lengths = (-(-len(x) // len(at)) for places in near.values() for at, x in places.items())
+    count = max([_LEAST_EDGE_ROWS, *lengths])
     together = max(map(len, extremes.values()), default=0)
     total = count + together * (1 + min(len(extremes), _EXTREME_GROUPS))
     rows = {}
     for name, values in fake.items():
         rows[name] = values[random.integers(len(values), size=total)]
-        if name in near:
-            cycled = np.resize(random.permutation(near[name]), rows[name].shape)
+        for at, nearby in near.get(name, {}).items():
+            cycled = np.resize(random.permutation(nearby), (total, len(at)))
             # Shuffled again, so that features with the same edges do not move in step.
-            rows[name] = np.concatenate([random.permutation(cycled[:count]), cycled[count:]])
-        elif name in extremes:
+            random.shuffle(cycled[:count].reshape(-1))
+            rows[name].reshape(total, -1)[:, at] = cycled
+        if name in near and not near[name]:
             rows[name][random.random(rows[name].shape) < 0.25] = 0  # So that masks vary.
     # An extreme swamps the rest of its row, so each also gets a row in which it is alone.
     for at, (name, values) in enumerate(extremes.items()):
@@ -107,7 +139,7 @@ def _rows(fake: Rows, near: Rows, extremes: Rows, seed: int) -> dict[str, np.nda
     return {name: np.concatenate([rows[name], values]) for name, values in fake.items()}
 
 
-def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
+def _around(edges: Any, dtype: np.dtype) -> np.ndarray:
     """Each edge as `dtype`, with the value below and the value above."""
     if dtype.kind == "O":
         variants = [(w, w.swapcase(), f"{w} ", w[:-1]) for w in edges[:: len(edges) // 8 + 1]]
@@ -119,6 +151,7 @@ def _around(edges: list[Any], dtype: np.dtype) -> np.ndarray:
             sides = [np.nextafter(nearest, dtype.type(end)) for end in (-np.inf, np.inf)]
         return np.unique([nearest, *sides])
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    edges = np.unique(edges).tolist() if isinstance(edges, np.ndarray) else edges
     whole = {n for edge in edges for n in range(math.ceil(edge) - 1, math.floor(edge) + 2)}
     return np.array(sorted(n for n in whole if low <= n <= high), dtype)
 

@@ -1,0 +1,83 @@
+"""Evaluates a policy's nodes, in blocks of rows that stay in the processor's cache."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops.runtime import operations
+
+# A block's widest value has about this many numbers: 1 MB in float32.
+_VALUES_IN_A_BLOCK = 1 << 18
+# With fewer rows than the first, a matrix product is spent reading its kernel.
+_LEAST_ROWS, _MOST_ROWS = 64, 8192
+# Starting threads takes about as long as one block does.
+_BLOCKS_FOR_THREADS = 16
+
+
+class Graph:
+    """The nodes of a description. They hold views of `parameters`, and so follow its changes."""
+
+    def __init__(self, nodes: Sequence[operations.Node], parameters: np.ndarray) -> None:
+        self._nodes = nodes
+        self._operations = [
+            None if node["op"] == "input" else operations.build(node, parameters) for node in nodes
+        ]
+        varies: list[bool] = []
+        for node in nodes:
+            varies.append(node["op"] == "input" or any(varies[at] for at in node["inputs"]))
+        sizes = [math.prod(node["shape"]) for node, v in zip(nodes, varies, strict=True) if v]
+        self._block = min(max(_VALUES_IN_A_BLOCK // max([1, *sizes]), _LEAST_ROWS), _MOST_ROWS)
+        self._shared = [at for at, each in enumerate(varies) if not each]
+        self._own = [at for at, each in enumerate(varies) if each]
+
+    def evaluate(
+        self, arrays: Mapping[str, np.ndarray], rows: int, wanted: Sequence[Mapping[str, Any]]
+    ) -> list[np.ndarray]:
+        """The value of each wanted `{"node": index, "shape": shape}`, as [rows, *shape]."""
+        results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
+        shared = self._run(self._shared, [None] * len(self._nodes), arrays, slice(None))
+
+        def fill(start: int) -> None:
+            part = slice(start, start + self._block)
+            values = self._run(self._own, shared.copy(), arrays, part)
+            for result, each in zip(results, wanted, strict=True):
+                value = values[each["node"]]
+                result[part] = value.reshape(len(value), *each["shape"])
+
+        starts = range(0, rows, self._block)
+        if len(starts) < _BLOCKS_FOR_THREADS:
+            for start in starts:
+                fill(start)
+        else:
+            fill(0)  # Tables are laid out on first use.
+            _on_threads(fill, starts[1:])
+        return results
+
+    def _run(
+        self, which: Sequence[int], values: list[Any], arrays: Mapping[str, np.ndarray], part: slice
+    ) -> list[Any]:
+        with np.errstate(all="ignore"):
+            for at in which:
+                node, operation = self._nodes[at], self._operations[at]
+                if operation is None:
+                    value = arrays[node["name"]][part]
+                else:
+                    value = operation(*[values[i] for i in node["inputs"]])
+                value = value.reshape(len(value), *node["shape"])
+                values[at] = value.astype(node["dtype"], copy=False)
+        return values
+
+
+def _on_threads(work: Any, items: Sequence[int]) -> None:
+    """Takes over the threads that NumPy's matrix products may use, so that they encode too."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = min((each.num_threads for each in blas.lib_controllers), default=1)
+    # The limit is the whole process's. A call that finds it lowered must not restore it later.
+    with blas.limit(limits=1 if threads > 1 else None), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, items))
