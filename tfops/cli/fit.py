@@ -1,6 +1,7 @@
 """`tfops fit`: data files in, a vocabulary folder out."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -69,7 +70,7 @@ def command(
     atomic.check_directory(out, folder.OUTPUT)
     files = tuple(map(rereadable, files))
     with console.progress("Reading", announce=False) as update:
-        how = {"distinct": distinct, "workers": workers, "dask": dask}
+        how: dict[str, Any] = {"distinct": distinct, "workers": workers, "dask": dask}
         how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}
         vocabulary = _fit(
             lambda **changes: vocab.fit_table(files, num_quantiles, **how | options | changes),
@@ -96,7 +97,7 @@ def _fit(
     Programs hand the vocabulary to a FeatureEncoder, and feed it from `data.read`. So unless the
     user says otherwise, its numbers are those columns, and no other column can fail the fit.
     """
-    plain = Options(**{**options, "kinds": None, "notice": lambda message: None})
+    plain = dataclasses.replace(Options(**options), kinds=None, notice=lambda message: None)
     resolved, kinds = sources.resolve(files, plain), options["kinds"]
     try:
         first = next(sources.chunks(resolved, plain)).batch

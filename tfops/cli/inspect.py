@@ -69,7 +69,7 @@ def command(
                 Path(folder, manifest.FILE_NAME),
             ],
         )
-    new, drifts, unknown = None, [], []
+    new, drifts, unknown = None, [], list[str]()
     if against:
         with console.progress("Reading", announce=False) as update:
             new, unknown = files.sketch_like(

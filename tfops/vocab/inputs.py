@@ -41,7 +41,7 @@ def _is_null(cell: Any) -> bool:
 
 def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
     """A column of numbers, as int32, int64, float32 or float64. NaN stays in, uncounted."""
-    values = column.compressed() if np.ma.isMaskedArray(column) else np.ravel(column)
+    values = column.compressed() if isinstance(column, np.ma.MaskedArray) else np.ravel(column)
     missing = column.size - values.size
     if values.dtype.kind == "O":
         values, absent = _from_objects(name, values)

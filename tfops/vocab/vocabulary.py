@@ -95,7 +95,7 @@ class Vocabulary(Mapping[str, Feature]):
         pairs = zip(rest._columns(), other._columns(), strict=True)
         return Vocabulary(*({**a, **b} for a, b in pairs), spellings=rest.kinds | other.kinds)
 
-    def _columns(self) -> folder.Columns:
+    def _columns(self) -> tuple[Any, Any, Any]:
         return self._features, self._words, self._dates
 
     def __getitem__(self, name: str) -> Feature:
@@ -125,7 +125,7 @@ class Vocabulary(Mapping[str, Feature]):
         def some(names: Mapping[str, Any]) -> str:
             return ", ".join([*map(repr, list(names)[:8]), *["..."] * (len(names) > 8)])
 
-        others = {"words": self._words, "dates": self._dates}
+        others: dict[str, Any] = {"words": self._words, "dates": self._dates}
         parts = [some(self), *(f"{kind}=[{some(each)}]" for kind, each in others.items() if each)]
         return f"Vocabulary({', '.join(filter(None, parts))})"
 
