@@ -53,6 +53,7 @@ setup(
     extras_require={
         "dask": ["dask[distributed]"],
         "mujoco": ["gymnasium[mujoco]"],
+        "sklearn": ["scikit-learn>=1.6"],
         "test": [
             "dask[distributed]",
             "duckdb",

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.encodings import Quantile
+from tfops.encodings.edges import has_wide_tie
 from tfops.layers import preprocessing
 from tfops.layers.fitted import FittedLayer
 
@@ -99,7 +100,7 @@ class QuantileNormalize(FittedLayer):
 
     def _learn(self, features: Sequence[Any]) -> None:
         # `fit` and `predict` cast float64 arrays to float32, which would move such a tie.
-        if self.round_edges is None and any(_has_wide_tie(each.edges) for each in features):
+        if self.round_edges is None and any(has_wide_tie(each.edges) for each in features):
             self.round_edges = True
         super()._learn(features)
 
@@ -127,9 +128,3 @@ class QuantileNormalize(FittedLayer):
         if not self.is_fitted:  # The width is known, so a model can be built before `adapt`.
             return [len(self._definition(np.zeros(1)).names)]
         return super()._widths(shape)
-
-
-def _has_wide_tie(edges: np.ndarray) -> bool:
-    tied = edges[1:][edges[1:] == edges[:-1]]
-    with np.errstate(over="ignore"):
-        return bool((tied.astype(np.float32) != tied).any())

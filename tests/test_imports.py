@@ -22,6 +22,7 @@ PUBLIC = [
     "feature_ops",
     "layers",
     "runtime",
+    "sklearn",
     "vocab",
 ]
 
@@ -43,12 +44,12 @@ def test_workers_the_wrapper_and_the_commands_start_without_tensorflow():
     packages = ("vocab", "runtime", "es", "llvm", "clrs", "cli", "envs")
     names = [name for package in packages for name in modules(f"tfops.{package}")]
     names.remove("tfops.clrs.datasets")  # It loads only when `dataset` is called.
-    assert "tensorflow" not in loaded_by(["tfops", "tfops.data", *names])
+    assert "tensorflow" not in loaded_by(["tfops", "tfops.data", "tfops.sklearn", *names])
 
 
 def test_keras_users_do_not_need_tf_agents():
     names = [*modules("tfops.layers"), *modules("tfops.export"), "tfops.feature_ops"]
-    assert "tf_agents" not in loaded_by(names)
+    assert not {"tf_agents", "sklearn"} & loaded_by(names)
 
 
 def imported_in(path):

@@ -48,6 +48,13 @@ def with_extremes(feature: Any, bins: int | None = None) -> np.ndarray:
     return as_edges(np.sort(np.r_[least, edges, most]))
 
 
+def has_wide_tie(edges: np.ndarray) -> bool:
+    """Whether an edge that float32 cannot hold is repeated."""
+    tied = edges[1:][edges[1:] == edges[:-1]]
+    with np.errstate(over="ignore"):
+        return bool((tied.astype(np.float32) != tied).any())
+
+
 def comparison_dtype(dtype: DTypeLike) -> np.dtype:
     """The type in which values of `dtype` are compared. It holds each of them exactly."""
     dtype = np.dtype(dtype)

@@ -1,0 +1,179 @@
+"""The layers without weights as scikit-learn transformers. They need no TensorFlow.
+
+Each gives the float32 numbers of the layer of the same name. scikit-learn is optional:
+`pip install "tfops[sklearn]"`.
+
+>>> from sklearn.linear_model import Ridge
+>>> from sklearn.pipeline import make_pipeline
+>>> from tfops.sklearn import PiecewiseLinear
+>>> model = make_pipeline(PiecewiseLinear(2), Ridge(1e-6)).fit([[0], [10], [1000]], [0, 8, 0])
+>>> model.predict([[5], [505]]).round().tolist()
+[4.0, 4.0]
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from tfops import encodings, vocab
+from tfops.encodings.edges import as_edges, has_wide_tie, with_extremes
+from tfops.encodings.transform import OUTPUTS
+from tfops.formats.arguments import require_choice
+
+__all__ = ["PiecewiseLinear", "QuantileNormalize", "QuantileTransform"]
+
+
+class _Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fits a vocabulary of X's columns, and applies the encodings that `_define` makes of it."""
+
+    num_quantiles: int
+    distinct: bool
+
+    def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Finds each column's exact quantiles, from all rows. NaN is left out, and `y` unused."""
+        X = validate_data(self, X, ensure_all_finite=False)
+        names = [*getattr(self, "feature_names_in_", map("x{}".format, range(X.shape[1])))]
+        for at in np.flatnonzero(~np.isfinite(X[0])):
+            if not np.isfinite(X[:, at]).any():
+                raise ValueError(f"Column {names[at]!r} must hold a finite number. Received none.")
+        columns = dict(zip(names, X.T, strict=True))
+        self.vocabulary_ = vocab.fit(columns, self.num_quantiles, distinct=self.distinct)
+        self.encodings_ = tuple(self._define([self.vocabulary_[name] for name in names]))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The columns of each of X's columns, side by side, as float32."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, ensure_all_finite=False)
+        return _fused(self.encodings_, X.dtype)(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Each input's name with the name of each of its columns, such as `area_bin0`."""
+        pairs = zip(super().get_feature_names_out(input_features), self.encodings_, strict=True)
+        return np.array([f"{name}_{own}" for name, each in pairs for own in each.names], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class QuantileTransform(_Transformer):
+    """Replaces each value by its rank, as scikit-learn's `QuantileTransformer` does.
+
+    Unlike that, it fits on all rows, returns float32, and gives NaN the middle rank.
+
+    >>> from tfops.sklearn import QuantileTransform
+    >>> ranks = QuantileTransform(num_quantiles=2).fit([[0], [10], [1000]])
+    >>> ranks.transform([[5], [505]]).tolist(), ranks.inverse_transform([[0.25]]).tolist()
+    ([[0.25], [0.75]], [[5.0]])
+
+    Args:
+        num_quantiles: Cuts each column into this many equal shares.
+        output: "uniform" gives the rank from 0 to 1. "normal" gives the standard normal value with
+            that rank. "centred" gives the rank with a mean of 0 and a variance of 1.
+        distinct: Counts each distinct value once.
+    """
+
+    def __init__(
+        self, num_quantiles: int = 1000, output: str = "uniform", *, distinct: bool = False
+    ) -> None:
+        self.num_quantiles, self.output, self.distinct = num_quantiles, output, distinct
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The inputs' own names."""
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The values that have the ranks `X`, within the range that was fitted."""
+        check_is_fitted(self)
+        X = check_array(X, ensure_all_finite=False)
+        return _fused(self.inverses_, X.dtype)(X)
+
+    def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
+        require_choice("output", self.output, OUTPUTS)
+        forward = [encodings.Transform.of(each, self.output) for each in features]
+        self.inverses_ = tuple(dataclasses.replace(each, inverse=True) for each in forward)
+        return forward
+
+
+class QuantileNormalize(_Transformer):
+    """Gives each column four: its rank q among the quantiles, q², √q and a z-score.
+
+    >>> from tfops.sklearn import QuantileNormalize
+    >>> encoder = QuantileNormalize(num_quantiles=5).fit([[1], [2], [3], [4], [5], [6]])
+    >>> encoder.get_feature_names_out(["x0"]).tolist(), encoder.transform([[2]])[:, :3].tolist()
+    (['x0_q', 'x0_q2', 'x0_sqrt_q', 'x0_z'], [[0.25, 0.0625, 0.5]])
+
+    Args:
+        num_quantiles: Fits `num_quantiles - 1` edges for each column.
+        with_sqrt: Adds √q.
+        with_z_score: Adds z, from the mean and the standard deviation of the edges.
+        ties: With "upper", q is the share of edges ≤ x. With "mid", it is the mean of that and
+            the share of edges < x.
+        with_missing: Adds a column that is 1 for NaN. NaN always gives q = 0.5 and z = 0.
+        distinct: Counts each distinct value once.
+    """
+
+    def __init__(
+        self,
+        num_quantiles: int = 1000,
+        *,
+        with_sqrt: bool = True,
+        with_z_score: bool = True,
+        ties: str = "upper",
+        with_missing: bool = False,
+        distinct: bool = False,
+    ) -> None:
+        self.num_quantiles, self.distinct, self.ties = num_quantiles, distinct, ties
+        self.with_sqrt, self.with_z_score, self.with_missing = with_sqrt, with_z_score, with_missing
+
+    def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
+        require_choice("ties", self.ties, ("upper", "mid"))
+        define = functools.partial(
+            encodings.Quantile,
+            with_sqrt=bool(self.with_sqrt),
+            with_z_score=bool(self.with_z_score),
+            with_missing=bool(self.with_missing),
+            ties=self.ties,
+            round_edges=any(has_wide_tie(each.edges) for each in features),
+        )
+        return [define(each.edges) for each in features]
+
+
+class PiecewiseLinear(_Transformer):
+    """Gives each bin a column: 0 below the bin, 1 above it, and a straight line across it.
+
+    >>> from tfops.sklearn import PiecewiseLinear
+    >>> PiecewiseLinear(num_quantiles=2).fit([[0], [10], [100]]).transform([[55]]).tolist()
+    [[1.0, 0.5]]
+
+    Args:
+        num_quantiles: Fits this many bins for each column, and fewer where ties merge them.
+        with_missing: Adds a column that is 1 for NaN. NaN gives 0 in every bin.
+        distinct: Counts each distinct value once.
+    """
+
+    def __init__(
+        self, num_quantiles: int = 32, *, with_missing: bool = False, distinct: bool = False
+    ) -> None:
+        self.num_quantiles, self.with_missing, self.distinct = num_quantiles, with_missing, distinct
+
+    def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
+        bounds = [as_edges(np.unique(with_extremes(each))) for each in features]
+        return [encodings.Piecewise(edges, bool(self.with_missing)) for edges in bounds]
+
+
+# Kept outside the transformers, which must pickle and must not change when they transform.
+@functools.lru_cache(16)
+def _fused(each: tuple[encodings.Encoding, ...], dtype: np.dtype) -> Callable[[Any], np.ndarray]:
+    return encodings.fused(each, dtype)
