@@ -41,7 +41,7 @@ class Column:
 
 def for_numbers() -> ColumnLayer:
     """The default layer for numbers."""
-    return LearnedBins(num_quantiles=64)
+    return LearnedBins(num_quantiles=48)
 
 
 def choose(name: str, entry: Any, numbers: ColumnLayer) -> ColumnLayer:
