@@ -1,5 +1,6 @@
 """Paths, globs, folders, and several files as one stream."""
 
+import os
 import subprocess
 import sys
 
@@ -97,6 +98,19 @@ def test_files_that_disagree_are_both_named(write, second, message):
 def test_a_bad_option_is_named(write, option):
     with pytest.raises(ValueError, match=f"`{next(iter(option))}` must"):
         data.read(write("a.csv", "x\n1\n"), **option)
+
+
+def test_a_pipe_is_read_once_and_refused_a_second_time():
+    def piped(content, format):
+        source, sink = os.pipe()
+        os.write(sink, content)
+        os.close(sink)
+        with open(source):
+            return read(f"/dev/fd/{source}", format=format)
+
+    assert piped(b"x\n1\n", "csv") == {"x": [1]}
+    with pytest.raises(ValueError, match="must be read twice here, which a pipe cannot be"):
+        piped(b'{"x": 1}\n', "jsonl")
 
 
 def test_importing_needs_numpy_alone():

@@ -71,8 +71,10 @@ def convert(column: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
     """Some rows of a batch. A column stays masked only if these rows lack a value."""
-    picks = isinstance(rows, np.ndarray) and rows.dtype != bool
-    part = {name: c.take(rows, axis=0) if picks else c[rows] for name, c in batch.items()}
+    if isinstance(rows, np.ndarray) and rows.dtype != bool:
+        part = {name: column.take(rows, axis=0) for name, column in batch.items()}
+    else:
+        part = {name: column[rows] for name, column in batch.items()}
     for name, column in part.items():
         if isinstance(column, np.ma.MaskedArray) and not column.mask.any():
             part[name] = column.data

@@ -29,7 +29,7 @@ class Layout:
     def flatten(self, batch: Any) -> blocks.Batch:
         """A batch's arrays by position, in this layout's types."""
         tf.nest.assert_same_structure(self.structure, batch, check_types=False)
-        flat = {}
+        flat: blocks.Batch = {}
         for (key, example), leaf in zip(self.examples.items(), tf.nest.flatten(batch), strict=True):
             array = _as_tensor_type(np.asanyarray(leaf))
             fits = np.can_cast(array.dtype, example.dtype, "same_kind")

@@ -43,7 +43,7 @@ def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Itera
             elif len(following) >= blocks.BLOCK_BYTES // 64 and (end := _end(rest, piece)):
                 content, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
                 yield Chunk(content, line, False)
-                line += np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+                line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
             else:
                 rest += piece
 

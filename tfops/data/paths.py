@@ -62,6 +62,7 @@ class File:
         default_factory=dict, compare=False
     )
     folder: str = dataclasses.field(default_factory=os.getcwd)
+    _opened: set[Path] = dataclasses.field(default_factory=set, compare=False, repr=False)
 
     def __str__(self) -> str:
         return str(self.path / self.member)
@@ -84,8 +85,15 @@ class File:
         # ISA-L inflates 2.5 times as fast as pyarrow, and gzip is what traces are kept in.
         from isal import igzip, isal_zlib
 
+        path = Path(self.folder, self.path)
+        if path in self._opened and path.exists() and not path.is_file():
+            raise ValueError(
+                f"{self} must be read twice here, which a pipe cannot be. Save it to a file first."
+            )
+        self._opened.add(path)
+        faults = OSError, EOFError, NotImplementedError, zipfile.BadZipFile, lzma.LZMAError
         with contextlib.ExitStack() as stack:
-            stream: Any = stack.enter_context(Path(self.folder, self.path).open("rb"))
+            stream: Any = stack.enter_context(path.open("rb"))
             try:
                 if self.member:
                     stream = stack.enter_context(
@@ -103,10 +111,7 @@ class File:
                     inflated = pa.CompressedInputStream(stream, codec.replace("zlib", "gzip"))
                     stream = stack.enter_context(io.BufferedReader(inflated, 1 << 16))
                 yield stream
-            except (
-                *(OSError, EOFError, NotImplementedError, zipfile.BadZipFile),
-                *(zlib.error, isal_zlib.error, lzma.LZMAError),
-            ) as error:
+            except (*faults, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
                 raise ValueError(f"{self} is cut off or corrupt: {error}.") from error
 
     def open_seekable(self) -> Any:
