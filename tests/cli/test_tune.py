@@ -76,7 +76,7 @@ def test_the_report_says_that_nothing_was_run_and_that_code_may_be_slower(build)
 @pytest.mark.parametrize("place", ["./app", "{}"])
 def test_a_switch_that_breaks_the_test_is_never_chosen(build, place):
     before = state(build)
-    found = result("--rounds", "1", "--test", f"{place} && ! grep -q OUTLINED {place}")
+    found = result("--rounds", "2", "--test", f"{place} && ! grep -q OUTLINED {place}")
     assert found["tested"] and found["rejected"] == {OUTLINER: "it breaks the test"}
     assert "outliner=" not in Path("../run/link.rsp").read_text() and state(build) == before
 

@@ -22,6 +22,8 @@ _WRITING = (
     *("print-archive-stats", "print-gc-sections", "save-temps", "time-trace", "thinlto-emit-"),
     *("lto-obj-path", "obj-path=", "dwo_dir=", "stats-file=", "cache-dir="),
 )
+# The one option in the form of LLVM's that is the linker's own, as in "-lto-O=1".
+LEVEL = "-lto-O"
 # Stands where the driver puts inputs, for a command that names none.
 INPUTS = "<inputs>"
 
@@ -72,8 +74,13 @@ class LinkCommand:
     def spell(self, options: Iterable[str]) -> list[str]:
         """LLVM's options as this linker takes them. GNU's linkers pass them to a plugin."""
         plugin = any(word.lstrip("-").partition("=")[0] == "plugin" for word in self.words)
-        forms = ([f"-plugin-opt={each}"] if plugin else ["-mllvm", each] for each in options)
-        return [word for form in forms for word in form]
+        words = []
+        for option in options:
+            if option.startswith(f"{LEVEL}="):
+                words.append(f"-plugin-opt=O{option[-1]}")
+            else:
+                words += [f"-plugin-opt={option}"] if plugin else ["-mllvm", option]
+        return words
 
 
 def _words(command: Sequence[str] | str) -> list[str]:

@@ -31,7 +31,13 @@ def test_a_switch_that_breaks_the_test_costs_none_of_the_others():
 
 def test_the_commands_own_switches_and_those_that_the_linker_lacks_are_left_out():
     known = {"-enable-ipra", "-disable-lsr", "-tail-merge-size"}
-    words = ["ld.lld", "-mllvm", "--enable-ipra=false", "-plugin-opt=-tail-merge-size=9"]
+    words = [
+        "ld.lld",
+        "-mllvm",
+        "--enable-ipra=false",
+        "-plugin-opt=-tail-merge-size=9",
+        "--lto-O3",
+    ]
     offered, left_out = switches.offered("x64", known, words)
     assert offered == {"-disable-lsr": ["-disable-lsr"]}
     assert left_out["-enable-ipra"] == left_out["-tail-merge-size"] == "the link command sets it"

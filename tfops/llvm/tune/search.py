@@ -33,12 +33,12 @@ class Search:
         self.size, self.broken = baseline, dict[str, str]()
         self._offered, self._measure, self._passes = offered, measure, passes
 
-    def run(self) -> Iterator[None]:
+    def run(self, usual: Sequence[str] = ()) -> Iterator[None]:
         """Yields after each batch of links, and ends when no single change makes it smaller."""
-        usual = [each for each in switches.USUAL if switches.name(each) in self._offered]
+        usual = [each for each in usual if switches.name(each) in self._offered]
         ranks = range(max(map(len, self._offered.values()), default=0))
         changes = [each[rank] for rank in ranks for each in self._offered.values() if each[rank:]]
-        # The likeliest switches as one candidate, so that even a short search gains.
+        # The `usual` settings as one candidate, so that even a short search gains.
         (size,) = self._measure([frozenset(usual)])
         if size is not None and size < self.size and self._passes(frozenset(usual)):
             self.best, self.size = frozenset(usual), size

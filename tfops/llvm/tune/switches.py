@@ -4,28 +4,48 @@ A switch can miscompile. So each of these turns an optimization off, moves a thr
 by default for some target. They were chosen on the training projects.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from tfops.llvm.link_command import LEVEL
 
 # Some settings, such as "-tail-merge-size=1", with at most one for each switch.
 Choice = frozenset[str]
 
-# The settings for every target, and then by pyelftools' names. The likeliest come first.
+# Settings for every target, and then by pyelftools' name for one. They are tried in this order.
 SWITCHES = {
     "": """
-        enable-machine-outliner=always enable-ipra disable-machine-licm disable-lsr
-        disable-block-placement split-spill-mode=size disable-phi-elim-edge-splitting
-        disable-machine-cse disable-machine-sink enable-gvn-memdep=false enable-misched=false
-        enable-load-pre=false enable-pre=false machine-outliner-reruns=2 tail-merge-size=1
-        enable-shrink-wrap=false disable-constant-hoisting disable-postra-machine-sink
+        disable-lsr disable-machine-cse disable-machine-sink enable-gvn-memdep=false lto-O=1
+        enable-misched=false enable-ipra disable-block-placement enable-machine-outliner=always
+        disable-machine-licm split-spill-mode=size disable-phi-elim-edge-splitting
+        enable-load-pre=false enable-pre=false machine-outliner-reruns=2 disable-constant-hoisting
+        tail-merge-size=1 enable-shrink-wrap=false disable-postra-machine-sink
         jump-threading-threshold=0 replexitval=never indvars-widen-indvars=false
-        min-jump-table-entries=8 pre-RA-sched=list-burr inline-threshold=-20
+        min-jump-table-entries=8 pre-RA-sched=list-burr inline-threshold=-20 lsr-drop-solution
+        join-globalcopies=false bonus-inst-threshold=0 disable-early-taildup
+        outliner-benefit-threshold=4 two-entry-phi-node-folding-threshold=8
+        inline-threshold=15 min-jump-table-entries=16 tail-merge-size=2 machine-outliner-reruns=1
     """,
+    "x64": "x86-br-merging-base-cost=-1 x86-cmov-converter=false",
+    "ARM": "global-merge-on-const disable-type-promotion disable-post-ra disable-shifter-op",
 }
-# The first candidate: those that gained on most of the training projects.
-USUAL = (
-    *("-enable-machine-outliner=always", "-enable-ipra", "-disable-machine-licm"),
-    *("-disable-block-placement", "-split-spill-mode=size", "-disable-phi-elim-edge-splitting"),
-)
+# The first candidate: the settings that gained on most of the training projects.
+_USUAL = {
+    "": """
+        enable-machine-outliner=always disable-machine-licm split-spill-mode=size
+        disable-phi-elim-edge-splitting tail-merge-size=1
+    """,
+    "x64": "enable-ipra disable-block-placement x86-br-merging-base-cost=-1",
+    "ARM": "disable-lsr global-merge-on-const",
+}
+
+
+def usual(machine: str) -> list[str]:
+    return _for(machine, _USUAL)
+
+
+def _for(machine: str, table: Mapping[str, str]) -> list[str]:
+    return [f"-{word}" for word in f"{table['']} {table.get(machine, '')}".split()]
 
 
 def name(setting: str) -> str:
@@ -52,16 +72,16 @@ def offered(
         known: The options that the linker has.
         words: The link's own command line, whose choices stand.
     """
-    own = {
-        "-" + name(word.split("plugin-opt=")[-1].split("mllvm=")[-1]).lstrip("-") for word in words
-    }
+    options = (re.sub("^-*(plugin-opt=|mllvm=)?-*", "-", word) for word in words if word[:1] == "-")
+    # Clang's driver always gives the LTO level as `-plugin-opt=O2`. `--lto-O2` is the user's.
+    own = {LEVEL if each.startswith(LEVEL) else name(each) for each in options}
     settings: dict[str, list[str]] = {}
     left_out = {}
-    for word in f"{SWITCHES['']} {SWITCHES.get(machine, '')}".split():
-        if (switch := name(f"-{word}")) in own:
+    for setting in _for(machine, SWITCHES):
+        if (switch := name(setting)) in own:
             left_out[switch] = "the link command sets it"
-        elif switch not in known:
+        elif switch not in known and switch != LEVEL:
             left_out[switch] = "this linker does not have it"
         else:
-            settings.setdefault(switch, []).append(f"-{word}")
+            settings.setdefault(switch, []).append(setting)
     return settings, left_out

@@ -200,7 +200,7 @@ def _search(
     )
     found = search.Search(ledger.baseline, offered, measure, ledger.passes)
     finished = False
-    for step, _ in enumerate(found.run()):
+    for step, _ in enumerate(found.run(switches.usual(ledger.machine))):
         gain = 100 * (1 - found.size / (ledger.baseline or 1))
         progress(run.seconds, f"{gain:.2f}% smaller after {len(ledger.sizes)} links")
         if step > run.step or not run.curve:
