@@ -1,9 +1,9 @@
 """Whole-project build time with tfops-cc, beside plain clang.
 
-    python -m benchmarks.wrapper [SOURCES_DIR]
+    python -m benchmarks.wrapper [SOURCES_DIR] [--rounds N]
 
 The projects' Debian sources are fetched into SOURCES_DIR, once. The policy is the one in
-TFOPS_POLICY, or else the shipped one.
+TFOPS_POLICY, or else the shipped one, which leaves C to clang.
 """
 
 import compileall
@@ -14,12 +14,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
+
 import tfops
 from benchmarks import measuring
 from scripts import debian_sources
 from tfops.llvm import clang
 
-_ROUNDS = 9
 # Source package -> (language, sources, flags).
 _PROJECTS = {
     "lua5.4": ("C", "src/*.c", "-DLUA_USE_LINUX -DDEB_HOST_MULTIARCH='\"x\"' -I."),
@@ -45,7 +46,7 @@ def _build(folder: Path, compiler: str, policy: str) -> tuple[float, float, list
     return seconds, usage.ru_maxrss / 1e3, [o.read_bytes() for o in sorted(folder.glob("*.o"))]
 
 
-def _measure(name: str, tree: Path, folder: Path) -> list[object]:
+def _measure(name: str, tree: Path, folder: Path, rounds: int) -> list[object]:
     language, pattern, flags = _PROJECTS[name]
     sources = sorted(tree.glob(pattern))
     rules = [
@@ -58,7 +59,7 @@ def _measure(name: str, tree: Path, folder: Path) -> list[object]:
     wrapper = str(Path(sys.executable).with_name("tfops-cc"))
     plain, chosen = (clang.find(), ""), (wrapper, os.environ.get("TFOPS_POLICY", ""))
     replayed = _build(folder, wrapper, "default")[2]
-    turns = [(_build(folder, *plain), _build(folder, *chosen)) for _ in range(_ROUNDS)]
+    turns = [(_build(folder, *plain), _build(folder, *chosen)) for _ in range(rounds)]
     alone, wrapped = zip(*turns, strict=True)
     if replayed != alone[0][2] or any(build[2] != wrapped[0][2] for build in wrapped):
         raise RuntimeError(f"The objects of {name} differ where they must be identical.")
@@ -73,14 +74,18 @@ def _measure(name: str, tree: Path, folder: Path) -> list[object]:
     ]
 
 
-def main() -> None:
-    sources = Path(sys.argv[1] if sys.argv[1:] else Path.home() / ".cache/tfops/sources")
+@click.command(help=__doc__)
+@click.argument(
+    "sources", type=click.Path(path_type=Path), default=Path.home() / ".cache/tfops/sources"
+)
+@click.option("--rounds", default=9, help="Builds on each side, of which the fastest counts.")
+def main(sources: Path, rounds: int) -> None:
     # Installing a wheel with pip does this; a checkout may have no bytecode yet.
     compileall.compile_dir(Path(tfops.__file__).parent, quiet=1)
     rows = []
     for name, tree in debian_sources.fetch(_PROJECTS, sources).items():
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(_measure(name, tree, Path(folder)))
+            rows.append(_measure(name, tree, Path(folder), rounds))
     header = ["Project", "clang", "tfops-cc", "Ratio", "At most", "Largest process, each"]
     measuring.print_table(header, rows)
 

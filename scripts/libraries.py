@@ -27,7 +27,7 @@ class Library:
 
 
 # The libraries include these, and get their settings from `flags` instead.
-EMPTY_HEADERS = ("expat_config.h", "config.h", "lua5.4-deb-multiarch.h")
+EMPTY_HEADERS = ("expat_config.h", "jansson_private_config.h", "config.h")
 _JANSSON_TESTS = "array chaos copy dump equal load loadb number object pack simple sprintf unpack"
 HELD_OUT = {
     "expat": Library(

@@ -97,7 +97,7 @@ def test_a_compilers_name_gives_the_target(tmp_path, compiler):
         "--save-temps a.c",
         "-save-temps=obj -MJ a.json --serialize-diagnostics a.dia -fstack-usage -ftime-trace a.c",
         "-foptimization-record-file=a.yaml a.c",
-        "-fconserve-stack -fno-tree-loop-im -mindirect-branch=thunk -march=x86-64 a.c",
+        "-Werror -Wlogical-op -finline-limit=9 -fconserve-stack -mindirect-branch=thunk a.c",
         "-- a.c",
     ],
 )

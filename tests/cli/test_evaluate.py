@@ -116,6 +116,9 @@ def test_a_policy_for_thinlto_back_ends_is_scored_as_the_link_applies_it(build, 
     policies.saved(policy, build / "policy")
     compiling = "$CXX -Oz -flto=thin -fPIC -c a.cc b.cc"
     link = f"{LINK} -flto=thin -shared a.o b.o -o out"
+    if kind == "lld's back ends":
+        compiling += " && llvm-ar-22 rcs libt.a a.o"
+        link = link.replace("a.o b.o", "b.o libt.a")
     if kind == "distributed":
         compiling += f" && {link} -Wl,--thinlto-index-only && mkdir -p n && for m in a b; do $CXX"
         compiling += (
@@ -132,6 +135,14 @@ def test_a_policy_for_thinlto_back_ends_is_scored_as_the_link_applies_it(build, 
     assert CliRunner().invoke(main, ["corpus", ".", "--out", "corpus"]).exit_code == 0
     assert corpus.Corpus("corpus").module_specs[0].has_thinlto == (kind != "before the link")
     assert evaluate("policy", "corpus", "--link", link) == expected and len(set(expected)) == 2
+
+
+def test_an_object_that_only_shares_a_modules_file_name_is_left_as_it_is(build):
+    programs.build(build, "src/a.c", programs.CALLS, "-fPIC", *programs.EMBED)
+    programs.build(build, "other/a.c", programs.NO_CALLS, "-fPIC")
+    assert CliRunner().invoke(main, ["corpus", ".", "--out", "corpus"]).exit_code == 0
+    shell(link := f"{LINK} -shared src/a.o other/a.o -o out")
+    assert evaluate("default", "corpus", "--link", link) == (sizes.section_bytes("out").total,) * 2
 
 
 def test_a_cross_library_with_no_main_keeps_its_functions(build):

@@ -48,6 +48,8 @@ def command(
     specs = corpus.Corpus(out).module_specs
     for unusable in skipped:
         console.notice(f"Skipped {unusable.name}: {unusable.reason}")
+    if found and specs[0].has_thinlto:
+        console.notice("The modules are those of ThinLTO's back ends, not of the first compile.")
     if others := [spec.name for spec in specs if not _for_size(spec)]:
         console.notice(
             f"{len(others)} of {len(specs)} modules, such as {others[0]}, were not built with "

@@ -80,7 +80,7 @@ def module(entry: Entry, extra_flags: Sequence[str], name: str) -> corpus.Loaded
     with tempfile.TemporaryDirectory() as scratch:
         command = ["env", f"--chdir={entry.directory}", clang.find()]
         command += jobs.without(options, {"-emit-obj", "-emit-llvm-bc", "-S"}, set(), ())
-        command += ["-w", "-fembed-bitcode=all", "-disable-llvm-passes", "-emit-llvm"]
+        command += ["-fembed-bitcode=all", "-disable-llvm-passes", "-emit-llvm"]
         command += [f"-fmodules-cache-path={scratch}", "-o", "-", "-x", language, source]
         with channel.Channel(command, None, name=str(entry.source)) as compiler:
             bitcode, _ = embedded.in_ir(compiler.finish())
@@ -92,7 +92,7 @@ def _jobs(entry: Entry, extra_flags: Sequence[str]) -> list[list[str]]:
     program, *theirs = entry.arguments
     theirs = jobs.without(theirs, set(), _DROPPED_WITH_VALUE, _DROPPED_PREFIXES)
     end = theirs.index("--") if "--" in theirs else len(theirs)
-    theirs[end:end] = [*extra_flags, "-c", "-canonical-prefixes"]
+    theirs[end:end] = [*extra_flags, "-c", "-w", "-canonical-prefixes"]
     if os.sep in program:
         theirs.insert(0, f"--config-system-dir={(entry.directory / program).parent}")
     if "++" in Path(program).name:

@@ -1,6 +1,7 @@
 """Takes a module, its bitcode and command line, out of what a build made."""
 
 import codecs
+import collections
 import dataclasses
 import io
 import os
@@ -85,15 +86,15 @@ def from_backend(name: str, imported: Path) -> corpus.LoadedModuleSpec:
     return corpus.LoadedModuleSpec(name, bitcode, index.read_bytes(), tuple(options))
 
 
-def members(archive: Path) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each file in an archive of GNU's format, in order.
+def members(archive: Path) -> Iterator[tuple[Path, bytes]]:
+    """Each file in an archive of GNU's format, in order: a path of its own, and its content.
 
     `ar` gives a repeated name only by one run for each, and every run reads the whole archive.
     """
     with archive.open("rb") as file:
         if (magic := file.read(8)) not in (_ARCHIVE_MAGIC, _THIN_MAGIC):
             raise ValueError("it is not an archive")
-        long_names = b""
+        long_names, repeats = b"", collections.Counter[str]()
         while header := file.read(60):
             if header[58:] != b"`\n":
                 raise ValueError("it is not a whole archive")
@@ -106,12 +107,23 @@ def members(archive: Path) -> Iterator[tuple[str, bytes]]:
             elif is_member:
                 name = long_names[int(name[1:]) :].partition(b"\n")[0] if name[:1] == b"/" else name
                 path = archive.parent / os.fsdecode(name).rstrip("/")
-                yield path.name, path.read_bytes() if apart and path.is_file() else content
+                content = path.read_bytes() if apart and path.is_file() else content
+                stem = path.stem + "_" * repeats[path.name]
+                repeats[path.name] += 1
+                yield members_folder(archive) / f"{stem}{path.suffix}", content
 
 
 def members_folder(archive: Path) -> Path:
     """Where a corpus puts the members. It may share the build's folder, so the name differs."""
     return archive.with_name(f"{archive.stem}-members")
+
+
+def object_of(imported: Path) -> Path:
+    """The object, or archive member, that a back end's input is named after."""
+    name = imported.name.removesuffix(IMPORTED)
+    if member := re.fullmatch(r"(.+\.a)\((.+) at \d+\)", name):
+        return members_folder(imported.with_name(member[1])) / Path(member[2]).name
+    return imported.with_name(name)
 
 
 def _output(command: Sequence[str], content: bytes) -> bytes:

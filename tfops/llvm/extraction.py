@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 
 from tfops.formats import atomic
@@ -87,7 +87,7 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
     if backends := [file for file in files if file.name.endswith(embedded.IMPORTED)]:
         for file in backends:
             read = functools.partial(embedded.from_backend, imported=file)
-            sources[Path(str(file).removesuffix(embedded.IMPORTED))] = [read]
+            sources[_unused(embedded.object_of(file), sources)] = [read]
         if extra_flags:
             raise ValueError(f"Extra flags cannot change {backends[0]}: it is already compiled.")
         return _named(sources, root)
@@ -111,10 +111,12 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
         seen = {hashlib.sha256(file.read_bytes()).digest() for file in objects}
         for archive in archives:
             for member, source in _members(archive, seen, compiled):
-                while member in sources:
-                    member = member.with_stem(f"{member.stem}_")
-                sources[member] = [source]
+                sources[_unused(member, sources)] = [source]
     return _named(sources, root)
+
+
+def _unused(path: Path, taken: Container[Path]) -> Path:
+    return _unused(path.with_stem(f"{path.stem}_"), taken) if path in taken else path
 
 
 def _files(root: Path) -> Iterator[Path]:
@@ -128,14 +130,13 @@ def _read(file: Path, name: str) -> corpus.LoadedModuleSpec:
 
 def _members(archive: Path, seen: set[bytes], compiled: set[str]) -> Iterator[tuple[Path, Source]]:
     """An archive's objects, less those that the build also holds or compiles by themselves."""
-    folder = embedded.members_folder(archive)
     try:
-        for name, content in embedded.members(archive):
+        for path, content in embedded.members(archive):
             digest = hashlib.sha256(content).digest()
-            if digest not in seen and name not in compiled:
+            if digest not in seen and path.name not in compiled:
                 seen.add(digest)
-                read = functools.partial(embedded.from_object, content=content, folder=folder)
-                yield folder / name, read
+                read = functools.partial(embedded.from_object, content=content, folder=path.parent)
+                yield path, read
     except ValueError as error:
         yield archive, functools.partial(_refuse, error)
 

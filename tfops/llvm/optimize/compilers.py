@@ -80,9 +80,9 @@ class Compilers:
         return objects
 
     def _link(self, objects: dict[int, bytes]) -> int:
-        specs = {at: self.corpus.module_specs[at] for at in objects}
-        named = {spec.name: objects[at] for at, spec in specs.items()}
-        options = {spec.name: builds.Build(spec.command_line) for spec in specs.values()}
+        specs = self.corpus.module_specs
+        named = {specs[at].name: content for at, content in objects.items()}
+        options = {spec.name: builds.Build(spec.command_line) for spec in specs}
         linked = linking.linked_sizes(named, self.projects, link=self._command, options=options)
         return sum(size.total for size in linked.values())
 
