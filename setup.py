@@ -21,7 +21,7 @@ setup(
     packages=find_packages(include=["tfops", "tfops.*"]),
     package_data={"tfops": ["py.typed", "configs/**/*", "traces/*", "llvm/shipped/**/*"]},
     install_requires=[
-        # export/internals.py lists the private interfaces that are used.
+        # export/internals.py and data/iterating.py hold the private interfaces that are used.
         "tensorflow~=2.21.0",
         # TF-Agents does not install on Python 3.12. Layers, data and export do not need it.
         'tf-agents~=0.19.0; python_version < "3.12"',

@@ -11,7 +11,7 @@ import click
 
 from tfops import vocab
 from tfops.cli import console, reading
-from tfops.cli.inspect import health_as_json, print_health, rereadable
+from tfops.cli.inspect import health_as_json, print_health
 from tfops.data import sources
 from tfops.data.options import KINDS, Options
 from tfops.formats import atomic
@@ -68,7 +68,7 @@ def command(
     """
     limits.check_num_quantiles(num_quantiles)
     atomic.check_directory(out, folder.OUTPUT)
-    files = tuple(map(rereadable, files))
+    files = tuple(map(reading.rereadable, files))
     with console.progress("Reading", announce=False) as update:
         how: dict[str, Any] = {"distinct": distinct, "workers": workers, "dask": dask}
         how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}

@@ -3,8 +3,6 @@
 import dataclasses
 import json
 import math
-import shutil
-import tempfile
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,7 +57,7 @@ def command(
     vocabulary = _chosen(_load(folder), options["columns"], options["exclude"])
     health = vocab.check_health(vocabulary, "all")
     settings = Options(notice=console.notice, **options)
-    data = sources.resolve([*map(rereadable, against + more)], settings) if against else []
+    data = sources.resolve([*map(reading.rereadable, against + more)], settings) if against else []
     if html:
         atomic.check_file(
             html,
@@ -146,16 +144,6 @@ def _chosen(
     if not chosen.kinds:
         raise ValueError("--exclude leaves no feature to inspect.")
     return chosen
-
-
-def rereadable(file: str) -> str:
-    """`file`, or for a pipe a copy that lasts for the command: finding kinds takes two looks."""
-    if not Path(file).is_fifo():
-        return file
-    scratch = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
-    with open(file, "rb") as pipe, Path(scratch, Path(file).name).open("wb") as copy:
-        shutil.copyfileobj(pipe, copy)
-    return copy.name
 
 
 def print_health(health: Mapping[str, Any]) -> None:

@@ -58,7 +58,7 @@ def command(
     with console.progress("Predicting", announce=False) as update:
         summary = predicting.predict(
             policy,
-            files,
+            [*map(reading.rereadable, files)],
             out,
             keep=keep,
             order=columns or (),

@@ -1,7 +1,10 @@
 """The options that `tfops fit` and `tfops inspect` share: how files are read, and where."""
 
 import csv
+import shutil
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -76,6 +79,16 @@ def options(command: _Command) -> _Command:
 def parsing(command: _Command) -> _Command:
     """Adds only the options that say how a file is written, named as in `data.read`."""
     return _with(command, _PARSING)
+
+
+def rereadable(file: str) -> str:
+    """`file`, or for a pipe a copy that lasts for the command: finding kinds takes two looks."""
+    if not Path(file).is_fifo():
+        return file
+    scratch = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+    with open(file, "rb") as pipe, Path(scratch, Path(file).name).open("wb") as copy:
+        shutil.copyfileobj(pipe, copy)
+    return copy.name
 
 
 def _with(command: _Command, added: list[Any]) -> _Command:
