@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
 
 def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Iterator[Chunk]:
     """A file's lines. `columns` gives the table's width, as far as it is known."""
-    line, rest = 1, b""
+    line, rest = 1, bytearray()
     with path.open() as stream, decoding(path, encoding):
         pieces = iter(lambda: stream.read(blocks.block_bytes(columns())), b"")
         # pyarrow parses bytes, and a round trip through `str` would add a quarter to its time.
@@ -37,20 +37,22 @@ def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Itera
             if len(rest) + len(piece) > MAX_LINE_CHARACTERS:
                 _check_lengths(rest + piece, path, line)
             if not following:
-                last = rest + piece
+                last = b"".join([rest, piece])
                 yield Chunk(last if last.endswith(b"\n") else last + b"\n", line, True)
             # A short end stays with the rows above it, which tell whether it holds their totals.
             elif len(following) >= blocks.BLOCK_BYTES // 64 and (end := _end(rest, piece)):
-                content, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
+                content, rest = b"".join([rest, memoryview(piece)[:end]]), bytearray(piece[end:])
                 yield Chunk(content, line, False)
                 line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
             else:
                 rest += piece
 
 
-def _end(rest: bytes, piece: bytes) -> int:
+def _end(rest: bytearray, piece: bytes) -> int:
     """Where to cut `piece`: after a line, and if possible with an even number of quotes above."""
-    last = end = piece.rfind(b"\n") + 1
+    if not (end := piece.rfind(b"\n") + 1):
+        return 0
+    last = end
     quotes = rest.count(b'"') + (piece.count(b'"', 0, end) if b'"' in piece else 0)
     for _ in range(_LINES_BACK):
         if not (quotes % 2 and end):
@@ -60,7 +62,7 @@ def _end(rest: bytes, piece: bytes) -> int:
     return last if quotes % 2 or not end else end
 
 
-def _check_lengths(content: bytes, path: paths.File, first: int) -> None:
+def _check_lengths(content: bytearray, path: paths.File, first: int) -> None:
     for number, line in enumerate(content.split(b"\n"), first):
         if len(line.decode(errors="ignore")) > MAX_LINE_CHARACTERS:
             raise ValueError(

@@ -1,4 +1,7 @@
-"""Traces as a dataset of TF-Agents trajectories."""
+"""Traces as a dataset of TF-Agents trajectories.
+
+This is not in `agents`, which refuses to load beside Keras 3: reading needs no Keras.
+"""
 
 import dataclasses
 from typing import Unpack
