@@ -42,7 +42,7 @@ class Fit:
             sketch = self._sketches.setdefault(
                 settings, vocab.Sketch(kinds="all", exact=self._exact)
             )
-            sketches.add(sketch, batch)
+            sketches.add(sketch, batch, borrow=self._exact)
 
     def finish(self) -> dict[str, Any]:
         """Each column's entry."""

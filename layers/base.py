@@ -6,7 +6,7 @@ import sys
 import warnings
 import weakref
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -182,6 +182,12 @@ class ExactLayer(tf.keras.layers.Layer):
                 RuntimeWarning,
                 stacklevel=3,
             )
+
+
+def layers_in(model: Any) -> Iterator[ExactLayer]:
+    """The tfops layers of a model, and of the models in it."""
+    for layer in getattr(model, "layers", ()):
+        yield from [layer] if isinstance(layer, ExactLayer) else layers_in(layer)
 
 
 class ColumnLayer(ExactLayer):

@@ -1,8 +1,7 @@
 """Matches a frame's columns by name, also where Keras would make the frame a bare matrix.
 
 A model's `fit`, `evaluate` and `predict` drop the names before any layer runs, and Keras has no
-hook there. So `watch_models` wraps those methods. This is the one place that does, and it changes
-nothing for a model without a tfops layer.
+hook there. So `watched` goes around those methods.
 """
 
 import functools
@@ -14,10 +13,8 @@ import tensorflow as tf
 
 from tfops.data import frames
 from tfops.formats.arguments import nearest
-from tfops.layers.base import ExactLayer, plain_python
+from tfops.layers.base import layers_in, plain_python
 from tfops.layers.fused import backends
-
-METHODS = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 
 
 def columns_of(batch: Any) -> dict[Any, Any]:
@@ -58,33 +55,28 @@ def as_matrix(frame: Any, order: Sequence[str]) -> np.ndarray:
     return np.column_stack([backends.as_array(np.asarray(c) if c is frame else c) for c in columns])
 
 
-@functools.cache
-def watch_models() -> None:
-    """From now on, a frame that is given to a Keras model meets our layers by name."""
-    for name in (*METHODS, "__call__"):
-        setattr(tf.keras.Model, name, _watched(getattr(tf.keras.Model, name)))
+def watched(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of a model, whose frames first meet our layers by name."""
 
-
-def _watched(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def watched(model: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         args = (_arranged(model, args[0]), *args[1:]) if args else args
         kwargs |= {key: _arranged(model, kwargs[key]) for key in kwargs.keys() & {"x", "inputs"}}
         if isinstance(held := kwargs.get("validation_data"), tuple | list) and held:
             kwargs["validation_data"] = type(held)([_arranged(model, held[0]), *held[1:]])
         return method(model, *args, **kwargs)
 
-    watched.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone.
-    return watched
+    call.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone.
+    return call
 
 
 @plain_python
 def _arranged(model: Any, x: Any) -> Any:
-    if backends.NAME == "jax" and any(_ours(model)):
+    if backends.NAME == "jax" and any(layers_in(model)):
         for array in tf.nest.flatten(x):  # Refuses an integer that JAX would wrap around.
             if isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.size:
                 backends.native(np.array([array.min(), array.max()]))
-    if not frames.is_table(x) or not (ours := [e for e in _ours(model) if e.input_names]):
+    if not frames.is_table(x) or not (ours := [e for e in layers_in(model) if e.input_names]):
         return x
     if isinstance(_input_of(model), Mapping):
         if tables := [layer for layer in ours if hasattr(layer, "arrays")]:
@@ -107,11 +99,6 @@ def _arranged(model: Any, x: Any) -> Any:
                 "the columns, or the frame in that order."
             )
     return x
-
-
-def _ours(model: Any) -> Iterator[ExactLayer]:
-    for layer in getattr(model, "layers", ()):
-        yield from [layer] if isinstance(layer, ExactLayer) else _ours(layer)
 
 
 def _input_of(layer: Any) -> Any:

@@ -128,7 +128,7 @@ class Category(FittedLayer):
 
     def _set_parts(self, parts: Sequence["_Values"]) -> None:
         super()._set_parts(parts)
-        self.lookup = None
+        self.lookup, self.supports_jit = None, True
         if not parts[0] or isinstance(parts[0][0], str):
             rows = np.r_[MISSING, FIRST + np.arange(len(parts[0]))].astype(np.int64)
             with tf.init_scope():

@@ -13,7 +13,7 @@ from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers import by_name, encoder_fit, features, keras_ops, nested
+from tfops.layers import by_name, encoder_fit, features, keras_ops, model_hooks, nested
 from tfops.layers.base import ColumnLayer, ExactLayer, is_eager, is_inferring_shapes, plain_python
 from tfops.layers.discard import Discard
 from tfops.layers.fitted import FittedLayer
@@ -92,7 +92,7 @@ class FeatureEncoder(ExactLayer):
             if isinstance(layer, ColumnLayer) and layer._banks.have_weights
         ]
         self._set_layers(encoder_fit.from_vocabulary(vocab, ops, default))
-        by_name.watch_models()
+        model_hooks.install()
 
     @property
     def feature_layers(self) -> Mapping[str, tf.keras.layers.Layer]:
@@ -275,7 +275,8 @@ class FeatureEncoder(ExactLayer):
         # A SavedModel must find each lookup among the attributes.
         lookups = [each.lookup for each in state.ours if getattr(each, "lookup", None) is not None]
         if lookups:
-            self.lookups, self.supports_jit = lookups, False
+            self.lookups = lookups
+            self.supports_jit = all(getattr(each, "supports_jit", True) for each in state.ours)
         state.plain = not (self.keras_layers or any(each._banks.of for each in state.ours))
 
     def _ready_layers(self) -> dict[str, tf.keras.layers.Layer]:

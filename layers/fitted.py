@@ -12,7 +12,7 @@ from tfops.data.options import NUMBER
 from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers import adapting, by_name
+from tfops.layers import adapting, by_name, model_hooks
 from tfops.layers.base import ColumnLayer
 from tfops.layers.fused import backends, graph
 from tfops.vocab.limits import check_num_quantiles
@@ -65,8 +65,8 @@ class FittedLayer(ColumnLayer):
         self.distinct = bool(distinct)
         self.axis = axis
         self.flatten = bool(flatten)
-        self._fit = _Fit()
-        self._name_columns(columns)
+        self._fit = _Fit(names=tuple(columns))
+        model_hooks.install()
 
     @property
     def is_fitted(self) -> bool:
@@ -135,7 +135,7 @@ class FittedLayer(ColumnLayer):
         fit, columns, names = self._fit.running
         entries = fit.finish()
         self._learn([entries[name] for name in names or _numbered(columns)])
-        self._name_columns(names)
+        self._fit.names = names
         self.reset_state()
         self._warn_if_traced()
 
@@ -195,7 +195,7 @@ class FittedLayer(ColumnLayer):
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._set_parts(self._restorable(state))
-        self._name_columns(state.get("columns", ()))
+        self._fit.names = tuple(state.get("columns", ()))
 
     def _restorable(self, state: Mapping[str, Any]) -> list[Any]:
         """The parts in `state`, if they give as many columns and rows as this layer has."""
@@ -246,11 +246,6 @@ class FittedLayer(ColumnLayer):
         definitions = tuple(self._define(parts))
         self._banks.hold(definitions, self.name)
         self._fit.definitions, self._fit.parts = definitions, tuple(parts)
-
-    def _name_columns(self, names: Sequence[str]) -> None:
-        self._fit.names = tuple(names)
-        if names:
-            by_name.watch_models()
 
     def _as_tensor(self, value: Any, label: str) -> Any:
         value = by_name.as_matrix(value, self._fit.names) if frames.is_table(value) else value

@@ -100,7 +100,7 @@ class Tabulated(FittedLayer):
         for name, value in settings.items():
             setattr(layer, name, value)
         layer._accept(tables)
-        layer._name_columns(columns)
+        layer._fit.names = tuple(columns)
         return layer
 
     def fitted_to(self, feature: Any, *, adapted: bool = False) -> Any:

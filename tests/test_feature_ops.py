@@ -51,3 +51,8 @@ def test_the_functions_run_in_a_graph_and_in_a_functional_model():
     model = tf.keras.Model(x, tf.keras.layers.Concatenate()(parts))
     assert tf.function(model)(tf.constant(OBS)).numpy().tolist() == [[[0.5, 0.25, 2]], [[1, 1, 8]]]
     assert tf.function(normalize)(tf.constant(OBS)).numpy().tolist() == [[[0.5, 0.25]], [[1, 1]]]
+
+
+def test_a_float32_value_is_on_the_edge_that_it_was_rounded_from_as_in_mlgo():
+    normalize = feature_ops.get_normalize_fn([0.1, 0.7, 0.7, 0.7], False, False)
+    assert normalize(tf.constant([0.7])).numpy().tolist() == [[1, 1]]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tests.layers import runtimes
 from tfops import layers
 
-pytestmark = pytest.mark.both_keras
+pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 
 X = np.array([[1], [3]])
 HALF = 0.5**0.5

@@ -1,0 +1,25 @@
+"""Wraps the methods of `keras.Model` in which Keras gives a layer no say.
+
+This is the one place that does so. It happens when the first fitted layer or encoder is made, and
+changes nothing for a model without one.
+"""
+
+import functools
+
+import tensorflow as tf
+
+from tfops.layers import by_name, legacy_weights
+
+TAKE_DATA = (
+    *("__call__", "fit", "evaluate", "predict"),
+    *("train_on_batch", "test_on_batch", "predict_on_batch"),
+)
+
+
+@functools.cache
+def install() -> None:
+    wrappers = dict.fromkeys(TAKE_DATA, by_name.watched)
+    if not hasattr(tf.keras, "ops"):
+        wrappers |= {"save_weights": legacy_weights.saving, "load_weights": legacy_weights.loading}
+    for name, wrap in wrappers.items():
+        setattr(tf.keras.Model, name, wrap(getattr(tf.keras.Model, name)))

@@ -1,0 +1,72 @@
+"""`load_weights` brings the edges that the weights were trained with, or says why it cannot."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.layers import runtimes
+from tfops import layers
+
+pytestmark = pytest.mark.both_keras
+
+X = np.float32([[5], [15]])
+FILES = ["w.weights.h5", *([] if hasattr(tf.keras, "ops") else ["w.h5", "checkpoint"])]
+
+
+def model_for(layer, values, inputs=X):
+    layer.adapt(values)
+    head = tf.keras.layers.Dense(1, kernel_initializer="ones")
+    return runtimes.model_of(layer, inputs, head)
+
+
+def ranks():
+    return layers.QuantileTransform(2)
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_twin_gets_the_saved_edges(tmp_path, file):
+    model_for(ranks(), [0, 10, 20]).save_weights(str(tmp_path / file))
+    twin = model_for(ranks(), [100, 200, 300])
+    twin.load_weights(str(tmp_path / file))
+    assert twin(X).numpy().tolist() == [[0.25], [0.75]]
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_an_encoder_gets_the_saved_edges_and_words(tmp_path, file):
+    def model(numbers, words):
+        encoder = layers.FeatureEncoder(ops={"w": layers.Category(dim=1)}, default=ranks())
+        return model_for(encoder, {"x": numbers, "w": words}, inputs)
+
+    inputs = {"x": X, "w": np.array(["b", "a"], object)}
+    saved, twin = model([0, 10, 20], [*"aab"]), model([1, 2, 3], [*"ccd"])
+    saved.set_weights([np.array([[0], [0], [1], [2]]), *saved.get_weights()[1:]])
+    saved.save_weights(str(tmp_path / file))
+    twin.load_weights(str(tmp_path / file))
+    # An embedded row is four times its weights.
+    assert twin(runtimes.tensors(twin, inputs)).numpy().tolist() == [[8.25], [4.75]]
+
+
+def test_a_model_that_has_run_refuses_other_edges(tmp_path):
+    path = str(tmp_path / FILES[0])
+    model_for(ranks(), [0, 10, 20]).save_weights(path)
+    same, other = model_for(ranks(), [0, 10, 20]), model_for(ranks(), [1, 2, 3])
+    for model in same, other:
+        model.predict(X, verbose=0)
+    same.load_weights(path)
+    with pytest.raises(ValueError, match="edges do not match the saved ones. The model has run"):
+        other.load_weights(path)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [({"x": [0, 1, 2, 3]}, "Feature 'x': It has another number"), ({"y": [0] * 4}, "feature 'x'")],
+)
+def test_another_width_or_feature_is_named(tmp_path, data, message):
+    def model(data):
+        encoder = layers.FeatureEncoder(default=layers.PiecewiseLinear(num_quantiles=3))
+        encoder.adapt(data)
+        return runtimes.model_of(encoder, dict.fromkeys(data, X))
+
+    model({"x": [0, 0, 0, 0]}).save_weights(str(tmp_path / FILES[0]))
+    with pytest.raises(ValueError, match=message):
+        model(data).load_weights(str(tmp_path / FILES[0]))
