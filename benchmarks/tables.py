@@ -67,7 +67,7 @@ def network(encoder: Any, x: Sequence[Any], parts: Sequence[pd.DataFrame], class
 
 
 def by_kind(parts: Sequence[pd.DataFrame], words: Any, numbers: Any) -> list[np.ndarray]:
-    """Each part through scikit-learn's encoders, which are fitted on the first. Words come first."""
+    """Each part through scikit-learn's encoders, fitted on the first. Words come first."""
     x = [part.drop(columns=LABEL) for part in parts]
     names = list(x[0].select_dtypes(exclude="number"))
     encoder = compose.make_column_transformer((words, names), remainder=numbers, sparse_threshold=0)

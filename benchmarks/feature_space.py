@@ -1,0 +1,114 @@
+"""From a CSV file to a trained model on hotel_rates, with TableEncoder and with FeatureSpace.
+
+Run `python -m benchmarks.feature_space`. Each side is a process of its own, timed from its start.
+FeatureSpace gets its fastest use: it adapts on one batch, and encodes each row only once.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measuring import print_table, whole_process
+
+LABEL, BATCH = "label", 256
+
+
+def table_encoder(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
+    """The model's inputs, its first layer's input, two datasets, and the seconds to adapt."""
+    from tfops import layers
+
+    encoder, start = layers.TableEncoder(exclude=[LABEL]), time.perf_counter()
+    encoder.adapt(train)
+    seconds, inputs = time.perf_counter() - start, encoder.inputs()
+    rows = encoder.dataset(train, BATCH, label=LABEL, shuffle=20_000)
+    return inputs, encoder(inputs), rows, encoder.dataset(test, 4096, label=LABEL), seconds
+
+
+def feature_space(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
+    import pandas as pd
+    import tensorflow as tf
+
+    def read(path: Path) -> Any:
+        # FeatureSpace has nothing for dates, and another column holds this one as a number.
+        rows = pd.read_csv(path, keep_default_na=False).drop(columns="arrival_date")
+        labels = rows.pop(LABEL).to_numpy("float32")
+        return tf.data.Dataset.from_tensors(
+            ({name: rows[name].to_numpy() for name in rows}, labels)
+        )
+
+    start = time.perf_counter()
+    rows = read(train)
+    space = tf.keras.utils.FeatureSpace(
+        {
+            name: "string_categorical" if spec.dtype == tf.string else "float_normalized"
+            for name, spec in rows.element_spec[0].items()
+        }
+    )
+    space.adapt(rows.map(lambda x, _: x))
+    seconds = time.perf_counter() - start
+    known, new = (
+        tf.data.Dataset.from_tensor_slices(
+            each.map(lambda x, y: (space(x), y)).get_single_element()
+        )
+        for each in (rows, read(test))
+    )
+    inputs = tf.keras.Input(known.element_spec[0].shape)
+    return inputs, inputs, known.shuffle(20_000).batch(BATCH).prefetch(2), new.batch(4096), seconds
+
+
+SIDES = {"TableEncoder": table_encoder, "FeatureSpace": feature_space}
+
+
+def job(side: str, folder: Path, epochs: int, seed: int) -> None:
+    import tensorflow as tf
+
+    tf.keras.utils.set_random_seed(seed)
+    inputs, x, train, test, seconds = SIDES[side](folder / "train.csv", folder / "test.csv")
+    for each in (128, "relu"), (128, "relu"), (1,):
+        x = tf.keras.layers.Dense(*each)(x)
+    model = tf.keras.Model(inputs, x)
+    model.compile("adam", "mse")
+    model.fit(train, epochs=epochs, shuffle=False, verbose=0)
+    (folder / "result.json").write_text(
+        json.dumps([seconds, model.evaluate(test, verbose=0) ** 0.5])
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.job:
+        return job(given.job[0], Path(given.job[1]), given.epochs, int(given.job[2]))
+    import pandas as pd
+
+    from benchmarks.public_tables import HOTEL_RATES
+
+    found: dict[str, list[list[float]]] = {side: [] for side in SIDES}
+    with tempfile.TemporaryDirectory() as name:
+        command = [sys.executable, "-m", "benchmarks.feature_space", "--epochs", given.epochs]
+        for seed in range(given.rounds):
+            *known, new = HOTEL_RATES.split(seed)
+            pd.concat(known).to_csv(Path(name, "train.csv"), index=False)
+            new.to_csv(Path(name, "test.csv"), index=False)
+            for side in SIDES:
+                wall, cpu, _ = whole_process([*command, "--job", side, name, seed])
+                found[side].append([wall, cpu, *json.loads(Path(name, "result.json").read_text())])
+    print_table(
+        ["Encoder", "Whole process, s", "CPU, s", "Reading and `adapt`, s", "Test RMSE"],
+        [
+            [f"`{side}`", *(f"{statistics.median(each):.3g}" for each in zip(*runs, strict=True))]
+            for side, runs in found.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
