@@ -22,7 +22,7 @@ MOVED = {
     "tfops.control": "tfops.envs",
     "tfops.control.balancing": "tfops.configs.balancing",
     "tfops.envs.balancing": "tfops.configs.balancing",
-    "tfops.data.trajectories": "tfops.training.trajectories:trajectories",
+    "tfops.data.trajectories": "tfops.agents.trajectories:trajectories",
     "tfops.es.arguments": "tfops.formats.arguments",
     "tfops.es.agent_policies": "tfops.configs.agent_policies",
     "tfops.es.pools": "tfops.workers",

@@ -1,7 +1,4 @@
-"""Traces as a dataset of TF-Agents trajectories.
-
-This is not in `agents`, which refuses to load beside Keras 3: reading needs no Keras.
-"""
+"""Traces as a dataset of TF-Agents trajectories."""
 
 import dataclasses
 from typing import Unpack
