@@ -305,7 +305,10 @@ class FeatureEncoder(ExactLayer):
             layer, bank = state.layers[name], None
             if isinstance(layer, ColumnLayer):
                 shape = features.element_shape(name, x, axes)
-                size, first = math.prod(shape), layer._definitions_for(shape or (1,))[0]
+                size = math.prod(shape)
+                # Edges may also be given for each element of a matrix, row by row.
+                each = len(layer.definitions()) == size
+                first = layer._definitions_for((size,) if each else shape or (1,))[0]
                 rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
                 block = graph.Block(
                     rows, _element_definitions(layer, size), [name], f"Input {name!r}"
