@@ -11,7 +11,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from tests.es import workers
+from tests.es import test_control, workers
 from tfops.cli.main import main
 from tfops.training import runs
 
@@ -138,3 +138,22 @@ def test_runs_killed_at_random_moments_end_as_an_unbroken_run(run_es, tmp_path, 
         return files, [row | {"seconds": 0} for row in runs.read_curve(folder)]
 
     assert outcome(out) == outcome(tmp_path / "run")
+
+
+def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges(
+    tmp_path, pytestconfig
+):
+    bindings = "evolve.export = False", "Gradient.directions = 4", "evolve.validate_every = 3"
+    bindings += "EnvironmentEvaluator.episodes = 4", "EnvironmentEvaluator.validation_episodes = 4"
+    flags = ["es", "--env", "tests.es.worlds:slow_walk", "--steps", "15", "--workers", "0"]
+    flags += [f"--gin-binding={binding}" for binding in bindings]
+    killed, whole = tmp_path / "killed", tmp_path / "whole"
+    command = [sys.executable, "-m", "tfops", *flags, "--out", killed]
+    with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL) as run:
+        workers.wait_for(lambda: getattr(runs.read_checkpoint(killed), "step", 0))
+        run.kill()
+    assert run.returncode == -signal.SIGKILL
+    resumed, _ = (CliRunner().invoke(main, [*flags, "--out", out]) for out in (killed, whole))
+    gin.clear_config()
+    assert "resumed at" in resumed.stdout and "Environment steps" in resumed.stdout
+    assert test_control.stored(killed) == test_control.stored(whole)

@@ -1,16 +1,17 @@
-"""`tfops es`: trains a policy by evolution strategies, from gin files."""
+"""`tfops es`: trains a policy by evolution strategies, on an environment or from gin files."""
 
 import functools
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 import gin
 
-from tfops import es
+from tfops import envs, es
 from tfops.cli import console, startup
-from tfops.es.evolution import DEFAULT_STEPS
+from tfops.es import evolution
 from tfops.training import ginconfig
 
 _MOST_NOTICES = 5
@@ -19,6 +20,7 @@ _IN_THE_TRAINER = (
     "tfops.workers",
     *(f"tfops.es.{name}" for name in ("evolution", "gradients", "optimizers", "searches")),
     "tfops.es.evaluators",
+    "tfops.es.control",
 )
 # A run may be resumed for longer, or on other workers.
 _MAY_CHANGE = [
@@ -42,6 +44,7 @@ _MAY_CHANGE = [
 
 
 @click.command("es")
+@click.option("--env", metavar="ID", help="A Gymnasium ID such as CartPole-v1, or module:factory.")
 @click.option(
     "--gin-file", "files", multiple=True, metavar="FILE", help="A path or a shipped name."
 )
@@ -68,23 +71,29 @@ def command(
     """Train a policy by evolution strategies. Run it again to resume.
 
     \b
-    tfops es --gin-file cartpole_es --out run
+    tfops es --env CartPole-v1 --out cartpole
+    tfops es --gin-file mock_es --out mock
     """
     ginconfig.parse(files, bindings)
     with gin.unlock_config():
         for name, value in options.items():
             if value is not None:
                 gin.bind_parameter(f"tfops.es.evolve.{name}", value)
-    for name in "policy", "evaluator":
+    evaluator = getattr(_bound("evaluator"), "selector", "")
+    playing = _bound("env") is not None or evaluator.endswith("EnvironmentEvaluator")
+    for name in () if playing else ("policy", "evaluator"):
         if _bound(name) is None:
             examples = [each for each in ginconfig.shipped() if "es" in each.split("_")]
             raise ValueError(
-                f"`evolve.{name}` is not set. Pass a --gin-file of your own, or one of: "
+                f"`evolve.{name}` is not set. Pass --env, a --gin-file of your own, or one of: "
                 f"{', '.join(examples)}."
             )
-    if not isinstance(_bound("policy"), list | tuple):
+    if isinstance(_bound("env"), str):
+        envs.factory(_bound("env"))  # A mistyped name need not wait for TensorFlow.
+    policy = _bound("policy")
+    if _bound("export", True) if policy is None else not isinstance(policy, list | tuple):
         startup.start_tensorflow(agents=True)
-    result = _run(out)
+    result = _run(out, playing)
     files_written = {**result.files, "config": out / ginconfig.OPERATIVE_CONFIG}
     if as_json:
         figures = {k: v for k, v in vars(result).items() if isinstance(v, int | float | str | None)}
@@ -100,13 +109,15 @@ def _bound(parameter: str, default: Any = None) -> Any:
         return default
 
 
-def _run(out: Path) -> es.Result:
-    steps = _bound("steps", None if _bound("minutes") else DEFAULT_STEPS)
-    total = steps if isinstance(steps, int) else None
+def _run(out: Path, playing: bool) -> es.Result:
+    minutes = _bound("minutes")
+    steps = _bound("steps", None if minutes else evolution.default_steps(playing))
+    # A gin macro is not a number yet.
+    steps, minutes = (x if isinstance(x, int | float) and x else math.inf for x in (steps, minutes))
     reported: set[str] = set()
     with (
         ginconfig.recorded(out, _MAY_CHANGE) as save_config,
-        console.progress("Evolving", total) as update,
+        console.progress("Evolving", 1 if min(steps, minutes) < math.inf else None) as update,
     ):
 
         @functools.cache
@@ -119,9 +130,11 @@ def _run(out: Path) -> es.Result:
             if step.error and step.error not in reported and len(reported) < _MOST_NOTICES:
                 reported.add(step.error)
                 console.notice(f"Step {step.step}: {step.error}")
-            update(step.step, f"reward {_number(step.reward)}, best {_number(step.best_score)}")
+            figures = f"reward {_number(step.reward)}, best {_number(step.best_score)}"
+            done = max(step.step / steps, step.seconds / 60 / minutes)
+            update(min(done, 1), f"step {step.step:,}, {figures}")
 
-        return es.evolve(gin.REQUIRED, gin.REQUIRED, out, on_step=show)
+        return es.evolve(out=out, on_step=show)
 
 
 def _number(value: float | None) -> str:
@@ -138,6 +151,10 @@ def _report(result: es.Result, files: dict[str, Path]) -> None:
         ("Dropped pairs", f"{result.dropped_pairs:,}"),
         ("Skipped steps", f"{result.skipped_steps:,}"),
     ]
+    if result.environment_steps is not None:
+        rows.insert(1, ("Environment steps", f"{result.environment_steps:,}"))
     console.table(["Evolution strategies", ""], rows)
+    if result.solved:
+        console.say("The policy reaches the return at which the environment counts as solved.")
     for name, path in files.items():
         console.say(f"{name.capitalize()}: {path}")

@@ -1,6 +1,6 @@
 """Where `es` meets `agents`, which do not import each other.
 
-`es` offers both of these under released names, which `tfops.aliases` leads here.
+`es` loads this only for a policy that needs TF-Agents, by a name that `tfops.aliases` leads here.
 """
 
 import os
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from tfops import agents, export, runtime, vocab
-from tfops.es import policies
+from tfops.agents import encoders, networks
+from tfops.envs import spaces
+from tfops.es import EnvironmentEvaluator, policies
 
 # isort: split
 import tensorflow as tf
@@ -33,6 +35,30 @@ class AgentStart(policies.RuntimeStart):
 
     def export(self, directory: Path) -> None:
         agents.PolicySaver(self._agent_policy).save(directory)
+
+
+def export_network(evaluator: EnvironmentEvaluator, weights: np.ndarray, directory: Path) -> None:
+    """Saves the policy that ES built for an environment, with the evaluator's quantiles."""
+    edges: dict[str, np.ndarray] = {}
+    for name, each in evaluator.quantiles.items():
+        edges.update(zip(spaces.element_names(name, len(each)), each, strict=True))
+    policy = agents.make_policy(
+        encoders.specs_of_readings(evaluator.spaces.readings),
+        evaluator.spaces.actions,
+        edges,
+        hidden=evaluator.network.hidden,
+        activation="tanh",
+        encoding="centred",
+        mask=evaluator.mask,
+    )
+    networks.set_parameters(policy, evaluator.network.exported(weights))
+    rows = evaluator.sample(64)
+    count = len(next(iter(rows.values())))
+    decide = evaluator.network.decider(weights[None], np.zeros(count, int), evaluator.encode)
+    trained, built = decide(rows, [*range(count)]), agents.network_of(policy)(rows)[0]
+    if not np.allclose(built, trained, 1e-3, 1e-4 * abs(weights).sum()):
+        raise RuntimeError("The policy to export does not act as the one that was trained.")
+    agents.PolicySaver(policy).save(directory)
 
 
 def mock_policy() -> Any:

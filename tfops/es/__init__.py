@@ -2,11 +2,13 @@
 
 from tfops import es
 
-result = es.evolve(model, score, "run", steps=200)
+es.evolve(env="CartPole-v1", out="cartpole")
+es.evolve(model, score, "run", steps=200)
 """
 
 from tfops import aliases
 from tfops.es import testing
+from tfops.es.control.evaluator import EnvironmentEvaluator
 from tfops.es.evaluators import (
     DELTA,
     Evaluator,
@@ -28,6 +30,7 @@ __all__ = [
     "DELTA",
     "Adam",
     "DaskPool",
+    "EnvironmentEvaluator",
     "Evaluator",
     "FunctionEvaluator",
     "Gradient",

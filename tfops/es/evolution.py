@@ -9,6 +9,8 @@ from typing import Any
 import gin
 
 from tfops.es import loop, policies, searches
+from tfops.es.control import learner as control
+from tfops.es.control.evaluator import EnvironmentEvaluator
 from tfops.es.evaluators import Evaluator, FunctionEvaluator
 from tfops.es.evaluators.function import accepts
 from tfops.es.gradients import Gradient
@@ -16,18 +18,21 @@ from tfops.es.learner import Learner, Step
 from tfops.es.loop import Result
 from tfops.es.optimizers import Optimizer
 from tfops.formats import atomic
-from tfops.formats.arguments import require_instance
+from tfops.formats.arguments import require_count, require_instance, warn_ignored
 from tfops.training import runs
 
-DEFAULT_STEPS = 100
+
+def default_steps(on_environment: bool) -> int:
+    return 300 if on_environment else 100
 
 
 @gin.configurable(module="tfops.es", denylist=["out", "on_step"])
 def evolve(
-    policy: Any,
-    evaluator: Evaluator | Callable[..., Any],
+    policy: Any = None,
+    evaluator: Evaluator | Callable[..., Any] | None = None,
     out: atomic.StrPath | None = None,
     *,
+    env: Any = None,
     worker: Callable[..., Any] | None = None,
     gradient: Gradient | None = None,
     optimizer: Optimizer | searches.CMA | None = None,
@@ -35,7 +40,7 @@ def evolve(
     steps: int | None = None,
     minutes: float | None = None,
     target: float | None = None,
-    validate_every: int = 10,
+    validate_every: int | None = None,
     seed: int = 0,
     num_workers: int | None = None,
     scheduler: str | None = None,
@@ -50,22 +55,30 @@ def evolve(
     >>> result = evolve([0.0], lambda w: -((w[0] - 3) ** 2), steps=300, num_workers=0)
     >>> round(float(result.best_weights[0]), 1)
     3.0
+    >>> evolve(env="CartPole-v1", steps=1, num_workers=0).step
+    1
 
     Args:
         policy: An export's folder, a TF-Agents policy, a Keras model, a `runtime.Policy`
             or an array. A model or policy in memory is left with the best weights.
+            With an environment it may be left out, and one is built.
         evaluator: An `Evaluator`, or a function that scores a policy.
         out: The run's folder. Without one, nothing is kept.
+        env: In place of `evaluator`: a Gymnasium ID, `module:factory`, or a function that makes
+            an environment. It stands for `EnvironmentEvaluator(env)`.
         worker: The class whose methods the evaluator calls. If it has a `policy` parameter,
             it gets the starting policy as `runtime.Policy.to_bytes()`.
-        gradient: By default `Gradient()`.
-        optimizer: `Adam()`, which is the default, `Momentum()`, or `CMA()` for a few weights.
+        gradient: By default `Gradient()`, or for an environment one that suits its policy.
+        optimizer: `Adam()`, `Momentum()`, or `CMA()` for a few weights. The default is `Adam()`,
+            and for an environment `Momentum` with a momentum of 0.
         bounds: `(low, high)` for the weights, each None, a number or an array. No policy
             outside them is scored. The starting weights must lie within them.
-        steps: Where to stop, counted over all resumes. It is 100 unless `minutes` is given.
+        steps: Where to stop, counted over all resumes. Without `minutes` it is 100, and for an
+            environment 300 or the step that solves it.
         minutes: Stop after the step that passes this time, counted over all resumes.
         target: Stop once a validation score reaches this.
-        validate_every: Steps between validations. The first and last weights are scored too.
+        validate_every: Steps between validations. By default it is 10, and an environment's policy
+            is also scored at steps 2, 4 and 7. The first and last weights always are.
         seed: Decides the directions, and the data that each pair sees.
         num_workers: Local processes, by default one for each core. With 0, this process does
             the work, where a debugger can reach it.
@@ -82,37 +95,64 @@ def evolve(
     Raises:
         RuntimeError: With the workers' error, if they keep failing.
     """
+    require_count("seed", seed, least=0)
+    evaluator = _as_evaluator(evaluator, env, policy)
+    playing = isinstance(evaluator, EnvironmentEvaluator)
+    fixed = steps is not None or target is not None
     if steps is None and minutes is None:
-        steps = DEFAULT_STEPS
-    schedule = loop.Schedule(runs.Budget(steps, minutes, target), validate_every, max_skipped_steps)
-    if callable(evaluator) and not isinstance(evaluator, type | Evaluator):
-        evaluator = FunctionEvaluator(evaluator)
-    require_instance("evaluator", evaluator, Evaluator, "SamplingEvaluator")
-    assert isinstance(evaluator, Evaluator)
+        steps = default_steps(playing)
+    budget = runs.Budget(steps, minutes, target)
+    early = (2, 4, 7) if playing and validate_every is None else ()
+    every = 10 if validate_every is None else validate_every
+    schedule = loop.Schedule(budget, every, max_skipped_steps, fixed, early)
     exporting = export and out is not None
     if out is not None and exporting:
         _keep_start(policy, Path(out))
-    start = policies.adapt(policy, in_numpy=in_numpy, exporting=exporting)
-    exporting = exporting and type(start) is not policies.Start
-    search = searches.choose(gradient, optimizer, len(start.weights))
-    limits = searches.Bounds.of(bounds, start.weights, start.shape)
-    learner = Learner(start.weights, evaluator, search, limits, seed)
-    settings = learner.settings() | {"policy's structure": start.fingerprint()}
+    start = None
+    if policy is None and playing:
+        warn_ignored("an environment's policy always runs in NumPy", in_numpy=in_numpy)
+        if exporting:
+            policies.agent_policies()  # So that a lack of TF-Agents shows before the training.
+    else:
+        start = policies.adapt(policy, in_numpy=in_numpy, exporting=exporting)
+        exporting = exporting and type(start) is not policies.Start
     factory = _worker_factory(evaluator, worker, start)
 
-    with (
-        loop.open_pool(factory, num_workers, scheduler, timeout) as pool,
-        loop.open_run(out, settings, exporting=exporting) as run,
-    ):
-        loop.train(learner, pool, run, schedule, on_step)
-        pool.close()
-        stall = None if schedule.budget.reached(run) else run.stall()
-        result = loop.result(learner, run, stall, keep=out is not None)
-        start.adopt(result.best_weights)
-        if exporting:
-            result.files["policy"] = run.directory / loop.POLICY
-            start.export(result.files["policy"])
-        return result
+    with loop.open_pool(factory, num_workers, scheduler, timeout) as pool:
+        if isinstance(evaluator, EnvironmentEvaluator):
+            evaluator.explore(pool, seed, start and (start.structure() or b""))
+            start = start or control.NewPolicy(evaluator, seed)
+            gradient, optimizer = control.search(evaluator.network, gradient, optimizer)
+        assert start
+        search = searches.choose(gradient, optimizer, len(start.weights))
+        limits = searches.Bounds.of(bounds, start.weights, start.shape)
+        kind = control.EnvironmentLearner if playing else Learner
+        learner = kind(start.weights, evaluator, search, limits, seed)
+        settings = learner.settings() | {"policy's structure": start.fingerprint()}
+        with loop.open_run(out, settings, exporting=exporting) as run:
+            loop.train(learner, pool, run, schedule, on_step)
+            pool.close()
+            result = loop.result(learner, run, schedule, keep=out is not None)
+            learner.finish(run)
+            start.adopt(result.best_weights)
+            if exporting:
+                result.files["policy"] = run.directory / loop.POLICY
+                start.export(result.files["policy"])
+            return result
+
+
+def _as_evaluator(evaluator: Any, env: Any, policy: Any) -> Evaluator:
+    if env is not None:
+        if evaluator is not None:
+            raise ValueError(f"Give `env` or `evaluator`, and not both. Received {env!r} too.")
+        return EnvironmentEvaluator(env)
+    if callable(evaluator) and not isinstance(evaluator, type | Evaluator):
+        return FunctionEvaluator(evaluator)
+    if evaluator is None and policy is None:
+        raise ValueError("Give `env`, or a `policy` and an `evaluator`. Received none of them.")
+    require_instance("evaluator", evaluator, Evaluator, "SamplingEvaluator")
+    assert isinstance(evaluator, Evaluator)
+    return evaluator
 
 
 def _keep_start(policy: Any, out: Path) -> None:
@@ -126,11 +166,16 @@ def _keep_start(policy: Any, out: Path) -> None:
 
 
 def _worker_factory(
-    evaluator: Evaluator, worker: Callable[..., Any] | None, start: policies.Start
+    evaluator: Evaluator, worker: Callable[..., Any] | None, start: policies.Start | None
 ) -> Callable[[], Any]:
+    if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
+        raise ValueError(
+            f"A scoring function or an environment needs no `worker`. Received {worker!r}."
+        )
+    if isinstance(evaluator, EnvironmentEvaluator):
+        return evaluator.worker_factory()
+    assert start
     if isinstance(evaluator, FunctionEvaluator):
-        if worker is not None:
-            raise ValueError(f"A scoring function needs no `worker`. Received {worker!r}.")
         return evaluator.worker_factory(start.loader_factory())
     if not callable(worker):
         raise ValueError(

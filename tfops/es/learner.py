@@ -51,6 +51,7 @@ class Step:
         dropped_pairs: How many pairs were left out for that.
         skipped: Whether so many failed that the weights were left as they were.
         error: The most frequent failure of this step, if any.
+        environment_steps: The steps taken in an environment so far, if there is one.
     """
 
     step: int
@@ -62,6 +63,7 @@ class Step:
     dropped_pairs: int = 0
     skipped: bool = False
     error: str | None = None
+    environment_steps: int | None = None
 
 
 class Learner:
@@ -70,7 +72,6 @@ class Learner:
     def __init__(
         self, weights: np.ndarray, evaluator: Evaluator, search: Search, bounds: Bounds, seed: int
     ) -> None:
-        arguments.require_count("seed", seed, least=0)
         self.weights = bounds.clip(weights)
         self.standing = Standing()
         self._start = digest(self.weights.tobytes())
@@ -130,8 +131,16 @@ class Learner:
             run.offer(score.value, {"parameters": self.weights})
         return score
 
-    def over(self, run: runs.Run, budget: runs.Budget) -> bool:
-        return budget.spent(run)
+    @property
+    def environment_steps(self) -> int | None:
+        return None
+
+    def solved(self, run: runs.Run) -> bool:
+        """Whether the best policy has met a goal that the problem itself sets."""
+        return False
+
+    def finish(self, run: runs.Run) -> None:
+        """Readies the evaluator for an export of the best policy."""
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. The workers and the length of the run do not."""

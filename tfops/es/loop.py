@@ -53,6 +53,8 @@ class Result(Standing):
         resumed_from: The step of the checkpoint that this call began at, if any.
         files: What was written, by name: "policy", "best weights", "curve" and so on.
         stall: A sentence that says that the run is not learning, or None.
+        environment_steps: The steps taken in an environment, validation included, or None.
+        solved: Whether the best policy clearly reaches the environment's `reward_threshold`.
     """
 
     step: int = 0
@@ -66,6 +68,8 @@ class Result(Standing):
     resumed_from: int | None
     files: dict[str, Path]
     stall: str | None = None
+    environment_steps: int | None = None
+    solved: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +77,21 @@ class Schedule:
     budget: runs.Budget
     validate_every: int
     max_skipped_steps: int
+    # Whether the user named a step or a score to stop at.
+    fixed: bool
+    validate_also_at: tuple[int, ...]
 
     def __post_init__(self) -> None:
         if self.budget.minutes is not None:
             arguments.require_positive("minutes", self.budget.minutes)
         arguments.require_count("validate_every", self.validate_every)
         arguments.require_count("max_skipped_steps", self.max_skipped_steps)
+
+    def over(self, learner: Learner, run: runs.Run) -> bool:
+        """A solved task gets the rest of its minutes, unless every episode has the same return."""
+        if not self.fixed and run.best and learner.solved(run):
+            return self.budget.minutes is None or not run.best.error or self.budget.spent(run)
+        return self.budget.spent(run)
 
 
 def open_pool(
@@ -123,7 +136,9 @@ def train(
                 step, validation=score.value, error=step.error or score.error
             )
         best = run.best.value if run.best else None
-        step = dataclasses.replace(step, seconds=run.seconds, best_score=best)
+        step = dataclasses.replace(
+            step, seconds=run.seconds, best_score=best, environment_steps=learner.environment_steps
+        )
         run.log(**dataclasses.asdict(step))
         # Skipped steps stay out of the checkpoint, so a run stopped by a fault retries them.
         due = time.monotonic() - saved >= _SECONDS_BETWEEN_CHECKPOINTS
@@ -135,13 +150,15 @@ def train(
         return step
 
     last = None if run.checkpoint else record(Step(0), validate=True)
-    while not learner.over(run, schedule.budget):
-        if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := run.stall()):
+    while not schedule.over(learner, run):
+        if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := _stall(learner, run, schedule)):
             _logger.warning("%s It goes on.", stall)
         step = learner.step(pool, run)
         skipped = skipped + 1 if step.skipped else 0
-        over = learner.over(run, schedule.budget)
-        due = run.step % schedule.validate_every == 0 or over
+        over = schedule.over(learner, run)
+        due = (
+            run.step % schedule.validate_every == 0 or run.step in schedule.validate_also_at or over
+        )
         last = record(step, validate=due and not step.skipped)
         none_worked = over and learner.standing.skipped_steps == run.step
         if skipped >= schedule.max_skipped_steps or none_worked:
@@ -166,7 +183,11 @@ def train(
         )
 
 
-def result(learner: Learner, run: runs.Run, stall: str | None, *, keep: bool) -> Result:
+def _stall(learner: Learner, run: runs.Run, schedule: Schedule) -> str | None:
+    return None if schedule.budget.reached(run) or learner.solved(run) else run.stall()
+
+
+def result(learner: Learner, run: runs.Run, schedule: Schedule, *, keep: bool) -> Result:
     """Sums a run up. With `keep` it also writes the weights and draws the curve."""
     assert run.first and run.best
     best, files = run.best_arrays["parameters"], {}
@@ -177,7 +198,7 @@ def result(learner: Learner, run: runs.Run, stall: str | None, *, keep: bool) ->
                 np.save(staged, weights)
         files["curve"] = run.directory / runs.CURVE
         files["plot"] = run.plot("step", ["reward", "validation"])
-    if stall:
+    if stall := _stall(learner, run, schedule):
         _logger.warning("%s", stall)
     return Result(
         **vars(learner.standing),
@@ -192,4 +213,6 @@ def result(learner: Learner, run: runs.Run, stall: str | None, *, keep: bool) ->
         resumed_from=run.checkpoint.step if run.checkpoint else None,
         files=files,
         stall=stall,
+        environment_steps=learner.environment_steps,
+        solved=learner.solved(run),
     )

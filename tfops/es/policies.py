@@ -111,7 +111,7 @@ class _KerasStart(Start):
 def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
     if isinstance(policy, str | os.PathLike):
         saved = runtime.load(policy)
-        if not exporting or not saved.description["logits"]:
+        if not exporting or not _is_agent(Path(policy), saved):
             return RuntimeStart(saved)
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "action_spec"):
         # A folder is rebuilt now, so that one which cannot be exported is refused before training.
@@ -129,6 +129,12 @@ def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
         )
     arguments.warn_ignored("an array is scored as it is", in_numpy=in_numpy)
     return Start(weights)
+
+
+def _is_agent(path: Path, saved: runtime.Policy) -> bool:
+    folder = manifest.locate(path.parent if path.is_file() else path)
+    described = (folder / manifest.FILE_NAME).is_file()
+    return bool(saved.description["logits"] or described and manifest.read(folder).kind == "policy")
 
 
 def agent_policies() -> Any:

@@ -1,0 +1,172 @@
+"""ES on an environment."""
+
+import functools
+
+import gin
+import numpy as np
+import pytest
+
+from tests.envs import games
+from tests.es import worlds
+from tfops import es, runtime, workers
+from tfops.envs.spaces import Reading
+from tfops.es.control.network import Network
+from tfops.training import runs
+
+
+def evolve(env=worlds.Walk, out=None, options=None, **settings):
+    options = {"episodes": 1, "validation_episodes": 8, **(options or {})}
+    settings = {"steps": 6, "num_workers": 0, "export": False, "validate_every": 2, **settings}
+    gin.bind_parameter("Gradient.directions", 8)
+    return es.evolve(evaluator=es.EnvironmentEvaluator(env, **options), out=out, **settings)
+
+
+def stored(folder):
+    saved = runs.read_checkpoint(folder)
+    return [{n: a.tobytes() for n, a in each.items()} for each in (saved.arrays, saved.best_arrays)]
+
+
+def played(policy, env, episodes=20):
+    total = 0
+    for seed in range(episodes):
+        (observation, _), over = env.reset(seed=2**31 + seed), False
+        while not over:
+            observation, reward, *ends, _ = env.step(policy.act(observation))
+            total, over = total + reward, any(ends)
+    return total / episodes
+
+
+def test_the_statistics_follow_the_policy(tmp_path):
+    def top(steps):
+        assert evolve(out=tmp_path, steps=steps).best_score == pytest.approx(
+            20 if steps else 0, abs=1
+        )
+        return runs.read_checkpoint(tmp_path).arrays["quantiles.observation"][:, 90]
+
+    # Random steps of deviation 0.7 keep nine places in ten under 4. The second reading is noise.
+    assert top(0) == pytest.approx([3, 0.8], abs=1)
+    assert top(12) == pytest.approx([14, 0.8], abs=4)
+
+
+def test_a_refit_keeps_what_the_weights_do():
+    network = Network({"x": Reading((1,), np.dtype(float))}, outputs=1, hidden=())
+    x = {"x": np.linspace(0, 1, 50)[:, None]}
+    before, after = (
+        network.encoder({"x": np.linspace([0], [top], 1001, axis=1)}) for top in (1, 4)
+    )
+    # Ranks are now a quarter of what they were: old = 4 new + 3 sqrt(3).
+    carried = network.carried(np.float32([2, 1]), before(x), after(x))
+    assert carried == pytest.approx([8, 1 + 6 * 3**0.5], rel=0.01)
+
+
+def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, cluster):
+    evolve(out=tmp_path / "whole")
+    evolve(out=tmp_path / "parts", steps=2, num_workers=3)
+    evolve(out=tmp_path / "parts", steps=4, num_workers=None, scheduler=cluster.address)
+    assert evolve(out=tmp_path / "parts").resumed_from == 4
+    assert stored(tmp_path / "parts") == stored(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("distort", [lambda x: x * [1e-3, 1e3], np.exp])
+def test_distorted_readings_give_the_same_returns(distort):
+    plain, other = (evolve(functools.partial(worlds.Walk, f)) for f in (np.array, distort))
+    assert other.best_score == pytest.approx(plain.best_score, rel=0.05) and plain.best_score > 5
+
+
+@pytest.mark.parametrize(("kind", "least"), [("discrete", 0.8), ("multi", 0.75), ("box", 0.72)])
+def test_every_space_is_learned_and_played_from_the_export(tmp_path, kind, least):
+    """The best constant action earns 0.33, 0.42 and 0.63. Other tests export the other two."""
+    env, export = functools.partial(worlds.Copy, kind), kind == "multi"
+    search = es.Gradient(16, 0.05)
+    settings = {"gradient": search, "optimizer": es.Adam(0.05), "validate_every": 10}
+    assert evolve(env, tmp_path, steps=20, export=export, **settings).best_score > least
+    if export:
+        assert played(runtime.load(tmp_path / "policy"), env()) > least
+        assert (tmp_path / "policy" / "model.tflite").exists()
+
+
+def test_the_export_is_the_validated_policy_and_can_be_trained_further(tmp_path):
+    class Fading(es.EnvironmentEvaluator):
+        """Only the validation at step 2 counts, while the quantiles go on moving."""
+
+        def validate(self, pool, policy):
+            self.scores.append(super().validate(pool, policy).value)
+            return es.Outcome(float(len(self.scores) == 2))
+
+    evaluator = Fading(worlds.Walk, episodes=1, validation_episodes=4)
+    evaluator.scores = []
+    settings = {"num_workers": 0, "gradient": es.Gradient(4), "validate_every": 2}
+    assert es.evolve(None, evaluator, tmp_path, steps=6, **settings).best_step == 2
+    again = es.EnvironmentEvaluator(worlds.Walk, episodes=1, validation_episodes=4)
+    further = es.evolve(tmp_path / "policy", again, steps=10, **settings)
+    assert further.start_score == pytest.approx(evaluator.scores[1], abs=1e-4)
+    assert further.best_score > further.start_score + 1
+    with pytest.raises(ValueError, match="made for other actions"):
+        es.evolve(tmp_path / "policy", env=worlds.LongStride, **settings)
+
+
+def test_a_mask_is_obeyed_where_no_space_is_declared():
+    # Doors raises on a closed door, and random play among the open ones earns 1.5.
+    result = evolve(games.Doors, options={"mask": "open", "episodes": 8}, steps=10)
+    assert result.failed_evaluations == 0 and result.best_score > 2.2
+
+
+def test_a_solved_task_ends_the_run_unless_steps_are_given():
+    solved = evolve(worlds.solvable_walk, steps=None)
+    assert solved.solved and solved.step < 10 and solved.best_score >= 15
+    assert evolve(worlds.solvable_walk, steps=10).step == 10
+
+
+def test_a_run_that_is_not_learning_says_so_and_an_endless_one_is_cut(caplog):
+    class Endless:
+        num_actions = 2
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1), {}
+
+        def step(self, action):
+            return np.zeros(1), 1, False, False, {}
+
+    assert "not learning" in evolve(Endless, options={"max_steps": 5}, steps=2).stall
+    assert "cut short" not in caplog.text
+    assert evolve(Endless, options={"validation_episodes": 1}, steps=0).best_score == 10_000
+    assert caplog.text.count("cut short at 10,000 steps") == 1
+
+
+def test_the_alive_bonus_is_left_out_of_training_only():
+    plain, shifted = (evolve(options={"alive_bonus": bonus}, steps=1).curve[1] for bonus in (0, 1))
+    assert shifted["reward"] == pytest.approx(plain["reward"] - 20)
+    assert shifted["validation"] == pytest.approx(plain["validation"])
+
+
+def test_an_episode_that_fails_costs_only_its_own_policy():
+    evaluator = es.EnvironmentEvaluator(worlds.Cliff, hidden=(), episodes=1)
+    # Weights of 0, and a bias that is each step's length.
+    pairs = [[np.float32([0, 0, bias]).tobytes() for bias in pair] for pair in ([1, 0.5], [0, -1])]
+    with workers.InProcessPool(evaluator.worker_factory()) as pool:
+        evaluator.explore(pool, 0, None)
+        (fell, half), (still, back) = evaluator.rewards(pool, pairs, np.random.default_rng(0))
+    assert "went over the cliff" in fell.error
+    assert [half.value, still.value, back.value] == pytest.approx([10, 0, -20])
+
+
+def test_cma_and_bounds_work_on_an_environment():
+    result = evolve(options={"hidden": ()}, optimizer=es.CMA(), bounds=(-0.5, 0.5), steps=10)
+    assert abs(result.weights).max() <= 0.5 and result.best_score > 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({}, ValueError, "Give `env`, or a `policy`"),
+        ({"env": "CartPole-v9"}, ValueError, "no environment 'CartPole-v9'"),
+        ({"env": worlds.Walk, "evaluator": sum}, ValueError, "not both"),
+        ({"env": worlds.Walk, "worker": dict}, ValueError, "needs no `worker`"),
+        ({"env": worlds.Walk, "policy": [0.0]}, ValueError, "must come from `agents.make_policy`"),
+        ({"env": functools.partial(worlds.Walk, fail=1)}, RuntimeError, "the simulator is down"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_anything_is_written(tmp_path, arguments, error, message):
+    with pytest.raises(error, match=message):
+        es.evolve(out=tmp_path / "run", num_workers=0, export=False, **arguments)
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,1 @@
+"""ES on an environment: a small policy whose statistics follow what it sees."""
