@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS := encode encode_tflite fit read read_tables runtime es_overhead
 
-.PHONY: demo test lint bench clrs-check clrs-bench
+.PHONY: demo test lint bench clrs-check clrs-bench control-bench
 
 demo: $(VENV)/installed
 	$(BIN)/tfops demo
@@ -29,6 +29,9 @@ clrs-check: .venv-clrs/installed
 clrs-bench: .venv-clrs/installed
 	.venv-clrs/bin/python -m benchmarks.clrs_speed
 
+control-bench: $(VENV)/installed-test .venv-control/installed
+	$(BIN)/python -m benchmarks.control $(FLAGS)
+
 $(VENV)/installed: setup.py
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("This needs Python 3.11. Install it, or run: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -45,7 +48,7 @@ $(VENV)/installed-test: $(VENV)/installed
 	.venv-lint/bin/pip install -q 'ruff~=0.17.8' 'mypy~=2.5.0'
 	touch $@
 
-.venv-clrs/installed: benchmarks/clrs-requirements.txt
-	$(PYTHON) -m venv .venv-clrs
-	.venv-clrs/bin/pip install -q -r $<
+.venv-%/installed: benchmarks/%-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
 	touch $@

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from tfops import runtime
-
 READINGS = ("plain", "rescaled", "exponential")
 # Training and validation draw their seeds below this.
 _FRESH_SEEDS = 2**31
@@ -40,13 +38,17 @@ def write_factory(folder: Path, name: str, readings: str) -> str:
     return f"{folder}/distorted.py:make"
 
 
-def play(export: Path, env: gymnasium.Env[Any, Any], episodes: int = 100) -> Fresh:
-    """The export's mean return on seeds that no run has met."""
-    policy, total, steps, seconds = runtime.load(export), 0.0, 0, 0.0
+def play(export: Any, env: gymnasium.Env[Any, Any], episodes: int = 100) -> Fresh:
+    """The export's mean return on seeds that no run has met. A peer gives its function to act."""
+    act, total, steps, seconds = export, 0.0, 0, 0.0
+    if not callable(export):
+        from tfops import runtime
+
+        act = runtime.load(export).act
     for episode in range(episodes):
         (observation, _), over = env.reset(seed=_FRESH_SEEDS + episode), False
         while not over:
-            action, began = policy.act(observation), time.process_time()
+            action, began = act(observation), time.process_time()
             observation, reward, terminated, truncated, _ = env.step(action)
             seconds += time.process_time() - began
             total, steps, over = total + float(reward), steps + 1, terminated or truncated

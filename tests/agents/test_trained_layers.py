@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfops import agents, export, runtime
+from tfops import agents, export, layers, runtime
 from tfops.agents import networks
 
 keras = tf.keras.layers
@@ -50,6 +50,9 @@ def test_ppo_trains_an_embedding_and_resumes_with_the_same_layer(tmp_path):
     ("spec", "layer"),
     [
         (tf.TensorSpec([3]), lambda: keras.Dense(4, "tanh")),
+        (tf.TensorSpec([2]), lambda: layers.LearnedBins([0, 1, 3])),
+        (tf.TensorSpec([], tf.int64), lambda: layers.Category([1, 4], dim=2)),
+        (tf.TensorSpec([], tf.int64), lambda: layers.Category(range(99))),
         (tf.TensorSpec([3]), keras.LayerNormalization),
         (tf.TensorSpec([3]), lambda: tf.keras.Sequential([keras.Dense(2), keras.Dropout(0.5)])),
         (tf.TensorSpec([3], tf.int64), lambda: keras.CategoryEncoding(5, "count")),
@@ -74,7 +77,9 @@ def test_a_loaded_policy_has_the_same_scores_and_gradients(spec, layer, tmp_path
         found = [scores, *tape.gradient(scores, network.trainable_variables)]
         return np.concatenate([np.ravel(tf.convert_to_tensor(each)) for each in found])
 
-    both = (agents.network_of(each) for each in (policy, agents.load_policy(tmp_path)))
+    loaded = agents.load_policy(tmp_path)
+    both = [agents.network_of(each) for each in (policy, loaded)]
+    np.testing.assert_allclose(export.to_runtime(loaded).logits(rows), both[0](rows)[0], 1e-3, 1e-3)
     np.testing.assert_allclose(*map(scores_and_gradients, both), rtol=1e-3, atol=1e-3)
 
 

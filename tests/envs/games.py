@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+from gymnasium import Env, spaces
 
 
 class Doors:
@@ -45,3 +46,41 @@ class Scripted:
         self.state += 1
         reward = float("nan") if self.task == "nan" else 1.0
         return {"turn": self.state}, reward, self.state[0] == self.task, False, {}
+
+
+class Drift(Env):
+    """Ten steps along a line, each paid by its length. The readings are millimetres and noise."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+    action_space = spaces.Box(1, 3, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.random, self.turn, self.place = np.random.default_rng(seed), 0, 0.0
+        return np.float32([0, self.random.random()]), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.turn, self.place = self.turn + 1, self.place + float(action[0])
+        seen = np.float32([100 * self.place, self.random.random()])
+        return seen, float(action[0]), False, self.turn == 10, {}
+
+
+class Signs(Env):
+    """One step, which pays 1 for naming the side and 1 for the sign of a tiny reading."""
+
+    observation_space = spaces.Dict(
+        side=spaces.Discrete(3, start=4),
+        where=spaces.Box(np.float32([-1e3, -1e-3]), np.float32([1e3, 1e-3])),
+        more=spaces.Tuple([spaces.MultiBinary(2), spaces.MultiDiscrete([2, 3])]),
+    )
+    action_space = spaces.MultiDiscrete([3, 2])
+
+    def reset(self, *, seed=None, options=None):
+        random = np.random.default_rng(seed)
+        self.side, self.where = random.integers(3), random.uniform(-1, 1, 2) * [1e3, 1e-3]
+        more = random.integers(2, size=2), random.integers([2, 3])
+        return {"side": 4 + self.side, "where": np.float32(self.where), "more": more}, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return None, float(np.sum(action == [self.side, self.where[1] > 0])), True, False, {}

@@ -51,8 +51,9 @@ def make_encoder(
     """
     check_encoding(encoding)
     if environments.is_space(observation_spec):
-        observation_spec = specs_of_readings(spaces.readings(observation_spec))
-    flat = flattened(_tuples_as_dicts(observation_spec))
+        flat = specs_of_readings(spaces.readings(observation_spec))
+    else:
+        flat = flattened(_tuples_as_dicts(observation_spec))
     inputs, known, ops = tensor_specs(flat), as_vocabulary(vocab) or {}, ops or {}
     arguments.require_known("`ops`", ops, inputs)
     chosen = {}
@@ -66,7 +67,7 @@ def make_encoder(
         else:
             chosen[name] = fitted(layer, name, spec.shape.num_elements(), known)
     encoder = layers.FeatureEncoder({n: known[n] for n in flat if n in known}, chosen, batch_dims=1)
-    is_flat = isinstance(observation_spec, Mapping) and observation_spec.keys() == flat.keys()
+    is_flat = isinstance(observation_spec, Mapping) and {*observation_spec} == flat.keys()
     return encoder if is_flat else _ByName(encoder)
 
 
@@ -95,7 +96,7 @@ class _ByName(tf.keras.layers.Layer):
 
 
 def needs_edges(layer: Any) -> bool:
-    return getattr(layer, "edges", ()) is None
+    return not getattr(layer, "is_fitted", True)
 
 
 def fitted(template: Any, name: str, size: int, vocab: Mapping[str, Any]) -> Any:
@@ -143,7 +144,7 @@ def templates(inputs: Mapping[str, Any], encoding: str, ops: Mapping[str, Any]) 
     """The layers that take a feature's edges and keep their number of columns under any."""
     default = ENCODINGS[encoding]()
     chosen = {name: default for name, spec in inputs.items() if not categories(spec)} | dict(ops)
-    steady = layers.QuantileNormalize, type(ENCODINGS["centred"]())
+    steady = layers.QuantileNormalize, layers.QuantileTransform
     return {n: layer for n, layer in chosen.items() if type(layer) in steady and needs_edges(layer)}
 
 

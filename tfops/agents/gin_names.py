@@ -8,8 +8,11 @@ import gin
 
 from tfops import layers
 
-for _layer in (layers.Discard, layers.Identity, layers.PiecewiseLinear, layers.QuantileNormalize):
-    gin.register(_layer.__name__, module="tfops.layers")(_layer)
+for _name in (
+    *("Category", "Discard", "Identity", "LearnedBins", "PiecewiseLinear"),
+    *("QuantileNormalize", "QuantileTransform"),
+):
+    gin.register(_name, module="tfops.layers")(getattr(layers, _name))
 
 
 @gin.configurable(module="tfops.agents", allowlist=["method", "seed"])

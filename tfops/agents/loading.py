@@ -30,7 +30,8 @@ def load_policy(
     'inline'
 
     Args:
-        directory: An export of an encoder and dense layers, with or without a mask.
+        directory: An export of an encoder and dense layers, with or without a mask. Layers with
+            weights in the encoder come back as their arithmetic, and can be trained on.
         parameters: A flat vector, as in `tfops.runtime`, in place of the saved weights.
         action_name: Renames the action.
     """
@@ -76,28 +77,28 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
         raise ValueError(
             "Its dense layers must be listed once each, in the order in which they run."
         )
-    ops = {name: layers.Discard() for name in saved.inputs}
-    features = _expect(node, "encode")["features"]
-    shared: dict[int, tf.Variable] = {}
-    for name, group in itertools.groupby(features, lambda feature: feature["name"]):
-        parts = list(group)
-        ops[name] = _layer(name, parts)
-        if "operand" in parts[0] and operand(node, parts[0]["operand"])["op"] != "input":
-            if parts[0]["kind"] != "raw":
-                _expect(operand(node, parts[0]["operand"]), "input")
-            end = node["inputs"][parts[0]["operand"]]
-            ops[name] = replay.Replay(name, nodes, end, shared)
+    for part in (part for each in nodes for part in each.get("features", ())):
+        if "constant" in part and part["kind"] != "zeros":
+            raise ValueError(f"Feature {part['name']!r} was pinned to a constant.")
+        if "preprocessed" in part:
+            raise ValueError(f"Feature {part['name']!r} has a preprocessing function of its own.")
+    sources = [operand(node, at)["op"] for at in range(len(node["inputs"]))]
+    if node["op"] == "encode" and set(sources) <= {"input"}:
+        ops = {name: layers.Discard() for name in saved.inputs}
+        groups = itertools.groupby(node["features"], lambda feature: feature["name"])
+        ops |= {name: _layer(list(parts)) for name, parts in groups}
+        encoder, places = layers.FeatureEncoder({}, ops, batch_dims=1), []
+    else:
+        encoder = replay.Replay(nodes, dense[0]["inputs"][0])
+        places = encoder.places()
     inputs = {
         name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in saved.inputs.items()
     }
-    stack = [
-        layers.FeatureEncoder({}, ops, batch_dims=1),
-        *(_dense(node, f"policy_{depth}") for depth, node in enumerate(dense)),
-    ]
+    stack = [encoder, *(_dense(node, f"policy_{depth}") for depth, node in enumerate(dense))]
     policy = networks.assemble(inputs, actions, stack, mask)
     variables = networks.network_of(policy).trainable_variables
-    places = np.cumsum([0, *(variable.shape.num_elements() for variable in variables)]).tolist()
-    if places != [*shared, *starts, saved.parameters.size]:
+    ends = np.cumsum([0, *(variable.shape.num_elements() for variable in variables)]).tolist()
+    if ends != [*places, *starts, saved.parameters.size]:
         raise ValueError("Its parameters must all be used, in the order in which they are listed.")
     return policy
 
@@ -139,17 +140,15 @@ def _expect(node: Node, op: str) -> Node:
     return node
 
 
-def _layer(name: str, parts: list[Node]) -> tf.keras.layers.Layer:
+def _layer(parts: list[Node]) -> tf.keras.layers.Layer:
     """The layer for a feature. It has several parts if its elements have their own edges."""
     kind, settings = parts[0]["kind"], dict(parts[0]["settings"])
     if kind == "zeros":
         return layers.Discard(settings["width"])
-    if "constant" in parts[0]:
-        raise ValueError(f"Feature {name!r} was pinned to a constant.")
-    if "preprocessed" in parts[0]:
-        raise ValueError(f"Feature {name!r} has a preprocessing function of its own.")
     if kind == "raw":
         return layers.Identity()
+    if kind not in ("quantile", "piecewise"):
+        return layers.Tabulated.of_tables([part["tables"] for part in parts])
     edges = [part["settings"]["edges"] for part in parts]
     settings["edges"] = edges if len(edges) > 1 else edges[0]
     if kind == "piecewise":

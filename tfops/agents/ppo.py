@@ -48,6 +48,7 @@ def train_ppo(
     epochs: int = 10,
     batch_size: int = 256,
     learning_rate: float = 1e-3,
+    anneal_steps: float | None = None,
     discount: float | None = None,
     gae_lambda: float | None = None,
     clip: float = 0.2,
@@ -98,7 +99,8 @@ def train_ppo(
         max_episode_steps: A longer episode is cut short.
         epochs: Passes over an iteration's steps.
         batch_size: The steps in a minibatch.
-        learning_rate: Adam's.
+        learning_rate: Adam's, at the start.
+        anneal_steps: The rate is divided by sqrt(1 + environment steps / this) (never, 50,000).
         discount: What a reward loses in worth with each step of delay (0.99, 0.98).
         gae_lambda: How far advantages rest on rewards and not on the value network (0.95, 0.9).
         clip: How far from 1 the ratio of new to old probability is rewarded.
@@ -141,7 +143,7 @@ def train_ppo(
             spaces, given = Spaces({}, spaces.actions), ppo_settings.UNNAMED | given
         control = ppo_settings.is_control(spaces)
         settings = ppo_settings.resolve(given, control, policy is not None or vocab is not None)
-        reason = "edges that follow the policy are 33 quantiles, unless `refit` is False"
+        reason = "edges that follow the policy have their own number, unless `refit` is False"
         arguments.warn_ignored(reason, num_quantiles=settings.refit and num_quantiles)
         if iterations is None and not control:
             budget = dataclasses.replace(budget, steps=_ITERATIONS)

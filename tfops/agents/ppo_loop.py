@@ -107,6 +107,9 @@ class Loop:
         run.step += 1
         episodes, failures = self._collect(self._current(), self._learner.spread)
         self._state[convergence.STEPS] += (steps := sum(map(len, episodes)))
+        if settings.anneal_steps:
+            slowing = (1 + self.steps / settings.anneal_steps) ** 0.5
+            self._learner.optimizer.learning_rate = settings.learning_rate / slowing
         # The update sees the edges under which the episodes were played. Only then do they move.
         row = self._learner.update(
             episodes,

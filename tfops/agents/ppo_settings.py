@@ -34,6 +34,7 @@ class Settings:
     seed: int = 0
     activation: str = "relu"
     refit: bool = False
+    anneal_steps: float | None = None
     pooled: Any = None
 
     def __post_init__(self) -> None:
@@ -45,6 +46,8 @@ class Settings:
         if self.validate_every is not None:
             arguments.require_count("validate_every", self.validate_every)
         arguments.require_positive("learning_rate", self.learning_rate)
+        if self.anneal_steps is not None:
+            arguments.require_between("anneal_steps", self.anneal_steps, 1)
         arguments.require_positive("clip", self.clip)
         arguments.require_between("discount", self.discount, 0, 1)
         arguments.require_between("gae_lambda", self.gae_lambda, 0, 1)
@@ -57,7 +60,7 @@ class Settings:
 
 
 # What the checkpoints of release 0.1 do not name, and the values that their runs had.
-UNNAMED = {"activation": "relu", "refit": False, "pooled": True}
+UNNAMED = {"activation": "relu", "refit": False, "pooled": True, "anneal_steps": None}
 # Tuned on CartPole, Acrobot, Pendulum and Hopper; docs/control.md has the method.
 CONTROL: dict[str, Any] = {
     "encoding": "centred",
@@ -65,6 +68,7 @@ CONTROL: dict[str, Any] = {
     "activation": "tanh",
     "refit": True,
     "side_by_side": 8,
+    "anneal_steps": 50_000,
     "discount": 0.98,
     "gae_lambda": 0.9,
     "validation_episodes": 32,

@@ -10,8 +10,8 @@ from tfops.agents import encoders
 from tfops.envs import player
 from tfops.runtime import features as described
 
-# Enough for ranks within 1%, and few enough to refit and send at every iteration.
-_QUANTILES = 33
+# More of them make the steps between ranks uneven, and gained nothing.
+QUANTILES = 17
 # A refit waits until there are this many times the observations of the last one.
 _GROWTH = 1.1
 _EDGES, _FITTED_AT = "edges.", "edges_fitted_at"
@@ -28,12 +28,16 @@ class Statistics:
 
     def add(self, seen: player.Features) -> bool:
         """Takes in observations, and says whether it has refitted the edges."""
-        reservoir = self.reservoir.update(seen)
+        reservoir, count = self.reservoir, len(next(iter(seen.values())))
+        # Each doubling of the run counts alike. With equal weights, the edges would crowd into
+        # the state in which a good policy rests, and blur the way there.
+        reservoir.fade(1 + count / (reservoir.count or count))
+        reservoir.update(seen)
         if reservoir.count < _GROWTH * self._fitted_at:
             return False
         entries = encoders.to_fit(reservoir.rows, *self._choice)
         flat = {name: values.reshape(-1) for name, values in entries.items()}
-        found = training.reservoir.quantiles(flat, _QUANTILES)
+        found = training.reservoir.quantiles(flat, QUANTILES)
         self.edges, self._fitted_at = {n: rows[0] for n, rows in found.items()}, reservoir.count
         return True
 
@@ -54,15 +58,12 @@ def edges_in(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {n.removeprefix(_EDGES): a for n, a in arrays.items() if n.startswith(_EDGES)}
 
 
-def _encoder_at(policy: runtime.Policy) -> int:
-    nodes = policy.description["nodes"]
-    return max(at for at, node in enumerate(nodes) if node["op"] == "encode")
-
-
 def columns(policy: runtime.Policy, rows: Mapping[str, np.ndarray]) -> np.ndarray:
     """What the policy's encoder gives."""
-    at = _encoder_at(policy)
-    shape = policy.description["nodes"][at]["shape"][-1:]
+    nodes = policy.description["nodes"]
+    at = max(at for at, node in enumerate(nodes) if node["op"] == "dense")
+    while nodes[at]["op"] == "dense":
+        shape, at = [nodes[at]["fan_in"]], nodes[at]["inputs"][0]
     return policy.evaluate(rows, [{"node": at, "shape": shape}])[0]
 
 
@@ -70,7 +71,8 @@ def with_edges(
     policy: runtime.Policy, templates: Mapping[str, Any], edges: Mapping[str, np.ndarray]
 ) -> runtime.Policy:
     """A copy in which the features of `templates` have other edges. Nothing is traced."""
-    at, nodes, parts = _encoder_at(policy), list(policy.description["nodes"]), []
+    nodes, parts = list(policy.description["nodes"]), []
+    at = max(at for at, node in enumerate(nodes) if node["op"] == "encode")
     for part in nodes[at]["features"]:
         if (name := part["name"]) in templates:
             entry = name if name in edges else f"{name}[{part['elements'][0]}]"

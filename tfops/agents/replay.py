@@ -1,4 +1,4 @@
-"""Turns a feature's part of a saved policy back into a layer that can be trained.
+"""Turns the encoder of a saved policy back into a layer that can be trained.
 
 An export holds what an Embedding or a user's own layer computed, and not its class. As in
 `tfops.runtime`, each value here has an axis for the rows in front of its node's shape.
@@ -6,12 +6,14 @@ An export holds what an Embedding or a user's own layer computed, and not its cl
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfops import layers
 from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.operations import REDUCTIONS, Node
 
@@ -42,7 +44,19 @@ _OTHERS: dict[str, Callable[..., tf.Tensor]] = {
         tf.reshape(x, [-1, np.prod(x.shape[1:])]), positions, axis=1
     ),
 }
-_OWN = ("input", "constant", "parameter", "dense", "find", "hash", "spell")
+_OWN = ("input", "constant", "parameter", "dense", "encode", "find", "hash", "spell")
+
+
+def _encode(parts: Sequence[Node], tables: Sequence[Any], *operands: tf.Tensor) -> tf.Tensor:
+    rows = [tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in operands]
+    columns = []
+    for part, table in zip(parts, tables, strict=True):
+        if table:
+            encoded = table(rows[part["operand"]][:, slice(*part.get("elements", [None]))])
+            columns.append(tf.reshape(encoded, [-1, math.prod(encoded.shape[1:])]))
+        elif part["constant"].size:
+            columns.append(tf.zeros([tf.shape(rows[0])[0], part["constant"].size]))
+    return tf.concat(columns, 1)
 
 
 def _raw(op: str, *operands: tf.Tensor, **settings: Any) -> tf.Tensor:
@@ -55,43 +69,30 @@ def _raw(op: str, *operands: tf.Tensor, **settings: Any) -> tf.Tensor:
 
 
 class Replay(tf.keras.layers.Layer):
-    """Computes node `end` from one feature.
+    """Computes node `end` of a policy's `nodes` from a dict of features."""
 
-    Args:
-        feature: The feature's name.
-        nodes: All the policy's nodes.
-        end: The index of the node to compute.
-        shared: The variables so far by their place in the parameters, since two features may
-            have had one layer. New ones are added.
-    """
-
-    def __init__(
-        self, feature: str, nodes: Sequence[Node], end: int, shared: dict[int, tf.Variable]
-    ) -> None:
+    def __init__(self, nodes: Sequence[Node], end: int) -> None:
         super().__init__(autocast=False)
         needed = {end}
         for index in range(end, -1, -1):
             needed.update(nodes[index]["inputs"] if index in needed else ())
         own = {index: nodes[index] for index in sorted(needed)}
-        shapes, self.finders = {}, []
+        shapes, self.parts = {}, []
         for node in own.values():
             op = node["op"]
-            known = op in (*_OWN, *_OTHERS, *ELEMENTWISE, *REDUCTIONS)
-            if not known or (op == "input" and node["name"] != feature):
-                raise ValueError(f"The layer of feature {feature!r} uses {op}.")
+            if op not in (*_OWN, *_OTHERS, *ELEMENTWISE, *REDUCTIONS):
+                raise ValueError(f"Its encoder uses {op}.")
             if op == "parameter":
                 shapes[node["start"]] = node["shape"]
             if op == "dense":
                 units = node["shape"][-1]
                 shapes |= {node["kernel"]: [node["fan_in"], units], node["bias"]: [units]}
         starts = sorted(start for start in shapes if start is not None)
-        for start in starts:
-            if start not in shared:
-                shared[start] = tf.Variable(tf.zeros(shapes[start]), name=f"parameter_{start}")
+        shared = {at: tf.Variable(tf.zeros(shapes[at]), name=f"parameter_{at}") for at in starts}
         self.parameters = [shared[start] for start in starts]
         # Closures, so that Keras does not wrap the nodes' dicts and lists.
         steps = [(index, node, self._operation(node, shared)) for index, node in own.items()]
-        self._steps = lambda: steps
+        self._steps, self.places = lambda: steps, lambda: starts
 
     def _operation(self, node: Node, shared: dict[int, tf.Variable]) -> Callable[..., tf.Tensor]:
         op, settings = node["op"], node.get("settings", {})
@@ -106,11 +107,18 @@ class Replay(tf.keras.layers.Layer):
                 return _raw(node["activation"], y) if node["activation"] else y
 
             return dense
+        if op == "encode":
+            tables = [
+                layers.Tabulated.of_tables([p["tables"]]) if "operand" in p else None
+                for p in node["features"]
+            ]
+            self.parts += filter(None, tables)
+            return functools.partial(_encode, node["features"], tables)
         if op == "find":
             keys, values = settings["keys"], np.roll(settings["values"], 1)
             keras = tf.keras.layers
             kind = keras.StringLookup if keys.dtype == object else keras.IntegerLookup
-            self.finders.append(finder := kind(vocabulary=keys.tolist()))
+            self.parts.append(finder := kind(vocabulary=keys.tolist()))
             return lambda x: tf.gather(values, finder(tf.reshape(x, [-1, 1])))
         if op == "hash":
             return lambda x: tf.strings.to_hash_bucket_fast(x, settings["buckets"])
@@ -122,11 +130,11 @@ class Replay(tf.keras.layers.Layer):
         return functools.partial(_OTHERS.get(op) or functools.partial(_raw, op), **settings)
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         values: dict[int, tf.Tensor] = {}
         for index, node, operation in self._steps():
             operands = [values[each] for each in node["inputs"]]
-            value = inputs if node["op"] == "input" else operation(*operands)
+            value = inputs[node["name"]] if node["op"] == "input" else operation(*operands)
             value = tf.reshape(value, [-1, *node["shape"]])
             values[index] = value if value.dtype == tf.string else tf.cast(value, node["dtype"])
-        return values[index]
+        return tf.reshape(values[index], [-1, math.prod(node["shape"])])

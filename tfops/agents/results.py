@@ -92,7 +92,7 @@ def policy_digest(policy: policies.TFPolicy, refitted: Collection[str] = ()) -> 
     """
     encoder, *dense = networks.network_of(policy).layers
     arrays, words = [weights for layer in dense for weights in layer.get_weights()], []
-    for name, layer in encoder.feature_layers.items():
+    for name, layer in getattr(encoder, "feature_layers", {}).items():
         words += [name, type(layer).__name__]
         fixed = hasattr(layer, "definitions") and name not in refitted
         for definition in layer.definitions() if fixed else ():

@@ -52,7 +52,9 @@ class Encoding:
         if self.learns:
             spec["features"] = dict(self._inputs)
             prefixes = tuple(name + mark for name in refitted for mark in "/[")
-            self._refitted = [name.startswith(prefixes) for name in self.encoder.column_names]
+            self._refitted = prefixes and [
+                n.startswith(prefixes) for n in self.encoder.column_names
+            ]
         if self._mask is not None:
             spec["allowed"] = tf.TensorSpec([actions.outputs], tf.bool)
         self.time_step_spec = trajectories.time_step_spec(spec)
@@ -93,7 +95,7 @@ class Encoding:
 
     def _refusal(self, rows: Mapping[str, np.ndarray]) -> str | None:
         """Names the feature that has an index which its Embedding or CategoryEncoding lacks."""
-        for name, layer in self.encoder.feature_layers.items():
+        for name, layer in getattr(self.encoder, "feature_layers", {}).items():
             count = getattr(layer, "input_dim", None) or getattr(layer, "num_tokens", None)
             if count and (outside := rows[name][~((rows[name] >= 0) & (rows[name] < count))]).size:
                 return (
