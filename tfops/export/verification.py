@@ -93,8 +93,8 @@ def check(
             )
             # Bad data is refused before the slow part, and is no fault of the export.
             given = itertools.chain(list(itertools.islice(given, 1)), given)
-            every = itertools.chain([state.probes(saved, seed)], given)
-            for rows in probes.regrouped(every, state.rows_at_once):
+            given = probes.regrouped(given, state.rows_at_once)
+            for rows in itertools.chain(state.probes(saved, seed), given):
                 state.compare(rows)
     return state.report(saved)
 
@@ -167,13 +167,14 @@ class _Check:
             self._runners = {n: episodes.carrying(run, first) for n, run in self._runners.items()}
         return saved
 
-    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Rows:
-        """The generated inputs."""
+    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
+        """The generated inputs, in batches."""
 
         def accepts(rows: Rows) -> bool:
-            return all(map(saved.accepts, probes.regrouped([rows], self.rows_at_once)))
+            return all(map(saved.accepts, probes.evenly(rows, self.rows_at_once)))
 
-        return probes.generate(saved, self.manifest, self._encodings, accepts, seed)
+        rows = probes.generate(saved, self.manifest, self._encodings, accepts, seed)
+        return probes.evenly(rows, self.rows_at_once)
 
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""

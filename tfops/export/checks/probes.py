@@ -215,6 +215,14 @@ def rows_at_once(width: int) -> int:
     return min(max(_VALUES_AT_ONCE // max(width, 1), _FAKE_ROWS), _ROWS_AT_ONCE)
 
 
+def evenly(rows: Rows, most: int) -> Iterator[Rows]:
+    """Batches of one size, since XLA compiles for each. The last may repeat a few rows."""
+    count = row_count(rows)
+    size = -(-count // -(-count // most))
+    for end in range(size, count + size, size):
+        yield {name: values[:end][-size:] for name, values in rows.items()}
+
+
 def regrouped(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
     """The same rows in batches of `size`, since each batch has a fixed cost in every runtime."""
     return blocks.batches((dict(part) for part in parts if row_count(part)), size)
