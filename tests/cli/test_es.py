@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -157,3 +158,15 @@ def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges
     gin.clear_config()
     assert "resumed at" in resumed.stdout and "Environment steps" in resumed.stdout
     assert test_control.stored(killed) == test_control.stored(whole)
+
+
+@pytest.mark.parametrize("exported", [True, False])
+def test_a_released_run_of_an_agents_policy_resumes(tmp_path, testdata, exported):
+    shutil.copytree(testdata / "es" / "policy-run-v1", tmp_path, dirs_exist_ok=True)
+    if not exported:
+        shutil.rmtree(tmp_path / "policy")
+    flags = ["es", "--gin-file=mock_es", "--gin-binding=evolve.export = False", "--workers=0"]
+    for steps in 3, 4:
+        result = CliRunner().invoke(main, [*flags, "--steps", steps, "--out", tmp_path])
+        gin.clear_config()
+        assert f"resumed at {steps - 1}" in result.stdout, result.stderr

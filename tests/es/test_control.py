@@ -1,6 +1,7 @@
 """ES on an environment."""
 
 import functools
+import shutil
 
 import gin
 import numpy as np
@@ -65,6 +66,14 @@ def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, clus
     evolve(out=tmp_path / "parts", steps=4, num_workers=None, scheduler=cluster.address)
     assert evolve(out=tmp_path / "parts").resumed_from == 4
     assert stored(tmp_path / "parts") == stored(tmp_path / "whole")
+
+
+def test_a_stored_run_resumes(tmp_path, testdata):
+    shutil.copytree(testdata / "es" / "environment-run-v2", tmp_path, dirs_exist_ok=True)
+    options = {"hidden": (), "max_steps": 5}
+    resumed, whole = (evolve(out=out, options=options, steps=4) for out in (tmp_path, None))
+    assert resumed.resumed_from == 2 and resumed.environment_steps == whole.environment_steps
+    assert resumed.weights == pytest.approx(whole.weights, rel=1e-4)
 
 
 @pytest.mark.parametrize("distort", [lambda x: x * [1e-3, 1e3], np.exp])

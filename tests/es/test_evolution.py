@@ -173,8 +173,9 @@ def test_diverging_weights_are_an_error():
         evolve(optimizer=es.Momentum(1e60))
 
 
-def test_a_version_1_checkpoint_resumes(unbroken, testdata, tmp_path):
-    shutil.copytree(testdata / "es" / "run-v1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_checkpoint_resumes(unbroken, testdata, tmp_path, version):
+    shutil.copytree(testdata / "es" / f"run-{version}", tmp_path, dirs_exist_ok=True)
     result = evolve(tmp_path)
     assert result.resumed_from == 2
     assert result.weights == pytest.approx(unbroken.weights, rel=1e-5)

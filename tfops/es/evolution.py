@@ -128,8 +128,7 @@ def evolve(
         limits = searches.Bounds.of(bounds, start.weights, start.shape)
         kind = control.EnvironmentLearner if playing else Learner
         learner = kind(start.weights, evaluator, search, limits, seed)
-        settings = learner.settings() | {"policy's structure": start.fingerprint()}
-        with loop.open_run(out, settings, exporting=exporting) as run:
+        with loop.open_run(out, learner, start, exporting=exporting) as run:
             loop.train(learner, pool, run, schedule, on_step)
             pool.close()
             result = loop.result(learner, run, schedule, keep=out is not None)

@@ -14,12 +14,14 @@ import numpy as np
 
 from tfops import workers
 from tfops.es.learner import Learner, Standing, Step
+from tfops.es.policies import Start
 from tfops.formats import arguments, atomic
 from tfops.runtime import manifest
 from tfops.training import runs
 
 DEFAULT_TIMEOUT = 600.0
 POLICY = "policy"
+_STRUCTURE = "policy's structure"
 _WEIGHTS = {"best weights": "best_weights.npy", "final weights": "final_weights.npy"}
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
 # A long run need not end before its user hears that it is getting nowhere.
@@ -104,15 +106,22 @@ def open_pool(
 
 @contextlib.contextmanager
 def open_run(
-    out: atomic.StrPath | None, settings: dict[str, Any], *, exporting: bool
+    out: atomic.StrPath | None, learner: Learner, start: Start, *, exporting: bool
 ) -> Iterator[runs.Run]:
     """Refuses, before any work, a folder in which the results would replace a user's files."""
+
+    def upgrade(saved: runs.Checkpoint) -> dict[str, Any]:
+        if out is None or saved.state.get("version") != 1:
+            return saved.settings
+        return saved.settings | {_STRUCTURE: start.released_fingerprint(Path(out, POLICY))}
+
+    settings = learner.settings() | {_STRUCTURE: start.fingerprint()}
     with contextlib.ExitStack() as stack:
         if out is None:
             out = stack.enter_context(tempfile.TemporaryDirectory())
         elif exporting:
             atomic.check_directory(Path(out, POLICY), manifest.POLICY_OUTPUT)
-        yield stack.enter_context(runs.Run(out, "es", settings, list(_WEIGHTS.values())))
+        yield stack.enter_context(runs.Run(out, "es", settings, [*_WEIGHTS.values()], upgrade))
 
 
 def train(

@@ -1,5 +1,6 @@
 """The kinds of starting policy: how each becomes flat weights, and takes them back."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -14,7 +15,7 @@ from tfops import aliases, runtime
 from tfops.es.evaluators.function import Loader
 from tfops.es.learner import digest
 from tfops.formats import arguments, atomic
-from tfops.runtime import manifest, storage
+from tfops.runtime import features, manifest, storage
 
 
 class Start:
@@ -40,6 +41,10 @@ class Start:
         """Tells policies apart by all but their trainable weights, which a resume replaces."""
         return str(list(self.shape))
 
+    def released_fingerprint(self, export: Path) -> str:
+        """That of a version 1 run's policy, which it took in another way. Its `export` may tell."""
+        return self.fingerprint()
+
     def loader_factory(self) -> Callable[[], Loader]:
         return functools.partial(_array_loader, self.shape)
 
@@ -59,9 +64,25 @@ class RuntimeStart(Start):
         return self._policy.to_bytes()
 
     def fingerprint(self) -> str:
-        blank = self._policy.copy()
-        blank.set_parameters(np.zeros_like(self.weights))
-        return digest(blank.to_bytes())
+        # Not the policy's bytes, which change with the version of their format.
+        parts: list[Any] = [
+            (n, each.shape, each.dtype.name) for n, each in self._policy.inputs.items()
+        ]
+        for node in self._policy.description["nodes"]:
+            if node["op"] == "dense":
+                parts.append((node["fan_in"], node["shape"][-1], node["activation"]))
+            elif node["op"] == "constant" and node["value"].size > 1:
+                parts.append(node["value"].tolist())
+            for stored in node["features"] if node["op"] == "encode" else ():
+                each = features.Feature(stored)
+                parts.append((each.name, each.definition.names, each.constant.tolist()))
+                parts.append(np.asarray(each.edges, float).tolist())
+        return digest(repr(parts).encode())
+
+    def released_fingerprint(self, export: Path) -> str:
+        with contextlib.suppress(OSError, ValueError):
+            return RuntimeStart(runtime.load(export)).fingerprint()
+        return self.fingerprint()
 
     def loader_factory(self) -> Callable[[], Loader]:
         return functools.partial(_runtime_loader, self.structure())

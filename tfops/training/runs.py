@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -131,6 +131,7 @@ class Run:
         settings: JSON values that decide the result. A checkpoint made under others is
             refused, so leave out what may change, such as the number of steps or workers.
         files: The names of other files that the method writes into the folder.
+        upgrade: Gives a checkpoint's settings as the method would spell them today.
 
     Attributes:
         checkpoint: What the folder held on entry, or None for a new run.
@@ -146,11 +147,13 @@ class Run:
         kind: str,
         settings: Mapping[str, Any] | None = None,
         files: Sequence[str] = (),
+        upgrade: Callable[[Checkpoint], Mapping[str, Any]] = lambda saved: saved.settings,
     ) -> None:
         self.directory = Path(directory)
         self.checkpoint: Checkpoint | None = None
         self.curve: list[dict[str, Any]] = []
         self._kind = kind
+        self._upgrade = upgrade
         self._settings = json.loads(to_json(dict(settings or {})))
         names = (CHECKPOINT, CURVE, PLOT, *files)
         self._output = atomic.Output(_KIND, names, functools.partial(_recognise, names))
@@ -175,7 +178,8 @@ class Run:
         self.checkpoint = read_checkpoint(self.directory)
         saved = self.checkpoint or Checkpoint(self._kind, self._settings, {}, {}, 0)
         require_same(self.directory, {"method": saved.kind}, {"method": self._kind})
-        require_same(self.directory, saved.settings, self._settings)
+        if self.checkpoint:
+            require_same(self.directory, self._upgrade(saved), self._settings)
         self.step, self._began = saved.step, time.monotonic() - saved.seconds
         self.first, self.best, self.best_arrays = saved.first, saved.best, saved.best_arrays
 
