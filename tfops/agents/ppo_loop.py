@@ -13,7 +13,7 @@ from tfops.agents import encoders, networks, ppo_learner, refitting, results
 from tfops.agents.ppo_settings import Settings, is_control
 from tfops.envs import collector, player
 from tfops.envs.spaces import Spaces
-from tfops.training import convergence, runs
+from tfops.training import convergence, reservoir, runs
 
 _SEEN = "seen."
 
@@ -137,7 +137,7 @@ class Loop:
         if statistics.add(seen):
             before = self._columns(rows := statistics.reservoir.rows)
             self._runtime = refitting.with_edges(self._runtime, self._templates, statistics.edges)
-            self._learner.absorb(*refitting.lines(before, self._columns(rows)))
+            self._learner.absorb(*reservoir.lines(before, self._columns(rows)))
 
     def _current(self) -> bytes:
         self._runtime.set_parameters(networks.get_parameters(self._policy))

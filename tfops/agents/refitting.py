@@ -81,11 +81,3 @@ def with_edges(
         parts.append(part)
     nodes[at] = nodes[at] | {"features": parts}
     return runtime.Policy(policy.description | {"nodes": nodes})
-
-
-def lines(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slope and shift of the line that best gives each old column from the new one."""
-    old, new = old.astype(np.float64), new.astype(np.float64)
-    both, spread = ((old - old.mean(0)) * (new - new.mean(0))).mean(0), new.var(0)
-    slopes = np.divide(both, spread, out=np.ones_like(both), where=spread > 1e-12)
-    return slopes, old.mean(0) - slopes * new.mean(0)

@@ -107,3 +107,14 @@ def quantiles(rows: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarra
         places = np.rint(last * np.linspace(0, 1, count)).astype(int)
         found[name] = np.take_along_axis(ordered, places, axis=1)
     return found
+
+
+def lines(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and shift of the line that best gives each old column from the new one.
+
+    A first layer that absorbs them acts after a refit much as it did before.
+    """
+    old, new = old.astype(np.float64), new.astype(np.float64)
+    both, spread = ((old - old.mean(0)) * (new - new.mean(0))).mean(0), new.var(0)
+    slopes = np.divide(both, spread, out=np.ones_like(both), where=spread > 1e-12)
+    return slopes, old.mean(0) - slopes * new.mean(0)

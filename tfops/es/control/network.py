@@ -12,6 +12,7 @@ from tfops import encodings, runtime
 from tfops.encodings import category
 from tfops.envs.player import Decide, Features, scorer
 from tfops.envs.spaces import Reading
+from tfops.training import reservoir
 
 # For each feature that is not a category, [elements, count] quantiles from least to greatest.
 Quantiles = Mapping[str, np.ndarray]
@@ -131,14 +132,8 @@ class Network:
         return decide
 
     def carried(self, weights: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """Weights that act on the columns `after` a refit much as `weights` did on those `before`.
-
-        Each old rank is fitted as a line in the new one, which the first layer then absorbs.
-        """
-        old, new = (columns[:, self._is_rank].astype(np.float64) for columns in (before, after))
-        moved = new - new.mean(axis=0)
-        slope = (moved * old).sum(axis=0) / np.maximum((moved * moved).sum(axis=0), 1e-12)
-        shift = old.mean(axis=0) - slope * new.mean(axis=0)
+        """Weights that act on the columns `after` a refit much as `weights` did `before`."""
+        slope, shift = reservoir.lines(before[:, self._is_rank], after[:, self._is_rank])
         kernel, bias = self.layers(result := weights.copy())[0]
         bias += (shift[:, None] * kernel[self._is_rank]).sum(axis=0)
         kernel[self._is_rank] *= slope[:, None]
