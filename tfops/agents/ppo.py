@@ -49,8 +49,8 @@ def train_ppo(
     batch_size: int = 256,
     learning_rate: float = 1e-3,
     anneal_steps: float | None = None,
-    discount: float | None = None,
-    gae_lambda: float | None = None,
+    discount: float = 0.99,
+    gae_lambda: float = 0.95,
     clip: float = 0.2,
     entropy: float = 0.0,
     validation_episodes: int | None = None,
@@ -101,8 +101,8 @@ def train_ppo(
         batch_size: The steps in a minibatch.
         learning_rate: Adam's, at the start.
         anneal_steps: The rate is divided by sqrt(1 + environment steps / this) (never, 50,000).
-        discount: What a reward loses in worth with each step of delay (0.99, 0.98).
-        gae_lambda: How far advantages rest on rewards and not on the value network (0.95, 0.9).
+        discount: The share of its worth that a reward keeps with each step of delay.
+        gae_lambda: How far advantages rest on rewards and not on the value network.
         clip: How far from 1 the ratio of new to old probability is rewarded.
         entropy: The weight of the entropy bonus.
         validation_episodes: Played with the best actions, from the same seeds each time (20, 32).
@@ -145,6 +145,9 @@ def train_ppo(
         settings = ppo_settings.resolve(given, control, policy is not None or vocab is not None)
         reason = "edges that follow the policy have their own number, unless `refit` is False"
         arguments.warn_ignored(reason, num_quantiles=settings.refit and num_quantiles)
+        reason = "a round's episodes go to one worker. Lower `side_by_side` to spread them"
+        alone = settings.side_by_side >= episodes_per_round
+        arguments.warn_ignored(reason, num_workers=alone and num_workers > 1)
         if iterations is None and not control:
             budget = dataclasses.replace(budget, steps=_ITERATIONS)
         if policy is not None:

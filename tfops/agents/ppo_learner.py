@@ -11,8 +11,6 @@ from tf_agents.agents.ppo import ppo_clip_agent, ppo_utils
 from tfops.agents import networks, trainer
 from tfops.envs import player
 
-# The standard deviation of a continuous choice at the start. The bounds are at -1 and 1.
-FIRST_SPREAD = 0.6
 # The critic's output is (return - centre) * scale.
 Units = tuple[float, float]
 
@@ -56,7 +54,7 @@ class Learner:
         self._encoding = encoding = trainer.Encoding(policy, refitted)
         hidden, activation = [d.units for d in encoding.dense[:-1]], encoding.dense[0].activation
         self._value_layers = networks.dense_layers(hidden, 1, [seed, 1], "value", activation)
-        self._actor = trainer.Actor(encoding, FIRST_SPREAD)
+        self._actor = trainer.Actor(encoding, explores=True)
         self._critic = trainer.Critic(encoding, self._value_layers)
         self.optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
         self.agent = ppo_clip_agent.PPOClipAgent(

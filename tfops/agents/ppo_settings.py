@@ -69,8 +69,6 @@ CONTROL: dict[str, Any] = {
     "refit": True,
     "side_by_side": 8,
     "anneal_steps": 50_000,
-    "discount": 0.98,
-    "gae_lambda": 0.9,
     "validation_episodes": 32,
     "validate_every": None,
 }

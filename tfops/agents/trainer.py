@@ -155,13 +155,14 @@ def _spec_of(value: Any) -> Any:
 
 
 class Actor(_Head):
-    """A distribution over the allowed choices. `spread` is a continuous one's at the start."""
+    """A distribution over the allowed choices. A continuous one is its mean, unless it `explores`."""
 
-    def __init__(self, encoding: Encoding, spread: float | None = None, mode: bool = False) -> None:
+    def __init__(self, encoding: Encoding, explores: bool = False, mode: bool = False) -> None:
         super().__init__(encoding, encoding.dense, mode)
         self.log_spread = None
-        if spread is not None and isinstance(encoding.actions, kinds.BoxActions):
-            start = np.full(encoding.actions.outputs, np.log(spread), np.float32)
+        if explores and isinstance(encoding.actions, kinds.BoxActions):
+            # It starts at 1, which reaches both bounds.
+            start = np.zeros(encoding.actions.outputs, np.float32)
             self.log_spread = tf.Variable(start, name="log_spread")
 
     def call(self, observation: Encoded, network_state: Any = (), training: bool = False) -> Any:
