@@ -62,7 +62,8 @@ def watched(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         args = (_arranged(model, args[0]), *args[1:]) if args else args
         kwargs |= {key: _arranged(model, kwargs[key]) for key in kwargs.keys() & {"x", "inputs"}}
-        if isinstance(held := kwargs.get("validation_data"), tuple | list) and held:
+        held = kwargs.get("validation_data")  # `tf.function(model)` cannot read `:=`.
+        if isinstance(held, tuple | list) and held:
             kwargs["validation_data"] = type(held)([_arranged(model, held[0]), *held[1:]])
         return method(model, *args, **kwargs)
 
