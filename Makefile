@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS := encode encode_tflite fit read read_tables runtime es_overhead
 
-.PHONY: demo test lint bench clrs-check clrs-bench control-bench
+.PHONY: demo test test-jax test-torch lint bench clrs-check clrs-bench control-bench
 
 demo: $(VENV)/installed
 	$(BIN)/tfops demo
@@ -14,10 +14,18 @@ test: $(VENV)/installed-test
 	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile -m both_keras
 
+# The layers' conformance table, with Keras on another back end.
+test-jax: $(VENV)/installed-test
+	KERAS_BACKEND=jax TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 tests/layers -m backends
+
+test-torch: .venv-torch/installed
+	KERAS_BACKEND=torch TF_USE_LEGACY_KERAS=0 .venv-torch/bin/pytest -q -n 2 tests/layers -m backends
+
 # mypy has its own environment, since TF-Agents pins a typing-extensions that is too old for it.
 lint: $(VENV)/installed-test .venv-lint/installed
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
+	PYTHONPATH=. .venv-lint/bin/lint-imports --no-cache
 	.venv-lint/bin/mypy --python-executable $(BIN)/python -p tfops
 
 bench: $(VENV)/installed-test
@@ -43,9 +51,16 @@ $(VENV)/installed-test: $(VENV)/installed
 	$(BIN)/pip install -q -e '.[test]'
 	touch $@
 
-.venv-lint/installed:
+# PyTorch needs a newer typing-extensions than TF-Agents pins, so it is installed second.
+.venv-torch/installed: setup.py
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/pip install -q -e . hypothesis pandas polars pytest pytest-xdist scikit-learn
+	.venv-torch/bin/pip install -q --no-warn-conflicts 'torch==2.13.*'
+	touch $@
+
+.venv-lint/installed: Makefile
 	$(PYTHON) -m venv .venv-lint
-	.venv-lint/bin/pip install -q 'ruff~=0.17.8' 'mypy~=2.5.0'
+	.venv-lint/bin/pip install -q 'ruff~=0.17.8' 'mypy~=2.5.0' 'import-linter~=2.0'
 	touch $@
 
 .venv-%/installed: benchmarks/%-requirements.txt

@@ -26,6 +26,9 @@ setup(
         # TF-Agents does not install on Python 3.12. Layers, data and export do not need it.
         'tf-agents~=0.19.0; python_version < "3.12"',
         "tf-keras~=2.21.0",
+        # layers/model_hooks.py and export/interception.py wrap methods of Keras.
+        "keras>=3.12,<4",
+        "h5py",
         # NumPy 2.4 breaks TF-Agents' categorical projection.
         "numpy>=2,<2.4",
         # workers/recipe.py uses gin's private names.
@@ -58,6 +61,7 @@ setup(
             "dask[distributed]",
             "duckdb",
             "hypothesis",
+            "jax",
             "networkx",
             "openpyxl",
             "pandas",

@@ -13,6 +13,7 @@ from tfops.layers.base import ColumnLayer
 class Discard(ColumnLayer):
     """Accepts values of any type, strings too, and ignores them.
 
+    >>> from tfops.layers import Discard
     >>> Discard()([[2], [8]]).shape
     TensorShape([2, 1, 0])
 

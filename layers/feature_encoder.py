@@ -47,6 +47,7 @@ class _Features:
 class FeatureEncoder(ExactLayer):
     """Encodes a dict of [batch, ...] features as one [batch, width] tensor, in name order.
 
+    >>> from tfops.layers import Discard, FeatureEncoder
     >>> encoder = FeatureEncoder({"size": [1, 10, 100]}, ops={"id": Discard()})
     >>> encoder({"size": [5, 50], "id": [7, 8]}).shape, encoder.column_names
     (TensorShape([2, 4]), ['size/q', 'size/q2', 'size/sqrt_q', 'size/z'])

@@ -10,8 +10,12 @@ from tfops.layers.base import ColumnLayer
 class Identity(ColumnLayer):
     """Passes each value on as one float32 column. NaN stays NaN.
 
+    >>> from tfops.layers import Identity
     >>> Identity()([2, 8]).numpy().tolist()
     [[2.0], [8.0]]
+
+    Args:
+        **kwargs: Those of any Keras layer, such as `name`.
     """
 
     def definitions(self) -> tuple[Encoding, ...]:

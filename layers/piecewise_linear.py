@@ -15,6 +15,7 @@ from tfops.layers.fitted import FittedLayer
 class PiecewiseLinear(FittedLayer):
     """Gives each bin a column: 0 below the bin, 1 above it, and a straight line across it.
 
+    >>> from tfops.layers import PiecewiseLinear
     >>> PiecewiseLinear([0, 10, 100, 1000])([55]).numpy()
     array([[1. , 0.5, 0. ]], dtype=float32)
 

@@ -17,6 +17,7 @@ from tfops.layers.fitted import FittedLayer
 class QuantileNormalize(FittedLayer):
     """Replaces each value by its rank among the edges: q, q², √q and z, on a new last axis.
 
+    >>> from tfops.layers import QuantileNormalize
     >>> layer = QuantileNormalize([2, 2, 2, 3, 4, 5, 8, 16, 51])
     >>> [round(float(column), 3) for column in layer([8])[0]]
     [0.778, 0.605, 0.882, -0.156]

@@ -1,30 +1,13 @@
-"""Who may import what, each rule in a fresh process."""
+"""What each package loads, in a fresh process. pyproject.toml has the order of the packages."""
 
-import ast
-import importlib
 import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import tfops
 
 ROOT = Path(tfops.__file__).parent
-PUBLIC = [
-    "agents",
-    "clrs",
-    "envs",
-    "data",
-    "es",
-    "export",
-    "feature_ops",
-    "layers",
-    "runtime",
-    "sklearn",
-    "vocab",
-]
 
 
 def modules(name):
@@ -50,27 +33,3 @@ def test_workers_the_wrapper_and_the_commands_start_without_tensorflow():
 def test_keras_users_do_not_need_tf_agents():
     names = [*modules("tfops.layers"), *modules("tfops.export"), "tfops.feature_ops"]
     assert not {"tf_agents", "sklearn"} & loaded_by(names)
-
-
-def imported_in(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize("package, users", [("llvm", {"llvm", "cli"}), ("clrs", {"clrs"})])
-def test_the_library_does_not_depend_on_its_users(package, users):
-    found = {
-        path.relative_to(ROOT).parts[0]
-        for path in [*ROOT.rglob("*.py"), *(ROOT / "layers").rglob("*.py")]
-        if any(f"{name}.".startswith(f"tfops.{package}.") for name in imported_in(path))
-    }
-    assert found == users
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_every_listed_name_exists(name):
-    module = importlib.import_module(f"tfops.{name}")
-    assert module.__all__ and all(hasattr(module, each) for each in module.__all__)

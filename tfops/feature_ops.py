@@ -14,19 +14,44 @@ __all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"
 
 
 def build_quantile_map(directory: StrPath) -> dict[str, list[float]]:
-    """The edges of each `<feature>.buckets` file in `directory`. Subfolders are not read."""
+    """The edges of each `<feature>.buckets` file in `directory`. Subfolders are not read.
+
+    >>> from tfops import feature_ops, vocab
+    >>> vocab.Vocabulary({"size": [1, 10]}).save("vocab")
+    >>> feature_ops.build_quantile_map("vocab")
+    {'size': [1.0, 10.0]}
+
+    Args:
+        directory: A vocabulary's folder.
+    """
     return {name: feature.edges.tolist() for name, feature in vocab.load(directory).items()}
 
 
 @plain_python
 def discard_fn(obs: Any) -> tf.Tensor:
-    """No columns: shape [2, 1] gives [2, 1, 0]."""
+    """No columns, on a new last axis.
+
+    >>> from tfops import feature_ops
+    >>> tuple(feature_ops.discard_fn([[2], [8]]).shape)
+    (2, 1, 0)
+
+    Args:
+        obs: Values of any type.
+    """
     return _apply(layers.Discard(), obs)
 
 
 @plain_python
 def identity_fn(obs: Any) -> tf.Tensor:
-    """The value as one float32 column: shape [2, 1] gives [2, 1, 1]."""
+    """The value as one float32 column, on a new last axis.
+
+    >>> from tfops import feature_ops
+    >>> feature_ops.identity_fn([2, 8]).numpy().tolist()
+    [[2.0], [8.0]]
+
+    Args:
+        obs: Numbers.
+    """
     return _apply(layers.Identity(), obs)
 
 
@@ -41,7 +66,8 @@ def get_normalize_fn(
 
     As in MLGO, the edges are rounded to a float value's type, so float32 0.7 is on the edge 0.7.
 
-    >>> normalize = get_normalize_fn([2, 2, 2, 3, 4, 5, 8, 16, 51], False, False)
+    >>> from tfops import feature_ops
+    >>> normalize = feature_ops.get_normalize_fn([2, 2, 2, 3, 4, 5, 8, 16, 51], False, False)
     >>> [round(float(column), 3) for column in normalize([8])[0]]
     [0.778, 0.605]
 

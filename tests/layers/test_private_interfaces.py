@@ -1,0 +1,50 @@
+"""Names what the layers use of TensorFlow and Keras beyond their public interfaces.
+
+setup.py bounds the versions. If one of these fails after an upgrade, start at the file it names.
+"""
+
+import pytest
+import tensorflow as tf
+
+from tfops.export import interception
+from tfops.layers import adapting, base, model_hooks
+
+pytestmark = pytest.mark.both_keras
+
+
+def test_fused_eager_can_call_a_graph_with_flat_tensors():
+    x = tf.constant([1.0, 2.0])
+    graph = tf.function(lambda x: x + 1).get_concrete_function(x)
+    assert graph._call_flat([x], graph.captured_inputs).numpy().tolist() == [2, 3]
+    assert (x._shape_tuple(), x._num_elements(), x._datatype_enum()) == ((2,), 2, 1)
+
+
+def test_adapting_can_see_a_batch_step_in_a_pipeline():
+    rows = tf.data.Dataset.range(4)
+    assert adapting._was_batched(rows.batch(2, drop_remainder=True).prefetch(1))
+    assert not adapting._was_batched(rows.prefetch(1))
+
+
+def test_base_knows_when_keras_only_infers_shapes():
+    seen = []
+
+    class Probe(tf.keras.layers.Layer):
+        def call(self, x):
+            seen.append(base.is_inferring_shapes())
+            return x
+
+    Probe()(tf.keras.Input((1,)))
+    assert seen and all(seen)
+
+
+def test_model_hooks_leave_other_models_alone():
+    model_hooks.install()
+    model = tf.keras.Sequential([tf.keras.layers.Rescaling(2.0)])
+    assert model.predict_on_batch(x=tf.ones((1, 1))).tolist() == [[2]]
+
+
+def test_interception_sees_each_layer_call():
+    layer, seen = tf.keras.layers.Rescaling(2.0), []
+    with interception.layer_calls(lambda each, x, proceed: seen.append(each) or proceed()):
+        layer(tf.ones(1))
+    assert seen == [layer]
