@@ -24,9 +24,11 @@ SWITCHES = {
         min-jump-table-entries=8 pre-RA-sched=list-burr inline-threshold=-20 lsr-drop-solution
         join-globalcopies=false bonus-inst-threshold=0 disable-early-taildup
         outliner-benefit-threshold=4 two-entry-phi-node-folding-threshold=8
+        enable-linkonceodr-outlining slp-threshold=1000 disable-tail-duplicate inline-call-penalty=5
+        phi-node-folding-threshold=0 disable-licm-promotion instcombine-code-sinking=false
         inline-threshold=15 min-jump-table-entries=16 tail-merge-size=2 machine-outliner-reruns=1
     """,
-    "x64": "x86-br-merging-base-cost=-1 x86-cmov-converter=false",
+    "x64": "x86-br-merging-base-cost=-1 x86-cmov-converter=false no-x86-call-frame-opt",
     "ARM": "global-merge-on-const disable-type-promotion disable-post-ra disable-shifter-op",
 }
 # The first candidate: the settings that gained on most of the training projects.
