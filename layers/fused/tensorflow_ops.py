@@ -13,6 +13,8 @@ from tfops.encodings.evaluation.arrays import Ops
 from tfops.encodings.evaluation.distance import FLOAT32_MAX
 
 _DROPPED = 2**29  # float64 has 29 more fraction bits than float32.
+# The time that XLA takes to compile a stack grows with the square of its parts.
+_MOST_STACKED_IN_XLA = 128
 
 
 def _rounding_error(x: tf.Tensor) -> tf.Tensor:
@@ -66,7 +68,15 @@ class _TensorFlow(Ops):
         return _move(tf.concat, parts, axis)
 
     def stack(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
-        return _move(tf.stack, parts, 1)
+        if len(parts) <= _MOST_STACKED_IN_XLA or tf.executing_eagerly():
+            return _move(tf.stack, parts, 1)
+
+        def by_rows(parts: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
+            with tf.xla.experimental.jit_scope(compile_ops=False):
+                stacked = tf.stack(parts)
+            return tf.transpose(stacked)
+
+        return _move(by_rows, parts, 1)
 
     def split(self, x: tf.Tensor, widths: Sequence[int]) -> Sequence[tf.Tensor]:
         return tf.split(x, widths, axis=1)

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from click.testing import CliRunner
 
-from tfops import export, layers
+from tfops import export, layers, runtime
 from tfops.cli.main import main
 
 L = tf.keras.layers
@@ -182,3 +183,46 @@ def test_a_matrix_takes_its_columns_by_the_names_that_its_encoder_knows(tmp_path
     encoder = layers.FeatureEncoder({"rooms": [1, 2], "area": [10, 20, 30, 40]})
     model = saved(tmp_path, x, encoder(x)[:, ::4])
     assert rows(predict(model, "rooms,area\n1,35\n"))[1] == ["0.75", "0.5"]
+
+
+def test_a_model_from_jax_takes_words_as_positions_and_dates_in_32_bits(tmp_path):
+    x = {name: tf.keras.Input([], dtype="int32") for name in ("city", "sold")}
+    columns = {"city": {"kind": "word", "values": ["rome", "oslo"]}, "sold": {"kind": "date"}}
+    model = saved(tmp_path, x, {name: each + 0 for name, each in x.items()}, columns=columns)
+    found = rows(predict(model, "city,sold\noslo,1970-01-02\nbern,\n,1970-01-01\n"))
+    assert found[1:] == [["3", "86400"], ["1", str(-(2**31))], ["0", "0"]]
+    assert "'sold' must hold int32" in predict(model, "city,sold\noslo,2040-01-01\n").stderr
+
+
+@pytest.mark.both_keras
+def test_a_table_encoders_model_gives_the_same_classes_in_every_runtime():
+    random = np.random.default_rng(0)
+    with open("homes.csv", "w") as file:
+        file.write("area,rooms,city,sold,deal\n")
+        for at in range(200):
+            area, city = random.lognormal(4), ["paris", "zürich", "rome"][at % 3]
+            deal = "good" if area > 55 else "poor"
+            file.write(f"{area},{at % 5},{city},{at % 28 + 1}/{at % 12 + 1}/2024,{deal}\n")
+    encoder = layers.TableEncoder(exclude=["deal"])
+    encoder.adapt("homes.csv")
+    inputs = encoder.inputs()
+    model = tf.keras.Model(inputs, L.Dense(2, "softmax")(L.Dense(8, "relu")(encoder(inputs))))
+    model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
+    model.fit(encoder.dataset("homes.csv", 50, label="deal"), epochs=5, verbose=0)
+    assert export.save(model, "model").skipped.keys() == {"XLA"}
+
+    text = "sold,city,rooms,area\n01/02/2024,oslo,2,900\n,,,3\n03/04/2031,zürich,7,\n"
+    header, *found = rows(predict("model", text))
+    assert header == ["prediction", "probability_good", "probability_poor"]
+    assert [row[0] for row in found[:2]] == ["good", "poor"]
+    arrays = encoder.arrays("new.csv")
+    assert arrays["sold"][0] == np.datetime64("2024-02-01", "s").astype(int)
+    lite = Interpreter("model/model.tflite").get_signature_runner()
+    encoded = {**arrays, "city": np.array([word.encode() for word in arrays["city"]], object)}
+    for result in (
+        tf.saved_model.load("model").serve(tf.nest.map_structure(tf.constant, arrays)),
+        lite(**encoded)["output_0"],
+        runtime.load("model")(arrays),
+        np.array(found)[:, 1:].astype(float),
+    ):
+        np.testing.assert_allclose(result, model.predict(arrays, verbose=0), atol=1e-5)

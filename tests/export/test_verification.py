@@ -186,3 +186,13 @@ def test_each_column_of_a_matrix_is_tried_at_its_own_edges(tmp_path):
     export.to_runtime(matrix(64.00001)).save(tmp_path)
     (problem,) = export.verify(tmp_path).problems
     assert problem.runtime == "NumPy" and 64 <= problem.value < 64.00001
+
+
+def test_a_model_with_many_inputs_is_checked_in_every_runtime(tmp_path):
+    edges = {f"x{at:03}": [at, at + 9] for at in range(130)}
+    export.save(model(edges), tmp_path / "sound", verify=False)
+    export.save(model({**edges, "x077": [77, 87]}), tmp_path / "moved", verify=False)
+    shutil.copy(tmp_path / "moved/model.tflite", tmp_path / "sound")
+    report = export.verify(tmp_path / "sound")
+    assert [(p.runtime, p.feature, p.value) for p in report.problems] == [("TFLite", "x077", 86)]
+    assert not report.skipped

@@ -147,7 +147,7 @@ class _Check:
             self._runners[_MEMORY] = tensorflow_runners.in_memory(subject)
         if _LITE not in contents.skipped:
             with self._faults_of(_LITE, "does not load"):
-                self._runners[_LITE] = lite_runner.runner(folder, contents, saved.specs, widths)
+                self._runners[_LITE] = lite_runner.runner(folder, contents, saved, widths)
         if contents.kind == "policy" and _LITE not in contents.skipped:
             self._results[_LLVM] = Result("ok")
             with self._faults_of(_LLVM, f"cannot be checked without {lite.FILE_NAME}"):

@@ -1,16 +1,20 @@
 """Binds a table's columns to a model's inputs by name, and names the columns of its outputs."""
 
+import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfops.encodings.category import FIRST, MISSING, OTHER
 from tfops.formats import arguments
 from tfops.runtime.observations import exactly
 from tfops.runtime.policy import Policy
 
 PREDICTION = "prediction"
+
+Batch = dict[str, np.ndarray]
 
 
 def sources(policy: Policy, present: Collection[str], order: Sequence[str]) -> dict[str, list[str]]:
@@ -56,22 +60,38 @@ def _element_names(policy: Policy, name: str) -> list[str]:
     return []
 
 
-def inputs(
-    policy: Policy, bound: Mapping[str, Sequence[str]], batch: Mapping[str, np.ndarray]
-) -> dict[str, np.ndarray]:
-    """The model's inputs for a batch of columns, each with one row for each of the batch's."""
-    arrays = {}
-    for name, columns in bound.items():
-        shape, dtype = policy.inputs[name]
-        parts = [exactly(batch[column], dtype, column) for column in columns]
-        array = parts[0] if len(parts) == 1 else np.stack(parts).swapaxes(0, 1)
-        if array[:1].size != math.prod(shape):
-            raise ValueError(
-                f"Feature {name!r} must have {math.prod(shape)} values in each row. "
-                f"Received {array[:1].size}."
-            )
-        arrays[name] = array.reshape(len(array), *shape)
-    return arrays
+def inputs(policy: Policy, bound: Mapping[str, Sequence[str]]) -> Callable[[Batch], Batch]:
+    """A function from a batch of columns to the model's inputs, with the same rows."""
+    # A model from JAX or PyTorch takes its words as positions, and may take dates in 32 bits.
+    positions = {
+        name: {"": MISSING, **dict(zip(found["values"], itertools.count(FIRST)))}
+        for name, found in policy.description.get("columns", {}).items()
+        if "values" in found
+    }
+
+    def converted(values: np.ndarray, name: str, dtype: np.dtype) -> np.ndarray:
+        if name in positions and dtype.kind != "O":
+            found = map(positions[name].get, values.ravel().tolist(), itertools.repeat(OTHER))
+            values = np.fromiter(found, dtype, values.size).reshape(values.shape)
+        elif values.dtype.kind == "M" and dtype.kind == "i":
+            values = np.where(np.isnat(values), np.iinfo(dtype).min, values.view(np.int64))
+        return exactly(values, dtype, name)
+
+    def of(batch: Batch) -> Batch:
+        arrays = {}
+        for name, columns in bound.items():
+            shape, dtype = policy.inputs[name]
+            parts = [converted(batch[column], column, dtype) for column in columns]
+            array = parts[0] if len(parts) == 1 else np.stack(parts).swapaxes(0, 1)
+            if array[:1].size != math.prod(shape):
+                raise ValueError(
+                    f"Feature {name!r} must have {math.prod(shape)} values in each row. "
+                    f"Received {array[:1].size}."
+                )
+            arrays[name] = array.reshape(len(array), *shape)
+        return arrays
+
+    return of
 
 
 def outputs(policy: Policy, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:

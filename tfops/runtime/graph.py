@@ -11,7 +11,7 @@ from tfops.runtime import operations
 # A block's widest value has about this many numbers: 1 MB in float32.
 _VALUES_IN_A_BLOCK = 1 << 18
 # With fewer rows than the first, a matrix product is spent reading its kernel.
-_LEAST_ROWS, _MOST_ROWS = 64, 8192
+_LEAST_ROWS, _MOST_ROWS = 256, 8192
 # Starting threads takes about as long as one block does.
 _BLOCKS_FOR_THREADS = 16
 

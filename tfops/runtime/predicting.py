@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -53,11 +54,15 @@ def predict(
     present = sources.names(resolved, options)
     bound = binding.sources(policy, present, order) if present else {}
     options = _reading(policy, bound, keep, options) if present else options
+    classes, described = policy.description.get("classes"), policy.description["outputs"]
+    if classes and not (len(described) == 1 and binding.fits(described[0], classes)):
+        options.notice(
+            f"The label had {len(classes)} classes, but the model does not end in one output with "
+            "a score for each. The predictions are its outputs as they are."
+        )
     read = {name.casefold() for name in options.columns or ()}
     summary = Summary(0, [], [name for name in present if name.casefold() not in read], 0)
-
-    def answer(chunk: sources.Chunk) -> tuple[pa.Table, int]:
-        return _answer(policy, bound, keep, chunk)
+    answer = functools.partial(_answer, policy, binding.inputs(policy, bound), keep)
 
     # Reading, evaluating and writing overlap, so each product stays on its own thread.
     with (
@@ -102,12 +107,11 @@ def _reading(
 
 
 def _answer(
-    policy: Policy, bound: Mapping[str, Sequence[str]], keep: Sequence[str], chunk: sources.Chunk
+    policy: Policy, inputs: Callable[[Any], Any], keep: Sequence[str], chunk: sources.Chunk
 ) -> tuple[pa.Table, int]:
     """The rows to write for a block, and how many of them have NaN or an infinity."""
     try:
-        inputs = binding.inputs(policy, bound, chunk.batch)
-        values = policy.evaluate(inputs, policy.description["outputs"])
+        values = policy.evaluate(inputs(chunk.batch), policy.description["outputs"])
     except ValueError as error:
         raise ValueError(f"{chunk.source}: {error}") from error
     predicted, finite = binding.outputs(policy, values), np.ones(blocks.size(chunk.batch), bool)

@@ -50,3 +50,8 @@ def by_row(values: object, rows: int) -> np.ndarray:
     """`values` as [rows, size]."""
     array = observations.plain(np.asarray(values))
     return array.reshape(rows, array.size // rows)
+
+
+def in_blocks(rows: int, block: int) -> np.ndarray:
+    """The rows' indices as [blocks, block]. The last block is filled up with the first rows."""
+    return np.resize(np.arange(rows), (-(-rows // block), block))

@@ -8,14 +8,28 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.export import lite
-from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
+from tfops.export.checks.answers import (
+    Answers,
+    Intermediate,
+    Rows,
+    Runner,
+    by_row,
+    in_blocks,
+    row_count,
+)
+from tfops.export.checks.tensorflow_runners import SavedModel
 from tfops.runtime.manifest import Manifest
+
+# TFLite is mostly run on one row. With more inputs than this, feeding it so takes too long.
+_MOST_INPUTS_BY_ROW = 64
 
 
 def runner(
-    directory: Path, manifest: Manifest, specs: Mapping[str, tf.TensorSpec], widths: Collection[int]
+    directory: Path, manifest: Manifest, saved: SavedModel, widths: Collection[int]
 ) -> Runner:
     """Takes outputs from a default interpreter, and the rest from one that keeps all tensors."""
+    specs, block = saved.specs, saved.block if len(saved.specs) > _MOST_INPUTS_BY_ROW else 1
+    sizes = {block * width for width in widths}
     default, keeping = (lite.interpreter(directory, keep_intermediates=k) for k in (False, True))
     taken, given = lite.signature_tensors(default, manifest.signature)
     inputs = {e["name"]: _tensor(taken, e["key"], "input") for e in manifest.inputs}
@@ -30,7 +44,7 @@ def runner(
     feeds = {name: details["index"] for name, details in inputs.items()}
     for opened in (default, keeping):
         for name, index in feeds.items():
-            opened.resize_tensor_input(index, specs[name].shape.as_list(), strict=True)
+            opened.resize_tensor_input(index, [block, *specs[name].shape[1:]], strict=True)
         opened.allocate_tensors()
         for details in taken.values():
             if details["index"] not in feeds.values():
@@ -46,14 +60,14 @@ def runner(
 
     def run(rows: Rows) -> Answers:
         # A tensor whose shape is computed has its size only after a run.
-        _invoke(keeping, feeds, {name: values[:1] for name, values in rows.items()}, [])
+        _invoke(keeping, feeds, block, {name: values[:1] for name, values in rows.items()}, [])
         watched = [
             t["index"]
             for t in keeping.get_tensor_details()
-            if behind.get(t["index"]) and t["dtype"] == np.float32 and t["shape"].prod() in widths
+            if behind.get(t["index"]) and t["dtype"] == np.float32 and t["shape"].prod() in sizes
         ]
-        results = _invoke(default, feeds, rows, list(outputs.values()))
-        inside = _invoke(keeping, feeds, rows, [*watched, *logits])
+        results = _invoke(default, feeds, block, rows, list(outputs.values()))
+        inside = _invoke(keeping, feeds, block, rows, [*watched, *logits])
         return Answers(
             dict(zip(outputs, results, strict=True)),
             inside[-1] if logits else None,
@@ -69,13 +83,16 @@ def _tensor(details: Mapping[str, Any], key: str, role: str) -> Any:
     return details[key]
 
 
-def _invoke(opened: Any, feeds: Mapping[str, int], rows: Rows, read: Sequence[int]) -> list[Any]:
+def _invoke(
+    opened: Any, feeds: Mapping[str, int], block: int, rows: Rows, read: Sequence[int]
+) -> list[Any]:
     count = row_count(rows)
-    columns = [(index, rows[name][:, None]) for name, index in feeds.items()]
+    places = in_blocks(count, block)
+    columns = [(index, rows[name][places]) for name, index in feeds.items()]
     results = []
-    for at in range(count):
+    for at in range(len(places)):
         for index, column in columns:
             opened.set_tensor(index, column[at])
         opened.invoke()
         results.append([opened.get_tensor(index) for index in read])
-    return [by_row(values, count) for values in zip(*results, strict=True)]
+    return [by_row(values, places.size)[:count] for values in zip(*results, strict=True)]

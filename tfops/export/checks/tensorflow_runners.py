@@ -10,7 +10,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.export import encoders, folding, interception, subjects
-from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
+from tfops.export.checks.answers import (
+    Answers,
+    Intermediate,
+    Rows,
+    Runner,
+    by_row,
+    in_blocks,
+    row_count,
+)
 from tfops.export.specialization import specialize
 from tfops.runtime.manifest import Manifest
 
@@ -33,7 +41,7 @@ class SavedModel:
 
     Attributes:
         specs: The spec of one row of each feature.
-        flat: A concrete function of a fixed number of rows of features, in the order of `specs`.
+        flat: A concrete function of `block` rows of features, in the order of `specs`.
         read: The features that have any effect.
         truncated: The features behind a cast from floating point to integers.
         takes_batches: Whether the signature takes any number of rows.
@@ -58,7 +66,7 @@ class SavedModel:
 
     def _flatten(self, block: int, widths: Collection[int]) -> bool:
         """Makes the graph for `block` rows, and tells whether its tensors can be cut into rows."""
-        self._block = block
+        self.block = block
         specs = [tf.TensorSpec([block, *s.shape[1:]], s.dtype) for s in self.specs.values()]
         self.flat = specialize(lambda *row: self._call(row), *specs)
         self._body = folding.Body.of(self.flat)
@@ -106,14 +114,14 @@ class SavedModel:
 
     def compiled(self) -> Runner:
         """Runs the graph under XLA with fixed shapes, as ahead-of-time compilation does."""
-        run = self._in_blocks(tf.function(self._look_inside, jit_compile=True, autograph=False))
+        run = self._in_blocks(self._look_inside, xla=True)
         return lambda rows: self._answers(run(rows), rows)
 
     @functools.cached_property
     def _outputs_for(self) -> Callable[[Rows], Any]:
         """Calls the signature as a user would: on the whole batch, if it takes one."""
         if not self.takes_batches:
-            return self._row_by_row(self._call)
+            return self._in_blocks(self._call)
         return lambda rows: self._call([tf.constant(rows[name]) for name in self.specs])
 
     def _call(self, row: Any) -> list[tf.Tensor]:
@@ -134,48 +142,58 @@ class SavedModel:
             "summed": self._summed,
         }
         found = tf.nest.pack_sequence_as(wanted, self._body(row, tf.nest.flatten(wanted)))
-        largest = [tf.zeros(self._block)]
+        largest = [tf.zeros(self.block)]
         for tensor in found.pop("summed"):
-            sizes = tf.reshape(tf.abs(tf.cast(tensor, tf.float32)), [self._block, -1])
+            sizes = tf.reshape(tf.abs(tf.cast(tensor, tf.float32)), [self.block, -1])
             largest.append(tf.reduce_max(tf.where(tf.math.is_nan(sizes), np.inf, sizes), axis=1))
         return {**found, "magnitude": tf.reduce_max(largest, axis=0)}
 
-    def _in_blocks(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
-        """Gives each result with the rows on its first axis. The last block repeats some rows."""
-        if self._block == 1:
-            return self._row_by_row(function)
-        traced = tf.function(function, autograph=False).get_concrete_function(
-            [tf.TensorSpec([_BLOCK, *s.shape[1:]], s.dtype) for s in self.specs.values()]
-        )
+    def _in_blocks(
+        self, function: Callable[[Any], Any], *, xla: bool = False
+    ) -> Callable[[Rows], Any]:
+        """Gives each result with the rows on its first axis. The last block repeats some rows.
+
+        Features of one type and shape go in as one tensor, since each tensor has a fixed cost.
+        """
+        groups: dict[tf.TensorSpec, list[str]] = {}
+        for name, spec in self.specs.items():
+            groups.setdefault(spec, []).append(name)
+
+        def on_stacks(*stacks: tf.Tensor) -> Any:
+            features = {}
+            for names, stack in zip(groups.values(), stacks, strict=True):
+                features.update(zip(names, tf.unstack(stack), strict=True))
+            return function([features[name] for name in self.specs])
+
+        def specs(*outer: None) -> list[tf.TensorSpec]:
+            return [
+                tf.TensorSpec([*outer, len(names), self.block, *spec.shape[1:]], spec.dtype)
+                for spec, names in groups.items()
+            ]
+
+        block = self.block
+        one = tf.function(on_stacks, jit_compile=xla or None, autograph=False)
+        one = one.get_concrete_function(*specs())
+        dtypes = tf.nest.map_structure(lambda tensor: tensor.dtype, one.structured_outputs)
+
+        def every_block(*stacks: tf.Tensor) -> Any:
+            """Loops in a graph, because a call from Python costs more than a row does."""
+            return tf.map_fn(
+                lambda each: one(*each), stacks, fn_output_signature=dtypes, parallel_iterations=1
+            )
+
+        loop = tf.function(every_block, autograph=False).get_concrete_function(*specs(None))
 
         def run(rows: Rows) -> Any:
             count = row_count(rows)
-            places = np.resize(np.arange(count), (-(-count // _BLOCK), _BLOCK))
-            parts = [traced([tf.constant(rows[n][at]) for n in self.specs]) for at in places]
+            places = in_blocks(count, block)
+            stacks = (np.stack([rows[n][places] for n in names], 1) for names in groups.values())
+            found = loop(*map(tf.constant, stacks))
             return tf.nest.map_structure(
-                lambda *each: np.concatenate([_with_rows(t.numpy()) for t in each])[:count], *parts
+                lambda t: _rows_first(t.numpy(), places.size)[:count], found
             )
 
         return run
-
-    def _row_by_row(self, function: Callable[[Any], Any]) -> Callable[[Rows], Any]:
-        """Loops in a graph, because a call from Python costs more than a row does."""
-        one = tf.function(function, autograph=False).get_concrete_function(
-            list(self.specs.values())
-        )
-        dtypes = tf.nest.map_structure(lambda tensor: tensor.dtype, one.structured_outputs)
-        batches = [tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in self.specs.values()]
-
-        def every_row(*columns: tf.Tensor) -> Any:
-            return tf.map_fn(
-                lambda at: one([tf.gather(column, [at]) for column in columns]),
-                tf.range(tf.shape(columns[0])[0]),
-                fn_output_signature=dtypes,
-                parallel_iterations=1,
-            )
-
-        loop = tf.function(every_row, autograph=False).get_concrete_function(*batches)
-        return lambda rows: loop(*(tf.constant(rows[name]) for name in self.specs))
 
     def _answers(self, found: Mapping[str, Any], rows: Rows) -> Answers:
         count = row_count(rows)
@@ -194,10 +212,10 @@ class SavedModel:
         )
 
 
-def _with_rows(block: np.ndarray) -> np.ndarray:
-    """A block's tensor with its rows first. Its last axis stays, since scores lie along it."""
-    whole = block.ndim > 1 and math.prod(block.shape[:-1]) % _BLOCK == 0 and block.size
-    return block.reshape(_BLOCK, -1, block.shape[-1]) if whole else by_row(block, _BLOCK)
+def _rows_first(blocks: np.ndarray, rows: int) -> np.ndarray:
+    """A tensor of all blocks, by row. Its last axis stays, since scores lie along it."""
+    whole = blocks.ndim > 2 and blocks.size and math.prod(blocks.shape[:-1]) % rows == 0
+    return blocks.reshape(rows, -1, blocks.shape[-1]) if whole else by_row(blocks, rows)
 
 
 def _margin(scores: np.ndarray) -> np.ndarray:
