@@ -93,7 +93,7 @@ class TableEncoder(FeatureEncoder):
             if isinstance(vocab, vocabularies.Vocabulary)
             else vocabularies.Vocabulary(vocab or {})
         )
-        self._table = _Table([exclude] if isinstance(exclude, str) else list(exclude), given)
+        self._table = _Table([exclude] if isinstance(exclude, str) else [*map(str, exclude)], given)
         for name in sorted(self._features.ops.keys() & self._table.exclude):
             raise ValueError(f"Column {name!r} must not be in both `ops` and `exclude`.")
         known = given.select(name for name in given.kinds if not self._leaves_out(name))

@@ -87,7 +87,8 @@ def describe(
         dtype = _number_type(layer, entry)
         low, high = entry.edges[[0, -1]] if entry.min is None else (entry.min, entry.max)
         why = f"{entry.distinct:,} different, " if entry.distinct else ""
-        why += f"{low:g} to {high:g}"
+        digits = 6 if f"{low:g}" != f"{high:g}" else 15
+        why += f"{low:.{digits}g} to {high:.{digits}g}"
     why += f", {gaps:,} missing" if gaps else ""
     why += f"; looks like {doubt}" if (doubt := _doubt(name, entry)) else ""
     return Column(dict(found), dtype, shape, why)

@@ -138,6 +138,11 @@ class Targets:
             else:
                 labels[name] = np.ma.filled(values.astype(np.float32), np.nan)
                 gaps = np.isnan(labels[name])
+                for value in values[np.isinf(labels[name])][:1]:
+                    raise ValueError(
+                        f"The label {name!r} of {chunk.source} must be finite in float32. "
+                        f"Received {value}."
+                    )
             known &= ~gaps.reshape(len(known), -1).any(axis=1)
         found: list[Any] = [*labels.values()] if self.is_single else [labels] * bool(labels)
         if self.weight:
@@ -176,7 +181,9 @@ def dataset(
     if not rows:
         raise ValueError(f"{source} has no row with a label.")
     if skipped:
-        source.options.notice(f"Skipped {skipped:,} rows of {source}, which have no label.")
+        source.options.notice(
+            f"Skipped {skipped:,} row{'s' * (skipped > 1)} of {source} with no label."
+        )
     kept: list[Any] = []
 
     def read() -> Iterator[Any]:

@@ -98,7 +98,7 @@ def test_a_vocabulary_is_kept_and_only_the_rest_is_fitted(homes):
 
 def test_datasets_give_labels_classes_and_weights(homes):
     encoder = adapted(homes)
-    with pytest.warns(UserWarning, match="Skipped 1 rows.*no label"):
+    with pytest.warns(UserWarning, match="Skipped 1 row .*no label"):
         batches = encoder.dataset(homes, 2, label="price", weight="share")
     assert len(batches) == 2
     assert [(y.tolist(), w.tolist()) for _, y, w in batches.as_numpy_iterator()] == [
@@ -138,6 +138,10 @@ def test_close_large_numbers_get_float64_and_no_warning():
     assert (arrays["stamp"].dtype, arrays["wage"].dtype) == (np.float64, np.float32)
 
 
+def test_a_numbered_column_is_left_out_by_its_number():
+    assert list(adapted(pd.DataFrame(np.eye(3)), exclude=[2]).inputs()) == ["0", "1"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -160,6 +164,10 @@ def test_close_large_numbers_get_float64_and_no_warning():
         (
             lambda e, path: adapted(path, exclude=["prise"]),
             "no column 'prise', which is in `exclude`",
+        ),
+        (
+            lambda e, path: e.dataset(pd.read_csv(path).assign(price=-np.inf), label="price"),
+            "label 'price' .* must be finite.*Received -inf",
         ),
         (lambda e, path: adapted(iter([{"a": [1]}])), "cannot be an iterator"),
         (lambda e, path: layers.TableEncoder().inputs(), "Call `adapt"),
