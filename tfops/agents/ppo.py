@@ -16,6 +16,8 @@ from tfops.formats import arguments, atomic
 from tfops.training import convergence, runs
 
 _ITERATIONS = 100
+# A decision for 32 episodes costs what one for 8 does, so by default validation plays them at once.
+_WIDEST = 32
 # For control: the environment steps after which a run with no limit of its own ends,
 # and those after which it first says that it is not learning.
 _MOST_STEPS, _FAIR_TRIAL = 1_000_000, 100_000
@@ -136,7 +138,7 @@ def train_ppo(
         num_workers=num_workers,
         scheduler=scheduler,
         timeout=timeout,
-        width=side_by_side or ppo_settings.CONTROL["side_by_side"],
+        width=side_by_side or _WIDEST,
     ) as pool:
         spaces = collector.Collector(pool, seed, tasks, validation_tasks).spaces()
         if released:
@@ -159,7 +161,9 @@ def train_ppo(
         }
         unnamed = ppo_settings.UNNAMED.items() if released else ()
         named = dict(item for item in named.items() if item not in [*unnamed])
-        players = collector.Collector(pool, seed, tasks, validation_tasks, settings.side_by_side)
+        width = settings.side_by_side
+        rounds = _WIDEST // width if control and not side_by_side else 1
+        players = collector.Collector(pool, seed, tasks, validation_tasks, width, rounds)
         with runs.Run(out, "ppo", named) as run:
             loop = ppo_loop.Loop(run, players, settings, ppo_loop.Start(spaces, policy, vocab, ops))
             ending = _train(run, loop, budget, spaces.threshold, progress)

@@ -155,7 +155,7 @@ def _spec_of(value: Any) -> Any:
 
 
 class Actor(_Head):
-    """A distribution over the allowed choices. A continuous one is its mean, unless it `explores`."""
+    """A distribution over the allowed choices. A continuous one is a point unless it explores."""
 
     def __init__(self, encoding: Encoding, explores: bool = False, mode: bool = False) -> None:
         super().__init__(encoding, encoding.dense, mode)

@@ -53,9 +53,9 @@ class Actions:
     def bounds(self) -> tuple[Any, Any]:
         return self.first, self.first + self.count - 1
 
-    def noise(self, random: np.random.Generator) -> np.ndarray:
+    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
         # The largest of logit + Gumbel noise is a sample from the softmax.
-        return random.gumbel(size=self.count)
+        return random.gumbel(size=(steps, self.count))
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(-1)
@@ -100,8 +100,8 @@ class MultiActions(_Elements):
     def outputs(self) -> int:
         return self.padding.size
 
-    def noise(self, random: np.random.Generator) -> np.ndarray:
-        return random.gumbel(size=self.outputs)
+    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
+        return random.gumbel(size=(steps, self.outputs))
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return (scores.reshape(-1, *self.padding.shape) + self.padding).argmax(-1)
@@ -129,8 +129,8 @@ class BoxActions(_Elements):
         centre = np.where(bounded, (high + low) / 2, np.clip(0, low + 1, high - 1))
         return scale.astype(np.float32), centre.astype(np.float32)
 
-    def noise(self, random: np.random.Generator) -> np.ndarray:
-        return random.standard_normal(self.outputs)
+    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
+        return random.standard_normal((steps, self.outputs))
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return scores.astype(np.float32)

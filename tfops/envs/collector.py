@@ -56,6 +56,7 @@ class Collector:
         tasks: What training episodes are about. Each is given one, drawn at random.
         validation_tasks: Each is played once for a score. By default, draws from `tasks`.
         side_by_side: Episodes in one call to a player. They fail together.
+        validation_rounds: A call for validation has this many times as many.
     """
 
     def __init__(
@@ -65,13 +66,14 @@ class Collector:
         tasks: Sequence[Any] | None = None,
         validation_tasks: Sequence[Any] | None = None,
         side_by_side: int = 1,
+        validation_rounds: int = 1,
     ) -> None:
         for name, given in (("tasks", tasks), ("validation_tasks", validation_tasks)):
             if given is not None and not len(given):
                 raise ValueError(f"`{name}` must hold at least one task. Received none.")
         self._pool = pool
         self._seed = seed
-        self._side_by_side = side_by_side
+        self._side_by_side, self._validation_rounds = side_by_side, validation_rounds
         self._tasks = tasks
         self._validation_tasks = validation_tasks
 
@@ -124,7 +126,7 @@ class Collector:
         random = np.random.default_rng([self._seed, _VALIDATION])
         given = self._validation_tasks
         tasks = self._draw(random, episodes) if given is None else given
-        returns, error = self._run("score", policy, random, tasks)
+        returns, error = self._run("score", policy, random, tasks, self._validation_rounds)
         if not returns:
             raise RuntimeError(f"No validation episode succeeded. {error}")
         error_of_mean = np.std(returns) / max(len(returns) - 1, 1) ** 0.5

@@ -3,16 +3,17 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfops import runtime
 from tfops.envs import environments, making
-from tfops.envs.actions import Actions
+from tfops.envs.actions import Actions, AnyActions
 from tfops.envs.spaces import Spaces
 from tfops.runtime import observations
+from tfops.runtime.spaces import BARE
 
 Features = dict[str, np.ndarray]
 # The seed and the task of an episode.
@@ -139,8 +140,7 @@ class Player:
     ) -> list[Episode]:
         actions, waiting = self.spaces().actions, iter(enumerate(starts))
         finished: dict[int, Episode] = {}
-        # The environment may seed a generator of its own with the same number.
-        randoms = [] if spread is None else [np.random.default_rng([s, 1]) for s, _ in starts]
+        noises = [] if spread is None else [_noise(actions, seed, spread) for seed, _ in starts]
 
         def seat(environment: environments.Environment) -> Generator[Any, Any, None]:
             for index, start in waiting:
@@ -164,8 +164,8 @@ class Player:
                 return [finished[index] for index in range(len(starts))]
             features = stack(rows, np.array)
             scores = self._masked(decide(features, which), features)
-            if randoms:
-                scores = scores + spread * np.array([actions.noise(randoms[i]) for i in which])
+            if noises:
+                scores = scores + np.array([next(noises[i]) for i in which])
             choices = actions.choose(scores)
             replies = zip(choices, actions.from_choices(choices), strict=True)
 
@@ -212,6 +212,14 @@ class Player:
         return np.where(mask != 0, scores, -np.inf)
 
 
+def _noise(actions: AnyActions, seed: int, spread: Any) -> Iterator[np.ndarray]:
+    """What is added to the scores at each step of an episode."""
+    # The environment may seed a generator of its own with the same number.
+    random, steps = np.random.default_rng([seed, 1]), max(64 // actions.outputs, 1)
+    while True:
+        yield from spread * actions.noise(random, steps)
+
+
 def scorer(policy: runtime.Policy) -> Decide:
     """Gives what a policy's last dense layer does, before any choice, scaling or clipping."""
     nodes = policy.description["nodes"]
@@ -229,6 +237,9 @@ def scorer(policy: runtime.Policy) -> Decide:
 
 def as_row(observation: Any, inputs: Mapping[str, Any]) -> Features:
     """Copies the features, since an environment may write to its arrays again."""
+    spec = inputs.get(BARE) if type(observation) is np.ndarray and len(inputs) == 1 else None
+    if spec is not None and observation.dtype == spec.dtype and observation.shape == spec.shape:
+        return {BARE: observation.copy()}
     given = environments.features(observation, inputs)
     if not inputs:
         return {name: _numbers(name, value) for name, value in given.items()}
