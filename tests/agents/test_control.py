@@ -1,5 +1,6 @@
 """Cloning and PPO on Gymnasium's spaces."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 from gymnasium import spaces
 
 from tests.envs import games
-from tfops import agents, envs, export, runtime, training, vocab
+from tfops import agents, envs, export, layers, runtime, training, vocab
+from tfops.envs import player
 
 SMALL = {"min_steps": 400, "batch_size": 100, "hidden": 16, "learning_rate": 0.01}
 QUICK = {**SMALL, "export": False}
@@ -81,7 +83,7 @@ def test_an_image_is_refused(tmp_path):
     class Camera(games.Drift):
         observation_space = spaces.Box(0, 255, (64, 64, 3), np.uint8)
 
-    with pytest.raises(RuntimeError, match="Images are out of scope"):
+    with pytest.raises(ValueError, match="Images are out of scope"):
         agents.train_ppo(Camera, tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
@@ -121,3 +123,24 @@ def test_an_encoder_takes_tuples_as_tf_agents_gives_them():
     encoder = agents.make_encoder(space, {"1[0]": [0, 2], "1[1]": [0, 8]}, encoding="zscore")
     columns = encoder((np.array([6]), np.float32([[2, 0]])))
     np.testing.assert_allclose(columns, [[0, 0, 0, 1, 1, -1]], atol=1e-6)
+
+
+def test_learned_bins_keep_their_edges_while_the_others_follow(tmp_path):
+    class Twice(games.Drift):
+        observation_space = spaces.Dict(a=spaces.Box(0, 9999, (2,)), b=spaces.Box(0, 9999, (2,)))
+
+        def reset(self, **given):
+            return dict.fromkeys("ab", super().reset(**given)[0]), {}
+
+        def step(self, action):
+            seen, *rest = super().step(action)
+            return dict.fromkeys("ab", seen), *rest
+
+    result = agents.train_ppo(
+        Twice, tmp_path, iterations=2, ops={"a": layers.LearnedBins()}, **QUICK
+    )
+    edges = vocab.load(tmp_path / "vocab")
+    assert edges["b[0]"].edges[-2] > edges["a[0]"].edges[-2]
+    with contextlib.closing(player.Player(Twice)) as playing:
+        returns = playing.score(export.to_runtime(result.policy).to_bytes(), [(0, None), (1, None)])
+    assert np.mean(returns) == pytest.approx(result.score, abs=1) and result.score > 22

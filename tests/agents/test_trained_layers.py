@@ -83,12 +83,22 @@ def test_a_loaded_policy_has_the_same_scores_and_gradients(spec, layer, tmp_path
     np.testing.assert_allclose(*map(scores_and_gradients, both), rtol=1e-3, atol=1e-3)
 
 
-def test_the_seed_decides_a_layers_first_weights():
+@pytest.mark.parametrize("layer", [lambda: keras.Embedding(3, 2), lambda: layers.Category([1], 2)])
+def test_the_seed_decides_a_layers_first_weights(layer):
     def first(seed):
-        spec, ops = {"id": tf.TensorSpec([], tf.int64)}, {"id": keras.Embedding(3, 2)}
+        spec, ops = {"id": tf.TensorSpec([], tf.int64)}, {"id": layer()}
         return networks.get_parameters(agents.make_policy(spec, 2, None, ops=ops, seed=seed))[:6]
 
     assert first(1).tolist() == first(1).tolist() != first(2).tolist()
+
+
+def test_layers_that_lack_their_statistics_are_adapted(tmp_path):
+    ops = {"id": layers.Category(), "x": keras.Normalization(axis=None)}
+    traces = {"id": [7, 7, 9, 7], "x": [10.0, 30, 10, 30], "go": [0, 1, 0, 1]}
+    settings = {"validation_traces": traces, "epochs": 1, "export": False}
+    result = agents.clone(traces, tmp_path, action="go", ops=ops, **settings)
+    columns = agents.network_of(result.policy).layers[0]({"id": [9], "x": [40.0]})
+    assert np.ravel(columns).tolist() == [0, 0, 0, 1, 2]
 
 
 def test_an_id_that_the_embedding_lacks_is_named(tmp_path):

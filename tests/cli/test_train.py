@@ -45,6 +45,15 @@ def test_ppo_runs_from_its_shipped_config_and_resumes_for_more_iterations(train,
     assert [row["iteration"] for row in runs.read_curve(tmp_path)] == [0, 1, 2]
 
 
+def test_an_environment_needs_no_config_and_a_wrong_id_is_named(train, tmp_path):
+    wrong = train(None, [], "--env", "Pendulun-v1")
+    assert wrong.exit_code == 1 and "Did you mean: `Pendulum`" in wrong.stderr
+    flags = "--env", "Pendulum-v1", "--minutes", "0", "--json"
+    result = json.loads(train(None, ["train_ppo.export = False"], *flags).stdout)
+    # Two rounds of eight episodes, of 200 steps each.
+    assert (result["steps"], result["environment_steps"], result["ending"]) == (0, 3200, "limit")
+
+
 def test_cloning_runs_from_its_shipped_config_with_a_layer_from_gin(train, tmp_path):
     bindings = [
         "clone.epochs = 1",

@@ -70,9 +70,7 @@ def test_a_float64_bound_is_not_passed_by_rounding():
 )
 def test_random_choices_cover_a_discrete_space_and_stay_in_it(space, values):
     offered, random = actions.of(space), np.random.default_rng(0)
-    taken = offered.from_choices(
-        offered.choose(np.array([offered.noise(random) for _ in range(99)]))
-    )
+    taken = offered.from_choices(offered.choose(offered.noise(random, 99)))
     assert all(space.contains(action) for action in taken)
     assert [set(column) for column in np.reshape(taken, (99, -1)).T.tolist()] == values
 

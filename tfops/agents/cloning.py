@@ -94,6 +94,8 @@ def clone(
     arguments.warn_ignored("`validation_traces` is given", validation_fraction=unused)
     unused = action_space is not None and num_actions is not None
     arguments.warn_ignored("`action_space` is given", num_actions=unused)
+    unused = observation_space is not None and bool(exclude)
+    arguments.warn_ignored("`observation_space` names the inputs", exclude=unused)
     readings = None if observation_space is None else spaces.readings(observation_space)
     training = decisions.read(traces, action, exclude, reward, readings)
     actions = training.offered(action, action_space, mask, num_actions)
@@ -118,6 +120,7 @@ def clone(
         pooled = True  # A run of release 0.1.
     else:
         settings["activation"] = activation
+    encoders.adapt_layers(ops, training.features)
     if vocab is None:
         pooled = encoders.pooled_features(pooled, inputs, mask)
         values = encoders.to_fit(training.features, inputs, ops, pooled)

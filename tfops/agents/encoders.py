@@ -1,9 +1,11 @@
 """Builds the FeatureEncoder that a TF-Agents network starts with."""
 
+import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+import random
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from tfops import layers
 from tfops import vocab as vocabularies
 from tfops.envs import environments, spaces
 from tfops.formats import arguments
+from tfops.layers import keras_ops
 from tfops.runtime.spaces import features as flattened
 
 ENCODINGS: dict[str, Callable[[], Any]] = {
@@ -156,19 +159,37 @@ def categories(spec: Any) -> range | None:
     return range(low, high + 1) if high - low < spaces.MAX_CATEGORIES else None
 
 
-def seed_weights(ops: Mapping[str, Any] | None, seed: int) -> None:
-    """Makes the first weights of layers that are not yet built depend on `seed` alone."""
-    random = np.random.default_rng([seed, 3])
-    for name in sorted(ops or {}):
-        assert ops
-        for layer in [ops[name], *getattr(ops[name], "submodules", ())]:
-            unbuilt = not getattr(layer, "built", True)
-            for key, value in [*vars(layer).items()] if unbuilt else ():
-                if isinstance(value, tf.keras.initializers.Initializer):
-                    config = value.get_config()
-                    if config.get("seed", 0) is None:
-                        config["seed"] = int(random.integers(2**31))
-                        setattr(layer, key, value.from_config(config))
+def adapt_layers(ops: Mapping[str, Any] | None, rows: Mapping[str, np.ndarray]) -> bool:
+    """Adapts the layers that lack their statistics and take no edges. Says if there were any."""
+    arguments.require_known("`ops`", ops or (), rows)
+    blank = {
+        name: layer
+        for name, layer in (ops or {}).items()
+        if (isinstance(layer, layers.Category) and not layer.is_fitted)
+        or (not getattr(layer, "is_adapted", True) and keras_ops.needs_adapting(layer))
+    }
+    for name, layer in blank.items():
+        layer.adapt(rows[name] if rows[name].ndim > 1 else rows[name][:, None])
+    return bool(blank)
+
+
+@contextlib.contextmanager
+def seeded(ops: Mapping[str, Any] | None, seed: int) -> Iterator[None]:
+    """Makes `seed` decide the first weights of the layers that are built in the block."""
+    state = random.getstate()
+    random.seed(int(seed))  # Keras draws from here for an initializer that is made in `build`.
+    for _, outer in sorted((ops or {}).items()):
+        for layer in [outer, *getattr(outer, "submodules", ())]:
+            for key, value in [] if getattr(layer, "built", True) else [*vars(layer).items()]:
+                is_initializer = isinstance(value, tf.keras.initializers.Initializer)
+                if is_initializer and (config := value.get_config()).get("seed", 0) is None:
+                    setattr(
+                        layer, key, value.from_config(config | {"seed": random.getrandbits(31)})
+                    )
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def check_encoding(encoding: str) -> None:

@@ -115,9 +115,9 @@ def make_policy(
         _check_mask(mask, inputs, actions)
     ops = encoders.with_mask(ops, mask)
     encoder = encoders.make_encoder(observation_spec, vocab, encoding=encoding, ops=ops)
-    encoders.seed_weights(ops, seed)
     dense = dense_layers(hidden, actions.outputs, [seed, 0], "policy", activation)
-    return assemble(inputs, actions, [encoder, *dense], mask)
+    with encoders.seeded(ops, seed):
+        return assemble(inputs, actions, [encoder, *dense], mask)
 
 
 def _check_mask(mask: str, inputs: Mapping[str, tf.TensorSpec], actions: kinds.AnyActions) -> None:

@@ -71,7 +71,9 @@ def train_ppo(
     A setting left at None gets one of two defaults, given below as (plain, control). Those for
     control apply if the environment has Gymnasium's spaces, or an action that is an array.
 
-    >>> result = train_ppo("Pendulum-v1", "pendulum", minutes=1)  # doctest: +SKIP
+    >>> result = train_ppo("CartPole-v1", "cartpole", iterations=0, min_steps=1, export=False)
+    >>> result.metric, result.policy.action_spec.name
+    ('validation_return', 'action')
 
     Args:
         environment_fn: A Gymnasium ID, `module:factory`, or a function that makes a TF-Agents

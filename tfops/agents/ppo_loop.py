@@ -43,13 +43,17 @@ class Loop:
             seen = player.stack([episode.observations for episode in first])
             scale = ppo_learner.reward_scale(first, settings.discount)
             self._state = {convergence.STEPS: sum(map(len, first)), "reward_scale": scale}
-        self.seen = results.sample(seen)
+        # A resume must adapt the layers to the very same rows.
+        adapted = not start.policy and encoders.adapt_layers(start.ops, seen)
+        self.seen = seen if adapted or saved else results.sample(seen)
         self._inputs = encoders.specs_of_readings(start.spaces.readings) or encoders.specs_of(seen)
         self._pooled = encoders.pooled_features(settings.pooled, self._inputs, settings.mask)
         self._statistics, self._templates = None, {}
         if settings.refit:
             self._templates = encoders.templates(self._inputs, settings.encoding, self._ops())
-            self._statistics = refitting.Statistics(self._inputs, self._ops(), self._pooled)
+            self._statistics = refitting.Statistics(
+                self._inputs, self._ops(), self._pooled, self._templates
+            )
             self._statistics.restore(saved.arrays) if saved else self._statistics.add(seen)
         self._policy = start.policy or self._build(self._vocabulary(seen))
         self._runtime = export.to_runtime(self._policy)
@@ -164,7 +168,7 @@ class Loop:
 
     def finish(self) -> policies.TFPolicy:
         """The policy with the edges that were validated with the best weights."""
-        if not (self._statistics and self._templates):
+        if not (self._statistics and self._statistics.edges):
             return self._policy
         self.seen = results.sample(self._statistics.reservoir.rows)
         vocab = vocabularies.Vocabulary(refitting.edges_in(self._run.best_arrays))

@@ -1,6 +1,6 @@
 """Edges that follow the observations which a learning policy meets."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,19 @@ _EDGES, _FITTED_AT = "edges.", "edges_fitted_at"
 
 
 class Statistics:
-    """A sample of all the observations so far, and the edges that were last fitted to it."""
+    """A sample of all the observations so far, and the edges that were last fitted to it.
 
-    def __init__(self, inputs: Mapping[str, Any], ops: Mapping[str, Any] | None, pooled: Any):
-        self._choice = inputs, ops, pooled
+    Only the features in `following` are fitted more than once.
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Any],
+        ops: Mapping[str, Any] | None,
+        pooled: Any,
+        following: Collection[str],
+    ) -> None:
+        self._choice, self._following = (inputs, ops, pooled), following
         self.reservoir = training.Reservoir()
         self.edges: dict[str, np.ndarray] = {}
         self._fitted_at = 0
@@ -35,10 +44,12 @@ class Statistics:
         reservoir.update(seen)
         if reservoir.count < _GROWTH * self._fitted_at:
             return False
-        entries = encoders.to_fit(reservoir.rows, *self._choice)
+        names = self._following if self._fitted_at else reservoir.rows
+        entries = encoders.to_fit({n: reservoir.rows[n] for n in names}, *self._choice)
         flat = {name: values.reshape(-1) for name, values in entries.items()}
         found = training.reservoir.quantiles(flat, QUANTILES)
-        self.edges, self._fitted_at = {n: rows[0] for n, rows in found.items()}, reservoir.count
+        self.edges |= {name: rows[0] for name, rows in found.items()}
+        self._fitted_at = reservoir.count
         return True
 
     def edge_arrays(self) -> dict[str, np.ndarray]:

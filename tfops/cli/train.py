@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from tfops.cli import console, startup
+from tfops.envs import making
 from tfops.training import ginconfig, runs
 
 # A run resumes under other values of these. The methods check `seed` themselves.
@@ -70,6 +71,8 @@ def command(
     flags |= {"train_ppo.environment_fn": env, "train_ppo.minutes": minutes}
     given = [f"{name} = {value!r}" for name, value in flags.items() if value is not None]
     given += ["train.method = @train_ppo"] if env else []
+    if env and ":" not in env:  # A wrong ID need not wait for TensorFlow. A module may import it.
+        making.factory(env)
     startup.start_tensorflow(agents=True)
     from tfops.agents import gin_names
 
@@ -112,7 +115,12 @@ def _report(result: Any, out: Path, resumed: int | None, as_json: bool) -> None:
         console.say(f"Resumed from step {resumed}.")
     console.table(
         [name.replace("_", " ").capitalize() for name in figures],
-        [[f"{value:,}" if isinstance(value, int) else f"{value:.6g}" for value in figures.values()]],
+        [
+            [
+                f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+                for value in figures.values()
+            ]
+        ],
     )
     if result.ending in _ENDINGS:
         console.say(_ENDINGS[result.ending])

@@ -16,6 +16,10 @@ MAX_BAD_ROUNDS = 3
 _TRAINING, _VALIDATION = range(2)
 
 
+class StartError(ValueError, RuntimeError):
+    """An environment raised when it was made, or has a space that no policy can take."""
+
+
 class Harvest(NamedTuple):
     """The episodes with at least one step, and how many others failed."""
 
@@ -80,7 +84,7 @@ class Collector:
     def spaces(self) -> Spaces:
         (outcome,) = self._pool.map("spaces", [()])
         if outcome.error:
-            raise RuntimeError(f"The environment could not start. {outcome.error}")
+            raise StartError(f"The environment could not start. {outcome.error}")
         spaces: Spaces = outcome.value
         return spaces
 
