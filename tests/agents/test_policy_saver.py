@@ -333,9 +333,9 @@ def test_a_policy_with_state_takes_the_same_actions_in_every_runtime(recurrent):
     loaded = runtime.load(folder)
     assert list(loaded.inputs) == ["x"]
     assert [loaded.step({"x": x})[0] for x in episode] != wanted  # So the memory matters.
-    for _ in range(2):
+    for decide in (loaded, loaded.act, loaded):
         loaded.reset()
-        assert [loaded({"x": x}) for x in episode] == wanted
+        assert [decide({"x": x}) for x in episode] == wanted
     with pytest.raises(ValueError, match="Call `reset` before a new batch"):
         loaded({"x": episode})
 

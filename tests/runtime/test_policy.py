@@ -159,3 +159,12 @@ def test_many_blocks_on_threads_keep_their_rows_and_leave_blas_as_it_was(policy)
     logits = policy.logits({"edge_count": np.full_like(users, 2), "users": users})
     np.testing.assert_allclose(logits[:, 1], 1 / 3 + np.maximum(users - 1, 0), rtol=1e-6)
     assert threadpoolctl.threadpool_info() == before
+
+
+def test_the_frozen_sample_of_version_2_opens(testdata):
+    """It passes on the one-hot code of `city`, and the columns of `edge_count` as above."""
+    folder = testdata / "export-v2"
+    found = runtime.load(folder)({"city": ["rome", "oslo", ""], "edge_count": [2, 8, 0]})
+    assert found[:, :4].tolist() == [[0, 0, 0, 1], [0, 1, 0, 0], [1, 0, 0, 0]]
+    np.testing.assert_allclose(found[:, 4], [1 / 3, 7 / 9, 0], rtol=1e-6)
+    assert manifest.read(folder).keys == {"city": ["", "paris", "rome"]}

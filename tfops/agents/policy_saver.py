@@ -22,20 +22,27 @@ _logger = logging.getLogger(__name__)
 class PolicySaver:
     """Writes a SavedModel, model.tflite, output_spec.json and the NumPy runtime's file.
 
-        PolicySaver(agent.policy).save("policy")
+    >>> from tfops import agents, runtime
+    >>> import tensorflow as tf
+    >>> policy = agents.make_policy({"users": tf.TensorSpec([1], tf.int64)}, 2, {"users": [1, 5]})
+    >>> agents.PolicySaver(policy).save("policy", verify=False)
+    >>> runtime.load("policy").act({"users": 3}) in (0, 1)
+    True
 
     Each `save` takes the policy's weights and edges as they are then. A policy that
     samples is saved as its most likely action.
 
     Args:
-        policy: A TF-Agents policy with no state.
+        policy: A TF-Agents policy. One with state is saved with its initial state.
         output_name: The decision's name in output_spec.json. The default is the name of the
-            action spec, or "inlining_decision" if it has none.
+            action spec, or if it has none, "inlining_decision" for a single choice by a
+            policy with no state and "action" for any other.
         pinned: A constant for each feature to fold in, by name. Its input stays.
         batch_size: The rows that the `action` signature takes: 1, as LLVM needs, or None
             for any number.
         train_step: A variable to save as TF-Agents' train step.
         metadata: More variables to save, by name.
+        description: More entries for the runtime's `description`, as JSON values and arrays.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """`tfops predict`: streams data files through an export, with no TensorFlow."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def command(
             keep=keep,
             order=columns or (),
             progress=lambda rows: update(rows, f"{rows:,} rows"),
-            notice=console.notice,
+            notice=functools.cache(console.notice),  # Each notice once.
             **options,
         )
     if summary.unused:

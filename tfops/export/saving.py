@@ -53,6 +53,13 @@ def save(
     If TFLite or the NumPy runtime cannot express the model, its file is left out and the
     report says why.
 
+    >>> import tensorflow as tf
+    >>> from tfops import export
+    >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    >>> report = export.save(model, "model")
+    >>> report.ok, report.skipped
+    (True, {})
+
     Args:
         model: A Keras model or layer. Policies go through `agents.PolicySaver`.
         directory: The export's folder. Other files in it are kept.

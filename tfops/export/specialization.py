@@ -34,8 +34,11 @@ _graphs = weakref.WeakKeyDictionary()
 def specialize(fn: Any, *args: Any, keep_variables: bool = False, **kwargs: Any) -> Any:
     """Returns a ConcreteFunction of `fn`, with its calls inlined and its constants folded.
 
-        add_one = specialize(lambda x, y: x + y, tf.TensorSpec([], tf.int32), 1)
-        add_one(tf.constant(2))  # 3
+    >>> import tensorflow as tf
+    >>> from tfops import export
+    >>> add_one = export.specialize(lambda x, y: x + y, tf.TensorSpec([], tf.int32), 1)
+    >>> int(add_one(tf.constant(2)))
+    3
 
     The same arguments give the same graph again, until its weights or edges change.
 

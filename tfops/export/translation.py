@@ -171,7 +171,17 @@ def to_runtime(
 ) -> runtime.Policy:
     """The NumPy runtime's form of a Keras model or a TF-Agents policy. It writes no file.
 
-    `inputs` and `pinned` are as in `save`.
+    >>> import tensorflow as tf
+    >>> from tfops import export
+    >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    >>> export.to_runtime(model)([[21.0]]).tolist()
+    [[42.0]]
+
+    Args:
+        model: A Keras model or layer, or a TF-Agents policy that does not sample.
+        inputs: As in `save`.
+        pinned: As in `save`.
+        description: More entries for the result's `description`, as JSON values and arrays.
 
     Raises:
         ValueError: The runtime cannot express one of the layers, which the message names.

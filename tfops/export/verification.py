@@ -52,6 +52,14 @@ def verify(
 
     A fault is reported, not raised: see `Report.ok`. A policy is also held to LLVM's rules.
 
+    >>> import tensorflow as tf
+    >>> from tfops import export
+    >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    >>> export.save(model, "model", verify=False)
+    >>> _ = open("model/policy.tfops", "r+b").truncate(100)
+    >>> print(*export.verify("model").problems)
+    NumPy: policy.tfops is cut off: it holds 100 of ... bytes.
+
     Args:
         directory: A folder written by `save` or `agents.PolicySaver`, or a run's folder.
         data: More inputs to check: a dict of arrays, an iterable or dataset of them, or

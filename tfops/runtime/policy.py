@@ -19,11 +19,20 @@ class Policy:
 
     One decision at a time reuses scratch arrays, so give each thread its own `copy()`.
 
+    >>> import tensorflow as tf
+    >>> from tfops import export, layers
+    >>> inputs = {"users": tf.keras.Input([], dtype="int64", name="users")}
+    >>> encoder = layers.FeatureEncoder({"users": [1, 2, 5, 9]})
+    >>> policy = export.to_runtime(tf.keras.Model(inputs, encoder(inputs)))
+    >>> policy({"users": [2, 40]})[:, 0].tolist()  # The first column is the quantile.
+    [0.5, 1.0]
+
     Attributes:
         inputs: The shape and type of each feature in one observation, by name.
         needed: Those of `inputs` that it reads. The others are discarded or pinned.
         parameters: The network's trainable variables in order, each raveled, as float32.
             Writing to it changes the policy.
+        initial_state: The first value of each part of its state, by name. Empty if it has none.
         description: The inputs, nodes and outputs, as they are stored.
     """
 
@@ -105,7 +114,8 @@ class Policy:
         """The action for one observation, both as a Gymnasium environment spells them.
 
         The observation may be an array, a number, or a dict or tuple of these. The action is
-        an int for a Discrete space, and otherwise an array within the space's bounds.
+        an int for a Discrete space, and otherwise an array within the space's bounds. A policy
+        with state remembers it for the next call, until `reset`.
         """
         return spaces.as_action(self(spaces.as_inputs(observation, self.inputs)))
 
@@ -221,7 +231,19 @@ class Policy:
 
 
 def from_bytes(content: bytes, source: str = "The policy") -> Policy:
-    """Reverses `Policy.to_bytes`. `source` names the content in errors."""
+    """Reverses `Policy.to_bytes`.
+
+    >>> import tensorflow as tf
+    >>> from tfops import export, runtime
+    >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    >>> content = export.to_runtime(model).to_bytes()
+    >>> runtime.from_bytes(content)([21.0]).tolist()
+    [42.0]
+
+    Args:
+        content: What `to_bytes` gave, or the content of a `policy.tfops` file.
+        source: What errors call the content.
+    """
     description = storage.loads(bytes(content), source)
     try:
         return Policy(description)
@@ -230,7 +252,19 @@ def from_bytes(content: bytes, source: str = "The policy") -> Policy:
 
 
 def load(directory: atomic.StrPath) -> Policy:
-    """Opens the policy in an export's or a run's folder. Loading runs no code from it."""
+    """Opens the policy in an export's or a run's folder. Loading runs no code from it.
+
+    >>> import tensorflow as tf
+    >>> from tfops import export, runtime
+    >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    >>> export.to_runtime(model).save("model")
+    >>> runtime.load("model")([21.0]).tolist()
+    [42.0]
+
+    Args:
+        directory: A folder from `export.save`, `agents.PolicySaver` or a training run, or the
+            `policy.tfops` file in one.
+    """
     path = Path(directory)
     if not path.is_file():
         path = manifest.locate(path, storage.FILE_NAME) / storage.FILE_NAME

@@ -39,7 +39,13 @@ class Result:
 class Report:
     """The outcome of `verify`. Print it for a table.
 
+    >>> from tfops import export
+    >>> report = export.Report("model", 120, {}, ())  # As `save` and `verify` return one.
+    >>> report.ok, report.verdict()
+    (True, 'model passed: its runtimes agree on 120 inputs.')
+
     Attributes:
+        directory: The export's folder.
         rows: The number of inputs that each runtime was given.
         runtimes: Each runtime's result, by name.
         problems: The faults that were found, each with a runtime and a message.
@@ -103,7 +109,20 @@ class Report:
 
 
 class VerificationError(RuntimeError):
-    """An export failed its check, and was not written. `report` has the details."""
+    """An export failed its check, and was not written.
+
+    >>> import tensorflow as tf
+    >>> from tfops import export
+    >>> noise = tf.keras.layers.Lambda(lambda x: x + tf.random.uniform(tf.shape(x)))
+    >>> try:
+    ...     export.save(noise, "model", inputs=tf.TensorSpec([None, 1]))
+    ... except export.VerificationError as error:
+    ...     print(error.report.runtimes["SavedModel"].status)
+    failed
+
+    Args:
+        report: The check's findings, which the attribute of that name keeps.
+    """
 
     def __init__(self, report: Report) -> None:
         problems = " ".join(map(str, report.problems[:3]))

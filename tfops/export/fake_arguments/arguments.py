@@ -20,6 +20,8 @@ _FREE_VALUES = 100
 def fake_arguments(concrete_fn: Any, seed: int = 0) -> list[Any]:
     """Valid inputs for a `ConcreteFunction`: one NumPy array for each flat input, in order.
 
+    >>> import tensorflow as tf
+    >>> from tfops.export import fake_arguments
     >>> lookup = tf.function(lambda i: tf.gather([10.0, 20.0, 30.0], i))
     >>> (index,) = fake_arguments(lookup.get_concrete_function(tf.TensorSpec([5], tf.int32)))
     >>> bool(index.max() < 3)
@@ -27,6 +29,10 @@ def fake_arguments(concrete_fn: Any, seed: int = 0) -> list[Any]:
 
     An index is in range for every op that uses it, and sort keys have no duplicates. A
     resource or variant input gets a tensor or variable to stand in for it, not an array.
+
+    Args:
+        concrete_fn: The function, from `get_concrete_function` or `specialize`.
+        seed: The same seed gives the same values.
 
     Raises:
         ValueError: if no value is valid. The message names the ops that conflict.
