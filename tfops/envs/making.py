@@ -1,7 +1,7 @@
 """Turns an environment's ID, or the name of a function, into something that makes it."""
 
 import functools
-import importlib
+import importlib.util
 import logging
 import os
 import sys
@@ -71,6 +71,10 @@ def _from_spec(module: str, folder: str, spec: Any) -> Any:
 
     if module:
         _import(module, folder)
+    if "mujoco" in str(spec.entry_point) and importlib.util.find_spec("mujoco"):
+        # A model may warn while it is compiled.
+        importlib.import_module("mujoco")
+        divert_mujoco_log()
     try:
         # A user chose this version once, and each copy would warn that there is a later one.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

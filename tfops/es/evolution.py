@@ -120,7 +120,7 @@ def evolve(
 
     with loop.open_pool(factory, num_workers, scheduler, timeout) as pool:
         if isinstance(evaluator, EnvironmentEvaluator):
-            evaluator.explore(pool, seed, start and (start.structure() or b""))
+            evaluator.explore(pool, seed, None if start is None else start.structure() or b"")
             start = start or control.NewPolicy(evaluator, seed)
             gradient, optimizer = control.search(evaluator.network, gradient, optimizer)
         assert start

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfops import workers
-from tfops.es.learner import Learner, Standing, Step
+from tfops.es.learner import Learner, Step
 from tfops.es.policies import Start
 from tfops.formats import arguments, atomic
 from tfops.runtime import manifest
@@ -29,8 +29,8 @@ _STEPS_BEFORE_A_STALL_IS_NEWS = 100
 _logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(kw_only=True)
-class Result(Standing):
+@dataclasses.dataclass
+class Result:
     """How a run ended.
 
     >>> from tfops import es
@@ -39,13 +39,13 @@ class Result(Standing):
     (0.0, 10, 'curve.jsonl')
 
     Args:
+        step: The number of steps done.
+        seconds: The time that they took, over all resumes.
         evaluations: How many policies were scored for training.
         failed_evaluations: How many of them gave no reward.
         dropped_pairs: How many pairs were left out for that.
         skipped_steps: How many steps left the weights as they were.
         validated_step: The last step that has a validation score.
-        step: The number of steps done.
-        seconds: The time that they took, over all resumes.
         start_score: The validation score of the starting policy, if it has one.
         best_score: The highest validation score.
         best_step: The step that earned it.
@@ -61,9 +61,15 @@ class Result(Standing):
 
     step: int = 0
     seconds: float = 0.0
+    evaluations: int = 0
+    failed_evaluations: int = 0
+    dropped_pairs: int = 0
+    skipped_steps: int = 0
+    validated_step: int | None = None
     start_score: float | None = None
     best_score: float | None = None
     best_step: int | None = None
+    _: dataclasses.KW_ONLY
     weights: np.ndarray
     best_weights: np.ndarray
     curve: list[dict[str, Any]] = dataclasses.field(repr=False)

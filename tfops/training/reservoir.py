@@ -29,6 +29,10 @@ class Reservoir:
         count: How many rows have been added in all.
     """
 
+    rows: dict[str, np.ndarray]
+    count: int
+    _keys: np.ndarray
+
     def __init__(self, size: int = 4096) -> None:
         self._size = size
         self._limit = np.inf
@@ -65,11 +69,9 @@ class Reservoir:
         if odd := {name for each in rows for name in each.keys() ^ rows[0].keys()}:
             raise ValueError(f"Feature {min(odd)!r} is in some observations and not in others.")
         kept = (joined := np.concatenate(keys)).argsort(kind="stable")[: self._size]
-        self.rows: dict[str, np.ndarray] = {
-            name: np.concatenate([each[name] for each in rows])[kept] for name in rows[0]
-        }
-        self._keys: np.ndarray = joined[kept]
-        self.count: int = sum(counts)
+        self.rows = {name: np.concatenate([each[name] for each in rows])[kept] for name in rows[0]}
+        self._keys = joined[kept]
+        self.count = sum(counts)
         return self
 
     def vocabulary(self, num_quantiles: int = 100) -> vocab.Vocabulary:
