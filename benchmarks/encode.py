@@ -91,6 +91,30 @@ def given_large(
     return given(functions, batch) | sliced
 
 
+@tf.function(jit_compile=True, autograph=False)
+def floor(batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """The least that an encoder must do: stack the inputs, and write as large an output."""
+    x = tf.cast(tf.stack(list(batch.values()), axis=1), tf.float32)
+    return tf.reshape(x[..., None] + tf.range(4.0), [-1, 4 * len(batch)])
+
+
+def against_the_floor() -> None:
+    """Prints the time for a large batch of each kind of feature, beside `floor`'s."""
+    rows = []
+    for label, make, target in (
+        ("Integers", skewed.integers, "1.4×"),
+        ("Lognormal floats", skewed.lognormal, "2.5×"),
+        ("Floats of both signs", skewed.floats, "2.5×"),
+    ):
+        encoder = layers.FeatureEncoder(skewed.edges(make(100_000)))
+        batch = {name: tf.constant(column) for name, column in make(LARGE, seed=1).items()}
+        ours, least = race(given({"tfops": encoder, "floor": floor}, batch)).values()
+        rows.append(
+            [label, f"{ours * 1e3:.3g}", f"{least * 1e3:.3g}", f"{ours / least:.1f}×", target]
+        )
+    print_table([f"{LARGE:,} rows", "tfops (ms)", "Floor (ms)", "Ratio", "Target"], rows)
+
+
 def tensor_megabytes(call: Callable[[], tf.Tensor]) -> float:
     """The most that `call` holds of TensorFlow's memory at once, its output included.
 
@@ -128,6 +152,7 @@ def main(folder: str | None = None) -> None:
     header = [f"{name} (ms)" for name in KERAS + TFOPS]
     speed_up, memory = "Speed-up (in tf.function / called)", "Peak tensor MB (Keras / tfops)"
     print_table([f"{len(edges)} features", *header, speed_up, "Target", memory], rows)
+    against_the_floor()
 
 
 if __name__ == "__main__":

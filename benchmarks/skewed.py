@@ -35,6 +35,11 @@ def floats(rows: int, seed: int = 0) -> dict[str, np.ndarray]:
     )
 
 
+def lognormal(rows: int, seed: int = 0) -> dict[str, np.ndarray]:
+    """Positive floats with one long tail."""
+    return _named(list(np.random.default_rng(seed).lognormal(0, 2, (FEATURES, rows)).astype("f4")))
+
+
 def edges(table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """999 edges a feature. Each is one of its values, so float32 peers hold them exactly."""
     shares = np.arange(1, 1000) / 1000

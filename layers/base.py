@@ -139,13 +139,13 @@ class ExactLayer(tf.keras.layers.Layer):
                 self.build(None)
         return self.call(inputs)
 
-    def _check_declared(self, inputs: Any) -> None:
-        """JAX would narrow a float64 input before the layer saw it."""
-        wide = any(x.dtype == "float64" for x in tf.nest.flatten(inputs))
-        if wide and backends.NAME == "jax" and other_ops.jax().narrow:
+    def _check_declared(self, x: Any, definitions: Sequence[Encoding] = ()) -> None:
+        """Refuses a 64-bit `keras.Input` that is needed, and would be narrowed on the way here."""
+        beyond = (np.abs(each.knots).max(initial=0) >= 2**31 for each in definitions)
+        if other_ops.is_narrow() and (x.dtype == "float64" or (x.dtype == "int64" and any(beyond))):
             raise ValueError(
-                f"Layer {self.name!r} has a float64 input, which JAX would round to float32. "
-                f"{other_ops.X64_REMEDY}"
+                f"Layer {self.name!r} has an input of {x.dtype}, which Keras would cut to 32 bits "
+                f"on this back end. {other_ops.X64_REMEDY}"
             )
 
     def _fuse(self, blocks: Sequence[graph.Block], may_compile: bool) -> Array:
@@ -227,7 +227,7 @@ class ColumnLayer(ExactLayer):
         return (*input_shape, max(self._widths(input_shape)))
 
     def compute_output_spec(self, inputs: Any) -> Any:
-        self._check_declared(inputs)
+        self._check_declared(inputs, self.definitions() if getattr(self, "is_fitted", True) else ())
         return tf.keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
 
     def _as_tensor(self, value: Any, label: str) -> Any:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfops.data import frames
 from tfops.formats.arguments import nearest
 from tfops.layers.base import layers_in, plain_python
-from tfops.layers.fused import backends
+from tfops.layers.fused import backends, other_ops
 
 
 def columns_of(batch: Any) -> dict[Any, Any]:
@@ -73,16 +73,15 @@ def watched(method: Callable[..., Any]) -> Callable[..., Any]:
 
 @plain_python
 def _arranged(model: Any, x: Any) -> Any:
-    if backends.NAME == "jax" and any(layers_in(model)):
-        for array in tf.nest.flatten(x):  # Refuses an integer that JAX would wrap around.
-            if isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.size:
-                backends.native(np.array([array.min(), array.max()]))
+    if backends.FOREIGN and not frames.is_table(x) and any(layers_in(model)):
+        for array in (each for each in tf.nest.flatten(x) if isinstance(each, np.ndarray)):
+            other_ops.check_fits(array)
     if not frames.is_table(x) or not (ours := [e for e in layers_in(model) if e.input_names]):
         return x
     if isinstance(_input_of(model), Mapping):
         if tables := [layer for layer in ours if hasattr(layer, "arrays")]:
-            return tables[0].arrays(x)
-        return {name: backends.as_array(column) for name, column in columns_of(x).items()}
+            return _arranged(model, tables[0].arrays(x))
+        return _arranged(model, {n: backends.as_array(c) for n, c in columns_of(x).items()})
     names = names_of(x)
     orders = {tuple(layer.input_names) for layer in _fed_by_input(model) if layer in ours}
     if len(orders) == 1:

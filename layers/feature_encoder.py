@@ -168,7 +168,10 @@ class FeatureEncoder(ExactLayer):
         super().build(input_shape)
 
     def compute_output_spec(self, inputs: Any) -> Any:
-        self._check_declared(inputs)
+        for name, layer in self._ready_layers().items() if backends.FOREIGN else ():
+            x = inputs.get(name) if isinstance(inputs, Mapping) else inputs
+            if x is not None and isinstance(layer, ColumnLayer) and not isinstance(layer, Discard):
+                self._check_declared(x, layer.definitions())
         if self.batch_dims is None and isinstance(inputs, Mapping):
             used = {name: inputs[name] for name in self._features.needed}
             self.batch_dims = axes if (axes := features.count_batch_axes(used)) > 1 else None

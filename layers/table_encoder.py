@@ -17,6 +17,7 @@ from tfops.layers import encoder_fit
 from tfops.layers.base import ColumnLayer, plain_python
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
+from tfops.layers.fused import other_ops
 from tfops.layers.learned_bins import LearnedBins
 from tfops.layers.table import choices, reading
 
@@ -270,6 +271,12 @@ class TableEncoder(FeatureEncoder):
         elif isinstance(inputs, Mapping) and not inputs.keys() <= self._table.columns.keys():
             inputs = {name: x for name, x in inputs.items() if not self._leaves_out(name)}
         return super().__call__(inputs, *args, **kwargs)
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        for name, column in self._columns().items():
+            if (column.found["kind"], column.dtype) == (DATE, "int64") and other_ops.is_narrow():
+                raise ValueError(f"Column {name!r} holds int64 dates. {other_ops.X64_REMEDY}")
+        return super().compute_output_spec(inputs)
 
     def get_config(self) -> dict[str, Any]:
         table, config = self._table, super().get_config()

@@ -13,8 +13,7 @@ import tensorflow as tf
 from tfops.encodings import Encoding, Zeros
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import NUMPY, Array
-from tfops.layers.fused import backends
-from tfops.layers.fused.other_ops import X64_REMEDY
+from tfops.layers.fused import backends, other_ops
 from tfops.layers.fused.tensorflow_ops import TENSORFLOW
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
@@ -92,7 +91,7 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
         plan.Source(ops.dtype(x), len(block.definitions), is_constant(x))
         for x, block in zip(values, blocks, strict=True)
     ]
-    slots = []
+    slots, narrow = [], ops not in (NUMPY, TENSORFLOW) and other_ops.is_narrow()
     for at, block in enumerate(blocks):
         given: dict[Any, int | None] = {None: None}
         for position, definition in enumerate(block.definitions):
@@ -104,7 +103,7 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
                 sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
             slots.append(plan.Slot(at, position, definition.tables, given[definition.function]))
         for definition in dict.fromkeys(block.definitions):
-            _check_type(definition, block.label, sources[at].dtype, getattr(ops, "narrow", False))
+            _check_type(definition, block.label, sources[at].dtype, narrow)
     if ops is NUMPY:
         return backends.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
     if ops is not TENSORFLOW:
@@ -132,7 +131,7 @@ def _check_type(definition: Encoding, label: str, dtype: np.dtype, narrow: bool)
         return
     problem = f"{label} is {dtype.name}, which cannot hold the edge {int(lost[0])}."
     if narrow:
-        raise ValueError(f"{problem} {X64_REMEDY}")
+        raise ValueError(f"{problem} {other_ops.X64_REMEDY}")
     warnings.warn(
         f"{problem} If the values are integers, keep them so, as with "
         '`keras.Input(..., dtype="int64")`.',

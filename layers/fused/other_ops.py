@@ -5,19 +5,36 @@ They are called directly, since `keras.ops` has no bit cast and narrows 64-bit t
 
 import functools
 import importlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from numpy.typing import DTypeLike
 
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import Array, Ops
 
+_SWITCH = {"jax": "JAX_ENABLE_X64=1", "torch": "KERAS_X64_MODE=explicit_x64"}
 X64_REMEDY = (
-    "Set JAX_ENABLE_X64=1 and give the `keras.Input` a 64-bit `dtype`, or call the layer on NumPy "
-    "arrays or in tf.data, where it is always exact."
+    f"Set {_SWITCH.get(tf.keras.backend.backend())} and give the `keras.Input` a 64-bit `dtype`, "
+    "or call the layer on NumPy arrays or in tf.data, where it is always exact."
 )
+
+
+def is_narrow() -> bool:
+    """Whether a model's inputs are cut to 32 bits, as they are by default off TensorFlow."""
+    if tf.keras.backend.backend() == "torch":
+        return getattr(tf.keras.config, "x64_mode", lambda: "off")() == "off"
+    return tf.keras.backend.backend() == "jax" and not sys.modules["jax"].config.jax_enable_x64
+
+
+def check_fits(value: np.ndarray) -> None:
+    """Refuses an integer that would be cut."""
+    if value.dtype.kind in "iu" and value.size and is_narrow():
+        for end in (e for e in (value.min(), value.max()) if not -(2**31) <= e < 2**31):
+            raise ValueError(f"Keras would cut {end} to 32 bits on this back end. {X64_REMEDY}")
 
 
 class Jax(Ops):
@@ -30,26 +47,18 @@ class Jax(Ops):
         self._jax = importlib.import_module("jax")
         self.xp = self._jax.numpy
 
-    @property
-    def narrow(self) -> bool:
-        """Whether 64-bit types are turned off, as they are by default."""
-        return not self._jax.config.jax_enable_x64
-
     def is_compiling(self, x: Array) -> bool:
         """Whether `x` is traced for a real batch, and not just for its shape."""
         return isinstance(x, self._jax.core.Tracer) and all(isinstance(n, int) for n in x.shape)
 
     def accept(self, value: np.ndarray) -> Array:
         """A NumPy array as one of the back end's, with no integer changed."""
-        if self.narrow and value.dtype.kind in "iu" and value.itemsize == 8:
-            if (lost := value[value.astype(np.int32) != value]).size:
-                raise ValueError(f"JAX would cut {lost[0]} to 32 bits. {X64_REMEDY}")
-            value = value.astype(np.int32)
+        check_fits(value)
         return self.xp.asarray(value)
 
     def constant(self, value: Any, dtype: DTypeLike | None = None) -> Array:
         value = np.asarray(value, dtype)
-        if self.narrow and value.itemsize == 8:
+        if value.itemsize == 8 and is_narrow():
             raise ValueError(f"These edges need {value.dtype}, which JAX lacks. {X64_REMEDY}")
         return value
 
@@ -69,7 +78,6 @@ class Torch(Ops):
 
     index = np.int64
     on_host = False
-    narrow = False
 
     def __init__(self, device: Any) -> None:
         self.xp, self._device = importlib.import_module("torch"), device

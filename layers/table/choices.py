@@ -14,7 +14,7 @@ from tfops.data.options import DATE, NUMBER, WORD
 from tfops.layers.base import ColumnLayer
 from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
-from tfops.layers.fused import backends, other_ops
+from tfops.layers.fused import other_ops
 from tfops.layers.learned_bins import LearnedBins
 from tfops.vocab.dates import spell, spell_resolution
 
@@ -79,7 +79,7 @@ def describe(
         if isinstance(layer, Category) and (kept := len(layer.values or ())) < entry.distinct:
             why += f", of which {kept:,} have a row of their own"
     elif found["kind"] == DATE:
-        dtype = "int32" if backends.NAME == "jax" and other_ops.jax().narrow else "int64"
+        dtype = "int32" if other_ops.is_narrow() else "int64"
         why = f"{spell(entry.seconds.min)} to {spell(entry.seconds.max)}"
         why += f" in steps of {spell_resolution(entry.resolution)}" * bool(entry.resolution)
         why += "".join(f", {cycle} cycle" for cycle in getattr(layer, "cycles", ()))

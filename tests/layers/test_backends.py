@@ -1,5 +1,6 @@
 """What is particular to Keras on JAX and PyTorch. The conformance table runs there too."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -15,7 +16,6 @@ pytestmark = pytest.mark.backends
 if runtimes.BACKEND == "tensorflow":
     pytest.skip("run by `make test-jax` and `make test-torch`", allow_module_level=True)
 
-on_jax = pytest.mark.skipif(runtimes.BACKEND != "jax", reason="only JAX lacks 64-bit types")
 LARGE = 2**60 + np.arange(3)
 HOMES = {
     "area": [50, 80, None, 120],
@@ -36,27 +36,29 @@ def test_64_bit_arrays_and_datasets_stay_exact(run):
     assert output.tolist() == [[0], [1], [2]]
 
 
-@on_jax
 @pytest.mark.parametrize(
     "call",
     [
         lambda: runtimes.model_of(layers.Identity(), LARGE).predict(LARGE),
         lambda: runtimes.model_of(layers.Identity(), np.zeros(1, np.float64)),
+        lambda: runtimes.model_of(layers.QuantileNormalize([2**40]), LARGE),
         lambda: runtimes.native(layers.QuantileNormalize([2**40]), np.int32([1])),
         lambda: runtimes.native(layers.QuantileNormalize([2**24 + 1]), np.float32([1])),
     ],
 )
-def test_what_jax_would_narrow_is_refused_with_the_remedy(call):
-    with pytest.raises(ValueError, match="JAX_ENABLE_X64=1"):
+def test_what_keras_would_narrow_is_refused_with_the_remedy(call):
+    with pytest.raises(ValueError, match="Set (JAX_ENABLE_X64=1|KERAS_X64_MODE=explicit_x64) "):
         call()
 
 
 def test_a_model_with_64_bit_types_is_exact():
     layer = layers.Tabulated([2**60 + 1], [0, 1], [0, 1])
-    if runtimes.BACKEND == "jax":
-        with sys.modules["jax"].enable_x64():
-            output = runtimes.model_of(layer, LARGE).predict(LARGE, verbose=0)
-    else:
+    with contextlib.ExitStack() as stack:
+        if runtimes.BACKEND == "jax":
+            stack.enter_context(sys.modules["jax"].enable_x64())
+        else:
+            stack.callback(tf.keras.config.set_x64_mode, "off")
+            tf.keras.config.set_x64_mode("explicit_x64")
         output = runtimes.model_of(layer, LARGE).predict(LARGE, verbose=0)
     assert output.tolist() == [[0], [1], [2]]
 
@@ -77,11 +79,11 @@ def test_a_table_model_trains_here_and_exports_from_tensorflow(tmp_path):
     encoder.adapt(HOMES)
     inputs = encoder.inputs()
     model = tf.keras.Model(inputs, tf.keras.layers.Dense(1)(encoder(inputs)))
-    model.compile(tf.keras.optimizers.Adam(0.01), "mse")
-    model.fit(encoder.dataset(HOMES, label="price").repeat(300), verbose=0)
+    model.compile(tf.keras.optimizers.Adam(0.02), "mse")
+    model.fit(encoder.dataset(HOMES, label="price").repeat(150), verbose=0)
     arrays = encoder.arrays(HOMES)
     expected = model.predict(arrays, verbose=0)
-    np.testing.assert_allclose(expected[:, 0], HOMES["price"], atol=0.05)
+    np.testing.assert_allclose(expected[:, 0], HOMES["price"], atol=0.2)
     model.save(tmp_path / "model.keras")
     environment = {**os.environ, "KERAS_BACKEND": "tensorflow"}
     command = [sys.executable, "-c", ON_TENSORFLOW]

@@ -184,3 +184,22 @@ def test_tied_decimals_keep_their_q_when_keras_casts_them_to_float32(fitted_on):
 def test_warns_when_integers_arrive_in_a_float_too_narrow_for_the_edges():
     with pytest.warns(RuntimeWarning, match="float32, which cannot hold the edge 16777217"):
         QuantileNormalize([16777217])(np.float32([1]))
+
+
+@hypothesis.given(
+    st.integers(0, 2**32), st.sampled_from(["f4", "f8", "i8"]), st.sampled_from([0, 1e6])
+)
+def test_a_first_guess_across_a_wide_gap_finds_every_bucket(seed, dtype, shift):
+    random = np.random.default_rng(seed)
+    edges = random.standard_t(3, 999) * 10.0 ** random.integers(-3, 4)
+    edges = np.sort(edges + shift * (edges > 0)).astype(dtype)
+    beside = (
+        [np.nextafter(edges, np.array(s, dtype)) for s in (-np.inf, np.inf)]
+        if dtype != "i8"
+        else [edges - 1]
+    )
+    x = np.concatenate([edges, *beside, np.linspace(edges[0], edges[-1], 999).astype(dtype)])
+    (definition,) = QuantileNormalize(edges).definitions()
+    np.testing.assert_array_equal(
+        np.rint(definition(x)[:, 0] * 999), edges.searchsorted(x, "right")
+    )

@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 
 from tests.layers import runtimes
-from tfops.layers import FeatureEncoder, QuantileNormalize
+from tfops import runtime
+from tfops.layers import FeatureEncoder, QuantileNormalize, TableEncoder
 
 pytestmark = pytest.mark.both_keras
 
@@ -79,3 +80,19 @@ def test_opens_a_file_of_version_1(testdata):
     output = model({**inputs, "wide": np.array([2**60 + 1])})
     expected = [0.75, 0, 3, *(1, 1, 1, 1), *(3.5, 0), *(0.5, 0.25, 0.5**0.5, 0)]
     np.testing.assert_allclose(output[0], expected, rtol=1e-6)
+
+
+def test_opens_a_file_of_version_2(testdata):
+    name = "legacy" if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else "keras3"
+    model = tf.keras.models.load_model(str(testdata / f"layers/{name}-v2.keras"))
+    (encoder,) = (layer for layer in model.layers if isinstance(layer, TableEncoder))
+    rows = {"area": [30], "city": ["Lima"], "own": [3], "rank": [5], "sold": ["1970-01-03"]}
+    arrays = encoder.arrays(rows)
+    # Every weight is 1/4. On the middle edge the rank and z are 0, and the two steps stand at
+    # 1/3 and -1/3. A word's row is 4 * 1/4 * (1 + 30/4).
+    expected = [[0, 7, 0.25, 8.5, 0, 0]]
+    np.testing.assert_allclose(model.predict(arrays, verbose=0), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        runtime.load(testdata / "layers/v2.tfops")(arrays), expected, atol=1e-5
+    )
+    assert encoder.classes("grade") == ["high", "low"]

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,23 +91,50 @@ class Segments:
         return int(self.cuts[-1]) - int(self.cuts[0]) + 2
 
     @functools.cached_property
-    def guide(self) -> tuple[float, float, np.ndarray, int]:
-        """A head start: `slope`, `offset`, `firsts` and `window`.
+    def guide(self) -> "Guide":
+        """Equal cells over the inner cuts. Floats' keys make them about logarithmic."""
+        cuts = self.cuts.astype(np.float64)
+        plain, inner = Guide.over(cuts, 0.0, 0.0), cuts[1:-1]
+        if plain.window <= 4 or len(inner) < 2:
+            return plain
+        # Half of all floats lie very near zero, so cuts on both sides of it leave a wide gap.
+        at = np.diff(inner).argmax()
+        margin = (inner[at + 1] - inner[at]) / len(cuts)
+        closed = Guide.over(
+            cuts, *np.float32([inner[at] + margin, inner[at + 1] - margin]).tolist()
+        )
+        return closed if closed.window * 2 <= plain.window else plain
 
-        A key's cell is `key * slope + offset`, cut to the cells there are. Its segment is one of
-        the `window` that begin at `firsts[cell]`. Floats' keys make the cells about logarithmic.
-        """
-        cuts, cells = self.cuts.astype(np.float64), _CELLS_PER_CUT * len(self.cuts)
+
+class Guide(NamedTuple):
+    """A head start for the bisection.
+
+    The keys from `low` to `high` are first closed up into one. A key's cell is then
+    `key * slope + offset`, cut to the cells there are, and its segment is one of the `window` that
+    begin at `firsts[cell]`.
+    """
+
+    low: float
+    high: float
+    slope: float
+    offset: float
+    firsts: np.ndarray
+    window: int
+
+    @classmethod
+    def over(cls, cuts: np.ndarray, low: float, high: float) -> "Guide":
+        cuts, cells = cuts - cuts.clip(low, high), _CELLS_PER_CUT * len(cuts)
         inner = cuts[1:-1] if len(cuts) > 2 else cuts
         slope = cells / max(inner[-1] - inner[0], 1)
         offset = -inner[0] * slope
         # The cell is found in float32, so each cell also covers its neighbours' rims.
-        rim = (abs(offset) + cells) * 2**-20
+        rim = (abs(offset) + cells + max(-low, high) * slope) * 2**-20
         places = cuts * slope + offset
         firsts = np.searchsorted(places, np.r_[-np.inf, np.arange(1, cells) - rim])
         lasts = np.searchsorted(places, np.r_[np.arange(1, cells) + rim, np.inf], "right")
         window = int((lasts - firsts).max()) + 1
-        return slope, offset, np.minimum(firsts, len(self.picks) - window).astype(np.int32), window
+        firsts = np.minimum(firsts, len(cuts) + 1 - window).astype(np.int32)
+        return cls(low, high, slope, offset, firsts, window)
 
 
 def join(
@@ -138,12 +166,9 @@ def by_bisection(ops: Ops, features: Sequence[Segments]) -> tuple[Step, np.ndarr
     first = ops.constant(starts, ops.index)
     start: Step = lambda key: first  # noqa: E731
     if len(least_keys) <= _MAX_GUIDED_CUTS:
-        slopes, offsets, firsts, windows = zip(*(each.guide for each in features), strict=True)
+        windows = [each.guide.window for each in features]
         if max(windows) * 4 <= left.max():
-            start, left = (
-                _guided(ops, features, starts, slopes, offsets, firsts),
-                np.array([windows]),
-            )
+            start, left = _guided(ops, features, starts), np.array([windows])
     steps = []
     while left.max() > 1:
         steps.append(ops.constant(left // 2, ops.index))
@@ -162,23 +187,20 @@ def by_bisection(ops: Ops, features: Sequence[Segments]) -> tuple[Step, np.ndarr
     return lambda key: (at_once() if key.size <= _FEW_VALUES else bisect)(key), starts
 
 
-def _guided(
-    ops: Ops,
-    features: Sequence[Segments],
-    starts: np.ndarray,
-    slopes: Sequence[float],
-    offsets: Sequence[float],
-    firsts: Sequence[np.ndarray],
-) -> Step:
+def _guided(ops: Ops, features: Sequence[Segments], starts: np.ndarray) -> Step:
+    lows, highs, slopes, offsets, firsts, _ = zip(*(each.guide for each in features), strict=True)
     places, cells = join(features, lambda at: firsts[at] + starts[0, at])
     table, first_cell = ops.constant(places, ops.index), ops.constant(cells, ops.index)
-    slope, offset, last, zero = (
+    low, high, slope, offset, last, zero = (
         ops.constant([each], np.float32)
-        for each in (slopes, offsets, [len(each) - 1 for each in firsts], [0])
+        for each in (lows, highs, slopes, offsets, [len(each) - 1 for each in firsts], [0])
     )
+    has_gaps = lows != highs
 
     def start(key: Array) -> Array:
-        cell = ops.clamp(ops.cast(key, np.float32) * slope + offset, zero, last)
+        x = ops.cast(key, np.float32)
+        x = x - ops.clamp(x, low, high) if has_gaps else x
+        cell = ops.clamp(x * slope + offset, zero, last)
         return ops.take(table, ops.cast(cell, ops.index) + first_cell)
 
     return start
