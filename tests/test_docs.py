@@ -1,11 +1,12 @@
 """Runs the manual: each page's `python` and `sh` blocks, in order, in an empty folder.
 
 A page's Python blocks share one process. A block that follows `<!-- not run: why -->` is
-left out, and `<!-- needs clang -->` marks a whole page.
+left out. `<!-- needs clang -->` marks a whole page, and `<!-- uses FILE... -->` gives it files.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,8 @@ def case(page):
 def test_examples_run(page, tmp_path):
     script = tmp_path / "example.py"
     script.write_text(program(page))
+    for name in " ".join(re.findall("<!-- uses (.+) -->", page.read_text())).split():
+        shutil.copy(ROOT / name, tmp_path)
     as_a_user = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
     run = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=as_a_user, capture_output=True, text=True
