@@ -106,7 +106,7 @@ class Category(FittedLayer):
             return [self._part_of(given)]
         if isinstance(given, str | bytes) or not np.iterable(given):
             raise ValueError(f"`values` must be a list. Received {given!r:.60}.")
-        values = [_plain(each) for each in (given.numpy() if tf.is_tensor(given) else given)]
+        values = [_plain(each) for each in (np.array(given) if tf.is_tensor(given) else given)]
         for each in values:
             if type(each) is not type(values[0]) or type(each) not in (str, int) or each == "":
                 raise ValueError(
@@ -148,7 +148,7 @@ class Category(FittedLayer):
             return self.lookup.lookup(x) if tf.is_tensor(x) else self.positions(x)
         if not self.indexed:
             raise ValueError(
-                f"Layer {self.name!r} takes words, such as {self.values[:1]}. Received "
+                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0][:1])}. Received "
                 f'{backends.ops_of(x).dtype(x)}. A model needs `keras.Input(..., dtype="string")`.'
             )
         return x

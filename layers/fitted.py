@@ -232,7 +232,7 @@ class FittedLayer(ColumnLayer):
                 f"shape {values.shape}. Pass `axis=None` to fit all values together."
             )
         self._note_inputs(values)
-        by_column = values.reshape(-1, columns).T if columns else np.zeros(0)
+        by_column: Any = values.reshape(-1, columns).T if columns else np.zeros(0)
         fit.add({n: (self, x) for n, x in zip(names or _numbered(columns), by_column, strict=True)})
 
     def _learn(self, features: Sequence[Any]) -> None:

@@ -5,6 +5,7 @@ changes nothing for a model without one.
 """
 
 import functools
+from typing import Any
 
 import tensorflow as tf
 
@@ -18,7 +19,7 @@ TAKE_DATA = (
 
 @functools.cache
 def install() -> None:
-    wrappers = dict.fromkeys(TAKE_DATA, by_name.watched)
+    wrappers: dict[str, Any] = dict.fromkeys(TAKE_DATA, by_name.watched)
     if not hasattr(tf.keras, "ops"):
         wrappers |= {"save_weights": legacy_weights.saving, "load_weights": legacy_weights.loading}
     for name, wrap in wrappers.items():

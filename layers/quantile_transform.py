@@ -63,9 +63,8 @@ class QuantileTransform(FittedLayer):
         It keeps the present edges, and stays within the least and the greatest of them.
         """
         self.definitions()
-        return QuantileTransform(
-            **self._settings() | self._state() | {"inverted": not self.inverted}
-        )
+        settings: dict[str, Any] = {**self._settings(), "inverted": not self.inverted}
+        return QuantileTransform(**settings, **self._state())
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if self.is_fitted:

@@ -185,7 +185,7 @@ class TableEncoder(FeatureEncoder):
         """
         opened = self._open(source, options, ())
         joined = blocks.join([self._inputs_of(chunk) for chunk in opened.read(self._kinds())])
-        return {name: np.require(x, requirements="CWO") for name, x in joined.items()}
+        return {name: np.require(x, requirements=["C", "W", "O"]) for name, x in joined.items()}
 
     def dataset(
         self,

@@ -90,7 +90,11 @@ def as_array(value: Any) -> np.ndarray:
             array = np.array(cells, object).reshape(array.shape)
     if array.dtype.kind == "M":
         return array.astype("datetime64[s]").view(np.int64)
-    return array.astype(np.float64).filled(np.nan) if np.ma.is_masked(array) else np.asarray(array)
+    return (
+        np.ma.filled(array.astype(np.float64), np.nan)
+        if np.ma.is_masked(array)
+        else np.asarray(array)
+    )
 
 
 def gaps_as_words(value: Any) -> Any:

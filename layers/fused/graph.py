@@ -95,7 +95,7 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
     for at, block in enumerate(blocks):
         given: dict[Any, int | None] = {None: None}
         for position, definition in enumerate(block.definitions):
-            if definition.function not in given:
+            if definition.function and definition.function not in given:
                 given[definition.function] = len(values)
                 values.append(
                     dataclasses.replace(block, values=values[at]).given(definition.function)

@@ -31,7 +31,9 @@ class Bins(Encoding):
     def tabulate(self) -> list[Table]:
         knots = np.unique(self.edges)
         return [
-            through(("position",), knots, np.arange(len(knots)), missing=np.float32([len(knots)]))
+            through(
+                ("position",), knots, np.arange(len(knots)), missing=np.array([len(knots)], "f4")
+            )
         ]
 
     @functools.cached_property

@@ -57,8 +57,8 @@ class Transform(Encoding):
             shift, factor = (0.5, math.sqrt(12)) if self.output == "centred" else (0, 1)
             values, on = (ranks - shift) * factor, (middles - shift) * factor
         if self.inverse:
-            return [through(("value",), values, knots, missing=np.float32([np.nan]))]
-        missing = np.float32([0.5 if self.output == "uniform" else 0])
+            return [through(("value",), values, knots, missing=np.array([np.nan], "f4"))]
+        missing = np.array([0.5 if self.output == "uniform" else 0], "f4")
         return [through(("rank",), knots, values, on[:, None], missing=missing, round_cuts=True)]
 
 

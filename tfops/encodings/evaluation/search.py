@@ -101,7 +101,7 @@ class Segments:
         at = np.diff(inner).argmax()
         margin = (inner[at + 1] - inner[at]) / len(cuts)
         closed = Guide.over(
-            cuts, *np.float32([inner[at] + margin, inner[at + 1] - margin]).tolist()
+            cuts, *np.array([inner[at] + margin, inner[at + 1] - margin], "f4").tolist()
         )
         return closed if closed.window * 2 <= plain.window else plain
 
