@@ -148,8 +148,9 @@ class Category(FittedLayer):
             return self.lookup.lookup(x) if tf.is_tensor(x) else self.positions(x)
         if not self.indexed:
             raise ValueError(
-                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0][:1])}. Received "
-                f'{backends.ops_of(x).dtype(x)}. A model needs `keras.Input(..., dtype="string")`.'
+                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0][:1])}. "
+                f"Received {backends.ops_of(x).dtype(x)}. A model needs "
+                '`keras.Input(..., dtype="string")`.'
             )
         return x
 
