@@ -68,6 +68,13 @@ def test_the_response_file_gives_the_reported_size_and_the_build_is_untouched(bu
     assert found["switches"][OUTLINER] > 4 * 8 * 6 and not found["rejected"]
 
 
+@pytest.mark.parametrize("binding", ["-Bno-symbolic", "-Bsymbolic-functions"])
+def test_ipra_is_left_out_of_a_library_that_calls_itself_through_the_loader(build, binding):
+    link = ["clang-22", "-Oz", "-flto", "-fPIC", "-fuse-ld=lld", "-shared", "a.c", f"-Wl,{binding}"]
+    rejected = result("--rounds", "0", link=link)["rejected"]
+    assert ("unsound" in rejected.get("-enable-ipra", "")) == (binding == "-Bno-symbolic")
+
+
 def test_the_report_says_that_nothing_was_run_and_that_code_may_be_slower(build):
     printed = tune("--rounds", "0").stdout
     assert OUTLINER in printed and "was not run" in printed and "may run slower" in printed

@@ -21,7 +21,7 @@ def searched(passes):
 def test_it_finds_the_best_value_and_a_switch_that_pays_only_beside_another():
     search = searched(lambda choice: True)
     assert (search.size, search.savings()) == (943, {"-a": 47, "-b=2": 20, "-c": 7})
-    assert search.broken == {"-no": "the link fails with it"}
+    assert search.broken == {"-no": "the link fails with it, or is unsound"}
 
 
 def test_a_switch_that_breaks_the_test_costs_none_of_the_others():

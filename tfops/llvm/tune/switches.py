@@ -6,11 +6,16 @@ by default for some target. They were chosen on the training projects.
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
 
 from tfops.llvm.link_command import LEVEL
 
 # Some settings, such as "-tail-merge-size=1", with at most one for each switch.
 Choice = frozenset[str]
+IPRA = "-enable-ipra"
 
 # Settings for every target, and then by pyelftools' name for one. They are tried in this order.
 SWITCHES = {
@@ -40,6 +45,27 @@ _USUAL = {
     "x64": "enable-ipra disable-block-placement x86-br-merging-base-cost=-1",
     "ARM": "disable-lsr global-merge-on-const",
 }
+
+
+def hazard(output: Path) -> str | None:
+    """Why `IPRA` is unsound for a linked file, if it is.
+
+    With it, a caller keeps values in the registers that its callee leaves alone. The dynamic
+    loader's lazy binding overwrites some, and so may a function that takes the callee's place.
+    """
+    with output.open("rb") as file:
+        elf: Any = ELFFile(file)
+        for table in elf.iter_sections():
+            if table["sh_type"] not in ("SHT_REL", "SHT_RELA") or not table["sh_link"]:
+                continue
+            if (symbols := elf.get_section(table["sh_link"])).name != ".dynsym":
+                continue
+            for index in sorted({each["r_info_sym"] for each in table.iter_relocations()}):
+                symbol = symbols.get_symbol(index)
+                kind = symbol["st_info"]["bind"], symbol["st_info"]["type"]
+                if kind == ("STB_GLOBAL", "STT_FUNC") and symbol["st_shndx"] != "SHN_UNDEF":
+                    return f"it is unsound here, as the dynamic loader binds {symbol.name}"
+    return None
 
 
 def usual(machine: str) -> list[str]:

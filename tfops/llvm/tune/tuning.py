@@ -145,7 +145,7 @@ class _Ledger:
                     "nothing. Compile and link with -flto or -flto=thin."
                 )
             self.baseline = sizes.section_bytes(output).total
-            self.machine = sizes.machine(output)
+            self.machine, self.hazard = sizes.machine(output), switches.hazard(output)
             files = (link.folder / word for word in link.words[1:] if word[:1] != "-")
             contents = (_digest(file.read_bytes()) for file in files if file.is_file())
             self._inputs = _digest(f"{self.baseline} {list(contents)}")
@@ -198,6 +198,8 @@ def _search(
     offered, rejected = switches.offered(
         ledger.machine, ledger.linker.known(), ledger.linker.command.words
     )
+    if ledger.hazard and offered.pop(switches.IPRA, None):
+        rejected[switches.IPRA] = ledger.hazard
     found = search.Search(ledger.baseline, offered, measure, ledger.passes)
     finished = False
     for step, _ in enumerate(found.run(switches.usual(ledger.machine))):
