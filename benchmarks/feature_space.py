@@ -1,10 +1,12 @@
 """From a CSV file to a trained model on hotel_rates, with TableEncoder and with FeatureSpace.
 
 Run `python -m benchmarks.feature_space`. Each side is a process of its own, timed from its start.
-FeatureSpace gets its fastest use: it adapts on one batch, and encodes each row only once.
+FeatureSpace runs batch by batch in tf.data, and also in the fastest way for a table that fits in
+memory: it adapts on one batch of all rows, and encodes them only once.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import sys
@@ -29,7 +31,7 @@ def table_encoder(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
     return inputs, encoder(inputs), rows, encoder.dataset(test, 4096, label=LABEL), seconds
 
 
-def feature_space(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
+def feature_space(train: Path, test: Path, once: bool) -> tuple[Any, Any, Any, Any, float]:
     import pandas as pd
     import tensorflow as tf
 
@@ -37,9 +39,17 @@ def feature_space(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
         # FeatureSpace has nothing for dates, and another column holds this one as a number.
         rows = pd.read_csv(path, keep_default_na=False).drop(columns="arrival_date")
         labels = rows.pop(LABEL).to_numpy("float32")
-        return tf.data.Dataset.from_tensors(
-            ({name: rows[name].to_numpy() for name in rows}, labels)
-        )
+        columns = {name: rows[name].to_numpy() for name in rows}, labels
+        if once:
+            return tf.data.Dataset.from_tensors(columns)
+        return tf.data.Dataset.from_tensor_slices(columns)
+
+    def encoded(rows: Any, size: int) -> Any:
+        if once:
+            whole = rows.map(lambda x, y: (space(x), y)).get_single_element()
+            return tf.data.Dataset.from_tensor_slices(whole).shuffle(20_000).batch(size).prefetch(2)
+        batches = rows.shuffle(20_000).batch(size)
+        return batches.map(lambda x, y: (space(x), y), tf.data.AUTOTUNE).prefetch(2)
 
     start = time.perf_counter()
     rows = read(train)
@@ -49,19 +59,17 @@ def feature_space(train: Path, test: Path) -> tuple[Any, Any, Any, Any, float]:
             for name, spec in rows.element_spec[0].items()
         }
     )
-    space.adapt(rows.map(lambda x, _: x))
-    seconds = time.perf_counter() - start
-    known, new = (
-        tf.data.Dataset.from_tensor_slices(
-            each.map(lambda x, y: (space(x), y)).get_single_element()
-        )
-        for each in (rows, read(test))
-    )
-    inputs = tf.keras.Input(known.element_spec[0].shape)
-    return inputs, inputs, known.shuffle(20_000).batch(BATCH).prefetch(2), new.batch(4096), seconds
+    space.adapt((rows if once else rows.batch(BATCH)).map(lambda x, _: x))
+    seconds, known = time.perf_counter() - start, encoded(rows, BATCH)
+    inputs = tf.keras.Input(known.element_spec[0].shape[1:])
+    return inputs, inputs, known, encoded(read(test), 4096), seconds
 
 
-SIDES = {"TableEncoder": table_encoder, "FeatureSpace": feature_space}
+SIDES: dict[str, Any] = {
+    "`TableEncoder`": table_encoder,
+    "`FeatureSpace`, batch by batch": functools.partial(feature_space, once=False),
+    "`FeatureSpace`, all rows at once": functools.partial(feature_space, once=True),
+}
 
 
 def job(side: str, folder: Path, epochs: int, seed: int) -> None:
@@ -104,7 +112,7 @@ def main() -> None:
     print_table(
         ["Encoder", "Whole process, s", "CPU, s", "Reading and `adapt`, s", "Test RMSE"],
         [
-            [f"`{side}`", *(f"{statistics.median(each):.3g}" for each in zip(*runs, strict=True))]
+            [side, *(f"{statistics.median(each):.3g}" for each in zip(*runs, strict=True))]
             for side, runs in found.items()
         ],
     )

@@ -27,6 +27,8 @@ from tfops.formats.arguments import require_choice
 
 __all__ = ["PiecewiseLinear", "QuantileNormalize", "QuantileTransform"]
 
+_ROWS_A_BLOCK = 2048
+
 
 class _Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fits a vocabulary of X's columns, and applies the encodings that `_define` makes of it."""
@@ -44,7 +46,7 @@ class _Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for at in np.flatnonzero(~np.isfinite(X[0])):
             if not np.isfinite(X[:, at]).any():
                 raise ValueError(f"Column {names[at]!r} must hold a finite number. Received none.")
-        columns = dict(zip(names, X.T, strict=True))
+        columns = dict(zip(names, _by_column(X), strict=True))
         self.vocabulary_ = vocab.fit(columns, self.num_quantiles, distinct=self.distinct)
         self.encodings_ = tuple(self._define([self.vocabulary_[name] for name in names]))
         return self
@@ -171,6 +173,14 @@ class PiecewiseLinear(_Transformer):
     def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
         bounds = [as_edges(np.unique(with_extremes(each))) for each in features]
         return [encodings.Piecewise(edges, bool(self.with_missing)) for edges in bounds]
+
+
+def _by_column(x: np.ndarray) -> np.ndarray:
+    """`x.T` with each column in one piece. Copying in blocks that fit the cache is far faster."""
+    if x.flags.f_contiguous:
+        return x.T
+    blocks = np.array_split(x.T, -(-len(x) // _ROWS_A_BLOCK), axis=1)
+    return np.concatenate(blocks, axis=1, out=np.empty(x.shape[::-1], x.dtype))
 
 
 # Kept outside the transformers, which must pickle and must not change when they transform.

@@ -199,7 +199,7 @@ class Converter:
                     f"Read column {name!r} of {self._source} as words. If cells such as "
                     f"{sample[0]!r} are dates, write them as 2024-03-01 or 2024-03-01T10:00+01:00."
                 )
-            elif not any(map(cells.is_value, sample)):
+            elif not any(map(cells.is_value, set(sample))):
                 self._selection.only_words.add(name)
         self._kind(name, kind if sign is None else WORD)
         if sign is not None and not typed.matches(cleaned[sign : sign + 1], _PADDED)[0]:
@@ -329,7 +329,8 @@ def _sample(cleaned: pa.Array) -> list[str]:
 
 def _why_not_numbers(sample: list[str]) -> str | None:
     """What cells hold, unless half of them or more are numbers with one unit at most."""
-    values = [cell for cell in sample if cells.is_value(cell)]
+    different = set(filter(cells.is_value, set(sample)))
+    values = [cell for cell in sample if cell in different]
     if 2 * len(values) < len(sample):
         return "text"
     units = [(unit, cell) for cell in values if (unit := cells.unit_of(cell))]
