@@ -15,6 +15,8 @@ from tfops.encodings.evaluation.distance import FLOAT32_MAX
 _DROPPED = 2**29  # float64 has 29 more fraction bits than float32.
 # The time that XLA takes to compile a stack grows with the square of its parts.
 _MOST_STACKED_IN_XLA = 128
+# TensorFlow copies a graph many times over, so a larger table stays outside, and is captured.
+LARGE_BYTES = 1 << 22
 
 
 def _rounding_error(x: tf.Tensor) -> tf.Tensor:
@@ -50,7 +52,9 @@ class _TensorFlow(Ops):
         return np.dtype(x.dtype.as_numpy_dtype)
 
     def constant(self, value: Any, dtype: DTypeLike | None = None) -> tf.Tensor:
-        return tf.constant(np.asarray(value, dtype))
+        array = np.asarray(value, dtype)
+        with tf.init_scope() if array.nbytes > LARGE_BYTES else contextlib.nullcontext():
+            return tf.constant(array)
 
     def cast(self, x: tf.Tensor, dtype: DTypeLike) -> tf.Tensor:
         return tf.cast(x, dtype)

@@ -83,7 +83,9 @@ def test_outliers_pass_through_every_usual_activation(tmp_path):
 
 @pytest.mark.both_keras
 def test_an_index_is_checked_only_on_valid_values(tmp_path):
-    assert export.save(one_layer(keras.layers.Embedding(5, 2), dtype="int32"), tmp_path).ok
+    x = keras.Input([1], dtype="int32")
+    both = [keras.layers.Embedding(5, 2)(x), layers.QuantileNormalize([1, 3])(x)]
+    assert export.save(keras.Model(x, both), tmp_path).ok
 
 
 def test_a_failed_check_leaves_the_previous_export_and_the_users_files(tmp_path):
@@ -159,3 +161,19 @@ def test_a_model_past_the_limits_is_refused_before_it_is_traced(tmp_path):
     with pytest.raises(ValueError, match="at most 25,000,000 edges in all. Received 26,000,000"):
         export.save(encoder, tmp_path, inputs=tf.TensorSpec([None, 26]))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.both_keras
+def test_large_tables_and_weights_reach_every_form(tmp_path):
+    # Over 4 MB each, so they are captured and not written into the graph.
+    ranks = layers.QuantileNormalize(np.arange(400_000) / 2, with_z_score=False)
+    ones = keras.layers.Dense(400_000, kernel_initializer="ones")
+    x = keras.Input([], name="x")
+    export.save(keras.Model(x, ones(ranks(x))), tmp_path / "both", verify=False)
+    rows, expected = np.float32([49_999.5]), 1 / 4 + 1 / 16 + 1 / 2
+    lite = Interpreter(str(tmp_path / "both/model.tflite")).get_signature_runner()
+    serve = tf.saved_model.load(tmp_path / "both").serve
+    for result in (serve(rows), lite(x=rows)["output_0"], runtime.load(tmp_path / "both")(rows)):
+        np.testing.assert_allclose(result, expected, rtol=1e-6)
+    report = export.save(one_layer(keras.layers.Embedding(300_000, 4), dtype="int32"), tmp_path)
+    assert report.ok and not report.skipped

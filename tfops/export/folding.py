@@ -5,9 +5,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfops.export import internals
+from tfops.layers.fused.tensorflow_ops import LARGE_BYTES
 
 # No arithmetic optimizer: it may round differently from the model in training.
 _PASSES = ("function", "constfold", "dependency", "pruning")
@@ -66,8 +68,11 @@ class Body:
         return [tensors[name] for name in fetch]
 
 
-def fold(function: Any, *, keep_variables: bool) -> Body:
-    """The function's body with calls inlined. Variables that it only reads become constants."""
+def fold(function: Any, *, keep_variables: bool, capture_large: bool = False) -> Body:
+    """The function's body with calls inlined. Variables that it only reads become constants.
+
+    With `capture_large`, large constants stay outside the graph, and all its copies share them.
+    """
     body = Body.of(function)
     writes = any(node.op.startswith(_WRITES) for node in _nodes(body.graph))
     if body.variables and not (keep_variables or writes):
@@ -75,20 +80,32 @@ def fold(function: Any, *, keep_variables: bool) -> Body:
         open_ends = {node.name for node in frozen.node if node.op == "Placeholder"}
         captures = {n: tensor for n, tensor in body.captures.items() if _node(n) in open_ends}
         body = dataclasses.replace(body, graph=frozen, captures=captures, variables=[])
-    handles = {n: tensor for n, tensor in body.captures.items() if tensor.dtype == tf.resource}
+    captures = dict(body.captures)
     for node in body.graph.node:
-        value = body.captures.get(f"{node.name}:0")
+        value = captures.get(name := f"{node.name}:0")
         if value is not None and value.dtype != tf.resource:
-            node.op = "Const"
-            node.ClearField("attr")
-            node.attr["dtype"].type = value.dtype.as_datatype_enum
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
-    body = dataclasses.replace(body, captures=handles)
+            if not (capture_large and np.asarray(value).nbytes > LARGE_BYTES):
+                _redefine(node, "Const", captures.pop(name))
+        elif capture_large and node.op == "Const" and node.ByteSize() > LARGE_BYTES:
+            captures[name] = tf.constant(tf.make_ndarray(node.attr["value"].tensor))
+            _redefine(node, "Placeholder", captures[name])
+    body = dataclasses.replace(body, captures=captures)
     if not any(node.op.startswith("Xla") for node in _nodes(body.graph)):
         _drop_attributes(body.graph, "_XlaMustCompile", "_noinline")
     # Lowered control flow would keep the graph from TFLite and XLA.
     _drop_attributes(body.graph, "_lower_using_switch_merge")
     return simplified(body)
+
+
+def _redefine(node: Any, op: str, value: tf.Tensor) -> None:
+    """Makes a node a "Const" with this value, or a "Placeholder" for it."""
+    node.op = op
+    node.ClearField("attr")
+    node.attr["dtype"].type = value.dtype.as_datatype_enum
+    if op == "Const":
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
+    else:
+        node.attr["shape"].shape.CopyFrom(value.shape.as_proto())
 
 
 def simplified(body: Body) -> Body:

@@ -1,7 +1,10 @@
 """The widest model that is exported. Up to here, time and memory follow the columns."""
 
+import gc
+from pathlib import Path
+
 MAX_INPUTS = 5_000
-# A SavedModel and a TFLite file each end at 2 GB, and an edge takes up to about 60 bytes there.
+# A SavedModel and a TFLite file each end at 2 GB, and an edge may bring a row and its slopes.
 MAX_EDGES = 25_000_000
 
 
@@ -21,3 +24,9 @@ def check_edges(count: int) -> None:
             f"An export has at most {MAX_EDGES:,} edges in all. Received {count:,}. "
             "Fit fewer for each column, with `num_quantiles`."
         )
+
+
+def free_graphs(folder: Path) -> None:
+    """Frees the spent copies of a large graph, which refer to themselves and so would linger."""
+    if (folder / "saved_model.pb").stat().st_size > 1 << 24:
+        gc.collect()

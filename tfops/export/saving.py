@@ -13,6 +13,7 @@ from tfops.export import (
     folding,
     interception,
     internals,
+    limits,
     lite,
     llvm_rules,
     subjects,
@@ -141,11 +142,11 @@ def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list
         concrete = tf.function(function).get_concrete_function(*specs)
     # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
     # functions still work once the object that loaded them is gone.
-    body = folding.fold(concrete, keep_variables=subject.kind == "policy")
+    body = folding.fold(concrete, keep_variables=subject.kind == "policy", capture_large=True)
     body, tables = substitutes.portable(body)
     flat = body.concrete(specs)
     held = [*flat.variables, *tables]
-    if len(held) < len(flat.captured_inputs):
+    if len(held) < sum(each.dtype == tf.resource for each in flat.captured_inputs):
         held += _resources(traced)
     return flat, held
 
@@ -178,6 +179,7 @@ def publish(
     subject, skipped = traced.subject, {}
     with atomic.new_directory(directory, manifest.OUTPUT) as folder:
         write_saved_model(folder)
+        limits.free_graphs(folder)
         try:
             lite.convert(folder, signature.name)
             lite.interpreter(folder)
@@ -188,6 +190,7 @@ def publish(
             skipped["TFLite"] = (
                 f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
             )
+        limits.free_graphs(folder)
         if subject.kind == "policy" and not skipped:
             llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
         try:

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import lite, llvm_rules, subjects
+from tfops.export import limits, lite, llvm_rules, subjects
 from tfops.export.checks import (
     ahead_of_time,
     blame,
@@ -94,6 +94,7 @@ def check(
     with tempfile.TemporaryDirectory(prefix="tfops-") as scratch:
         saved = state.open_runtimes(subject, Path(scratch) if aot else None)
         if saved:
+            limits.free_graphs(folder)
             given = (
                 iter(())
                 if data is None

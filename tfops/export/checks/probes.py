@@ -13,7 +13,7 @@ import tfops.data
 from tfops.data import blocks
 from tfops.export.checks.answers import Rows, row_count
 from tfops.export.checks.numpy_runner import Encoding
-from tfops.export.checks.tensorflow_runners import SavedModel
+from tfops.export.checks.tensorflow_runners import BLOCK, SavedModel
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
 from tfops.runtime.manifest import Manifest
@@ -38,15 +38,18 @@ def generate(
     encodings: Sequence[Encoding],
     accepts: Callable[[Rows], bool],
     seed: int,
+    *,
+    read_graph: bool = False,
 ) -> dict[str, np.ndarray]:
     """Fake arguments, every edge and key with its neighbours, zeros, and each type's extremes.
 
     A feature that `accepts` refuses such values for, like an index, keeps its fake ones.
     """
-    function, names = saved.flat, list(saved.specs)
-    seeds = range(seed * _FAKE_ROWS, (seed + 1) * _FAKE_ROWS, function.inputs[0].shape[0])
-    draws = [fake_arguments(function, seed=each) for each in seeds]
-    fake = {name: np.concatenate([draw[at] for draw in draws]) for at, name in enumerate(names)}
+    # An encoded feature takes any number, unless it has another use too. Trust that at first.
+    read_graph = (
+        read_graph or not saved.specs.keys() <= manifest.edges.keys() - manifest.keys.keys()
+    )
+    names, fake = list(saved.specs), _fake(saved, seed, read_graph)
     refused = manifest.keys and not accepts(fake)
     for name, keys in manifest.keys.items():
         # A table may refuse a key that it does not know, so these are the safe values.
@@ -76,10 +79,24 @@ def generate(
         return accepted(some[:half]) + accepted(some[half:]) if half else []
 
     if not accepts(rows := rows_for(free)):
+        if not read_graph:
+            return generate(saved, manifest, encodings, accepts, seed, read_graph=True)
         rows = rows_for(accepted(free))
     if manifest.state:
         rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
+
+
+def _fake(saved: SavedModel, seed: int, read_graph: bool) -> dict[str, np.ndarray]:
+    if not read_graph:
+        random = np.random.default_rng(seed)
+        return {
+            name: random.uniform(0, 100, [_FAKE_ROWS, *s.shape[1:]]).astype(s.dtype.as_numpy_dtype)
+            for name, s in saved.specs.items()
+        }
+    seeds = range(seed * _FAKE_ROWS, (seed + 1) * _FAKE_ROWS, saved.block)
+    draws = [fake_arguments(saved.flat, seed=each) for each in seeds]
+    return dict(zip(saved.specs, map(np.concatenate, zip(*draws, strict=True)), strict=True))
 
 
 def _carried(manifest: Manifest) -> list[str]:
@@ -212,7 +229,7 @@ def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:
 
 def rows_at_once(width: int) -> int:
     """A batch size that bounds the memory of a check, given the values in each row."""
-    return min(max(_VALUES_AT_ONCE // max(width, 1), _FAKE_ROWS), _ROWS_AT_ONCE)
+    return min(max(_VALUES_AT_ONCE // max(width, 1) // BLOCK, 1) * BLOCK, _ROWS_AT_ONCE)
 
 
 def evenly(rows: Rows, most: int) -> Iterator[Rows]:

@@ -19,7 +19,6 @@ from tfops.export.checks.answers import (
     in_blocks,
     row_count,
 )
-from tfops.export.specialization import specialize
 from tfops.runtime.manifest import Manifest
 
 _SUMS = (
@@ -33,7 +32,7 @@ _SUMS = (
     "Sum",
 )
 # The rows that the graph is run on at once. Being prime, it tells the batch axis from others.
-_BLOCK = 61
+BLOCK = 61
 
 
 class SavedModel:
@@ -61,14 +60,18 @@ class SavedModel:
             raise ValueError(f"its signature has no output {key!r}")
         self.specs = {name: subjects.closed(self._taken[key]) for name, key in self._keys.items()}
         self.takes_batches = all(spec.shape[0] is None for spec in self._taken.values())
-        if not (self.takes_batches and self._flatten(_BLOCK, widths)):
+        if not (self.takes_batches and self._flatten(BLOCK, widths)):
             self._flatten(1, widths)
 
     def _flatten(self, block: int, widths: Collection[int]) -> bool:
         """Makes the graph for `block` rows, and tells whether its tensors can be cut into rows."""
         self.block = block
         specs = [tf.TensorSpec([block, *s.shape[1:]], s.dtype) for s in self.specs.values()]
-        self.flat = specialize(lambda *row: self._call(row), *specs)
+        call = tf.function(lambda *rows: self._call(rows), autograph=False)
+        body = folding.fold(
+            call.get_concrete_function(*specs), keep_variables=False, capture_large=True
+        )
+        self.flat = body.concrete(specs)
         self._body = folding.Body.of(self.flat)
         ops = self.flat.graph.get_operations()
         behind = {

@@ -88,6 +88,8 @@ def input_ranges(graph: Inlined, *, cautious: bool) -> list[Range | None]:
         for tensor in op.outputs:
             if tensor.name in walk.ranges:
                 walk.pass_back(tensor)
+                if op.type != "Placeholder":
+                    del walk.ranges[tensor.name]  # A range takes 48 bytes for each element.
         for use in index_uses.uses(op, graph):
             if use.required or cautious:
                 walk.add(use, graph.label(op))
