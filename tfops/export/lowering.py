@@ -103,7 +103,7 @@ def _at_least(index: Any, bound: Any, nodes: Nodes) -> bool:
     node = nodes[index]
     if node["op"] != "Maximum" or bound.dtype.kind != "i" or node["shape"] != list(bound.shape):
         return False
-    return np.array_equal(nodes[node["inputs"][0]].get("value"), bound)
+    return np.array_equal(nodes[node["inputs"][0]].get("value", ()), bound)
 
 
 def _describe(

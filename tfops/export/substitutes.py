@@ -125,7 +125,7 @@ class _Graph:
             dtype=tf.as_dtype(node.attr["T"].type),
         )
         inputs = {x: node.attr["Tidx"].type if dense else tf.int32}
-        if np.size(self._constant(weights)):  # None, for weights that are computed, has size 1.
+        if (known := self._constant(weights)) is None or known.size:
             inputs[weights] = node.attr["T"].type
         if dense:
             self.call(node, count, inputs)
@@ -153,7 +153,7 @@ class _Graph:
             self.tables.append(tf.lookup.StaticHashTable(positions, -1))
             self.captures[name] = self.tables[-1].resource_handle
         for node, default in zip(finds, defaults, strict=True):
-            inputs, results = {node.input[1]: key}, np.append(values, default)
+            inputs, results = {node.input[1]: key}, np.append(values, np.asarray(default))
             if not len(keys):
                 self.call(node, lambda x, last=results[0]: tf.fill(tf.shape(x), last), inputs)
             elif key == tf.string:

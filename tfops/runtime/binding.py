@@ -97,7 +97,7 @@ def inputs(policy: Policy, bound: Mapping[str, Sequence[str]]) -> Callable[[Batc
 def outputs(policy: Policy, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """One column for each element of the outputs. A classifier's first column is the class."""
     described, classes = policy.description["outputs"], policy.description.get("classes")
-    columns = {}
+    columns: Batch = {}
     for output, value in zip(described, values, strict=True):
         name = PREDICTION if policy.description["structure"] == "single" else output["name"]
         flat = value.reshape(len(value), -1)

@@ -20,7 +20,8 @@ def carrying(run: Runner, first: Mapping[str, np.ndarray]) -> Runner:
         at = np.flatnonzero(begins)
         ends = np.append(at[1:], row_count(rows))
         state = {name: np.repeat(value[None], len(at), axis=0) for name, value in first.items()}
-        steps, places, largest = [], [], np.zeros(len(at))
+        steps: list[Answers] = []
+        places, largest = [], np.zeros(len(at))
         while len(at):
             kind = np.full(len(at), LATER_STEP if steps else FIRST_STEP, np.int32)
             answers = run({**{name: x[at] for name, x in rows.items()}, STEP_TYPE: kind, **state})

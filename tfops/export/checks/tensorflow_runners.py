@@ -163,7 +163,7 @@ class SavedModel:
             groups.setdefault(spec, []).append(name)
 
         def on_stacks(*stacks: tf.Tensor) -> Any:
-            features = {}
+            features: dict[str, tf.Tensor] = {}
             for names, stack in zip(groups.values(), stacks, strict=True):
                 features.update(zip(names, tf.unstack(stack), strict=True))
             return function([features[name] for name in self.specs])
