@@ -58,13 +58,17 @@ HELD_OUT = {
     ),
     "hunspell": Library(
         "src/hunspell/*.cxx",
-        '-Isrc/hunspell -DHAVE_ICONV -DICONV_CONST= -DHAVE_UNISTD_H -DPACKAGE_VERSION="1"',
-        programs=("src/tools/hunspell.cxx src/parsers/*[lntfx]parser.cxx", "src/tools/analyze.cxx"),
+        '-Isrc/hunspell -DHAVE_ICONV -DICONV_CONST= -DHAVE_UNISTD_H -DPACKAGE_VERSION="1"'
+        ' -DVERSION="1"',
+        programs=(
+            "src/tools/hunspell.cxx src/parsers/[!t]*parser.cxx src/parsers/textparser.cxx",
+            "src/tools/analyze.cxx",
+        ),
         # test.sh starts each program through `libtool --mode=execute`.
         test='cd tests && libtool() { shift; $RUN "$@"; } && export -f libtool && '
         'export LIBTOOL=libtool HUNSPELL="$BIN/hunspell" ANALYZE="$BIN/analyze" && '
-        "for each in $(grep -o '^[[:alnum:]_-]*\\.dic' Makefile.am); do "
-        "bash test.sh $each || exit; done",
+        "for each in $(sed -n '/^TESTS/,/[^\\]$/p' Makefile.am | grep -o '^[^# ]*.dic'); "
+        "do bash test.sh $each || exit; done",
     ),
     "benchmark": Library(
         "src/*[!n].cc",
