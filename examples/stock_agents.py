@@ -57,16 +57,16 @@ class Recall(gym.Env):
 def dqn(steps: Any, actions: Any, encoder: Any, recurrent: bool = False) -> DqnAgent:
     kind = q_rnn_network.QRnnNetwork if recurrent else networks.q_network.QNetwork
     sizes = {"input_fc_layer_params": None, "lstm_size": [16], "output_fc_layer_params": [16]}
-    sizes = sizes if recurrent else {"fc_layer_params": [128, 128]}
+    sizes = sizes if recurrent else {"fc_layer_params": [64, 64]}
     return DqnAgent(
         steps,
         actions,
         kind(steps.observation, actions, preprocessing_combiner=encoder, **sizes),
         tf.keras.optimizers.Adam(1e-3),
-        n_step_update=1 if recurrent else 5,
+        n_step_update=1 if recurrent else 12,
         target_update_period=32 if recurrent else 128,
         td_errors_loss_fn=common.element_wise_squared_loss,
-        gamma=0.98,
+        gamma=0.99,
     )
 
 
@@ -94,7 +94,7 @@ def sac(steps: Any, actions: Any, encoder: Any) -> SacAgent:
 
 # The environment, the agent, the steps in one training example, and the return to pass.
 TASKS: dict[str, tuple[Any, Callable[..., Any], int, float]] = {
-    "dqn": ("CartPole-v1", dqn, 6, 499),
+    "dqn": ("CartPole-v1", dqn, 13, 499),
     "sac": ("Pendulum-v1", sac, 2, -180),
     "lstm": (Recall, lstm, 12, 0.99),
 }
@@ -119,7 +119,8 @@ def train(name: str, rounds: int, updates: int = UPDATES_A_ROUND, seed: int = 0)
     batched = environments.BatchedPyEnvironment(copies, multithreading=False)
     environment = environments.TFPyEnvironment(batched)
     steps = environment.time_step_spec()
-    encoder = agents.make_encoder(steps.observation, envs.vocabulary(task), encoding="centred")
+    # These edges stay those of random play. A z-score still tells apart the values beyond them.
+    encoder = agents.make_encoder(steps.observation, envs.vocabulary(task), encoding="zscore")
     agent = make_agent(steps, environment.action_spec(), encoder)
     agent.initialize()
     memory = TFUniformReplayBuffer(agent.collect_data_spec, COPIES, 10_000)
@@ -153,7 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("agent", choices=TASKS)
     parser.add_argument("--out", required=True, help="the export's folder")
-    parser.add_argument("--rounds", type=int, default=100, help="the most rounds of training")
+    parser.add_argument("--rounds", type=int, default=200, help="the most rounds of training")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     agents.PolicySaver(train(given.agent, given.rounds, seed=given.seed)).save(given.out)
