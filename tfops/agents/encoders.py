@@ -41,7 +41,7 @@ def make_encoder(
     >>> from tfops import envs
     >>> space = gymnasium.make("CartPole-v1").observation_space
     >>> encoder = make_encoder(space, envs.vocabulary("CartPole-v1"), encoding="zscore")
-    >>> encoder({"observation": [space.sample().tolist()]}).shape
+    >>> encoder(space.sample()[None]).shape
     TensorShape([1, 4])
 
     Args:
@@ -88,7 +88,7 @@ class _ByName(tf.keras.layers.Layer):
         self.encoder = encoder
 
     def call(self, observation: Any) -> tf.Tensor:
-        return self.encoder(flattened(_tuples_as_dicts(observation)))
+        return self.encoder(flattened(observation, self.encoder.feature_layers))
 
     def get_config(self) -> dict[str, Any]:
         return {"encoder": self.encoder.get_config()}

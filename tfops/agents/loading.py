@@ -122,10 +122,10 @@ def _actions(
         if np.array_equal(actions.line, (scale, centre)):
             return node, actions
         raise ValueError("Its actions are scaled in a way of their own.")
-    low = constant("AddV2") if node["op"] == "AddV2" else 0
-    low, node = low + _expect(node, "argmax")["first"], operand(node)
+    shift = constant("AddV2") if node["op"] == "AddV2" else 0
+    low, node = shift + _expect(node, "argmax")["first"], operand(node)
     if node["op"] != "AddV2":
-        return node, kinds.Actions(node["shape"][-1], int(low), *form[1:])
+        return node, kinds.Actions(node["shape"][-1], np.asarray(low).item(), *form[1:])
     padding = constant("AddV2").reshape(*form[0], -1)
     low = np.resize(low, form[0])
     return node, kinds.between(low, low + (padding == 0).sum(-1) - 1, *form)

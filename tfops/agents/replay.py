@@ -77,7 +77,8 @@ class Replay(tf.keras.layers.Layer):
         for index in range(end, -1, -1):
             needed.update(nodes[index]["inputs"] if index in needed else ())
         own = {index: nodes[index] for index in sorted(needed)}
-        shapes, self.parts = {}, []
+        self.parts: list[tf.keras.layers.Layer] = []
+        shapes = {}
         for node in own.values():
             op = node["op"]
             if op not in (*_OWN, *_OTHERS, *ELEMENTWISE, *REDUCTIONS):

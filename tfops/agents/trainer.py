@@ -61,7 +61,11 @@ class Encoding:
         if isinstance(actions, kinds.BoxActions):
             self.action_spec = specs.BoundedTensorSpec([actions.outputs], tf.float32, -1, 1)
         else:
-            *shape, count = actions.padding.shape if actions.shape else [actions.outputs]
+            *shape, count = (
+                actions.padding.shape
+                if isinstance(actions, kinds.MultiActions)
+                else [actions.outputs]
+            )
             self.action_spec = specs.BoundedTensorSpec(shape, tf.int64, 0, count - 1)
 
     def __call__(
@@ -120,6 +124,8 @@ class Encoding:
 
 class _Head(networks.Network):
     """With `mode`, the encoder's layers are told when they train, as Dropout needs."""
+
+    _network_output_spec: Any
 
     def __init__(self, encoding: Encoding, dense: Sequence[Any], mode: bool = False) -> None:
         super().__init__(encoding.time_step_spec.observation, name=type(self).__name__.lower())

@@ -67,7 +67,11 @@ def command(
     """
     if not (env or files or bindings):
         raise click.UsageError("Give --env, such as CartPole-v1, or --gin-file.")
-    flags = {"train.seed": seed, "train_ppo.num_workers": workers, "train_ppo.scheduler": scheduler}
+    flags: dict[str, Any] = {
+        "train.seed": seed,
+        "train_ppo.num_workers": workers,
+        "train_ppo.scheduler": scheduler,
+    }
     flags |= {"train_ppo.environment_fn": env, "train_ppo.minutes": minutes}
     given = [f"{name} = {value!r}" for name, value in flags.items() if value is not None]
     given += ["train.method = @train_ppo"] if env else []

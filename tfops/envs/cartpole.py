@@ -29,7 +29,17 @@ class CartPole:
     """`batch_size` independent carts, each to be pushed left (0) or right (1).
 
     An observation maps each name in `FEATURES` to a float32 array of shape [batch_size].
-    With `skewed`, each feature goes through its own rising exponential.
+
+    >>> carts = CartPole(batch_size=2)
+    >>> _ = carts.reset()
+    >>> observation, reward, terminated, truncated = carts.step([0, 1])
+    >>> (observation["cart_velocity"] > 0).tolist(), reward.tolist()
+    ([False, True], [1.0, 1.0])
+
+    Args:
+        batch_size: The number of carts.
+        skewed: Sends each feature through its own rising exponential.
+        seed: Decides the states in which episodes start.
     """
 
     FEATURES = ("cart_position", "cart_velocity", "pole_angle", "pole_angular_velocity")
@@ -99,7 +109,17 @@ def mean_return(
     skewed: bool = False,
     seed: Seed = 0,
 ) -> float:
-    """Plays `episodes` side by side. `policy` maps a batch of observations to actions."""
+    """A policy's mean return on `CartPole`.
+
+    >>> mean_return(lambda seen: seen["pole_angle"] + seen["pole_angular_velocity"] > 0, 3) > 400
+    True
+
+    Args:
+        policy: Maps a batch of observations to their actions.
+        episodes: How many to play, side by side.
+        skewed: As for `CartPole`.
+        seed: Decides the states in which episodes start.
+    """
     carts = CartPole(episodes, skewed=skewed, seed=seed)
     observation, total = carts.reset(), 0.0
     while True:
@@ -110,7 +130,16 @@ def mean_return(
 
 
 def random_observations(episodes: int = 200, *, skewed: bool = False, seed: int = 0) -> Observation:
-    """Everything seen in `episodes` of random pushes: data to fit a vocabulary to."""
+    """Everything seen while `CartPole` is pushed at random: data to fit a vocabulary to.
+
+    >>> list(random_observations(episodes=2))
+    ['cart_position', 'cart_velocity', 'pole_angle', 'pole_angular_velocity']
+
+    Args:
+        episodes: How many to play.
+        skewed: As for `CartPole`.
+        seed: Decides the starts and the pushes.
+    """
     carts = CartPole(episodes, skewed=skewed, seed=[seed, 0])
     random = np.random.default_rng([seed, 1])
     observation, running = carts.reset(), np.ones(episodes, bool)
@@ -129,6 +158,9 @@ class CartPoleEnvironment:
     >>> environment = CartPoleEnvironment()
     >>> observation, _ = environment.reset(seed=0)
     >>> observation, reward, terminated, truncated, _ = environment.step(1)
+
+    Args:
+        skewed: As for `CartPole`.
     """
 
     num_actions = CartPole.NUM_ACTIONS

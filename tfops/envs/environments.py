@@ -54,9 +54,10 @@ class _TimeSteps:
             )
         self._environment = environment
         self._spec = environment.action_spec()
-        self.spaces = getattr(environment, "spaces", None)
-        if not isinstance(self.spaces, spaces.Spaces):
-            self.spaces = spaces.Spaces({}, actions.of(self._spec))
+        own = getattr(environment, "spaces", None)
+        self.spaces = (
+            own if isinstance(own, spaces.Spaces) else spaces.Spaces({}, actions.of(self._spec))
+        )
 
     def start(self, seed: int, task: Any) -> Any:
         if task is not None:

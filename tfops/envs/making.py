@@ -24,7 +24,7 @@ def factory(environment: Any) -> Callable[[], Any]:
             itself. The module may be installed, or lie in the current folder.
     """
     if callable(environment):
-        return environment  # type: ignore[no-any-return]
+        return environment
     if not isinstance(environment, str):
         raise ValueError(
             "The environment must be a class, or a function that makes one, or a Gymnasium ID. "
