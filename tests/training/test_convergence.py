@@ -19,9 +19,9 @@ def test_validation_waits_for_training_worth_its_cost(steps, cost, due):
 @pytest.mark.parametrize(
     ("last", "solved"),
     [
-        ([(2, 110, 1)], False),  # It is still gaining.
-        ([(2, 110, 1), (3, 110.5, 1)], True),
-        ([(2, 110, 6), (3, 109, 6)], False),  # It may have been luck.
+        ([(2, 110, 1), (3, 110, 1)], False),  # It may still gain.
+        ([(2, 110, 1), (60_000, 110.5, 1)], True),
+        ([(2, 110, 6), (60_000, 109, 6)], False),  # It may have been luck.
         ([(2, 100, 0)], True),
     ],
 )

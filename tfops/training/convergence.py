@@ -21,28 +21,23 @@ def validation_is_due(curve: Curve, steps: int, cost: float) -> bool:
     return bool(steps - last >= min(max(0.3 * steps, cost / 2), 3 * cost))
 
 
-def _gains(curve: Curve) -> tuple[list[Mapping[str, Any]], list[Mapping[str, Any]]]:
-    """The validations, and those that beat the last such one by over a standard error."""
-    scored = [row for row in curve if RETURN in row]
-    gains = scored[:1]
-    for row in scored[1:]:
-        if row[RETURN] > gains[-1][RETURN] + row[ERROR]:
-            gains.append(row)
-    return scored, gains
-
-
 def solved(curve: Curve, threshold: float) -> bool:
-    """Whether a policy is past `threshold` by two standard errors, and gains have stopped.
+    """Whether a policy is past `threshold` by two standard errors, and the curve is `level`.
 
     A policy that earns the same in every episode is taken to have nothing left to gain.
     """
-    scored, gains = _gains(curve)
-    best = max(scored, key=lambda row: row[RETURN])
-    settled = not best[ERROR] or gains[-1] is not scored[-1]
-    return bool(settled and best[RETURN] - 2 * best[ERROR] >= threshold)
+    best = max((row for row in curve if RETURN in row), key=lambda row: row[RETURN])
+    return bool(best[RETURN] - 2 * best[ERROR] >= threshold and (not best[ERROR] or level(curve)))
 
 
 def level(curve: Curve) -> bool:
-    """Whether the run has doubled in length, and by 50,000 steps, since its last clear gain."""
-    scored, gains = _gains(curve)
-    return bool(scored[-1][STEPS] - gains[-1][STEPS] >= max(gains[-1][STEPS], _LEAST_PATIENCE))
+    """Whether the run has doubled in length, and by 50,000 steps, since its last clear gain.
+
+    A gain is clear if it beats the last such one by more than a standard error.
+    """
+    scored = [row for row in curve if RETURN in row]
+    gain = scored[0]
+    for row in scored:
+        if row[RETURN] > gain[RETURN] + row[ERROR]:
+            gain = row
+    return bool(scored[-1][STEPS] - gain[STEPS] >= max(gain[STEPS], _LEAST_PATIENCE))
