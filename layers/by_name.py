@@ -15,26 +15,14 @@ from tfops.data import frames
 from tfops.formats.arguments import nearest
 from tfops.layers.base import layers_in, plain_python
 from tfops.layers.fused import backends, other_ops
-
-
-def columns_of(batch: Any) -> dict[Any, Any]:
-    """The columns of a dict or a frame."""
-    if isinstance(batch, Mapping):
-        return dict(batch)
-    names = list(getattr(batch, "column_names", None) or batch.columns)
-    for name in names if len(set(names)) < len(names) else ():
-        if names.count(name) > 1:
-            raise ValueError(
-                f"A frame's columns must have different names. Received {name!r} twice."
-            )
-    return {name: batch[name] for name in names}
+from tfops.layers.fused.backends import columns_of
 
 
 def names_of(value: Any) -> tuple[str, ...]:
     """A frame's names. There are none for an array, or for columns that are only numbered."""
     if not frames.is_table(value):
         return ()
-    names = list(getattr(value, "column_names", None) or value.columns)
+    names = backends.column_names(value)
     return () if names == list(range(len(names))) else tuple(map(str, names))
 
 
@@ -73,21 +61,64 @@ def watched(method: Callable[..., Any]) -> Callable[..., Any]:
 
 @plain_python
 def _arranged(model: Any, x: Any) -> Any:
-    if backends.FOREIGN and not frames.is_table(x) and any(layers_in(model)):
-        for array in (each for each in tf.nest.flatten(x) if isinstance(each, np.ndarray)):
-            other_ops.check_fits(array)
-    if not frames.is_table(x) or not (ours := [e for e in layers_in(model) if e.input_names]):
+    parts = x.values() if isinstance(x, Mapping) else x if isinstance(x, list | tuple) else [x]
+    on_host = any(frames.is_table(each) or backends.is_on_host(each) for each in parts)
+    if not on_host or not (ours := list(layers_in(model))):
         return x
-    if isinstance(_input_of(model), Mapping):
-        if tables := [layer for layer in ours if hasattr(layer, "arrays")]:
-            return _arranged(model, tables[0].arrays(x))
-        return _arranged(model, {n: backends.as_array(c) for n, c in columns_of(x).items()})
-    names = names_of(x)
-    orders = {tuple(layer.input_names) for layer in _fed_by_input(model) if layer in ours}
+    given = _input_of(model)
+    if frames.has_names(x) and (named := _named(ours, x, given)) is not None:
+        x = named
+    elif frames.is_table(x):
+        x = _ordered(model, x, given)
+    if isinstance(x, Mapping) and any(map(frames.is_table, x.values())):
+        inputs = given if isinstance(given, Mapping) else {}
+        x = {name: _ordered(model, each, inputs.get(name)) for name, each in x.items()}
+    elif type(x) in (list, tuple) and any(map(frames.is_table, x)):
+        listed = given if isinstance(given, list | tuple) else [given]
+        listed = listed if len(listed) == len(x) else [None] * len(x)
+        x = type(x)(_ordered(model, *pair) for pair in zip(x, listed, strict=True))
+    arrays = [each for each in tf.nest.flatten(x) if isinstance(each, np.ndarray)]
+    for array in arrays if backends.FOREIGN else ():
+        other_ops.check_fits(array)
+    # Keras 3 takes words only as a flat array of objects, and never a mix of arrays and tensors.
+    words = [each for each in arrays if backends.is_text(each) and hasattr(tf.keras, "ops")]
+    if any(each.dtype != object or each.ndim != 1 for each in words):
+        return tf.nest.map_structure(backends.as_tensor, x)
+    return x
+
+
+def _named(ours: Sequence[Any], x: Any, given: Any) -> dict[str, Any] | None:
+    """The columns of a dict or a frame as a dict of arrays, if that is what the model takes."""
+    if isinstance(given, list | tuple) and frames.is_table(x):
+        names = [each.name for each in tf.nest.flatten(given)]
+        given = dict.fromkeys(names) if {*names} <= {*names_of(x)} else given
+    encoders = [layer for layer in ours if hasattr(layer, "feature_layers")]
+    takes_dict = isinstance(given, Mapping)
+    if not (takes_dict or (given is None and encoders)):
+        return None
+    for table in (each for each in encoders if hasattr(each, "input_types")):
+        if table.must_read(x) and (not takes_dict or given.keys() >= table.input_types.keys()):
+            columns = columns_of(x)
+            wanted = given if takes_dict else x if isinstance(x, Mapping) else ()
+            others = {name for name in wanted if name in columns} - table.input_types.keys()
+            own = {n: c for n, c in columns.items() if n not in others} if others else x
+            return table.arrays(own) | {name: backends.as_array(columns[name]) for name in others}
+    if isinstance(x, Mapping) or not any(layer.input_names for layer in ours):
+        return None
+    arrays = {name: backends.as_array(column) for name, column in columns_of(x).items()}
+    return arrays if takes_dict or any(map(backends.is_text, arrays.values())) else None
+
+
+def _ordered(model: Any, x: Any, given: Any) -> Any:
+    """A frame as a matrix, in the order of the layer that takes the model's input `given`."""
+    if not frames.is_table(x):
+        return x
+    names, ours = names_of(x), [layer for layer in layers_in(model) if layer.input_names]
+    orders = {tuple(layer.input_names) for layer in _fed_by(model, given) if layer in ours}
     if len(orders) == 1:
-        return as_matrix(x, *orders) if names and names not in orders else x
+        return as_matrix(x, *orders)
     for layer in ours:
-        takes_dict = model.built and isinstance(layer.last_inputs, Mapping)
+        takes_dict = given is None and model.built and isinstance(layer.last_inputs, Mapping)
         if (
             {*names} == {*layer.input_names}
             and names != tuple(layer.input_names)
@@ -98,7 +129,8 @@ def _arranged(model: Any, x: Any) -> Any:
                 "Keras would drop the names of this frame, which has another order. Pass a dict of "
                 "the columns, or the frame in that order."
             )
-    return x
+    is_words = any(getattr(layer, "lookup", None) is not None for layer in _fed_by(model, given))
+    return as_matrix(x, ()) if is_words or not hasattr(x, "iloc") else x
 
 
 def _input_of(layer: Any) -> Any:
@@ -108,11 +140,12 @@ def _input_of(layer: Any) -> Any:
         return None
 
 
-def _fed_by_input(model: Any) -> Iterator[Any]:
-    """The layers that are known to get the model's input as it is."""
+def _fed_by(model: Any, given: Any) -> Iterator[Any]:
+    """The layers that are known to get the model's input `given` as it is."""
     first = model.layers[:1]
     if not isinstance(model, tf.keras.Sequential):
-        given = _input_of(model)
         first = [each for each in model.layers if given is not None and _input_of(each) is given]
     for layer in first:
-        yield from _fed_by_input(layer) if isinstance(layer, tf.keras.Model) else [layer]
+        yield from (
+            _fed_by(layer, _input_of(layer)) if isinstance(layer, tf.keras.Model) else [layer]
+        )

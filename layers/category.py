@@ -113,6 +113,8 @@ class Category(FittedLayer):
                     f'`values` must be all words or all integers, and "" stands for a missing '
                     f"word. Received {each!r:.60}."
                 )
+        if isinstance(given, set | frozenset):  # Their order differs from run to run.
+            values.sort()
         if len(set(values)) < len(values) or len(values) > MAX_VALUES:
             raise ValueError(
                 f"`values` must be different, and at most {MAX_VALUES:,}. Received "

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.data.options import DATE, WORD
-from tfops.layers import adapting, by_name, features, keras_ops
+from tfops.layers import adapting, features, keras_ops
 from tfops.layers.base import ColumnLayer
 from tfops.layers.discard import Discard
 from tfops.layers.fitted import FittedLayer
@@ -77,7 +77,7 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
                 f"matrix. Received {type(batch).__name__}."
             )
         columns = {}
-        for name, column in by_name.columns_of(batch).items():
+        for name, column in backends.columns_of(batch).items():
             layer, values = layers.setdefault(name, ops.get(name, default)), frames.as_array(column)
             if values.dtype == object and not isinstance(layer, Discard):
                 values = backends.as_array(values)

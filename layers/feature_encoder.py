@@ -13,7 +13,7 @@ from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers import by_name, encoder_fit, features, keras_ops, model_hooks, nested
+from tfops.layers import encoder_fit, features, keras_ops, model_hooks, nested
 from tfops.layers.base import ColumnLayer, ExactLayer, is_eager, is_inferring_shapes, plain_python
 from tfops.layers.discard import Discard
 from tfops.layers.fitted import FittedLayer
@@ -144,7 +144,7 @@ class FeatureEncoder(ExactLayer):
     @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if frames.has_names(inputs):
-            inputs = by_name.columns_of(inputs)
+            inputs = backends.columns_of(inputs)
             layers = self._ready_layers()
             features.check_names(inputs, layers, self._features.needed)
             for name, x in inputs.items():

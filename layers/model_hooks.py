@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.layers import by_name, legacy_weights
+from tfops.layers.table import feeding
 
 TAKE_DATA = (
     *("__call__", "fit", "evaluate", "predict"),
@@ -19,8 +20,12 @@ TAKE_DATA = (
 
 @functools.cache
 def install() -> None:
-    wrappers: dict[str, Any] = dict.fromkeys(TAKE_DATA, by_name.watched)
+    wrappers: list[Any] = [(name, feeding.exact) for name in ("fit", "evaluate", "predict")]
+    wrappers += [(name, by_name.watched) for name in TAKE_DATA]
     if not hasattr(tf.keras, "ops"):
-        wrappers |= {"save_weights": legacy_weights.saving, "load_weights": legacy_weights.loading}
-    for name, wrap in wrappers.items():
+        wrappers += [
+            ("save_weights", legacy_weights.saving),
+            ("load_weights", legacy_weights.loading),
+        ]
+    for name, wrap in wrappers:
         setattr(tf.keras.Model, name, wrap(getattr(tf.keras.Model, name)))

@@ -13,14 +13,15 @@ import tensorflow as tf
 from tfops import vocab as vocabularies
 from tfops.data import blocks, frames
 from tfops.data.options import DATE, KINDS, NUMBER, WORD
-from tfops.layers import encoder_fit
+from tfops.layers import encoder_fit, keras_ops
 from tfops.layers.base import ColumnLayer, plain_python
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
-from tfops.layers.fused import other_ops
+from tfops.layers.fused import backends, other_ops
 from tfops.layers.learned_bins import LearnedBins
 from tfops.layers.table import choices, reading
 
+_CLASSES = ""  # Their key among the features' saved fits: no column has this name.
 _BARRED_IN_A_NAME = "/" if hasattr(tf.keras, "ops") else "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]"
 
 
@@ -98,13 +99,30 @@ class TableEncoder(FeatureEncoder):
         for name in sorted(self._features.ops.keys() & self._table.exclude):
             raise ValueError(f"Column {name!r} must not be in both `ops` and `exclude`.")
         known = given.select(name for name in given.kinds if not self._leaves_out(name))
-        if known.kinds and known.kinds.keys() >= self._ops().keys():
+        waits = any(map(keras_ops.needs_adapting, self.keras_layers))
+        if known.kinds and known.kinds.keys() >= self._ops().keys() and not waits:
             self._choose(known, {}, {})
 
     @property
     def vocabulary(self) -> vocabularies.Vocabulary | None:
         """What the columns hold, to save or to measure drift against. A saved model lacks it."""
         return self._table.fitted
+
+    @property
+    def input_types(self) -> dict[str, str]:
+        """The type of each column's input, such as "float32" or "string"."""
+        return {name: column.dtype for name, column in self._table.columns.items()}
+
+    def must_read(self, data: Any) -> bool:
+        """Whether a model needs `arrays(data)` in place of this frame or dict."""
+        if not isinstance(data, Mapping):
+            return True
+        types = self.input_types
+        return all(backends.is_on_host(data.get(name)) for name in types) and not all(
+            isinstance(x := data[name], np.ndarray) and x.dtype.kind in kinds
+            for name, dtype in types.items()
+            for kinds in ["OSUT" if dtype == "string" else "biuf"]
+        )
 
     def adapt(self, source: Any, **options: Any) -> None:  # type: ignore[override]
         """Finds each column's kind and fits its layer. Files are read in bounded memory.
@@ -154,7 +172,12 @@ class TableEncoder(FeatureEncoder):
         }
         if apart:
             chunks = opened.read({name: fitted.kinds[name] for name in apart})
-            apart = dict(encoder_fit.from_data((c.batch for c in chunks), apart, default, 1)[0])
+            # A StringLookup that has learnt the missing word "" does not load again.
+            batches = (
+                {name: x[x != ""] if x.dtype == object else x for name, x in chunk.batch.items()}
+                for chunk in chunks
+            )
+            apart = dict(encoder_fit.from_data(batches, apart, default, 1)[0])
         self._choose(fitted, {name: x.shape[1:] for name, x in first.batch.items()}, apart)
         table.options = {
             k: v for k, v in options.items() if k not in ("notice", "day_first", "text")
@@ -265,10 +288,15 @@ class TableEncoder(FeatureEncoder):
 
     @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        self._columns()
+        columns = self._columns()
         if frames.is_table(inputs):
             inputs = self.arrays(inputs)
-        elif isinstance(inputs, Mapping) and not inputs.keys() <= self._table.columns.keys():
+        elif getattr(tf.compat.v1.get_default_graph(), "name", "") == "build_graph":
+            # Legacy Keras rebuilds a saved Sequential from shapes alone, with float32 inputs.
+            inputs = {
+                n: tf.compat.v1.placeholder(c.dtype, [None, *c.shape]) for n, c in columns.items()
+            }
+        elif isinstance(inputs, Mapping) and not inputs.keys() <= columns.keys():
             inputs = {name: x for name, x in inputs.items() if not self._leaves_out(name)}
         return super().__call__(inputs, *args, **kwargs)
 
@@ -307,6 +335,23 @@ class TableEncoder(FeatureEncoder):
             for each in columns
         }
         return encoder
+
+    def restore_state(self, saved: Any) -> None:
+        own, classes = self._table.classes, saved.get(_CLASSES, {})
+        for label, words in classes.items():
+            if own.get(label, words) != words:
+                raise ValueError(
+                    f"These weights were trained on the classes {words!r:.200} of {label!r}. Layer "
+                    f"{self.name!r} was adapted on data with the classes {own[label]!r:.200}."
+                )
+        own.update(classes)
+        super().restore_state({**saved, _CLASSES: own})
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), _CLASSES: self._table.classes}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore({name: each for name, each in state.items() if name != _CLASSES})
 
     def _ops(self) -> dict[str, tf.keras.layers.Layer]:
         """The layers in `ops`, less those that only leave a column out."""

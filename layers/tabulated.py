@@ -1,7 +1,9 @@
 """The Tabulated layer."""
 
+import dataclasses
+import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import tensorflow as tf
@@ -39,6 +41,7 @@ class Tabulated(FittedLayer):
 
     Args:
         cuts: Sorted numbers. They are compared with each value exactly, in the value's own type.
+            A subclass also takes a vocabulary's entry here, and tabulates it.
         rows: One more row than there are cuts. A flat list stands for one column.
         slopes: Shaped like `rows`. None stands for zeros.
         num_quantiles: The feature that `adapt` gives to `tabulate` has one edge fewer than this.
@@ -62,7 +65,9 @@ class Tabulated(FittedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
-        if any(each is not None for each in (cuts, rows, slopes)):
+        if isinstance(cuts, vocab.Feature) and rows is None and slopes is None:
+            self._learn([cuts])
+        elif any(each is not None for each in (cuts, rows, slopes)):
             self._set_parts([[_table(cuts, rows, slopes)]])
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -76,6 +81,7 @@ class Tabulated(FittedLayer):
 
         Args:
             feature: The column's `edges`, and statistics such as its `min`, `max` and `mean`.
+                Where a vocabulary has only edges, these are the edges' own.
         """
         raise ValueError(
             "Tabulated needs `cuts` and `rows`. To fit them, write a subclass with a method "
@@ -91,9 +97,14 @@ class Tabulated(FittedLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
+        whole, config = config, dict(config)
         tables, columns = config.pop("tables"), config.pop("columns", ())
         settings = {name: config.pop(name) for name in FittedLayer.setting_names}
+        if cls is not Tabulated and tables is not None:
+            try:
+                inspect.signature(cls).bind(**{k: v for k, v in config.items() if k != "version"})
+            except TypeError:  # The subclass has arguments, and no `get_config` for them.
+                return cast(Self, Tabulated.from_config(whole))
         if cls is Tabulated:  # The rest are a subclass's arguments, which the tables now stand for.
             config = {key: config[key] for key in config.keys() & {"name", "trainable", "version"}}
         layer = super().from_config(config)
@@ -109,7 +120,12 @@ class Tabulated(FittedLayer):
         return layer
 
     def _part_of(self, feature: Any) -> Tables:
-        found = self.tabulate(feature if hasattr(feature, "edges") else vocab.Feature(feature))
+        feature = feature if hasattr(feature, "edges") else vocab.Feature(feature)
+        unknown = [name for name in ("min", "max", "mean", "std") if getattr(feature, name) is None]
+        estimates: dict[str, Any] = {
+            name: getattr(feature.edges, name)().item() for name in unknown
+        }
+        found = self.tabulate(dataclasses.replace(feature, **estimates))
         if not isinstance(found, tuple | list) or len(found) not in (2, 3):
             raise ValueError(
                 f"`tabulate` must return `cuts, rows, slopes`. Received {found!r:.60}."

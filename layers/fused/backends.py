@@ -5,7 +5,7 @@ them to 32 bits; TensorFlow inside tf.data; and the back end itself.
 """
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def is_on_host(value: Any) -> bool:
     """Whether `value` is an array, a list or a frame's column, with no tensor in it."""
     if isinstance(value, list | tuple):
         return not any(map(tf.is_tensor, tf.nest.flatten(value)))
-    return isinstance(value, np.ndarray) or hasattr(value, "to_numpy")
+    return isinstance(value, np.ndarray | str) or hasattr(value, "to_numpy")
 
 
 def is_text(x: Array) -> bool:
@@ -70,13 +70,37 @@ def reshape(x: Array, shape: Sequence[Any]) -> Array:
     return ops_of(x).xp.reshape(x, tuple(shape))
 
 
+def columns_of(batch: Any) -> dict[Any, Any]:
+    """The columns of a dict or a frame."""
+    if isinstance(batch, Mapping):
+        return dict(batch)
+    batch = batch.collect() if hasattr(type(batch), "collect") else batch  # A lazy frame.
+    names = column_names(batch)
+    for name in names if len(set(names)) < len(names) else ():
+        if names.count(name) > 1:
+            raise ValueError(
+                f"A frame's columns must have different names. Received {name!r} twice."
+            )
+    return {name: batch[name] for name in names}
+
+
+def column_names(frame: Any) -> list[Any]:
+    """An Arrow table that was made from a pandas frame also has that frame's row labels."""
+    names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    return [name for name in names if not str(name).startswith("__index_level_")]
+
+
 def as_array(value: Any) -> np.ndarray:
     """Values on the host. A gap is NaN, "" among words, or the least int64 among dates, which
     become seconds since 1970."""
+    if frames.is_table(value):
+        return np.column_stack([as_array(column) for column in columns_of(value).values()])
     array = frames.as_array(value)
     if array.dtype == object:
         cells = array.ravel().tolist()
         kinds = set(map(type, cells))
+        if gaps := {kind for kind in kinds if kind.__name__ == "NAType"}:  # pandas' NA.
+            cells = [None if type(cell) in gaps else cell for cell in cells]
         if any(issubclass(kind, datetime.date) for kind in kinds):
             from tfops import data
 

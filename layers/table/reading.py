@@ -51,6 +51,8 @@ class Source:
     def require(self, names: Collection[str], role: str) -> None:
         """Refuses the lack of a column. `role` says who wants it."""
         for name in names:
+            if not self.names:
+                raise ValueError(f"{self} has no rows.")
             if name not in self:
                 hint = nearest(name, set(self.names) - set(names))
                 raise ValueError(f"{self} has no column {name!r}, which {role}.{hint}")

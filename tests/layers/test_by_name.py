@@ -94,3 +94,30 @@ def test_a_model_that_may_use_positions_refuses_another_order():
 def test_a_repeated_name_is_refused():
     with pytest.raises(ValueError, match="'area' twice"):
         encoder()(pd.DataFrame([[1, 2, 3]], columns=["area", "rooms", "area"]))
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_frame_among_several_inputs_is_matched(as_dict):
+    inputs = {"homes": tf.keras.Input((2,), name="homes"), "z": tf.keras.Input((1,), name="z")}
+    pack = dict if as_dict else lambda named: list(named.values())
+    model = tf.keras.Model(pack(inputs), encoder()(inputs["homes"]) + inputs["z"])
+    given = pack({"homes": pd.DataFrame(NEW), "z": np.zeros((2, 1))})
+    np.testing.assert_allclose(model.predict(given, verbose=0), RANKS)
+
+
+def test_a_list_of_named_inputs_takes_a_frame():
+    inputs = {name: tf.keras.Input((), name=name) for name in NEW}
+    model = tf.keras.Model(list(inputs.values()), encoder()(inputs))
+    np.testing.assert_allclose(model(pd.DataFrame(flipped(NEW))), RANKS)
+
+
+def test_a_lazy_frame_and_the_row_labels_in_an_arrow_table_add_no_feature():
+    labelled = pa.Table.from_pandas(pd.DataFrame(HOMES, index=[5, 1, 7]))
+    for frame in (pl.LazyFrame, lambda _: labelled):
+        np.testing.assert_allclose(encoder(frame)(NEW), RANKS)
+
+
+def test_a_frame_with_words_reaches_a_model_that_has_no_input():
+    layer = layers.FeatureEncoder(ops={"city": layers.Category(["Oslo"]), "n": layers.Identity()})
+    found = sequential(layer).predict(pd.DataFrame({"n": [7], "city": ["Oslo"]}), verbose=0)
+    assert found.tolist() == [[0, 0, 1, 7]]

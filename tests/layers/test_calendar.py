@@ -91,3 +91,10 @@ def test_a_missing_date_gives_only_its_flag(run):
 def test_floats_are_refused():
     with pytest.raises(ValueError, match="int64 seconds since 1970. Received float32"):
         layers.Calendar(EVERY)(np.float32([1e9]))
+
+
+def test_one_date_and_a_frame_of_dates_are_taken():
+    layer = layers.Calendar({"edges": [0, 86_400], "cycles": ["week"]})
+    expected = layer([86_400])
+    np.testing.assert_array_equal([layer("1970-01-02")], expected)
+    np.testing.assert_array_equal(layer(pd.DataFrame({"on": ["1970-01-02"]}))[0], expected)

@@ -70,3 +70,19 @@ def test_an_embedding_learns_each_word_and_leaves_unseen_ones_at_zero():
 def test_refuses(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_pandas_gaps_and_frames_are_taken():
+    assert rows(layers.Category(["a"]), ["a", pd.NA]) == [2, 0]
+    assert rows(layers.Category([7]), [7, pd.NA]) == [2, 0]
+    assert rows(layers.Category(["a"]), pd.DataFrame({"x": ["a", None]})) == [[2], [0]]
+
+
+def test_a_set_of_values_is_sorted():
+    assert layers.Category(set("fedcba")).values == list("abcdef")
+
+
+def test_a_model_takes_a_matrix_of_words():
+    words = tf.keras.Input((1,), dtype="string")
+    model = tf.keras.Model(words, layers.Category(["a"], flatten=True)(words))
+    assert model.predict(np.array([["a"], ["b"]]), verbose=0).argmax(axis=1).tolist() == [2, 1]

@@ -82,7 +82,7 @@ def test_ops_override_a_column_and_printing_says_so(homes):
     encoder = adapted(homes, ops=ops, exclude=["price", "grade"])
     assert encoder.feature_layers["area"].edges.tolist() == [80]
     assert encoder.feature_layers["share"].values == ["1", "0.5", "2"]
-    assert encoder(pd.read_csv(homes)).shape == (4, 3 + 4 + 5)
+    assert encoder(pd.read_csv(homes)).shape == (4, 3 + 3 + 5)
     lines = str(encoder).splitlines()
     assert lines[1].split()[:3] == ["area", "number", "QuantileNormalize,"] and "`ops`" in lines[1]
     assert lines[-1] == "Left out: price, grade, sold"
@@ -196,3 +196,60 @@ def test_a_trained_model_agrees_everywhere_on_unseen_words_and_gaps(homes, tmp_p
     assert export.save(loaded, tmp_path / "export").ok
     found = runtime.load(tmp_path / "export")(twin.arrays(new))
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_float64_arrays_stay_exact_in_fit_evaluate_and_predict():
+    table = {"t": 1.7e12 + np.arange(8.0)}
+    encoder = adapted(table, exclude=(), ops={"t": layers.QuantileTransform(7)})
+    inputs, arrays, ranks = encoder.inputs(), encoder.arrays(table), np.arange(8.0)[:, None] / 7
+    head = tf.keras.layers.Dense(1, kernel_initializer="ones")
+    model = tf.keras.Model(inputs, head(encoder(inputs)))
+    np.testing.assert_allclose(model.predict(arrays, 3, verbose=0), ranks, atol=1e-6)
+    model.compile(tf.keras.optimizers.SGD(0.0), "mae", run_eagerly=True)
+    labels = ranks + (ranks > 0.8)  # The last quarter is off by one.
+    found = model.fit(arrays, labels, validation_split=0.25, verbose=0).history
+    np.testing.assert_allclose([found["loss"], found["val_loss"]], [[0], [1]], atol=1e-6)
+    weights = np.r_[np.ones(6), 2, 2]
+    assert model.evaluate(arrays, labels, sample_weight=weights, verbose=0) == pytest.approx(0.5)
+
+
+def test_a_sequential_takes_a_frame_or_its_columns_and_loads_again(homes, tmp_path):
+    model, frame = tf.keras.Sequential([adapted(homes)]), pd.read_csv(homes)
+    expected = model(dict(ARRAYS))
+    np.testing.assert_array_equal(model.predict(frame, verbose=0), expected)
+    np.testing.assert_array_equal(model({name: frame[name] for name in ARRAYS}), expected)
+    model.save(tmp_path / "m.keras")
+    loaded = tf.keras.models.load_model(tmp_path / "m.keras")
+    np.testing.assert_array_equal(loaded(dict(ARRAYS)), expected)
+
+
+def test_a_keras_layer_beside_a_vocabulary_waits_for_adapt(homes):
+    lookup = tf.keras.layers.StringLookup(output_mode="one_hot")
+    encoder = layers.TableEncoder(vocab.fit_table(homes), {"city": lookup}, LEFT_OUT)
+    with pytest.raises(ValueError, match="Call `adapt"):
+        encoder.inputs()
+    encoder.adapt(homes)
+    assert lookup.get_vocabulary() == ["[UNK]", "Oslo", "Lima"]
+
+
+def test_weights_bring_their_classes_and_refuse_others(tmp_path):
+    def made(*words):
+        encoder = adapted({"x": [1, 2], "grade": words}, exclude=["grade"])
+        inputs = encoder.inputs()
+        return encoder, tf.keras.Model(inputs, encoder(inputs))
+
+    (encoder, model), path = made("a", "b"), str(tmp_path / "m.weights.h5")
+    encoder.classes("grade")
+    model.save_weights(path)
+    encoder, model = made("b", "c")
+    model.load_weights(path)
+    assert encoder.classes("grade") == ["a", "b"]
+    encoder, model = made("b", "c")
+    encoder.classes("grade")
+    with pytest.raises(ValueError, match=r"trained on the classes \['a', 'b'\]"):
+        model.load_weights(path)
+
+
+def test_a_table_with_no_rows_says_so(homes):
+    with pytest.raises(ValueError, match="has no rows"):
+        adapted(homes).arrays(pd.read_csv(homes)[:0])

@@ -84,3 +84,23 @@ def test_a_saved_model_opens_without_the_subclass(tmp_path):
 def test_refuses_a_wrong_table(arguments, message):
     with pytest.raises(ValueError, match=message):
         layers.Tabulated(*arguments)
+
+
+class Above(layers.Tabulated):
+    def __init__(self, share, feature=None):
+        self.share = share
+        super().__init__(feature)
+
+    def tabulate(self, feature):
+        return [feature.max * self.share], [0, 1], None
+
+
+def test_a_subclass_with_arguments_of_its_own_is_cloned():
+    layer = Above(0.5)
+    layer.adapt([0, 10])
+    clone = tf.keras.models.clone_model(tf.keras.Sequential([tf.keras.Input(()), layer]))
+    assert clone(np.float32([4, 5])).numpy().tolist() == [[0], [1]]
+
+
+def test_a_subclass_takes_an_entry_that_has_only_edges():
+    assert Above(0.5, vocab.Feature([0, 10]))([4, 5]).numpy().tolist() == [[0], [1]]
