@@ -185,9 +185,8 @@ class ExactLayer(tf.keras.layers.Layer):
 
 
 def layers_in(model: Any) -> Iterator[ExactLayer]:
-    """The tfops layers of a model, and of the models in it."""
-    for layer in getattr(model, "layers", ()):
-        yield from [layer] if isinstance(layer, ExactLayer) else layers_in(layer)
+    """The tfops layers of a model, at any depth. Only a model lists its layers in public."""
+    return (layer for layer in model._flatten_layers() if isinstance(layer, ExactLayer))
 
 
 class ColumnLayer(ExactLayer):

@@ -82,7 +82,9 @@ def _arranged(model: Any, x: Any) -> Any:
         other_ops.check_fits(array)
     # Keras 3 takes words only as a flat array of objects, and never a mix of arrays and tensors.
     words = [each for each in arrays if backends.is_text(each) and hasattr(tf.keras, "ops")]
-    if any(each.dtype != object or each.ndim != 1 for each in words):
+    # Legacy Keras' `predict_on_batch` and the like round a float64 array, but not a tensor.
+    is_wide = any("float64" in getattr(each, "input_types", {}).values() for each in ours)
+    if is_wide or any(each.dtype != object or each.ndim != 1 for each in words):
         return tf.nest.map_structure(backends.as_tensor, x)
     return x
 

@@ -162,9 +162,10 @@ class FeatureEncoder(ExactLayer):
 
     def build(self, input_shape: Any) -> None:
         self._ready_layers()
-        for layer in self.learned_layers:
+        for at, layer in enumerate(self.learned_layers):
             if not layer.built:
-                layer.build(None)
+                with tf.name_scope(f"op{at}"):  # Legacy Keras' HDF5 files need different names.
+                    layer.build(None)
         super().build(input_shape)
 
     def compute_output_spec(self, inputs: Any) -> Any:

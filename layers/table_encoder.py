@@ -86,6 +86,7 @@ class TableEncoder(FeatureEncoder):
         **kwargs: Any,
     ) -> None:
         default = choices.for_numbers() if default is None else default
+        ops = {str(name): layer for name, layer in (ops or {}).items()}  # Columns may be numbered.
         super().__init__(None, ops, default=default, **{"batch_dims": 1, **kwargs})
         if isinstance(vocab, str | os.PathLike):
             vocab = vocabularies.load(vocab)
@@ -234,7 +235,8 @@ class TableEncoder(FeatureEncoder):
             seed: Fixes the order of every pass. With None, Keras' global seed does, if it is set.
             **options: Those of `data.read`, where they differ from `adapt`'s.
         """
-        labels = [label] if isinstance(label, str) else list(label or ())
+        label = str(label) if isinstance(label, int) else label
+        labels = [label] if isinstance(label, str) else [*map(str, label or ())]
         for name in labels:
             if name.casefold() in map(str.casefold, self._columns()):
                 raise ValueError(

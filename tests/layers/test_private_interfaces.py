@@ -6,6 +6,7 @@ setup.py bounds the versions. If one of these fails after an upgrade, start at t
 import pytest
 import tensorflow as tf
 
+from tfops import layers
 from tfops.export import interception
 from tfops.layers import adapting, base, model_hooks
 
@@ -35,6 +36,11 @@ def test_base_knows_when_keras_only_infers_shapes():
 
     Probe()(tf.keras.Input((1,)))
     assert seen and all(seen)
+
+
+def test_base_finds_a_layer_inside_one_that_is_no_model():
+    ours = layers.Identity()
+    assert [*base.layers_in(tf.keras.Sequential([tf.keras.layers.TimeDistributed(ours)]))] == [ours]
 
 
 def test_model_hooks_leave_other_models_alone():

@@ -46,6 +46,32 @@ def test_an_encoder_gets_the_saved_edges_and_words(tmp_path, file):
     assert twin(runtimes.tensors(twin, inputs)).numpy().tolist() == [[8.25], [4.75]]
 
 
+@pytest.mark.parametrize("file", FILES)
+def test_a_layer_inside_another_gets_the_saved_edges(tmp_path, file):
+    def model(values):
+        (inner := ranks()).adapt(values)
+        encoder = layers.FeatureEncoder(ops={"x": tf.keras.Sequential([inner])})
+        return model_for(encoder, {"x": values}, {"x": X})
+
+    model([0, 10, 20]).save_weights(str(tmp_path / file))
+    twin = model([100, 200, 300])
+    twin.load_weights(str(tmp_path / file))
+    assert twin({"x": X}).numpy().tolist() == [[0.25], [0.75]]
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_two_learned_layers_in_ops_keep_their_weights(tmp_path, file):
+    def model():
+        ops = {name: layers.LearnedBins([0, 20], dim=1) for name in inputs}
+        return runtimes.model_of(layers.FeatureEncoder(ops=ops), inputs)
+
+    inputs = {"a": X, "b": X}
+    saved, twin = model(), model()
+    saved.save_weights(str(tmp_path / file))
+    twin.load_weights(str(tmp_path / file))
+    np.testing.assert_array_equal(twin(dict(inputs)), saved(dict(inputs)))
+
+
 def test_a_model_that_has_run_refuses_other_edges(tmp_path):
     path = str(tmp_path / FILES[0])
     model_for(ranks(), [0, 10, 20]).save_weights(path)

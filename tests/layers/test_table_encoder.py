@@ -206,6 +206,7 @@ def test_float64_arrays_stay_exact_in_fit_evaluate_and_predict():
     model = tf.keras.Model(inputs, head(encoder(inputs)))
     np.testing.assert_allclose(model.predict(arrays, 3, verbose=0), ranks, atol=1e-6)
     model.compile(tf.keras.optimizers.SGD(0.0), "mae", run_eagerly=True)
+    np.testing.assert_allclose(model.predict_on_batch(arrays), ranks, atol=1e-6)
     labels = ranks + (ranks > 0.8)  # The last quarter is off by one.
     found = model.fit(arrays, labels, validation_split=0.25, verbose=0).history
     np.testing.assert_allclose([found["loss"], found["val_loss"]], [[0], [1]], atol=1e-6)
@@ -253,3 +254,10 @@ def test_weights_bring_their_classes_and_refuse_others(tmp_path):
 def test_a_table_with_no_rows_says_so(homes):
     with pytest.raises(ValueError, match="has no rows"):
         adapted(homes).arrays(pd.read_csv(homes)[:0])
+
+
+def test_numbered_columns_are_named_by_their_numbers():
+    frame = pd.DataFrame([[1, 2], [3, 4]])
+    encoder = adapted(frame, ops={0: layers.Identity()}, exclude=[1])
+    inputs, labels = next(iter(encoder.dataset(frame, label=1)))
+    assert (encoder(inputs).numpy().tolist(), labels.numpy().tolist()) == ([[1], [3]], [2, 4])
