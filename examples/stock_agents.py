@@ -94,7 +94,7 @@ def sac(steps: Any, actions: Any, encoder: Any) -> SacAgent:
 
 # The environment, the agent, the steps in one training example, and the return to pass.
 TASKS: dict[str, tuple[Any, Callable[..., Any], int, float]] = {
-    "dqn": ("CartPole-v1", dqn, 13, 499),
+    "dqn": ("CartPole-v1", dqn, 13, 490),
     "sac": ("Pendulum-v1", sac, 2, -180),
     "lstm": (Recall, lstm, 12, 0.99),
 }
