@@ -157,6 +157,8 @@ def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges
     resumed, _ = (CliRunner().invoke(main, [*flags, "--out", out]) for out in (killed, whole))
     gin.clear_config()
     assert "resumed at" in resumed.stdout and "Environment steps" in resumed.stdout
+    # A rerun from this file must not lose the environment's own default.
+    assert "top_k = None" not in (whole / "operative_config.gin").read_text()
     assert test_control.stored(killed) == test_control.stored(whole)
 
 

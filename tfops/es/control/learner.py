@@ -1,6 +1,5 @@
 """A step of ES on an environment, which also refits the policy's statistics."""
 
-import dataclasses
 import math
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from tfops.es.control.network import Network
 from tfops.es.gradients import Gradient
 from tfops.es.learner import Learner, Step
 from tfops.es.optimizers import Momentum, Optimizer
+from tfops.formats.arguments import require_count
 from tfops.training import runs
 from tfops.workers import Outcome, Pool
 
@@ -32,15 +32,21 @@ def search(
         return gradient, optimizer
     sigma = _OUTPUT_NOISE["hidden" if network.hidden else "linear"] / math.sqrt(network.fan_in)
     if gradient is None:
-        bound = {"directions": _DIRECTIONS, "sigma": sigma} | gin.get_bindings(Gradient)
-        gradient = Gradient(**bound)
-        if "top_k" not in bound:
-            gradient = dataclasses.replace(gradient, top_k=math.ceil(gradient.directions / 8))
+        directions = gin.get_bindings(Gradient).get("directions", _DIRECTIONS)
+        require_count("directions", directions)
+        top_k = math.ceil(directions / 8)
+        gradient = _with_defaults(Gradient, directions=directions, sigma=sigma, top_k=top_k)
     if optimizer is None:
         # The gradient is divided by 2 sigma, so this makes their step size 0.75 sigma.
         rate = 1.5 * getattr(gradient, "sigma", sigma) ** 2
-        optimizer = Momentum(**{"learning_rate": rate, "momentum": 0} | gin.get_bindings(Momentum))
+        optimizer = _with_defaults(Momentum, learning_rate=rate, momentum=0)
     return gradient, optimizer
+
+
+def _with_defaults(kind: Any, **defaults: Any) -> Any:
+    """An argument would win over gin's binding, so those that are bound are left out."""
+    bound = gin.get_bindings(kind)
+    return kind(**{name: value for name, value in defaults.items() if name not in bound})
 
 
 class NewPolicy(policies.Start):
