@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_keras.src import backend
 
 from tfops import agents, export, layers, runtime
 from tfops.agents import networks
@@ -84,7 +85,10 @@ def test_a_loaded_policy_has_the_same_scores_and_gradients(spec, layer, tmp_path
 
 
 @pytest.mark.parametrize("layer", [lambda: keras.Embedding(3, 2), lambda: layers.Category([1], 2)])
-def test_the_seed_decides_a_layers_first_weights(layer):
+def test_the_seed_decides_a_layers_first_weights(layer, monkeypatch):
+    # Another test may have called `set_random_seed`, whose sequence then wins.
+    monkeypatch.setattr(backend._SEED_GENERATOR, "generator", None, raising=False)
+
     def first(seed):
         spec, ops = {"id": tf.TensorSpec([], tf.int64)}, {"id": layer()}
         return networks.get_parameters(agents.make_policy(spec, 2, None, ops=ops, seed=seed))[:6]

@@ -103,6 +103,7 @@ def make_policy(
         ops: Layers for the features that should be encoded in another way.
         mask: The feature that is nonzero for the allowed actions.
         seed: Decides the first weights, also those of layers in `ops` that are not yet built.
+            After `keras.utils.set_random_seed`, that decides those of tfops' own layers.
     """
     hidden = arguments.widths(hidden)
     arguments.require_counts(0, seed=seed)
