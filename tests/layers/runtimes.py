@@ -96,6 +96,9 @@ def tflite(layer, inputs):
     model = tf.lite.TFLiteConverter.from_concrete_functions([graph], kept).convert()
     interpreter = Interpreter(model_content=model)
     named = inputs if isinstance(inputs, dict) else {"x": inputs}
+    if kept is not None:  # The model then has a signature.
+        (output,) = interpreter.get_signature_runner()(**named).values()
+        return output
     for detail in interpreter.get_input_details():
         interpreter.resize_tensor_input(detail["index"], named[detail["name"]].shape)
     interpreter.allocate_tensors()
