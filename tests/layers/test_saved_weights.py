@@ -31,6 +31,13 @@ def test_a_twin_gets_the_saved_edges(tmp_path, file):
     assert twin(X).numpy().tolist() == [[0.25], [0.75]]
 
 
+@pytest.mark.skipif(hasattr(tf.keras, "ops"), reason="Only legacy Keras writes this format.")
+def test_opens_legacy_weights_of_version_1(testdata):
+    twin = model_for(ranks(), [100, 200, 300])
+    twin.load_weights(str(testdata / "layers/legacy-weights-v1.h5"))  # Its edges are 0, 10 and 20.
+    assert twin(X).numpy().tolist() == [[0.25], [0.75]]
+
+
 @pytest.mark.parametrize("file", FILES)
 def test_an_encoder_gets_the_saved_edges_and_words(tmp_path, file):
     def model(numbers, words):

@@ -120,7 +120,7 @@ class PPO:
             iterations=sys.maxsize if budget.rounds is None else budget.rounds,
             minutes=_minutes_after_cloning(study),
             seed=study.seed,
-            num_workers=budget.num_workers or local.usable_cores(),
+            num_workers=budget.num_workers or (0 if budget.scheduler else local.usable_cores()),
             scheduler=budget.scheduler,
             export=False,
             progress=lambda step, _, row: study.report(f"PPO iteration {step}"),
