@@ -54,6 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=262_144)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps-per-execution", type=int, default=1, help="For every model.")
     given = parser.parse_args()
     table = skewed.floats(given.rows)
     table["y"] = np.log(table["feature_00"]) + np.tanh(table["feature_01"])
@@ -64,7 +65,7 @@ def main() -> None:
             ("LearnedBins", None),
             ("QuantileNormalize", layers.QuantileNormalize()),
         ):
-            calls = contenders(default, table, path)
+            calls = contenders(default, table, path, steps_per_execution=given.steps_per_execution)
             times: dict[str, list[tuple[float, float]]] = {source: [] for source in calls}
             for _ in range(1 + given.rounds):  # The first round traces and compiles.
                 for source, call in calls.items():

@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.layers import by_name, legacy_weights
+from tfops.layers import by_name, legacy_weights, stepping
+from tfops.layers.fused import backends
 from tfops.layers.table import feeding
 
 TAKE_DATA = (
@@ -27,5 +28,7 @@ def install() -> None:
             ("save_weights", legacy_weights.saving),
             ("load_weights", legacy_weights.loading),
         ]
+    elif not backends.FOREIGN:
+        wrappers += [(f"make_{name}_function", stepping.in_graph) for name in ("train", "test")]
     for name, wrap in wrappers:
         setattr(tf.keras.Model, name, wrap(getattr(tf.keras.Model, name)))
