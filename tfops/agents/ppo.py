@@ -170,7 +170,7 @@ def train_ppo(
             loop = ppo_loop.Loop(run, players, settings, ppo_loop.Start(spaces, policy, vocab, ops))
             ending = _train(run, loop, budget, spaces.threshold, progress)
             pool.close()
-            run.plot(convergence.STEPS, ["training_return", convergence.RETURN])
+            run.plot(convergence.STEPS, [convergence.TRAINING, convergence.RETURN])
             policy, metric = loop.finish(), convergence.RETURN
             return results.finish(run, policy, metric, loop.seen if export else None, ending)
 

@@ -123,7 +123,7 @@ class Loop:
         )
         if self._statistics and self._templates:
             self._refit(self._statistics, player.stack([e.observations for e in episodes]))
-        row["training_return"] = float(np.mean([episode.total for episode in episodes]))
+        row[convergence.TRAINING] = float(np.mean([episode.total for episode in episodes]))
         row["failed_episodes"] = failures
         if settings.validate_every:
             due = run.step % settings.validate_every == 0

@@ -3,10 +3,13 @@
 Both are decided from the curve alone, so a resumed run decides as an unbroken one does.
 """
 
+import math
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 STEPS, RETURN, ERROR = "environment_steps", "validation_return", "validation_error"
+TRAINING = "training_return"
 _LEAST_PATIENCE = 50_000
 
 Curve = Sequence[Mapping[str, Any]]
@@ -33,11 +36,26 @@ def solved(curve: Curve, threshold: float) -> bool:
 def level(curve: Curve) -> bool:
     """Whether the run has doubled in length, and by 50,000 steps, since its last clear gain.
 
-    A gain is clear if it beats the last such one by more than a standard error.
+    A gain is clear if it beats the last such one by more than a standard error. A few
+    long failures can hide a gain from validation, so the training return must not be rising either.
     """
     scored = [row for row in curve if RETURN in row]
     gain = scored[0]
     for row in scored:
         if row[RETURN] > gain[RETURN] + row[ERROR]:
             gain = row
-    return bool(scored[-1][STEPS] - gain[STEPS] >= max(gain[STEPS], _LEAST_PATIENCE))
+    waited = scored[-1][STEPS] - gain[STEPS] >= max(gain[STEPS], _LEAST_PATIENCE)
+    return bool(waited) and not _training_rises(curve)
+
+
+def _training_rises(curve: Curve) -> bool:
+    """Whether the run's last quarter beats the one before it by more than a standard error."""
+    quarters: dict[int, list[float]] = {3: [], 4: []}
+    for row in curve:
+        if TRAINING in row:
+            quarters.get(math.ceil(4 * row[STEPS] / curve[-1][STEPS]), []).append(row[TRAINING])
+    before, last = quarters.values()
+    if min(len(before), len(last)) < 2:
+        return False
+    error = math.sqrt(sum(statistics.variance(each) / len(each) for each in (before, last)))
+    return statistics.fmean(last) - statistics.fmean(before) > error
