@@ -45,8 +45,9 @@ def main() -> None:
     def vector(count: int, seed: int, training: bool) -> Any:
         envs = env_util.make_vec_env(make, count, seed)
         if normalize or given.readings != "plain":
-            gamma = settings.get("gamma", 0.99)
-            return vec_env.VecNormalize(envs, training, norm_reward=training, gamma=gamma)
+            # Only the readings are distorted, so rewards are scaled only if the settings say so.
+            rewards, gamma = training and normalize, settings.get("gamma", 0.99)
+            return vec_env.VecNormalize(envs, training, norm_reward=rewards, gamma=gamma)
         return envs
 
     model = PPO("MlpPolicy", vector(copies, given.seed, True), seed=given.seed, **settings)
