@@ -168,7 +168,7 @@ def test_options_settle_what_a_file_leaves_open(read, content, options, expected
         ("", {}, "is empty"),
         (b"gr\xf6\xdfe\n1\n", {}, "not utf-8 text.*--encoding"),
         ("a\n1\n".encode("utf-16-le"), {}, "not utf-8 text.*--encoding"),
-        (gzip.compress(b"a\n1\n")[:-5], {}, "cut off"),
+        (gzip.compress(b"a\n1\n", mtime=0)[:-5], {}, "cut off"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(read, content, options, message):
