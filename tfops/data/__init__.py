@@ -3,7 +3,8 @@
 Importing this needs NumPy alone. TensorFlow, pyarrow and protobuf load when they are used.
 """
 
-from tfops import aliases
+import importlib
+
 from tfops.data import padding
 from tfops.data.datasets import dataset, from_batches
 from tfops.data.frames import is_table
@@ -11,8 +12,6 @@ from tfops.data.options import LateKindError
 from tfops.data.paths import files
 from tfops.data.reading import episodes, read, to_batches
 from tfops.data.writing import write_episodes
-
-__getattr__ = aliases.of(__name__)
 
 __all__ = [
     "LateKindError",
@@ -26,3 +25,10 @@ __all__ = [
     "to_batches",
     "write_episodes",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Finds `trajectories` on first use, since it loads TF-Agents."""
+    if name == "trajectories":
+        return importlib.import_module("tfops.agents.trajectories").trajectories
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,13 +1,11 @@
 """Environments, played with the NumPy runtime so that workers need no TensorFlow."""
 
-from tfops import aliases
 from tfops.envs.cartpole import CartPole, CartPoleEnvironment, mean_return, random_observations
 from tfops.envs.fitting import vocabulary
 from tfops.envs.making import factory
 from tfops.envs.player import Player as Player
 from tfops.envs.spaces import Spaces as Spaces
 
-__getattr__ = aliases.of(__name__)
 __all__ = [
     "CartPole",
     "CartPoleEnvironment",

@@ -6,7 +6,6 @@ es.evolve(env="CartPole-v1", out="cartpole")
 es.evolve(model, score, "run", steps=200)
 """
 
-from tfops import aliases
 from tfops.es import testing
 from tfops.es.control.evaluator import EnvironmentEvaluator
 from tfops.es.evaluators import (
@@ -24,7 +23,6 @@ from tfops.es.optimizers import Adam, Momentum
 from tfops.es.searches import CMA
 from tfops.workers import DaskPool, LocalPool, Outcome, Pool
 
-__getattr__ = aliases.of(__name__)
 __all__ = [
     "CMA",
     "DELTA",

@@ -5,7 +5,6 @@
 array([2.75, 4.5 , 6.25])
 """
 
-from tfops import aliases
 from tfops.vocab.dates import Dates
 from tfops.vocab.drift import Drift, measure_drift
 from tfops.vocab.feature import Feature
@@ -14,8 +13,6 @@ from tfops.vocab.health import Health, check_health
 from tfops.vocab.sketch import Sketch, fit
 from tfops.vocab.vocabulary import Vocabulary, load
 from tfops.vocab.words import Words
-
-__getattr__ = aliases.of(__name__)
 
 __all__ = [
     "Dates",
