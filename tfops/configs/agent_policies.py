@@ -1,6 +1,6 @@
 """Where `es` meets `agents`, which do not import each other.
 
-`es` loads this only for a policy that needs TF-Agents, by a name that `tfops.aliases` leads here.
+`es` loads this only for a policy that needs TF-Agents.
 """
 
 import os

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from tfops import aliases, runtime
+from tfops import runtime
 from tfops.es.evaluators.function import Loader
 from tfops.es.learner import digest
 from tfops.formats import arguments, atomic
@@ -160,7 +161,7 @@ def _is_agent(path: Path, saved: runtime.Policy) -> bool:
 
 def agent_policies() -> Any:
     """What needs TF-Agents. It lies above this package, and is loaded only for such a policy."""
-    return aliases.of("tfops.es")("agent_policies")
+    return importlib.import_module("tfops.configs.agent_policies")
 
 
 def assign(variables: Sequence[Any], weights: np.ndarray) -> None:
