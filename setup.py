@@ -47,7 +47,6 @@ setup(
         "google-crc32c",
         "gymnasium>=1.0",
         "isal",
-        "loky>=3.5",
         "protobuf",
         "psutil",
         "pyelftools",

@@ -16,11 +16,12 @@ from benchmarks import measuring
 from tfops import vocab
 from tfops.cli import startup
 from tfops.formats import logformat
-from tfops.llvm import advisors, compiling, evaluation, linking, parallel, sizes
+from tfops.llvm import advisors, compiling, evaluation, linking, sizes
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.learning import Learner, Learning
 from tfops.training import runs
+from tfops.workers import threads
 
 
 def forest(experience: Experience, names: list[str]) -> compiling.Advisor:
@@ -55,7 +56,7 @@ def contenders(run: Path) -> Iterator[tuple[str, compiling.Advisor]]:
 
 
 def linked(corpus: Corpus, advisor: compiling.Advisor | None) -> dict[str, sizes.Size]:
-    objects = parallel.in_order(
+    objects = threads.commands_in_order(
         lambda module: compiling.compile_module(module, advisor, flags=linking.SECTION_FLAGS),
         corpus,
     )

@@ -15,9 +15,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from benchmarks import measuring
-from tfops.llvm import channel, compiling, evaluation, linking, parallel
+from tfops.llvm import channel, compiling, evaluation, linking
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.optimize import flips, tracing
+from tfops.workers import threads
 
 
 class Search:
@@ -63,10 +64,12 @@ class Search:
 
 def main() -> None:
     corpus, deadline = Corpus(sys.argv[1]), time.monotonic() + 60 * float(sys.argv[2])
-    searches, passes = list(parallel.in_order(Search, corpus)), 0
+    searches, passes = list(threads.commands_in_order(Search, corpus)), 0
     while time.monotonic() < deadline:
         holders = collections.Counter(f for each in searches for f in each.best.functions.shared)
-        list(parallel.in_order(functools.partial(Search.improve, holders=holders), searches))
+        list(
+            threads.commands_in_order(functools.partial(Search.improve, holders=holders), searches)
+        )
         passes += 1
     build = functools.partial(compiling.compile_module, flags=linking.SECTION_FLAGS)
     (before,) = linking.linked_sizes({s.module.name: build(s.module) for s in searches}).values()

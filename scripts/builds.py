@@ -18,8 +18,9 @@ import click
 
 from benchmarks import measuring
 from scripts import debian_sources, libraries
-from tfops.llvm import builds, jobs, parallel, sizes
+from tfops.llvm import builds, jobs, sizes
 from tfops.llvm.tune import tuning
+from tfops.workers import threads
 
 _KINDS = (
     *("plain", "lto", "thin", "lean", "lean+lto"),
@@ -77,7 +78,7 @@ class Job:
         objects[0].parent.mkdir(parents=True, exist_ok=True)
         pairs = zip(sources, objects, strict=True)
         missing = [[*command, "-c", source, "-o", o] for source, o in pairs if not o.exists()]
-        list(parallel.in_order(lambda words: _run(words, self.tree), missing))
+        list(threads.commands_in_order(lambda words: _run(words, self.tree), missing))
         command = [self.compiler("gcc" if column == "gcc" else "clang"), *self.flags()]
         command += [*map(str, objects), "-Wl,--gc-sections"]
         command += ["-fuse-ld=gold" if column == "gcc" else "-fuse-ld=lld"]

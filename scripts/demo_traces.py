@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from tfops import data
-from tfops.llvm import corpus, parallel, recording
+from tfops.llvm import corpus, recording
+from tfops.workers import threads
 
 _TRACES = Path(__file__).parent.parent / "tfops/traces"
 _PROJECTS = ("double-conversion", "leveldb", "libjsoncpp", "libyaml", "lua5.4", "tinyxml2", "zlib")
@@ -20,7 +21,9 @@ def main() -> None:
         specs = [spec for spec in modules.module_specs if spec.name.startswith(f"{project}/")]
         loaded = map(modules.load_module_spec, sorted(specs, key=lambda spec: spec.name))
         recorded = [
-            each for each in parallel.in_order(recording.record_module, loaded) if each.steps
+            each
+            for each in threads.commands_in_order(recording.record_module, loaded)
+            if each.steps
         ]
         path = _TRACES / f"{project}.tfrecord.gz"
         data.write_episodes(path, [each.episode for each in recorded])

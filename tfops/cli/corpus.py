@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from tfops.cli import console
-from tfops.llvm import builds, corpus, extraction, parallel, replay
+from tfops.llvm import builds, corpus, extraction, replay
+from tfops.workers import threads
 
 _NAMES_IN_A_MESSAGE = 3
 
@@ -77,7 +78,9 @@ def _usable(
     found: list[extraction.Candidate], jobs: int | None, skipped: list[extraction.Unusable]
 ) -> Iterator[corpus.LoadedModuleSpec]:
     with console.progress("Reading the build", len(found)) as update:
-        for done, result in enumerate(parallel.in_order(extraction.Candidate.load, found, jobs), 1):
+        for done, result in enumerate(
+            threads.commands_in_order(extraction.Candidate.load, found, jobs), 1
+        ):
             update(done, result.name)
             if isinstance(result, extraction.Unusable):
                 skipped.append(result)

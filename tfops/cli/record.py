@@ -11,7 +11,8 @@ import numpy as np
 from tfops import data
 from tfops.cli import console
 from tfops.formats import atomic, ownership
-from tfops.llvm import advisors, channel, corpus, parallel, recording
+from tfops.llvm import advisors, channel, corpus, recording
+from tfops.workers import threads
 
 TRACES = "traces.tfrecord.gz"
 
@@ -74,7 +75,9 @@ def command(
 
     def episodes() -> Iterator[dict[str, np.ndarray]]:
         with console.progress(f"Recording {kind.name}", len(modules)) as update:
-            for done, result in enumerate(parallel.in_order(record, range(len(modules)), jobs), 1):
+            for done, result in enumerate(
+                threads.commands_in_order(record, range(len(modules)), jobs), 1
+            ):
                 if isinstance(result, channel.CompileError):
                     failures.append(str(result))
                     continue

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfops.llvm import builds, channel, compiling, linking, parallel, sizes
+from tfops.llvm import builds, channel, compiling, linking, sizes
 from tfops.llvm.corpus import LoadedModuleSpec
 from tfops.llvm.link_command import LinkCommand
+from tfops.workers import threads
 
 _WORST_SHOWN = 10
 
@@ -110,7 +111,7 @@ def evaluate(
 
     objects: tuple[dict[str, bytes], dict[str, bytes]] = ({}, {})
     seconds, failures, options = [0.0, 0.0], [], {}
-    outcomes = parallel.in_order(both, range(len(modules)), jobs)
+    outcomes = threads.commands_in_order(both, range(len(modules)), jobs)
     for done, (name, build, results) in enumerate(outcomes, 1):
         on_module(done)
         if isinstance(results, Exception):

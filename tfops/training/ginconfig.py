@@ -18,6 +18,7 @@ from gin import config_parser
 
 from tfops.formats import arguments, atomic, ownership
 from tfops.training import runs
+from tfops.workers import cluster  # noqa: F401  A gin file may bind DaskPool without an import.
 
 __all__ = ["parse", "recorded", "shipped"]
 

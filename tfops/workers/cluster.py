@@ -1,6 +1,5 @@
 """Workers on a Dask cluster."""
 
-import collections
 import contextlib
 import secrets
 import time
@@ -10,9 +9,10 @@ from typing import Any
 import gin
 
 from tfops.formats.arguments import require_positive
-from tfops.workers.pool import Outcome, Pool, ahead, checked_timeout
+from tfops.workers.pool import Outcome, Pool, checked_timeout
 from tfops.workers.process import pack, unpack
 from tfops.workers.recipe import Recipe
+from tfops.workers.threads import started_ahead
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2.0
 
@@ -100,7 +100,7 @@ class DaskPool(Pool):
     ) -> Generator[Outcome, None, None]:
         calls = (self._submit(method, [args]) for args in arguments)
         # Dask drops the calls whose futures are no longer referred to.
-        for futures in ahead(calls, collections.deque(), lambda: 2 * self.size):
+        for futures in started_ahead(calls, lambda: 2 * self.size):
             yield from self._gather(futures)
 
     def _threads(self) -> int:

@@ -1,14 +1,14 @@
 """Workers on this machine: in processes of their own, or one in the calling process."""
 
 import bdb
-import collections
-import concurrent.futures
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 from tfops.formats.arguments import require_count
-from tfops.workers.pool import Outcome, Pool, ahead, checked_timeout, describe
+from tfops.workers import threads
+from tfops.workers.cores import usable_cores
+from tfops.workers.pool import Outcome, Pool, checked_timeout, describe
 from tfops.workers.process import Crew, pack, unpack
 from tfops.workers.recipe import Recipe
 
@@ -36,7 +36,6 @@ class LocalPool(Pool):
         self.num_workers = usable_cores() if num_workers is None else num_workers
         require_count("num_workers", self.num_workers)
         self._crew = Crew(Recipe.of(worker_factory), checked_timeout(timeout))
-        self._threads = concurrent.futures.ThreadPoolExecutor(self.num_workers)
 
     @property
     def size(self) -> int:
@@ -48,28 +47,22 @@ class LocalPool(Pool):
     def imap(
         self, method: str, arguments: Iterable[Sequence[Any]]
     ) -> Generator[Outcome, None, None]:
-        return self._outcomes(method, arguments, 2 * self.size)
+        return self._outcomes(method, arguments, 2 * self.size - 1)
 
     def _outcomes(
-        self, method: str, arguments: Iterable[Sequence[Any]], room: float
+        self, method: str, arguments: Iterable[Sequence[Any]], ahead: float
     ) -> Generator[Outcome, None, None]:
         def call(args: Sequence[Any]) -> Outcome:
             return unpack(self._crew.call(method, pack(args)))
 
-        running: collections.deque[concurrent.futures.Future[Outcome]] = collections.deque()
-        calls = (self._threads.submit(call, args) for args in arguments)
         try:
-            for future in ahead(calls, running, lambda: room):
-                yield future.result()
+            yield from threads.in_order(call, arguments, self.size, ahead=ahead)
         except BaseException:
-            for future in running:
-                future.cancel()
             self._crew.interrupt()
             raise
 
     def close(self) -> None:
         self._crew.close()
-        self._threads.shutdown(cancel_futures=True)
 
 
 class InProcessPool(Pool):
@@ -102,10 +95,3 @@ class InProcessPool(Pool):
         closed, self._closed = self._closed, True
         if not closed and hasattr(self._worker, "close"):
             self._worker.close()
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, with a container's quota taken into account."""
-    import loky
-
-    return int(loky.cpu_count())

@@ -1,13 +1,11 @@
 """What every pool offers."""
 
 import abc
-import collections
 import dataclasses
-import itertools
 import math
 import os
 import traceback
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, Self
 
 from tfops.formats.arguments import require_positive
@@ -72,17 +70,6 @@ class Pool(abc.ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def ahead(calls: Iterator[Any], running: collections.deque[Any], room: Callable[[], float]) -> Any:
-    """Yields the futures in `calls`, and keeps `room()` of them submitted and in `running`."""
-    while True:
-        free = room() - len(running)
-        running.extend(itertools.islice(calls, None if free == math.inf else max(int(free), 0)))
-        if not running:
-            return
-        yield running[0]
-        running.popleft()
 
 
 def describe(error: BaseException, caller: str) -> str:

@@ -15,7 +15,7 @@ from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.environment import CompilerEnvironment
 from tfops.llvm.optimize.study import Study
 from tfops.llvm.worker import InliningWorker
-from tfops.workers import local
+from tfops.workers.cores import usable_cores
 
 # A round that is cut short by the clock must still be fitted, validated and exported.
 _SECONDS_TO_EXPORT = 20.0
@@ -120,7 +120,7 @@ class PPO:
             iterations=sys.maxsize if budget.rounds is None else budget.rounds,
             minutes=_minutes_after_cloning(study),
             seed=study.seed,
-            num_workers=budget.num_workers or (0 if budget.scheduler else local.usable_cores()),
+            num_workers=budget.num_workers or (0 if budget.scheduler else usable_cores()),
             scheduler=budget.scheduler,
             export=False,
             progress=lambda step, _, row: study.report(f"PPO iteration {step}"),
