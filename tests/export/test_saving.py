@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -177,3 +179,31 @@ def test_large_tables_and_weights_reach_every_form(tmp_path):
         np.testing.assert_allclose(result, expected, rtol=1e-6)
     report = export.save(one_layer(keras.layers.Embedding(300_000, 4), dtype="int32"), tmp_path)
     assert report.ok and not report.skipped
+
+
+def test_columns_may_be_named_as_pythons_own_words(tmp_path):
+    names = ["Class", "Return", "class_", "from", "kwargs", "name", "None", "return", "self"]
+    inputs = {name: keras.Input([], name=name) for name in names}
+    model = keras.Model(inputs, layers.FeatureEncoder(dict.fromkeys(names, [1, 2]))(inputs))
+    assert export.save(model, tmp_path).ok
+    keys = ["Class", "Return", "class_", "from_", "kwargs", "name", "None_", "return_", "self_"]
+    lite = Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()
+    found = lite(**dict.fromkeys(keys, np.float32([1])))["output_0"]
+    assert found[0, ::4].tolist() == [0.5] * len(names)
+
+
+def test_an_export_changes_nothing_for_other_threads_or_afterwards():
+    seen, is_eager = [], tf.function(lambda: tf.constant(tf.executing_eagerly()))
+
+    class Watching(keras.layers.Layer):
+        def call(self, x):
+            thread = threading.Thread(target=lambda: seen.append(bool(is_eager())))
+            thread.start()
+            thread.join()
+            return x * 2
+
+    patched = (keras.layers.Layer, layers.FeatureEncoder, type(is_eager))
+    before = [vars(each).get("__call__") for each in patched]
+    export.to_runtime(Watching(), inputs=tf.TensorSpec([None, 1]))
+    assert seen == [False]
+    assert [vars(each).get("__call__") for each in patched] == before

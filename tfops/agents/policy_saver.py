@@ -12,7 +12,7 @@ from tf_agents.policies import greedy_policy, policy_saver, tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, policy_step
 
-from tfops.export import Report, saving, subjects, translation, verification
+from tfops.export import Report, model_adapter, saving, translation, verification
 from tfops.formats import atomic, llvm_policy
 from tfops.runtime import manifest
 
@@ -63,12 +63,12 @@ class PolicySaver:
             )
         if batch_size not in (None, 1):
             raise ValueError(f"`batch_size` must be 1 or None. Received {batch_size!r}.")
-        self._subject = subjects.describe(policy, pinned=pinned)
-        state = list(self._subject.state)
-        features = list(self._subject.inputs)[: -len(state) - 1 if state else None]
+        self._adapter = model_adapter.describe(policy, pinned=pinned)
+        state = list(self._adapter.state)
+        features = list(self._adapter.inputs)[: -len(state) - 1 if state else None]
         for name in llvm_policy.TIME_STEP.keys() & features:
             raise ValueError(f"A feature cannot be called {name!r}: that is the time step's input.")
-        _, names = subjects.output_names(policy.action_spec)
+        _, names = model_adapter.output_names(policy.action_spec)
         actions = tf.nest.flatten(policy.action_spec)
         keys = [spec.name or name for spec, name in zip(actions, names, strict=True)]
         one_index = len(actions) == 1 and _is_index(actions[0])
@@ -76,7 +76,7 @@ class PolicySaver:
         keys[0] = output_name or actions[0].name or default
         self._signature = saving.Signature(
             "action",
-            saving.keys_for(self._subject.inputs),
+            saving.keys_for(self._adapter.inputs),
             dict(zip([*names, *state], saving.keys_for([*keys, *state]).values(), strict=True)),
         )
         self._widen = one_index and keys[0] in llvm_policy.FEATURES
@@ -99,14 +99,14 @@ class PolicySaver:
             export.VerificationError: The check failed. An earlier export is left as it was.
         """
         atomic.check_directory(directory, manifest.POLICY_OUTPUT)
-        traced = self._trace(self._subject.owner)
+        traced = self._trace(self._adapter.owner)
         if traced.draws_random_numbers():
             _logger.warning("The policy samples. %s holds its most likely action.", directory)
             try:
-                traced = self._trace(greedy_policy.GreedyPolicy(self._subject.owner))
+                traced = self._trace(greedy_policy.GreedyPolicy(self._adapter.owner))
             except NotImplementedError as error:
                 raise ValueError(
-                    f"{type(self._subject.owner).__name__} is random and has no most likely "
+                    f"{type(self._adapter.owner).__name__} is random and has no most likely "
                     "action. Save the agent's `policy`, not its `collect_policy`."
                 ) from error
 
@@ -133,15 +133,15 @@ class PolicySaver:
         )
 
     def _trace(self, policy: tf_policy.TFPolicy) -> translation.Trace:
-        subject = subjects.describe(policy, pinned=self._subject.pinned)
+        adapter = model_adapter.describe(policy, pinned=self._adapter.pinned)
 
         def widened(inputs: Any) -> Any:
-            outputs = subject.function(inputs)
+            outputs = adapter.function(inputs)
             action, *state = tf.nest.flatten(outputs)
             return tf.nest.pack_sequence_as(outputs, [tf.cast(action, tf.int64), *state])
 
         return translation.trace(
-            dataclasses.replace(subject, function=widened) if self._widen else subject
+            dataclasses.replace(adapter, function=widened) if self._widen else adapter
         )
 
 
@@ -163,8 +163,8 @@ class _Deployed(tf_policy.TFPolicy):
     def __init__(
         self, traced: translation.Trace, signature: saving.Signature, batch_size: int | None
     ) -> None:
-        subject = traced.subject
-        policy, (function, self._held) = subject.owner, saving.folded(traced, batch_size)
+        adapter = traced.adapter
+        policy, (function, self._held) = adapter.owner, saving.folded(traced, batch_size)
         step, state = policy.time_step_spec, policy.policy_state_spec
         dtypes = (tensor.dtype for tensor in function.outputs)
 
@@ -182,7 +182,7 @@ class _Deployed(tf_policy.TFPolicy):
                 },
             ),
             named(policy.action_spec, signature.outputs.values(), dtypes),
-            named(state, [signature.inputs[name] for name in subject.state]),
+            named(state, [signature.inputs[name] for name in adapter.state]),
             clip=False,
         )
         # Closures, because a SavedModel would take in whatever an attribute holds.

@@ -56,7 +56,7 @@ def _wrapped(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None
     """Replaces a function for this thread, until the block ends."""
     with _LOCK:
         original, thread = getattr(owner, name), threading.get_ident()
-        replacement = wrap(original)
+        replacement, inherited = wrap(original), name not in vars(owner)
 
         @functools.wraps(original)
         def dispatch(*args: Any, **kwargs: Any) -> Any:
@@ -68,16 +68,19 @@ def _wrapped(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None
         try:
             yield
         finally:
-            setattr(owner, name, original)
+            if inherited:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
 
 
-@contextlib.contextmanager
-def functions_inlined() -> Iterator[None]:
-    """Runs every `tf.function` as plain Python, so that the layers in it are seen."""
-    with _LOCK:
-        before = tf.config.functions_run_eagerly()
-        tf.config.run_functions_eagerly(True)
-        try:
-            yield
-        finally:
-            tf.config.run_functions_eagerly(before)
+def functions_inlined() -> contextlib.AbstractContextManager[None]:
+    """Runs this thread's `tf.function`s as plain Python, so that the layers in them are seen.
+
+    `tf.config.run_functions_eagerly` would do that to every thread of the process.
+    """
+
+    def inlined(original: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda function, /, *args, **kwargs: function.python_function(*args, **kwargs)
+
+    return _wrapped(type(tf.function(lambda: None)), "__call__", inlined)

@@ -1,6 +1,7 @@
 """Writes every form of a model into one folder, and checks them before they replace any."""
 
 import dataclasses
+import keyword
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +17,7 @@ from tfops.export import (
     limits,
     lite,
     llvm_rules,
-    subjects,
+    model_adapter,
     substitutes,
     translation,
     verification,
@@ -80,14 +81,14 @@ def save(
     Raises:
         VerificationError: The check failed. An earlier export is left as it was.
     """
-    if subjects.is_policy(model):
+    if model_adapter.is_policy(model):
         raise ValueError("Save a policy with tfops.agents.PolicySaver(policy).save(directory).")
     if batch_size not in (None, 1):
         raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
     atomic.check_directory(directory, manifest.OUTPUT)
-    traced = translation.trace(subjects.describe(model, inputs=inputs, pinned=pinned))
-    _, outputs = traced.subject.output_names(traced.function.structured_outputs)
-    signature = Signature("serving_default", keys_for(traced.subject.inputs), keys_for(outputs))
+    traced = translation.trace(model_adapter.describe(model, inputs=inputs, pinned=pinned))
+    _, outputs = traced.adapter.output_names(traced.function.structured_outputs)
+    signature = Signature("serving_default", keys_for(traced.adapter.inputs), keys_for(outputs))
 
     description = {} if classes is None else {"classes": _classes(classes, traced)}
 
@@ -115,34 +116,37 @@ def _classes(classes: Sequence[Any], traced: translation.Trace) -> list[str]:
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:
-    """A key for each name. A signature needs identifiers that differ in more than case."""
+    """A key for each name. A signature needs identifiers that differ in more than case.
+
+    Callers pass the keys as keyword arguments, so Python's own words get an underscore.
+    """
     keys = {name: re.sub(r"^(?![A-Za-z])", "x", re.sub(r"(?a)\W", "_", name)) for name in names}
     used = set()
     for name in sorted(keys, key=lambda name: keys[name].lower() != name):
-        while keys[name].lower() in used:
+        while keys[name].lower() in used or keyword.iskeyword(keys[name]) or keys[name] == "self":
             keys[name] += "_"
         used.add(keys[name].lower())
     return keys
 
 
 def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list[Any]]:
-    """The subject as one concrete function of flat tensors, and what a SavedModel must hold for it.
+    """The model as one concrete function of flat tensors, and what a SavedModel must hold for it.
 
     That is its variables and tables. Keras' layers would only slow the save.
     """
-    subject = traced.subject
+    adapter = traced.adapter
 
     def function(*tensors: tf.Tensor) -> Any:
-        return subject(dict(zip(subject.inputs, tensors, strict=True)))
+        return adapter(dict(zip(adapter.inputs, tensors, strict=True)))
 
-    if not subject.autograph:
+    if not adapter.autograph:
         function = tf.autograph.experimental.do_not_convert(function)
-    specs = list(subject.specs(batch_size).values())
+    specs = list(adapter.specs(batch_size).values())
     with interception.functions_inlined():
         concrete = tf.function(function).get_concrete_function(*specs)
     # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
     # functions still work once the object that loaded them is gone.
-    body = folding.fold(concrete, keep_variables=subject.kind == "policy", capture_large=True)
+    body = folding.fold(concrete, keep_variables=adapter.kind == "policy", capture_large=True)
     body, tables = substitutes.portable(body)
     flat = body.concrete(specs)
     held = [*flat.variables, *tables]
@@ -153,7 +157,7 @@ def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list
 
 def _resources(traced: translation.Trace) -> list[Any]:
     """The tables and other resources that the model and its layers own."""
-    owners = {id(x): x for x in (traced.subject.owner, *(layer for layer, _ in traced.spans))}
+    owners = {id(x): x for x in (traced.adapter.owner, *(layer for layer, _ in traced.spans))}
     resources = {
         id(part): part
         for owner in owners.values()
@@ -176,7 +180,7 @@ def publish(
     description: Mapping[str, Any] | None = None,
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
-    subject, skipped = traced.subject, {}
+    adapter, skipped = traced.adapter, {}
     with atomic.new_directory(directory, manifest.OUTPUT) as folder:
         write_saved_model(folder)
         limits.free_graphs(folder)
@@ -191,7 +195,7 @@ def publish(
                 f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
             )
         limits.free_graphs(folder)
-        if subject.kind == "policy" and not skipped:
+        if adapter.kind == "policy" and not skipped:
             llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
         try:
             translation.translate(traced, description).save(folder)
@@ -199,22 +203,22 @@ def publish(
             skipped["NumPy"] = str(error)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         manifest.Manifest(
-            kind=subject.kind,
+            kind=adapter.kind,
             signature=signature.name,
             inputs=[{"name": name, "key": key} for name, key in signature.inputs.items()],
             outputs=[{"name": name, "key": key} for name, key in signature.outputs.items()],
             edges=traced.edges(),
             keys=traced.keys(),
-            state={name: value.tolist() for name, value in subject.state.items()},
+            state={name: value.tolist() for name, value in adapter.state.items()},
             pinned={
-                name: observations.plain(value).tolist() for name, value in subject.pinned.items()
+                name: observations.plain(value).tolist() for name, value in adapter.pinned.items()
             },
             skipped=skipped,
             sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
         ).write(folder)
         report = None
         if verify:
-            report = verification.check(folder, data, subject, tolerance=tolerance)
+            report = verification.check(folder, data, adapter, tolerance=tolerance)
             report = dataclasses.replace(report, directory=str(directory))
             if not report.ok:
                 raise VerificationError(report)
@@ -226,8 +230,8 @@ def publish(
 def _write_saved_model(
     traced: translation.Trace, signature: Signature, batch_size: int | None, folder: Path
 ) -> None:
-    subject = traced.subject
-    (function, held), specs = folded(traced, batch_size), subject.specs(batch_size)
+    adapter = traced.adapter
+    (function, held), specs = folded(traced, batch_size), adapter.specs(batch_size)
 
     def serve(inputs: Any) -> Any:
         outputs = function(*tf.nest.flatten(inputs))
@@ -237,7 +241,7 @@ def _write_saved_model(
         return dict(zip(signature.outputs.values(), function(*tensors), strict=True))
 
     named = [tf.TensorSpec(s.shape, s.dtype, signature.inputs[name]) for name, s in specs.items()]
-    unnamed = tf.nest.pack_sequence_as(subject.structure, list(specs.values()))
+    unnamed = tf.nest.pack_sequence_as(adapter.structure, list(specs.values()))
     module = tf.Module()
     module.weights = held
     module.serve = module.__call__ = tf.function(serve, [unnamed], autograph=False)

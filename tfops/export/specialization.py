@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import encoders, folding, interception, subjects
+from tfops.export import encoders, folding, interception, model_adapter
 
 _GRAPHS_KEPT = 64
 _ARRAYS = (np.ndarray, np.generic, tf.Tensor, tf.Variable)
@@ -51,7 +51,7 @@ def specialize(fn: Any, *args: Any, keep_variables: bool = False, **kwargs: Any)
         keep_variables: Read variables on each call, and do not fold them in.
         **kwargs: As `args`.
     """
-    if not (callable(fn) or subjects.is_policy(fn)):
+    if not (callable(fn) or model_adapter.is_policy(fn)):
         raise ValueError(f"`fn` must be a function, a layer or a policy. Received {fn!r:.80}.")
     owner, method = (fn.__self__, fn.__func__) if inspect.ismethod(fn) else (fn, None)
     try:
@@ -70,7 +70,7 @@ def specialize(fn: Any, *args: Any, keep_variables: bool = False, **kwargs: Any)
 def _trace(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keep: bool) -> _Entry:
     arguments = (args, kwargs)
     specs = [leaf for leaf in _leaves(arguments) if isinstance(leaf, tf.TensorSpec)]
-    call = subjects.on_features(fn)
+    call = model_adapter.on_features(fn)
     met: list[weakref.ref[Any]] = []
 
     def around(layer: Any, inputs: Any, proceed: Callable[[], Any]) -> Any:
@@ -92,7 +92,7 @@ def _trace(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keep: bool) -
     )
     unnamed = [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs]
     with interception.layer_calls(around):
-        traced = _concrete(flat, unnamed, spare_autograph=subjects.is_policy(fn))
+        traced = _concrete(flat, unnamed, spare_autograph=model_adapter.is_policy(fn))
     body = folding.fold(traced, keep_variables=keep)
     # Only the layout is kept, so that the graph holds no reference to `fn`.
     layout = tf.nest.map_structure(

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import encoders, interception, limits, lowering, subjects, substitutes
+from tfops.export import encoders, interception, limits, lowering, model_adapter, substitutes
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
 from tfops.runtime import features, observations
@@ -31,7 +31,7 @@ class Trace:
         spans: Each layer that was called and the ops it made, inner layers first.
     """
 
-    subject: subjects.Subject
+    adapter: model_adapter.ModelAdapter
     function: Any
     inputs: dict[str, tf.Tensor]
     encodings: dict[str, list[encoders.Part]]
@@ -107,16 +107,16 @@ class Trace:
         }
 
 
-def trace(subject: subjects.Subject) -> Trace:
+def trace(adapter: model_adapter.ModelAdapter) -> Trace:
     """Traces one row, and notes which layer made each op."""
     try:
-        return _trace(subject)
+        return _trace(adapter)
     except TypeError:
         # AutoGraph takes seconds over TF-Agents, so it is kept for code that branches on tensors.
-        return _trace(dataclasses.replace(subject, autograph=True))
+        return _trace(dataclasses.replace(adapter, autograph=True))
 
 
-def _trace(subject: subjects.Subject) -> Trace:
+def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
     inputs: dict[str, tf.Tensor] = {}
     encodings: dict[str, list[encoders.Part]] = {}
     spans: list[tuple[Any, range]] = []
@@ -149,17 +149,17 @@ def _trace(subject: subjects.Subject) -> Trace:
         return marked
 
     def one_row(*tensors: tf.Tensor) -> Any:
-        inputs.update(zip(subject.inputs, tensors, strict=True))
-        return subject(inputs)
+        inputs.update(zip(adapter.inputs, tensors, strict=True))
+        return adapter(inputs)
 
     with (
         interception.functions_inlined(),
         interception.layer_calls(around),
         interception.encodings(after),
     ):
-        function = tf.function(one_row, autograph=subject.autograph)
-        function = function.get_concrete_function(*subject.specs(1).values())
-    return Trace(subject, function, inputs, encodings, spans, networks)
+        function = tf.function(one_row, autograph=adapter.autograph)
+        function = function.get_concrete_function(*adapter.specs(1).values())
+    return Trace(adapter, function, inputs, encodings, spans, networks)
 
 
 def to_runtime(
@@ -186,7 +186,9 @@ def to_runtime(
     Raises:
         ValueError: The runtime cannot express one of the layers, which the message names.
     """
-    return translate(trace(subjects.describe(model, inputs=inputs, pinned=pinned)), description)
+    return translate(
+        trace(model_adapter.describe(model, inputs=inputs, pinned=pinned)), description
+    )
 
 
 def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> runtime.Policy:
@@ -205,7 +207,7 @@ def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> ru
         except (Unsupported, KeyError) as error:
             raise _refusal(traced, op, error) from error
         values.update({t.name: value for t, value in zip(op.outputs, results, strict=False)})
-    structure, names = traced.subject.output_names(traced.function.structured_outputs)
+    structure, names = traced.adapter.output_names(traced.function.structured_outputs)
     ends = [lowering.node_of(values[tensor.name], nodes) for tensor in graph.outputs]
     choices = [i for i in nodes.reached_from(ends) if nodes[i]["op"] == "argmax"]
     ends += nodes[choices[0]]["inputs"] if len(choices) == 1 else []
@@ -223,10 +225,10 @@ def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> ru
         {
             **traced.description(),
             **(description or {}),
-            **({"state": traced.subject.state} if traced.subject.state else {}),
+            **({"state": traced.adapter.state} if traced.adapter.state else {}),
             "inputs": [
                 {"name": name, "shape": spec.shape.as_list()[1:], "dtype": _input_dtype(spec)}
-                for name, spec in traced.subject.inputs.items()
+                for name, spec in traced.adapter.inputs.items()
             ],
             "structure": structure,
             "outputs": [{"name": n, **r} for n, r in zip(names, results_by_row, strict=False)],
@@ -251,7 +253,7 @@ def _starting_values(
     """The values of the inputs, variables and captured tensors; and the flat parameters."""
     values: dict[str, Value] = {}
     for name, tensor in traced.inputs.items():
-        spec = traced.subject.inputs[name]
+        spec = traced.adapter.inputs[name]
         if not spec.shape[1:].is_fully_defined():
             raise ValueError(
                 "The NumPy runtime needs every axis but the batch to have a known length. "
@@ -331,7 +333,7 @@ def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
     layer, op = found[0] if found else (None, op)
     where = f"layer {layer.name!r} ({type(layer).__name__})" if layer else f"the op {op.name!r}"
     if op.type.startswith(_RANDOM_OPS):
-        advice = " Wrap the policy in GreedyPolicy." if traced.subject.kind == "policy" else ""
+        advice = " Wrap the policy in GreedyPolicy." if traced.adapter.kind == "policy" else ""
         return ValueError(f"The NumPy runtime cannot express {where}: it is random.{advice}")
     what = op.type if isinstance(error, KeyError) else error
     return ValueError(f"The NumPy runtime cannot express {where}: it uses {what}.")

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import limits, lite, llvm_rules, subjects
+from tfops.export import limits, lite, llvm_rules, model_adapter
 from tfops.export.checks import (
     ahead_of_time,
     blame,
@@ -72,27 +72,27 @@ def verify(
     folder = manifest.locate(Path(directory))
     with atomic.reading(folder):
         pinned = manifest.read(folder).pinned
-        subject = None if model is None else subjects.describe(model, pinned=pinned)
-        return check(folder, data, subject, aot=aot, tolerance=tolerance, seed=seed)
+        adapter = None if model is None else model_adapter.describe(model, pinned=pinned)
+        return check(folder, data, adapter, aot=aot, tolerance=tolerance, seed=seed)
 
 
 def check(
     folder: Path,
     data: Any,
-    subject: subjects.Subject | None,
+    adapter: model_adapter.ModelAdapter | None,
     *,
     aot: bool = False,
     tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> Report:
-    """`verify`, for a subject that is already described."""
+    """`verify`, for a model that already has its adapter."""
     if not tolerance >= 0:
         raise ValueError(f"`tolerance` must be 0 or more. Received {tolerance}.")
     if aot:
         ahead_of_time.find_compiler()
     state = _Check(folder, manifest.read(folder), tolerance)
     with tempfile.TemporaryDirectory(prefix="tfops-") as scratch:
-        saved = state.open_runtimes(subject, Path(scratch) if aot else None)
+        saved = state.open_runtimes(adapter, Path(scratch) if aot else None)
         if saved:
             limits.free_graphs(folder)
             given = (
@@ -124,7 +124,7 @@ class _Check:
         self.rows_at_once = 1
 
     def open_runtimes(
-        self, subject: subjects.Subject | None, scratch: Path | None
+        self, adapter: model_adapter.ModelAdapter | None, scratch: Path | None
     ) -> tensorflow_runners.SavedModel | None:
         """Returns the SavedModel, without which there is nothing to make inputs for."""
         folder, contents, saved = self._folder, self.manifest, None
@@ -152,8 +152,8 @@ class _Check:
             self._runners[_XLA] = saved.compiled()
         width = sum(spec.shape.num_elements() for spec in saved.specs.values()) + sum(widths)
         self.rows_at_once = probes.rows_at_once(width)
-        if subject:
-            self._runners[_MEMORY] = tensorflow_runners.in_memory(subject)
+        if adapter:
+            self._runners[_MEMORY] = tensorflow_runners.in_memory(adapter)
         if _LITE not in contents.skipped:
             with self._faults_of(_LITE, "does not load"):
                 self._runners[_LITE] = lite_runner.runner(folder, contents, saved, widths)

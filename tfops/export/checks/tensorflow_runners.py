@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import encoders, folding, interception, subjects
+from tfops.export import encoders, folding, interception, model_adapter
 from tfops.export.checks.answers import (
     Answers,
     Intermediate,
@@ -58,7 +58,9 @@ class SavedModel:
             raise ValueError(f"its signature has no input {key!r}")
         for key in self._outputs.values() - self._signature.structured_outputs.keys():
             raise ValueError(f"its signature has no output {key!r}")
-        self.specs = {name: subjects.closed(self._taken[key]) for name, key in self._keys.items()}
+        self.specs = {
+            name: model_adapter.closed(self._taken[key]) for name, key in self._keys.items()
+        }
         self.takes_batches = all(spec.shape[0] is None for spec in self._taken.values())
         if not (self.takes_batches and self._flatten(BLOCK, widths)):
             self._flatten(1, widths)
@@ -130,7 +132,7 @@ class SavedModel:
     def _call(self, row: Any) -> list[tf.Tensor]:
         given = dict(zip(self._keys.values(), row, strict=True))
         rest = {
-            k: tf.zeros(subjects.closed(s).shape, s.dtype)
+            k: tf.zeros(model_adapter.closed(s).shape, s.dtype)
             for k, s in self._taken.items()
             if k not in given
         }
@@ -232,7 +234,7 @@ def _coarseness(dtype: tf.DType) -> int:
     return {tf.float16: 1, tf.bfloat16: 2}.get(dtype, 0)
 
 
-def in_memory(subject: subjects.Subject) -> Runner:
+def in_memory(adapter: model_adapter.ModelAdapter) -> Runner:
     """Calls the model eagerly on the whole batch, with nothing folded."""
 
     def run(rows: Rows) -> Answers:
@@ -245,8 +247,8 @@ def in_memory(subject: subjects.Subject) -> Runner:
             return outputs
 
         with interception.layer_calls(around):
-            outputs = subject({name: tf.constant(values) for name, values in rows.items()})
-        _, names = subject.output_names(outputs)
+            outputs = adapter({name: tf.constant(values) for name, values in rows.items()})
+        _, names = adapter.output_names(outputs)
         for name, value in zip(names, tf.nest.flatten(outputs), strict=True):
             if value.shape[:1] != [count]:
                 raise ValueError(f"{name} has shape {value.shape}, not one row for each input")

@@ -17,7 +17,7 @@ _OPEN_AXIS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Subject:
+class ModelAdapter:
     """What is being exported.
 
     Attributes:
@@ -72,8 +72,10 @@ def is_policy(value: Any) -> bool:
     return hasattr(value, "time_step_spec") and hasattr(value, "action")
 
 
-def describe(model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None) -> Subject:
-    """The subject for a Keras model or layer, or for a policy."""
+def describe(
+    model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None
+) -> ModelAdapter:
+    """The adapter for a Keras model or layer, or for a policy."""
     if is_policy(model):
         if not isinstance(model, tf.Module):
             raise ValueError(f"The policy must be a TFPolicy. Received {type(model).__name__}.")
@@ -95,7 +97,7 @@ def describe(model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")
     limits.check_inputs(len(named))
     pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
-    return Subject(kind, model, function, structure, named, pins, state)
+    return ModelAdapter(kind, model, function, structure, named, pins, state)
 
 
 def output_names(outputs: Any) -> tuple[str, list[str]]:
@@ -152,10 +154,10 @@ def _time_step(policy: Any, observation: Any) -> Any:
 
 
 def _act_on_constants(policy: Any, step: Any) -> Any:
-    subject = describe(policy)
-    if subject.state:
+    adapter = describe(policy)
+    if adapter.state:
         raise ValueError("For a policy with state, specialize its `action` method.")
-    structure = subject.structure
+    structure = adapter.structure
     if not hasattr(step, "observation"):
         return _act(policy, _with_constants(step, structure))
     observation = _with_constants(step.observation, structure)
