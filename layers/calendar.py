@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import data
 from tfops.data.options import DATE
@@ -12,11 +11,13 @@ from tfops.encodings import calendar
 from tfops.encodings.edges import as_edges, with_extremes
 from tfops.encodings.evaluation.arrays import Array
 from tfops.formats.arguments import require_choice, require_count
-from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.inputs import host
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class Calendar(FittedLayer):
     """Encodes dates and times as a trend, and as each cycle that the fitted dates can show.
 
@@ -73,12 +74,12 @@ class Calendar(FittedLayer):
 
     def _read(self, dates: Any, label: str, day_first: bool | None) -> tuple[np.ndarray, Any]:
         """Also tells whether the day came first, if that is known by now."""
-        array = backends.gaps_as_words(backends.as_array(dates))
+        array = host.gaps_as_words(host.as_array(dates))
         day_first = day_first if self.day_first is None else self.day_first
-        if backends.is_text(array) and array.size:
+        if tensors.is_text(array) and array.size:
             column = {label: array.ravel().astype(object)}
             batches = data.read(column, array.size, kinds={label: DATE}, day_first=day_first)
-            array = backends.as_array(next(batches)[label]).reshape(array.shape)
+            array = host.as_array(next(batches)[label]).reshape(array.shape)
             day_first = batches.found[label].get("day_first")
         array = array if array.size else array.astype(np.int64)
         _require_integers(array, label)
@@ -117,7 +118,7 @@ class Calendar(FittedLayer):
 
     def _as_tensor(self, value: Any, label: str) -> Any:
         return super()._as_tensor(
-            self.seconds(value, label) if backends.is_on_host(value) else value, label
+            self.seconds(value, label) if host.is_on_host(value) else value, label
         )
 
     def _prepare(self, x: Array) -> Array:
@@ -133,9 +134,9 @@ def _checked(cycles: Sequence[str]) -> tuple[str, ...]:
 
 
 def _require_integers(x: Array, label: str) -> None:
-    if (dtype := backends.ops_of(x).dtype(x)) not in (np.int32, np.int64):
+    if (dtype := tensors.ops_of(x).dtype(x)) not in (np.int32, np.int64):
         raise ValueError(
             f"{label} must be dates, or int64 seconds since 1970. Received "
-            f"{'string' if backends.is_text(x) else dtype}. A model needs "
+            f"{'string' if tensors.is_text(x) else dtype}. A model needs "
             '`keras.Input(..., dtype="int64")`, and `layer.seconds(dates)` as its data.'
         )

@@ -12,14 +12,16 @@ from tfops.data.options import WORD
 from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
 from tfops.encodings.evaluation.arrays import Array
 from tfops.formats.arguments import require_count, require_counts
-from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
+from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.inputs import host
 
 # float32 holds every position below 2**24.
 MAX_VALUES = 2**20
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class Category(FittedLayer):
     """Encodes words or whole numbers as one-hot columns, or as a trainable embedding.
 
@@ -66,7 +68,7 @@ class Category(FittedLayer):
             require_count("dim", dim)
         self.dim = dim and int(dim)
         self.min_count, self.max_values = int(min_count), int(max_values)
-        self.indexed = backends.FOREIGN if indexed is None else bool(indexed)
+        self.indexed = NOT_TENSORFLOW if indexed is None else bool(indexed)
         self.lookup: Any = None
         self._accept(values)
 
@@ -76,13 +78,13 @@ class Category(FittedLayer):
         return list(self._fit.parts[0]) if self.is_fitted else None
 
     def build(self, input_shape: Any) -> None:
-        self.definitions()  # The weights depend on the number of values.
+        self.encodings()  # The weights depend on the number of values.
         super().build(input_shape)
 
     def positions(self, words: Any) -> np.ndarray:
         """Each word's row as int32: 0 if it is missing, 1 for other words, and then `values`."""
-        self.definitions()
-        words, rows = backends.as_array(words), self._fit.parts[0].rows()
+        self.encodings()
+        words, rows = host.as_array(words), self._fit.parts[0].rows()
         found = map(rows.get, words.ravel().tolist(), itertools.repeat(OTHER))
         return np.fromiter(found, np.int32, words.size).reshape(words.shape)
 
@@ -140,18 +142,18 @@ class Category(FittedLayer):
 
     def _as_tensor(self, value: Any, label: str) -> Any:
         return super()._as_tensor(
-            value if self.lookup is None else backends.gaps_as_words(value), label
+            value if self.lookup is None else host.gaps_as_words(value), label
         )
 
     def _prepare(self, x: Array) -> Array:
         if self.lookup is None:
             return x
-        if backends.is_text(x):
+        if tensors.is_text(x):
             return self.lookup.lookup(x) if tf.is_tensor(x) else self.positions(x)
         if not self.indexed:
             raise ValueError(
                 f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0][:1])}. "
-                f"Received {backends.ops_of(x).dtype(x)}. A model needs "
+                f"Received {tensors.ops_of(x).dtype(x)}. A model needs "
                 '`keras.Input(..., dtype="string")`.'
             )
         return x

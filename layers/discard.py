@@ -3,13 +3,12 @@
 import numbers
 from typing import Any
 
-import tensorflow as tf
-
 from tfops.encodings import Encoding, Zeros
-from tfops.layers.base import ColumnLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.column import ColumnLayer
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class Discard(ColumnLayer):
     """Accepts values of any type, strings too, and ignores them.
 
@@ -27,7 +26,7 @@ class Discard(ColumnLayer):
             raise ValueError(f"`width` must be an integer, zero or more. Received {width!r}.")
         self.width: int = int(width)
 
-    def definitions(self) -> tuple[Encoding, ...]:
+    def encodings(self) -> tuple[Encoding, ...]:
         return (Zeros(self.width),)
 
     def get_config(self) -> dict[str, Any]:

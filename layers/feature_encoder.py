@@ -13,12 +13,19 @@ from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers import encoder_fit, features, keras_ops, model_hooks, nested
-from tfops.layers.base import ColumnLayer, ExactLayer, is_eager, is_inferring_shapes, plain_python
+from tfops.layers.backend import eager, tensors
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
+from tfops.layers.backend.tracing import is_eager, is_inferring_shapes, plain_python
+from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.exact import ExactLayer
+from tfops.layers.base.fitted import FittedLayer
 from tfops.layers.discard import Discard
-from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import backends, banks, eager, graph
+from tfops.layers.fitting import encoder_fit
+from tfops.layers.fused import embeddings, graph, keras_layers
+from tfops.layers.hooks import model_hooks
+from tfops.layers.inputs import features, host
 from tfops.layers.quantile_normalize import QuantileNormalize
+from tfops.layers.saving import nested
 
 
 @dataclasses.dataclass
@@ -33,9 +40,9 @@ class _Features:
         sizes: Each feature's elements; for one of Keras' layers, its columns.
     """
 
-    ops: dict[str, tf.keras.layers.Layer]
+    ops: dict[str, keras.layers.Layer]
     default: ColumnLayer
-    layers: dict[str, tf.keras.layers.Layer] = dataclasses.field(default_factory=dict)
+    layers: dict[str, keras.layers.Layer] = dataclasses.field(default_factory=dict)
     ours: Sequence[ColumnLayer] = ()
     needed: Sequence[str] = ()
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
@@ -43,7 +50,7 @@ class _Features:
     plain: bool = True
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class FeatureEncoder(ExactLayer):
     """Encodes a dict of [batch, ...] features as one [batch, width] tensor, in name order.
 
@@ -67,7 +74,7 @@ class FeatureEncoder(ExactLayer):
     def __init__(
         self,
         vocab: Any = None,
-        ops: Mapping[str, tf.keras.layers.Layer] | None = None,
+        ops: Mapping[str, keras.layers.Layer] | None = None,
         *,
         default: ColumnLayer | None = None,
         batch_dims: int | None = None,
@@ -90,13 +97,13 @@ class FeatureEncoder(ExactLayer):
         self.learned_layers = [
             layer
             for _, layer in sorted(ops.items())
-            if isinstance(layer, ColumnLayer) and layer._banks.have_weights
+            if isinstance(layer, ColumnLayer) and layer._embeddings.have_weights
         ]
         self._set_layers(encoder_fit.from_vocabulary(vocab, ops, default))
         model_hooks.install()
 
     @property
-    def feature_layers(self) -> Mapping[str, tf.keras.layers.Layer]:
+    def feature_layers(self) -> Mapping[str, keras.layers.Layer]:
         """The layer that defines each feature's columns, in name order."""
         return types.MappingProxyType(self._features.layers)
 
@@ -114,13 +121,13 @@ class FeatureEncoder(ExactLayer):
         for name, layer in self._ready_layers().items():
             size = self._features.sizes.get(name)
             if not isinstance(layer, ColumnLayer):
-                width = size or keras_ops.scalar_width(name, layer)
-                names += [f"{name}/{label}" for label in keras_ops.column_labels(layer, width)]
+                width = size or keras_layers.scalar_width(name, layer)
+                names += [f"{name}/{label}" for label in keras_layers.column_labels(layer, width)]
                 continue
-            definitions = _element_definitions(layer, size or len(layer.definitions()))
-            for at, definition in enumerate(definitions):
-                prefix = f"{name}[{at}]" if len(definitions) > 1 else name
-                names += [f"{prefix}/{column}" for column in definition.outputs]
+            encodings = _element_encodings(layer, size or len(layer.encodings()))
+            for at, encoding in enumerate(encodings):
+                prefix = f"{name}[{at}]" if len(encodings) > 1 else name
+                names += [f"{prefix}/{column}" for column in encoding.outputs]
         return names
 
     def adapt(self, data: Any) -> None:
@@ -144,21 +151,21 @@ class FeatureEncoder(ExactLayer):
     @plain_python
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if frames.has_names(inputs):
-            inputs = backends.columns_of(inputs)
+            inputs = host.columns_of(inputs)
             layers = self._ready_layers()
             features.check_names(inputs, layers, self._features.needed)
             for name, x in inputs.items():
-                if backends.FOREIGN or not isinstance(x, tf.Tensor):
-                    convert = getattr(layers[name], "_as_tensor", backends.as_tensor)
+                if NOT_TENSORFLOW or not isinstance(x, tf.Tensor):
+                    convert = getattr(layers[name], "_as_tensor", tensors.as_tensor)
                     inputs[name] = convert(x, f"Input {name!r}")
-            tensors = list(inputs.values())
+            arrays = list(inputs.values())
         else:
-            tensors = [inputs := backends.as_tensor(inputs)]
+            arrays = [inputs := tensors.as_tensor(inputs)]
         # Keras' own checks of each input take longer than encoding a small batch does.
         plain = self.built and self._features.plain and tf.executing_eagerly()
-        if plain and all(isinstance(x, tf.Tensor) for x in tensors):
+        if plain and all(isinstance(x, tf.Tensor) for x in arrays):
             return self.call(inputs)
-        return self._call(inputs, tensors, *args, **kwargs)
+        return self._call(inputs, arrays, *args, **kwargs)
 
     def build(self, input_shape: Any) -> None:
         self._ready_layers()
@@ -169,10 +176,10 @@ class FeatureEncoder(ExactLayer):
         super().build(input_shape)
 
     def compute_output_spec(self, inputs: Any) -> Any:
-        for name, layer in self._ready_layers().items() if backends.FOREIGN else ():
+        for name, layer in self._ready_layers().items() if NOT_TENSORFLOW else ():
             x = inputs.get(name) if isinstance(inputs, Mapping) else inputs
             if x is not None and isinstance(layer, ColumnLayer) and not isinstance(layer, Discard):
-                self._check_declared(x, layer.definitions())
+                self._check_declared(x, layer.encodings())
         if self.batch_dims is None and isinstance(inputs, Mapping):
             used = {name: inputs[name] for name in self._features.needed}
             self.batch_dims = axes if (axes := features.count_batch_axes(used)) > 1 else None
@@ -190,7 +197,7 @@ class FeatureEncoder(ExactLayer):
                 features.check_names(inputs, layers, self._features.needed)
             return (self._encode if is_dict else self._encode_stacked)(inputs, True)
         # Changes whenever a feature's layer is adapted, through this encoder or by itself.
-        key = tuple([layer.definitions() for layer in self._features.ours])
+        key = tuple([layer.encodings() for layer in self._features.ours])
         if not is_dict:
             return self._eager.run(
                 lambda traced, may_compile: self._encode_stacked(traced[0], may_compile),
@@ -198,15 +205,15 @@ class FeatureEncoder(ExactLayer):
                 free_axes=inputs.shape.rank - 1,
                 key=key,
             )
-        names, tensors = tuple(inputs), list(inputs.values())
+        names, arrays = tuple(inputs), list(inputs.values())
         axes = 1 if self.batch_dims is None else self.batch_dims
-        if not eager.same_rows(tensors, axes):
+        if not eager.same_rows(arrays, axes):
             features.check_batches({n: x.shape for n, x in inputs.items() if x.shape.rank}, axes)
         return self._eager.run(
             lambda traced, may_compile: self._encode(
                 dict(zip(names, traced, strict=True)), may_compile
             ),
-            tensors,
+            arrays,
             free_axes=axes,
             key=(names, key),
         )
@@ -264,15 +271,15 @@ class FeatureEncoder(ExactLayer):
             layer._restore(state[name])
         self._set_layers(layers)
 
-    def _order(self, layers: Mapping[str, tf.keras.layers.Layer]) -> list[str]:
+    def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
         """The features, in the order of their columns."""
         return sorted(layers)
 
-    def _set_layers(self, layers: Mapping[str, tf.keras.layers.Layer]) -> None:
+    def _set_layers(self, layers: Mapping[str, keras.layers.Layer]) -> None:
         state, layers = self._features, {name: layers[name] for name in self._order(layers)}
         ours = {name: each for name, each in layers.items() if isinstance(each, ColumnLayer)}
         copies = [each for name, each in ours.items() if each is not state.ops.get(name)]
-        self._banks.hold([d for each in copies for d in each._banks.of], self.name)
+        self._embeddings.hold([d for each in copies for d in each._embeddings.of], self.name)
         state.layers, state.ours, state.ready = layers, list(ours.values()), False
         state.needed = [
             n for n, each in layers.items() if not isinstance(each, Discard) or each.width
@@ -282,9 +289,9 @@ class FeatureEncoder(ExactLayer):
         if lookups:
             self.lookups = lookups
             self.supports_jit = all(getattr(each, "supports_jit", True) for each in state.ours)
-        state.plain = not (self.keras_layers or any(each._banks.of for each in state.ours))
+        state.plain = not (self.keras_layers or any(each._embeddings.of for each in state.ours))
 
-    def _ready_layers(self) -> dict[str, tf.keras.layers.Layer]:
+    def _ready_layers(self) -> dict[str, keras.layers.Layer]:
         state = self._features
         if not state.ready:
             unfitted = [name for name, each in state.layers.items() if encoder_fit.is_blank(each)]
@@ -305,52 +312,52 @@ class FeatureEncoder(ExactLayer):
         if axes > 1 and is_inferring_shapes():
             self.batch_dims = axes  # The model's later inputs may have no unknown size.
         used, like = features.align(used, axes)
-        blocks, their_banks = [], []
+        blocks, embedded = [], []
         for name, x in used.items():
-            layer, bank = state.layers[name], None
+            layer, table = state.layers[name], None
             if isinstance(layer, ColumnLayer):
                 shape = features.element_shape(name, x, axes)
                 size = math.prod(shape)
                 # Edges may also be given for each element of a matrix, row by row.
-                each = len(layer.definitions()) == size
-                first = layer._definitions_for((size,) if each else shape or (1,))[0]
+                each = len(layer.encodings()) == size
+                first = layer._encodings_for((size,) if each else shape or (1,))[0]
                 rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
                 block = graph.Block(
-                    rows, _element_definitions(layer, size), [name], f"Input {name!r}"
+                    rows, _element_encodings(layer, size), [name], f"Input {name!r}"
                 )
-                bank = self._banks.of.get(first) or layer._banks.of.get(first)
+                table = self._embeddings.of.get(first) or layer._embeddings.of.get(first)
             else:
-                block = keras_ops.block(name, layer, x, axes)
+                block = keras_layers.block(name, layer, x, axes)
             blocks.append(block)
-            their_banks.append(bank)
-            state.sizes[name] = len(block.definitions)
-        width = sum(len(each.outputs) for block in blocks for each in block.definitions)
+            embedded.append(table)
+            state.sizes[name] = len(block.encodings)
+        width = sum(len(each.outputs) for block in blocks for each in block.encodings)
         if is_inferring_shapes():
             return tf.compat.v1.placeholder(tf.float32, like.shape[:axes].concatenate([width]))
-        encoded = banks.encode(blocks, their_banks, lambda each: self._fuse(each, may_compile))
+        encoded = embeddings.encode(blocks, embedded, lambda each: self._fuse(each, may_compile))
         return graph.restore_axes(encoded, like, axes, width)
 
     def _encode_stacked(self, x: Array, may_compile: bool) -> Array:
-        layers, shape = self._features.layers, backends.shape_of(x)
+        layers, shape = self._features.layers, tensors.shape_of(x)
         if not shape.rank or shape[-1] != len(layers):
             raise ValueError(
                 f"The input must be a dict, or a tensor whose last axis holds the "
                 f"{len(layers)} features in name order. Received shape {shape}."
             )
         rows, names = features.as_rows(x, shape.rank - 1, [len(layers)]), sorted(layers)
-        if not self._features.plain or any(len(e.definitions()) > 1 for e in layers.values()):
+        if not self._features.plain or any(len(e.encodings()) > 1 for e in layers.values()):
             apart = tf.unstack(rows, axis=1) if tf.is_tensor(rows) else rows.T
             encoded = self._encode(dict(zip(names, apart, strict=True)), may_compile)
         else:
             if list(layers) != names:
-                ops = backends.ops_of(rows)
+                ops = tensors.ops_of(rows)
                 rows = ops.select(rows, ops.constant([*map(names.index, layers)], ops.index))
-            definitions = [layer.definitions()[0] for layer in layers.values()]
-            encoded = graph.encode([graph.Block(rows, definitions, list(layers))], may_compile)
+            encodings = [layer.encodings()[0] for layer in layers.values()]
+            encoded = graph.encode([graph.Block(rows, encodings, list(layers))], may_compile)
         self._note_inputs(x)
         return graph.restore_axes(encoded, x, shape.rank - 1, encoded.shape[-1])
 
 
-def _element_definitions(layer: ColumnLayer, size: int) -> tuple[Encoding, ...]:
-    definitions = layer.definitions()
-    return definitions * (size // len(definitions))
+def _element_encodings(layer: ColumnLayer, size: int) -> tuple[Encoding, ...]:
+    encodings = layer.encodings()
+    return encodings * (size // len(encodings))

@@ -1,12 +1,11 @@
 """The Identity layer."""
 
-import tensorflow as tf
-
 from tfops.encodings import Encoding, Raw
-from tfops.layers.base import ColumnLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.column import ColumnLayer
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class Identity(ColumnLayer):
     """Passes each value on as one float32 column. NaN stays NaN.
 
@@ -18,5 +17,5 @@ class Identity(ColumnLayer):
         **kwargs: Those of any Keras layer, such as `name`.
     """
 
-    def definitions(self) -> tuple[Encoding, ...]:
+    def encodings(self) -> tuple[Encoding, ...]:
         return (Raw(),)

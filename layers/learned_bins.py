@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings.bins import Bins
 from tfops.encodings.edges import with_extremes
 from tfops.formats.arguments import require_count
-from tfops.layers.fitted import FittedLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
 
 MAX_BINS = 1024
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class LearnedBins(FittedLayer):
     """Gives each number `dim` trainable columns, which run in a straight line across each bin.
 
@@ -61,7 +61,7 @@ class LearnedBins(FittedLayer):
         self._accept(edges)
 
     def build(self, input_shape: Any) -> None:
-        self.definitions()  # The weights depend on the number of columns.
+        self.encodings()  # The weights depend on the number of columns.
         super().build(input_shape)
 
     def _part_of(self, feature: Any) -> np.ndarray:

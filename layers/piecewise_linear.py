@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings import Piecewise
 from tfops.encodings.edges import as_edges, with_extremes
-from tfops.layers.fitted import FittedLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class PiecewiseLinear(FittedLayer):
     """Gives each bin a column: 0 below the bin, 1 above it, and a straight line across it.
 
@@ -49,10 +49,10 @@ class PiecewiseLinear(FittedLayer):
         self._accept(edges)
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Piecewise]:
-        definitions = [Piecewise(edges, self.with_missing) for edges in parts]
+        encodings = [Piecewise(edges, self.with_missing) for edges in parts]
         if self.flatten or len(parts) == 1:
-            return definitions
-        longest = max(len(each.names) for each in definitions) - self.with_missing
+            return encodings
+        longest = max(len(each.names) for each in encodings) - self.with_missing
         return [Piecewise(edges, self.with_missing, longest) for edges in parts]
 
     def _part_of(self, feature: Any) -> np.ndarray:

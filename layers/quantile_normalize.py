@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings import Quantile
 from tfops.encodings.edges import has_wide_tie
-from tfops.layers import preprocessing
-from tfops.layers.fitted import FittedLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.saving import preprocessing
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class QuantileNormalize(FittedLayer):
     """Replaces each value by its rank among the edges: q, q², √q and z, on a new last axis.
 
@@ -106,13 +106,13 @@ class QuantileNormalize(FittedLayer):
         super()._learn(features)
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Quantile]:
-        definitions = [self._definition(edges) for edges in parts]
+        encodings = [self._encoding(edges) for edges in parts]
         if self.with_z_score:
-            for definition in definitions:
-                _ = definition.scale  # Refuses a preprocessing that does not suit the edges.
-        return definitions
+            for encoding in encodings:
+                _ = encoding.scale  # Refuses a preprocessing that does not suit the edges.
+        return encodings
 
-    def _definition(self, edges: np.ndarray) -> Quantile:
+    def _encoding(self, edges: np.ndarray) -> Quantile:
         return Quantile(
             edges,
             with_quantile=self.with_quantile,
@@ -127,5 +127,5 @@ class QuantileNormalize(FittedLayer):
 
     def _widths(self, shape: Any) -> list[int]:
         if not self.is_fitted:  # The width is known, so a model can be built before `adapt`.
-            return [len(self._definition(np.zeros(1)).names)]
+            return [len(self._encoding(np.zeros(1)).names)]
         return super()._widths(shape)

@@ -11,11 +11,12 @@ from tfops.encodings.edges import with_extremes
 from tfops.encodings.evaluation.arrays import Array
 from tfops.encodings.transform import OUTPUTS
 from tfops.formats.arguments import require_choice
-from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class QuantileTransform(FittedLayer):
     """Replaces each value by its rank, interpolated as scikit-learn's `QuantileTransformer` does.
 
@@ -62,13 +63,13 @@ class QuantileTransform(FittedLayer):
 
         It keeps the present edges, and stays within the least and the greatest of them.
         """
-        self.definitions()
+        self.encodings()
         settings: dict[str, Any] = {**self._settings(), "inverted": not self.inverted}
         return QuantileTransform(**settings, **self._state())
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if self.is_fitted:
-            self._definitions_for(input_shape)
+            self._encodings_for(input_shape)
         return tuple(input_shape)
 
     def _settings(self) -> dict[str, Any]:
@@ -83,10 +84,10 @@ class QuantileTransform(FittedLayer):
             raise ValueError(f"`edges` must be finite. Received {edge}.")
         return [Transform(edges, self.distribution, self.inverted) for edges in parts]
 
-    def _encode(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
-        encoded = self._columns(x, definitions, may_compile)
+    def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
+        encoded = self._columns(x, encodings, may_compile)
         if not tf.is_tensor(x):
-            return backends.reshape(encoded, x.shape)
+            return tensors.reshape(encoded, x.shape)
         if x.shape.rank is None or x.shape.as_list().count(None) > 1 or 0 in x.shape:
             return tf.ensure_shape(tf.reshape(encoded, tf.shape(x)), x.shape)
         return tf.reshape(encoded, [size or -1 for size in x.shape])

@@ -13,16 +13,20 @@ import tensorflow as tf
 from tfops import vocab as vocabularies
 from tfops.data import blocks, frames
 from tfops.data.options import DATE, KINDS, NUMBER, WORD
-from tfops.layers import encoder_fit, keras_ops
-from tfops.layers.base import ColumnLayer, plain_python
+from tfops.layers.backend import precision
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras
+from tfops.layers.backend.tracing import plain_python
+from tfops.layers.base.column import ColumnLayer
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
-from tfops.layers.fused import backends, other_ops
+from tfops.layers.fitting import encoder_fit
+from tfops.layers.fused import keras_layers
+from tfops.layers.inputs import host
 from tfops.layers.learned_bins import LearnedBins
 from tfops.layers.table import choices, reading
 
 _CLASSES = ""  # Their key among the features' saved fits: no column has this name.
-_BARRED_IN_A_NAME = "/" if hasattr(tf.keras, "ops") else "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]"
+_BARRED_IN_A_NAME = "/" if not IS_LEGACY_KERAS else "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]"
 
 
 @dataclasses.dataclass
@@ -47,7 +51,7 @@ class _Table:
         return {**vars(self), "source": None}
 
 
-@tf.keras.utils.register_keras_serializable(package="tfops")
+@keras.utils.register_keras_serializable(package="tfops")
 class TableEncoder(FeatureEncoder):
     """Finds whether each column of a table holds numbers, words or dates, and encodes them all.
 
@@ -79,7 +83,7 @@ class TableEncoder(FeatureEncoder):
     def __init__(
         self,
         vocab: Any = None,
-        ops: Mapping[str, tf.keras.layers.Layer] | None = None,
+        ops: Mapping[str, keras.layers.Layer] | None = None,
         exclude: Sequence[str] = (),
         *,
         default: ColumnLayer | None = None,
@@ -100,7 +104,7 @@ class TableEncoder(FeatureEncoder):
         for name in sorted(self._features.ops.keys() & self._table.exclude):
             raise ValueError(f"Column {name!r} must not be in both `ops` and `exclude`.")
         known = given.select(name for name in given.kinds if not self._leaves_out(name))
-        waits = any(map(keras_ops.needs_adapting, self.keras_layers))
+        waits = any(map(keras_layers.needs_adapting, self.keras_layers))
         if known.kinds and known.kinds.keys() >= self._ops().keys() and not waits:
             self._choose(known, {}, {})
 
@@ -119,7 +123,7 @@ class TableEncoder(FeatureEncoder):
         if not isinstance(data, Mapping):
             return True
         types = self.input_types
-        return all(backends.is_on_host(data.get(name)) for name in types) and not all(
+        return all(host.is_on_host(data.get(name)) for name in types) and not all(
             isinstance(x := data[name], np.ndarray) and x.dtype.kind in kinds
             for name, dtype in types.items()
             for kinds in ["OSUT" if dtype == "string" else "biuf"]
@@ -195,7 +199,7 @@ class TableEncoder(FeatureEncoder):
             while own in taken or (own != name and own in self._table.columns):
                 own += "_"
             taken.add(own)
-            inputs[name] = tf.keras.Input(column.shape, dtype=column.dtype, name=own)
+            inputs[name] = keras.Input(column.shape, dtype=column.dtype, name=own)
         return inputs
 
     def arrays(self, source: Any, **options: Any) -> dict[str, np.ndarray]:
@@ -304,8 +308,8 @@ class TableEncoder(FeatureEncoder):
 
     def compute_output_spec(self, inputs: Any) -> Any:
         for name, column in self._columns().items():
-            if (column.found["kind"], column.dtype) == (DATE, "int64") and other_ops.is_narrow():
-                raise ValueError(f"Column {name!r} holds int64 dates. {other_ops.X64_REMEDY}")
+            if (column.found["kind"], column.dtype) == (DATE, "int64") and precision.is_narrow():
+                raise ValueError(f"Column {name!r} holds int64 dates. {precision.X64_REMEDY}")
         return super().compute_output_spec(inputs)
 
     def get_config(self) -> dict[str, Any]:
@@ -355,7 +359,7 @@ class TableEncoder(FeatureEncoder):
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore({name: each for name, each in state.items() if name != _CLASSES})
 
-    def _ops(self) -> dict[str, tf.keras.layers.Layer]:
+    def _ops(self) -> dict[str, keras.layers.Layer]:
         """The layers in `ops`, less those that only leave a column out."""
         return {n: each for n, each in self._features.ops.items() if not isinstance(each, Discard)}
 
@@ -403,7 +407,7 @@ class TableEncoder(FeatureEncoder):
             name: tf.TensorSpec([None, *c.shape], c.dtype, name) for name, c in columns.items()
         }
 
-    def _order(self, layers: Mapping[str, tf.keras.layers.Layer]) -> list[str]:
+    def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
         return sorted(layers, key=lambda n: (KINDS.index(getattr(layers[n], "reads", NUMBER)), n))
 
     def _columns(self) -> dict[str, choices.Column]:

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import vocab
 from tfops.encodings import Stored, Table
 from tfops.encodings.edges import as_edges
-from tfops.layers.fitted import FittedLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.fitted import FittedLayer
 
 Tables = Sequence[Table]
-_register = tf.keras.utils.register_keras_serializable("tfops", "Tabulated")
+_register = keras.utils.register_keras_serializable("tfops", "Tabulated")
 
 
 @_register
@@ -143,14 +143,14 @@ class Tabulated(FittedLayer):
         ]
 
     def _define(self, parts: Sequence[Tables]) -> list[Stored]:
-        definitions = [Stored(tables) for tables in parts]
-        widths = sorted({len(each.names) for each in definitions})
+        encodings = [Stored(tables) for tables in parts]
+        widths = sorted({len(each.names) for each in encodings})
         if len(widths) > 1 and not self.flatten:
             raise ValueError(
                 f"Every column's table must have the same width, unless `flatten` is set. Received "
                 f"the widths {widths}."
             )
-        return definitions
+        return encodings
 
 
 def _table(cuts: Any, rows: Any, slopes: Any = None) -> Table:

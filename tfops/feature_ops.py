@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from tfops import layers, vocab
 from tfops.formats.atomic import StrPath
-from tfops.layers.base import ColumnLayer, plain_python
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.tracing import plain_python
+from tfops.layers.base.column import ColumnLayer
 
 __all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"]
 
@@ -86,16 +87,16 @@ def get_normalize_fn(
         preprocessing_fn=preprocessing_fn,
         round_edges=True,
     )
-    layer.definitions()  # Refuses `quantile=None` now, and not at the first call.
+    layer.encodings()  # Refuses `quantile=None` now, and not at the first call.
 
     return plain_python(lambda obs: _apply(layer, obs))
 
 
 def _apply(layer: ColumnLayer, obs: Any) -> tf.Tensor:
     """Only a functional model needs the layer's own bookkeeping."""
-    obs = backends.as_tensor(obs)
-    if backends.is_keras_tensor(obs):
+    obs = tensors.as_tensor(obs)
+    if tensors.is_keras_tensor(obs):
         return layer(obs)
     if isinstance(layer, layers.QuantileNormalize):
         return layer.call(obs)
-    return layer._encode(obs, layer.definitions(), may_compile=False)
+    return layer._encode(obs, layer.encodings(), may_compile=False)

@@ -13,8 +13,8 @@ import tensorflow as tf
 from tfops.encodings import Encoding, Zeros
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import NUMPY, Array
-from tfops.layers.fused import backends, other_ops
-from tfops.layers.fused.tensorflow_ops import TENSORFLOW
+from tfops.layers.backend import precision, tensors
+from tfops.layers.backend.tensorflow import TENSORFLOW
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
 COMPILE_FROM = 2**12
@@ -23,28 +23,28 @@ _PASS_THROUGH = {"BroadcastTo", "Cast", "ExpandDims", "Identity", "Reshape", "Sq
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    """A tensor of [rows, len(definitions)], or of [rows] with one definition.
+    """A tensor of [rows, len(encodings)], or of [rows] with one encoding.
 
     `names` has the feature's name, or a name for each column.
     """
 
     values: Array
-    definitions: Sequence[Encoding]
+    encodings: Sequence[Encoding]
     names: Sequence[str] = ("",)
     label: str = "The input"
 
     def __post_init__(self) -> None:
-        dtype = backends.ops_of(self.values).dtype(self.values)
-        if dtype.kind not in "biufV" and not all(isinstance(e, Zeros) for e in self.definitions):
+        dtype = tensors.ops_of(self.values).dtype(self.values)
+        if dtype.kind not in "biufV" and not all(isinstance(e, Zeros) for e in self.encodings):
             raise ValueError(
                 f"{self.label} must hold real numbers. Received "
-                f"{'string' if backends.is_text(self.values) else dtype.name}. For text, give "
+                f"{'string' if tensors.is_text(self.values) else dtype.name}. For text, give "
                 "FeatureEncoder a layer such as `Category`, `StringLookup` or `Discard` in `ops`."
             )
 
     def given(self, function: Callable[[Array], Array]) -> Array:
         """What a user's function makes of the values."""
-        ops = backends.ops_of(self.values)
+        ops = tensors.ops_of(self.values)
         return ops.cast(function(ops.cast(self.values, np.float32)), np.float32)
 
 
@@ -65,7 +65,7 @@ def restore_axes(encoded: Array, like: Array, axes: int | None, width: int) -> A
     if axes == 1 and encoded.shape[-1] == width:
         return encoded
     if not isinstance(like, tf.Tensor):
-        return backends.reshape(encoded, (*like.shape[:axes], width))
+        return tensors.reshape(encoded, (*like.shape[:axes], width))
     known = like.shape[:axes].concatenate([width])
     if known.is_fully_defined():
         return tf.reshape(encoded, known)
@@ -85,27 +85,27 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
     """
     values = [block.values for block in blocks]
     if not all(isinstance(x, np.ndarray) for x in values):
-        values = [backends.native(np.zeros(x.shape, "f4") if _is_words(x) else x) for x in values]
-    ops = backends.ops_of(values[0])
+        values = [tensors.native(np.zeros(x.shape, "f4") if _is_words(x) else x) for x in values]
+    ops = tensors.ops_of(values[0])
     sources = [
-        plan.Source(ops.dtype(x), len(block.definitions), is_constant(x))
+        plan.Source(ops.dtype(x), len(block.encodings), is_constant(x))
         for x, block in zip(values, blocks, strict=True)
     ]
-    slots, narrow = [], ops not in (NUMPY, TENSORFLOW) and other_ops.is_narrow()
+    slots, narrow = [], ops not in (NUMPY, TENSORFLOW) and precision.is_narrow()
     for at, block in enumerate(blocks):
         given: dict[Any, int | None] = {None: None}
-        for position, definition in enumerate(block.definitions):
-            if definition.function and definition.function not in given:
-                given[definition.function] = len(values)
+        for position, encoding in enumerate(block.encodings):
+            if encoding.function and encoding.function not in given:
+                given[encoding.function] = len(values)
                 values.append(
-                    dataclasses.replace(block, values=values[at]).given(definition.function)
+                    dataclasses.replace(block, values=values[at]).given(encoding.function)
                 )
                 sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
-            slots.append(plan.Slot(at, position, definition.tables, given[definition.function]))
-        for definition in dict.fromkeys(block.definitions):
-            _check_type(definition, block.label, sources[at].dtype, narrow)
+            slots.append(plan.Slot(at, position, encoding.tables, given[encoding.function]))
+        for encoding in dict.fromkeys(block.encodings):
+            _check_type(encoding, block.label, sources[at].dtype, narrow)
     if ops is NUMPY:
-        return backends.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
+        return tensors.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
     if ops is not TENSORFLOW:
         return ops.plan(tuple(sources), tuple(slots))(values)
     sizes = [x.shape.num_elements() for x in values]
@@ -117,21 +117,21 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
 
 
 def _is_words(x: Array) -> bool:
-    return isinstance(x, np.ndarray) and backends.is_text(x)
+    return isinstance(x, np.ndarray) and tensors.is_text(x)
 
 
-def _check_type(definition: Encoding, label: str, dtype: np.dtype, narrow: bool) -> None:
+def _check_type(encoding: Encoding, label: str, dtype: np.dtype, narrow: bool) -> None:
     """Keras casts a model's inputs to the type of its Input, which is float32 by default."""
     if dtype.itemsize == 8 or (dtype.kind in "biu" and not narrow):
         return
-    cuts = definition.whole_cuts
+    cuts = encoding.whole_cuts
     with np.errstate(all="ignore"):
         lost = cuts[cuts.astype("i4" if dtype.kind in "biu" else dtype).astype(cuts.dtype) != cuts]
     if not lost.size:
         return
     problem = f"{label} is {dtype.name}, which cannot hold the edge {int(lost[0])}."
     if narrow:
-        raise ValueError(f"{problem} {other_ops.X64_REMEDY}")
+        raise ValueError(f"{problem} {precision.X64_REMEDY}")
     warnings.warn(
         f"{problem} If the values are integers, keep them so, as with "
         '`keras.Input(..., dtype="int64")`.',

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import vocab
 from tfops.data.options import DATE, NUMBER, WORD
-from tfops.layers.base import ColumnLayer
+from tfops.layers.backend import precision
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.column import ColumnLayer
 from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
-from tfops.layers.fused import other_ops
 from tfops.layers.learned_bins import LearnedBins
 from tfops.vocab.dates import spell, spell_resolution
 
@@ -58,13 +58,13 @@ def choose(name: str, entry: Any, numbers: ColumnLayer) -> ColumnLayer:
     return Calendar(bins=16) if isinstance(entry, vocab.Dates) else numbers
 
 
-def kind_for(layer: tf.keras.layers.Layer) -> str | None:
+def kind_for(layer: keras.layers.Layer) -> str | None:
     """The kind as which a column must be read for `layer`, or None if the data decides."""
     if isinstance(layer, Category) and layer.is_fitted:
         return NUMBER if layer.lookup is None else WORD
     if isinstance(layer, ColumnLayer):
         return getattr(layer, "reads", NUMBER)
-    takes_text = tf.keras.layers.StringLookup | tf.keras.layers.TextVectorization
+    takes_text = keras.layers.StringLookup | keras.layers.TextVectorization
     return WORD if isinstance(layer, takes_text) else None
 
 
@@ -79,7 +79,7 @@ def describe(
         if isinstance(layer, Category) and (kept := len(layer.values or ())) < entry.distinct:
             why += f", of which {kept:,} have a row of their own"
     elif found["kind"] == DATE:
-        dtype = "int32" if other_ops.is_narrow() else "int64"
+        dtype = "int32" if precision.is_narrow() else "int64"
         why = f"{spell(entry.seconds.min)} to {spell(entry.seconds.max)}"
         why += f" in steps of {spell_resolution(entry.resolution)}" * bool(entry.resolution)
         why += "".join(f", {cycle} cycle" for cycle in getattr(layer, "cycles", ()))
@@ -100,9 +100,7 @@ def report(columns: Mapping[str, Column], layers: Mapping[str, Any], ops: Mappin
     for name, column in columns.items():
         layer, kind = layers[name], column.found["kind"]
         width = (
-            f", {len(layer.definitions()[0].outputs)} wide"
-            if isinstance(layer, ColumnLayer)
-            else ""
+            f", {len(layer.encodings()[0].outputs)} wide" if isinstance(layer, ColumnLayer) else ""
         )
         why = f"set in `ops`; {column.why}" if name in ops else column.why
         rows.append(
@@ -133,6 +131,6 @@ def _number_type(layer: Any, entry: vocab.Feature) -> str:
     edges = np.unique(entry.edges)
     with np.errstate(over="ignore"):
         narrow = edges.astype(np.float32)
-    exact = layer.definitions()[0].whole_cuts if isinstance(layer, ColumnLayer) else edges[:0]
+    exact = layer.encodings()[0].whole_cuts if isinstance(layer, ColumnLayer) else edges[:0]
     is_coarse = not np.isfinite(narrow).all() or len(np.unique(narrow)) < 0.9 * len(edges)
     return "float64" if is_coarse or (exact.astype(np.float32) != exact).any() else "float32"

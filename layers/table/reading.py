@@ -11,7 +11,7 @@ from tfops import data
 from tfops.data import blocks, frames, sources
 from tfops.data.options import DATE, NUMBER, WORD, Options
 from tfops.formats.arguments import nearest
-from tfops.layers.fused import other_ops
+from tfops.layers.backend import precision
 from tfops.layers.table.choices import Column
 from tfops.vocab.files import once, sketch_files
 
@@ -97,7 +97,7 @@ def _whole(values: np.ndarray, column: Column, label: str) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         whole = np.ma.getdata(values).astype(column.dtype)
     for value in given[np.ma.filled(whole != values, True)][:1]:
-        remedy = f" {other_ops.X64_REMEDY}" if column.dtype == "int32" else ""
+        remedy = f" {precision.X64_REMEDY}" if column.dtype == "int32" else ""
         shown = "a missing value" if value is np.ma.masked else value
         raise ValueError(f"{label} must fit {column.dtype}. Received {shown}.{remedy}")
     return whole

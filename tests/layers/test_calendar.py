@@ -16,7 +16,7 @@ EVERY = {"edges": [0, 2 * 10**9], "cycles": ["year", "month", "week", "day"]}
 
 
 def columns(layer, dates):
-    return dict(zip(layer.definitions()[0].names, layer(dates).numpy().T.tolist(), strict=True))
+    return dict(zip(layer.encodings()[0].names, layer(dates).numpy().T.tolist(), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_keeps_the_cycles_that_the_dates_can_show(step, count, cycles):
 
 @given(st.datetimes(datetime.datetime(1901, 1, 1), datetime.datetime(2099, 12, 31)))
 def test_the_cycles_follow_pythons_calendar(moment):
-    (definition,) = layers.Calendar(EVERY).definitions()
+    (definition,) = layers.Calendar(EVERY).encodings()
     seconds = np.array([moment], "datetime64[s]").view(np.int64)
     found, stamp = (
         dict(zip(definition.names, definition(seconds)[0], strict=True)),

@@ -199,7 +199,7 @@ def test_a_first_guess_across_a_wide_gap_finds_every_bucket(seed, dtype, shift):
         else [edges - 1]
     )
     x = np.concatenate([edges, *beside, np.linspace(edges[0], edges[-1], 999).astype(dtype)])
-    (definition,) = QuantileNormalize(edges).definitions()
+    (definition,) = QuantileNormalize(edges).encodings()
     np.testing.assert_array_equal(
         np.rint(definition(x)[:, 0] * 999), edges.searchsorted(x, "right")
     )

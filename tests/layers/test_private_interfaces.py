@@ -8,7 +8,10 @@ import tensorflow as tf
 
 from tfops import layers
 from tfops.export import interception
-from tfops.layers import adapting, base, model_hooks
+from tfops.layers.backend import tracing
+from tfops.layers.base import exact
+from tfops.layers.fitting import adapting
+from tfops.layers.hooks import model_hooks
 
 pytestmark = pytest.mark.both_keras
 
@@ -31,7 +34,7 @@ def test_base_knows_when_keras_only_infers_shapes():
 
     class Probe(tf.keras.layers.Layer):
         def call(self, x):
-            seen.append(base.is_inferring_shapes())
+            seen.append(tracing.is_inferring_shapes())
             return x
 
     Probe()(tf.keras.Input((1,)))
@@ -40,7 +43,9 @@ def test_base_knows_when_keras_only_infers_shapes():
 
 def test_base_finds_a_layer_inside_one_that_is_no_model():
     ours = layers.Identity()
-    assert [*base.layers_in(tf.keras.Sequential([tf.keras.layers.TimeDistributed(ours)]))] == [ours]
+    assert [*exact.layers_in(tf.keras.Sequential([tf.keras.layers.TimeDistributed(ours)]))] == [
+        ours
+    ]
 
 
 def test_model_hooks_leave_other_models_alone():

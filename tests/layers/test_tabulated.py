@@ -34,7 +34,7 @@ def test_follows_its_formula(cuts, seed, dtype):
     x = np.arange(-12, 12, 0.5).astype(dtype)
     k = (cuts <= x[:, None]).sum(axis=1)
     expected = rows[k] + slopes[k] * (x - cuts[np.maximum(k - 1, 0)])[:, None]
-    (definition,) = layers.Tabulated(cuts, rows, slopes).definitions()
+    (definition,) = layers.Tabulated(cuts, rows, slopes).encodings()
     np.testing.assert_array_equal(definition(x), expected)
 
 

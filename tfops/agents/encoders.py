@@ -16,7 +16,7 @@ from tfops import layers
 from tfops import vocab as vocabularies
 from tfops.envs import environments, spaces
 from tfops.formats import arguments
-from tfops.layers import keras_ops
+from tfops.layers.fused import keras_layers
 from tfops.runtime.spaces import features as flattened
 
 ENCODINGS: dict[str, Callable[[], Any]] = {
@@ -166,7 +166,7 @@ def adapt_layers(ops: Mapping[str, Any] | None, rows: Mapping[str, np.ndarray]) 
         name: layer
         for name, layer in (ops or {}).items()
         if (isinstance(layer, layers.Category) and not layer.is_fitted)
-        or (not getattr(layer, "is_adapted", True) and keras_ops.needs_adapting(layer))
+        or (not getattr(layer, "is_adapted", True) and keras_layers.needs_adapting(layer))
     }
     for name, layer in blank.items():
         layer.adapt(rows[name] if rows[name].ndim > 1 else rows[name][:, None])

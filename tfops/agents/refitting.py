@@ -87,7 +87,7 @@ def with_edges(
     for part in nodes[at]["features"]:
         if (name := part["name"]) in templates:
             entry = name if name in edges else f"{name}[{part['elements'][0]}]"
-            (definition,) = templates[name].fitted_to(edges[entry]).definitions()
+            (definition,) = templates[name].fitted_to(edges[entry]).encodings()
             part = part | described.describe(definition)
         parts.append(part)
     nodes[at] = nodes[at] | {"features": parts}

@@ -94,8 +94,8 @@ def policy_digest(policy: policies.TFPolicy, refitted: Collection[str] = ()) -> 
     arrays, words = [weights for layer in dense for weights in layer.get_weights()], []
     for name, layer in getattr(encoder, "feature_layers", {}).items():
         words += [name, type(layer).__name__]
-        fixed = hasattr(layer, "definitions") and name not in refitted
-        for definition in layer.definitions() if fixed else ():
+        fixed = hasattr(layer, "encodings") and name not in refitted
+        for definition in layer.encodings() if fixed else ():
             settings = dataclasses.asdict(definition)
             arrays.append(np.asarray(settings.pop("edges", ()), np.float64))
             words += [str(getattr(value, "__name__", value)) for value in settings.values()]

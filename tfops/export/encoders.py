@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfops import encodings, layers
-from tfops.layers.base import ColumnLayer, ExactLayer
+from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.exact import ExactLayer
 from tfops.layers.fused.graph import Block
 
 
@@ -42,7 +43,7 @@ def is_ours(layer: Any) -> bool:
 def definitions_of(layer: Any) -> list[Any]:
     """The state that `adapt` replaces."""
     inner = layer.feature_layers.values() if isinstance(layer, layers.FeatureEncoder) else [layer]
-    return [each.definitions() for each in inner if isinstance(each, ColumnLayer)]
+    return [each.encodings() for each in inner if isinstance(each, ColumnLayer)]
 
 
 def parts(blocks: Sequence[Block]) -> list[Part]:
@@ -53,10 +54,10 @@ def parts(blocks: Sequence[Block]) -> list[Part]:
 def _runs(block: Block) -> Iterator[Part]:
     """A part for each run of elements with one name and one definition."""
     start = 0
-    slots = zip(itertools.cycle(block.names), block.definitions)
+    slots = zip(itertools.cycle(block.names), block.encodings)
     for (name, definition), run in itertools.groupby(slots):
         elements = range(start, start := start + len(list(run)))
         values = None if isinstance(definition, encodings.Zeros) else block.values
         preprocessed = block.given(definition.function) if definition.function else None
-        whole = len(elements) == len(block.definitions)
+        whole = len(elements) == len(block.encodings)
         yield Part(name, definition, values, elements, whole, preprocessed)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.export import internals
-from tfops.layers.fused.tensorflow_ops import LARGE_BYTES
+from tfops.layers.backend.tensorflow import LARGE_BYTES
 
 # No arithmetic optimizer: it may round differently from the model in training.
 _PASSES = ("function", "constfold", "dependency", "pruning")

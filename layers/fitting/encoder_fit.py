@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.data.options import DATE, WORD
-from tfops.layers import adapting, features, keras_ops
-from tfops.layers.base import ColumnLayer
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.fitted import FittedLayer
 from tfops.layers.discard import Discard
-from tfops.layers.fitted import FittedLayer
-from tfops.layers.fused import backends
+from tfops.layers.fitting import adapting
+from tfops.layers.fused import keras_layers
+from tfops.layers.inputs import features, host
 
-Layers = Mapping[str, tf.keras.layers.Layer]
+Layers = Mapping[str, keras.layers.Layer]
 
 
-def is_blank(layer: tf.keras.layers.Layer) -> bool:
+def is_blank(layer: keras.layers.Layer) -> bool:
     """Whether `layer` needs edges and has none."""
     return isinstance(layer, FittedLayer) and not layer.is_fitted
 
@@ -36,7 +37,7 @@ def check_settings(vocab: Any, ops: Layers, default: Any) -> None:
         if not isinstance(name, str):
             raise ValueError(f"A feature's name must be a string. Received {name!r}.")
     for name, layer in ops.items():
-        if not isinstance(layer, tf.keras.layers.Layer):
+        if not isinstance(layer, keras.layers.Layer):
             raise ValueError(
                 f"`ops[{name!r}]` must be a `tf.keras` layer, such as `Identity()`. "
                 f"Received {layer!r:.60}."
@@ -77,15 +78,15 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
                 f"matrix. Received {type(batch).__name__}."
             )
         columns = {}
-        for name, column in backends.columns_of(batch).items():
+        for name, column in host.columns_of(batch).items():
             layer, values = layers.setdefault(name, ops.get(name, default)), frames.as_array(column)
             if values.dtype == object and not isinstance(layer, Discard):
-                values = backends.as_array(values)
+                values = host.as_array(values)
             samples.setdefault(name, values)
             if is_blank(layer):
                 columns[name] = layer, values
-            elif not isinstance(layer, ColumnLayer) and keras_ops.needs_adapting(layer):
-                held[name].append(backends.as_array(values))
+            elif not isinstance(layer, ColumnLayer) and keras_layers.needs_adapting(layer):
+                held[name].append(host.as_array(values))
         fit.add(columns)
     if not layers:
         raise ValueError("`adapt` needs at least one row. Received no rows.")
@@ -97,7 +98,7 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
     for name, entry in fit.finish().items():
         layers[name] = fitted(name, layers[name], entry, adapted=True)
     for name, batches in held.items():
-        keras_ops.adapt(layers[name], batches, min(axes, batches[0].ndim))
+        keras_layers.adapt(layers[name], batches, min(axes, batches[0].ndim))
     return {**ops, **layers}, samples
 
 

@@ -7,13 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.encodings import Raw
-from tfops.layers import features
-from tfops.layers.fused import backends, graph
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
+from tfops.layers.fused import graph
+from tfops.layers.inputs import features
 
 _RAW = Raw()
 
 
-def needs_adapting(layer: tf.keras.layers.Layer) -> bool:
+def needs_adapting(layer: keras.layers.Layer) -> bool:
     """Whether `layer` can adapt, and was not given its vocabulary, mean or boundaries."""
     if not hasattr(layer, "adapt") or getattr(layer, "num_bins", 0) is None:
         return False
@@ -21,20 +23,20 @@ def needs_adapting(layer: tf.keras.layers.Layer) -> bool:
     return all(each is None for each in given) and not getattr(layer, "_has_input_vocabulary", 0)
 
 
-def adapt(layer: tf.keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -> None:
+def adapt(layer: keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -> None:
     """Adapts `layer` to a feature's values, shaped as `block` will pass them."""
     rows = [features.as_rows(tf.constant(x), axes, x.shape[axes:] or (1,)) for x in batches]
     layer.adapt(tf.data.Dataset.from_tensor_slices(tf.concat(rows, axis=0)).batch(4096))
 
 
-def block(name: str, layer: tf.keras.layers.Layer, x: tf.Tensor, axes: int) -> graph.Block:
+def block(name: str, layer: keras.layers.Layer, x: tf.Tensor, axes: int) -> graph.Block:
     """The flattened result of `layer` on [rows, ...], where a scalar feature is [rows, 1]."""
     encoded = layer(features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,)))
     if isinstance(encoded, tf.SparseTensor):
         encoded = tf.sparse.to_dense(encoded)
     is_dense = hasattr(encoded, "shape") and not isinstance(encoded, tf.RaggedTensor)
-    width = backends.shape_of(encoded)[1:].num_elements() if is_dense else None
-    if width is None or backends.is_text(encoded):
+    width = tensors.shape_of(encoded)[1:].num_elements() if is_dense else None
+    if width is None or tensors.is_text(encoded):
         raise ValueError(
             f"The layer for {name!r} must return one tensor of numbers, with a known width. "
             f"Received {encoded!r:.120}."

@@ -12,9 +12,12 @@ from tfops.data.options import NUMBER
 from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers import adapting, by_name, model_hooks
-from tfops.layers.base import ColumnLayer
-from tfops.layers.fused import backends, graph
+from tfops.layers.backend import tensors
+from tfops.layers.base.column import ColumnLayer
+from tfops.layers.fitting import adapting
+from tfops.layers.fused import graph
+from tfops.layers.hooks import model_hooks
+from tfops.layers.inputs import host
 from tfops.vocab.limits import check_num_quantiles
 
 
@@ -28,7 +31,7 @@ class _Fit:
     """
 
     parts: tuple[Any, ...] = ()
-    definitions: tuple[Encoding, ...] = ()
+    encodings: tuple[Encoding, ...] = ()
     names: tuple[str, ...] = ()
     running: tuple[adapting.Fit, int, tuple[str, ...]] | None = None
 
@@ -76,7 +79,7 @@ class FittedLayer(ColumnLayer):
     @property
     def edges(self) -> Any:
         """None, one array, or a row for each column (a list, if their lengths or types differ)."""
-        lists = [each.knots for each in self._fit.definitions]
+        lists = [each.knots for each in self._fit.encodings]
         if len(lists) <= 1:
             return lists[0] if lists else None
         alike = len({(each.shape, each.dtype) for each in lists}) == 1
@@ -89,18 +92,18 @@ class FittedLayer(ColumnLayer):
     @property
     def compute_dtype(self) -> str:
         """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
-        known = self._fit.definitions if hasattr(self, "_fit") else ()  # Keras asks in __init__.
+        known = self._fit.encodings if hasattr(self, "_fit") else ()  # Keras asks in __init__.
         lists = (each.knots for each in known if each.knots.size)
         large = (e for e in lists if max(-float(e[0]), float(e[-1])) > 2**24)
         return "float64" if any((e == np.round(e)).all() for e in large) else "float32"
 
-    def definitions(self) -> tuple[Encoding, ...]:
-        if not self._fit.definitions:
+    def encodings(self) -> tuple[Encoding, ...]:
+        if not self._fit.encodings:
             raise ValueError(
                 f"Layer {self.name!r} has no {self.fitted_argument}. Call `adapt(data)` first, or "
                 f"pass `{self.fitted_argument}`."
             )
-        return self._fit.definitions
+        return self._fit.encodings
 
     def adapt(self, data: Any) -> None:
         """Fits the layer in one pass, in place of any earlier fit.
@@ -204,7 +207,7 @@ class FittedLayer(ColumnLayer):
         parts = self._parse(state[self.fitted_argument])
         saved, own = (
             [(len(e.outputs), e.rows and e.rows.basis is None and e.rows.count) for e in each]
-            for each in (self._define(parts), self._fit.definitions)
+            for each in (self._define(parts), self._fit.encodings)
         )
         if own and saved != own:
             raise ValueError(f"It has another number of {self.fitted_argument}.")
@@ -216,13 +219,13 @@ class FittedLayer(ColumnLayer):
                 "This layer adapts to arrays; FeatureEncoder adapts to dicts. "
                 f"Received a dict of {list(batch)!r:.60}."
             )
-        names = by_name.names_of(batch) if self.axis is not None else ()
+        names = host.names_of(batch) if self.axis is not None else ()
         names = self._fit.running[2] if self._fit.running else names
         if frames.is_table(batch):
-            values = by_name.as_matrix(batch, names)
+            values = host.as_matrix(batch, names)
         else:
             values = frames.as_array(batch)
-            values = backends.as_array(values) if values.dtype == object else values
+            values = host.as_array(values) if values.dtype == object else values
         columns = values.shape[-1] if self.axis is not None and values.ndim > 1 else 1
         self._fit.running = self._fit.running or (adapting.Fit(exact), columns, names)
         fit, first, _ = self._fit.running
@@ -243,34 +246,34 @@ class FittedLayer(ColumnLayer):
             self._set_parts(self._parse(given))
 
     def _set_parts(self, parts: Sequence[Any]) -> None:
-        definitions = tuple(self._define(parts))
-        self._banks.hold(definitions, self.name)
-        self._fit.definitions, self._fit.parts = definitions, tuple(parts)
+        encodings = tuple(self._define(parts))
+        self._embeddings.hold(encodings, self.name)
+        self._fit.encodings, self._fit.parts = encodings, tuple(parts)
 
     def _as_tensor(self, value: Any, label: str) -> Any:
-        value = by_name.as_matrix(value, self._fit.names) if frames.is_table(value) else value
+        value = host.as_matrix(value, self._fit.names) if frames.is_table(value) else value
         return super()._as_tensor(value, label)
 
     def _fixed_axes(self) -> int:
         return int(self.flatten or len(self._fit.parts) > 1)
 
-    def _definitions_for(self, shape: Any) -> tuple[Encoding, ...]:
-        definitions, shape = self.definitions(), tf.TensorShape(shape)
-        if len(definitions) > 1 and not shape[-1:].is_compatible_with([len(definitions)]):
+    def _encodings_for(self, shape: Any) -> tuple[Encoding, ...]:
+        encodings, shape = self.encodings(), tf.TensorShape(shape)
+        if len(encodings) > 1 and not shape[-1:].is_compatible_with([len(encodings)]):
             raise ValueError(
-                f"Layer {self.name!r} has edges for {len(definitions)} columns, so the input's "
+                f"Layer {self.name!r} has edges for {len(encodings)} columns, so the input's "
                 f"last axis must have that size. Received shape {shape}."
             )
-        return definitions
+        return encodings
 
-    def _encode(self, x: Array, definitions: Sequence[Encoding], may_compile: bool) -> Array:
-        shape = backends.shape_of(x)
+    def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
+        shape = tensors.shape_of(x)
         if not self.flatten or (shape.rank or 0) < 2:
-            return super()._encode(x, definitions, may_compile)
+            return super()._encode(x, encodings, may_compile)
         width = self.compute_output_shape(shape)[-1]
         if width is None:
             raise ValueError(f"`flatten` needs a last axis of known size. Received {shape}.")
-        return graph.restore_axes(self._columns(x, definitions, may_compile), x, -1, width)
+        return graph.restore_axes(self._columns(x, encodings, may_compile), x, -1, width)
 
 
 def _numbered(columns: int) -> list[str]:

@@ -7,11 +7,9 @@ changes nothing for a model without one.
 import functools
 from typing import Any
 
-import tensorflow as tf
-
-from tfops.layers import by_name, legacy_weights, stepping
-from tfops.layers.fused import backends
-from tfops.layers.table import feeding
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, NOT_TENSORFLOW, keras
+from tfops.layers.hooks import by_name, feeding, stepping
+from tfops.layers.saving import legacy_weights
 
 TAKE_DATA = (
     *("__call__", "fit", "evaluate", "predict"),
@@ -23,12 +21,12 @@ TAKE_DATA = (
 def install() -> None:
     wrappers: list[Any] = [(name, feeding.exact) for name in ("fit", "evaluate", "predict")]
     wrappers += [(name, by_name.watched) for name in TAKE_DATA]
-    if not hasattr(tf.keras, "ops"):
+    if IS_LEGACY_KERAS:
         wrappers += [
             ("save_weights", legacy_weights.saving),
             ("load_weights", legacy_weights.loading),
         ]
-    elif not backends.FOREIGN:
+    elif not NOT_TENSORFLOW:
         wrappers += [(f"make_{name}_function", stepping.in_graph) for name in ("train", "test")]
     for name, wrap in wrappers:
-        setattr(tf.keras.Model, name, wrap(getattr(tf.keras.Model, name)))
+        setattr(keras.Model, name, wrap(getattr(keras.Model, name)))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfops import vocab
 from tfops.data.frames import has_names
 from tfops.data.options import DATE, WORD
-from tfops.layers.fused import backends
+from tfops.layers.inputs import host
 from tfops.vocab import sketch as sketches
 
 _VALUES_A_BATCH = 2**16
@@ -61,7 +61,7 @@ class Fit:
             seconds, self._day_first[name] = layer._read(values, name, self._day_first.get(name))
             return seconds.astype(np.int64).view("datetime64[s]")
         if values.dtype.kind not in "biuf":
-            values = backends.as_array(values) if values.dtype.kind != "M" else values
+            values = host.as_array(values) if values.dtype.kind != "M" else values
         if layer.reads == WORD and values.dtype.kind in "biuf":
             values = np.ma.compressed(values)
             values = values[values == values]

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from tfops.formats import atomic, versions
-from tfops.layers.base import layers_in
+from tfops.layers.base.exact import layers_in
 
 _NAME = "tfops_fitted"
 

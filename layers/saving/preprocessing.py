@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.encodings.scale import NAMED_PREPROCESSING, Preprocessing
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
 
 _ALIASES = {
     "log1p": (math.log1p, np.log1p, tf.math.log1p),
@@ -27,7 +28,7 @@ class TensorFunction:
         if not isinstance(x, np.ndarray):
             return self.function(x)
         with tf.init_scope():
-            return np.asarray(self.function(backends.native(x)))
+            return np.asarray(self.function(tensors.native(x)))
 
     def __repr__(self) -> str:
         return getattr(self.function, "__name__", repr(self.function))
@@ -40,7 +41,7 @@ def resolve(given: Any) -> Preprocessing:
     for name, aliases in _ALIASES.items():
         if any(given is alias for alias in aliases):
             return name
-    function = tf.keras.utils.get_registered_object(given) if isinstance(given, str) else given
+    function = keras.utils.get_registered_object(given) if isinstance(given, str) else given
     if not callable(function):
         raise ValueError(
             '`preprocessing_fn` must be "log1p", "square", a function, or the name of one that '
@@ -54,8 +55,8 @@ def name_of(preprocessing: Any) -> str | None:
     if not isinstance(preprocessing, TensorFunction):
         return preprocessing
     function = preprocessing.function
-    name = tf.keras.utils.get_registered_name(function) if hasattr(function, "__name__") else ""
-    if tf.keras.utils.get_registered_object(name) is not function:
+    name = keras.utils.get_registered_name(function) if hasattr(function, "__name__") else ""
+    if keras.utils.get_registered_object(name) is not function:
         raise ValueError(
             'A layer saves its `preprocessing_fn` by name. Use "log1p" or "square", or decorate '
             f"the function with `keras.utils.register_keras_serializable()`. Received "

@@ -9,7 +9,8 @@ import tensorflow as tf
 from tfops.encodings import Encoding, Rows
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.fused import backends
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, keras
 from tfops.layers.fused.graph import Block
 
 # Each feature's rows are multiplied by 1 + this * its gate. A gate starts at 0, and lets training
@@ -17,12 +18,12 @@ from tfops.layers.fused.graph import Block
 _GATE_PACE = 30.0
 
 
-class Bank:
+class EmbeddingTable:
     """The rows of several features. They share two weights, so an optimizer has few to update."""
 
     def __init__(self, members: dict[Encoding, Rows]) -> None:
         self.weights: Sequence[Any] = ()
-        self._places = {definition: at for at, definition in enumerate(members)}
+        self._places = {encoding: at for at, encoding in enumerate(members)}
         self._rows = rows = list(members.values())
         self._counts = np.array([each.count for each in rows])
         self._basis = None
@@ -35,11 +36,11 @@ class Bank:
         elif rows[0].spread is None:
             self.shape = ()
 
-    def build(self, layer: tf.keras.layers.Layer, name: str) -> None:
+    def build(self, layer: keras.layers.Layer, name: str) -> None:
         def initial(shape: Any, dtype: Any = None) -> Any:
-            noise = tf.keras.initializers.RandomUniform(-1.0, 1.0)(shape, dtype)
+            noise = keras.initializers.RandomUniform(-1.0, 1.0)(shape, dtype)
             spreads = np.concatenate([each.spread for each in self._rows], dtype=np.float32)
-            return noise * backends.native(spreads.reshape(*self.shape[:-1], 1))
+            return noise * tensors.native(spreads.reshape(*self.shape[:-1], 1))
 
         if self.shape:
             self.weights = (
@@ -49,9 +50,9 @@ class Bank:
                 ),
             )
 
-    def __call__(self, positions: Array, definitions: Sequence[Encoding]) -> Array:
-        """From [rows, len(definitions)] to all their columns."""
-        ops, places = backends.ops_of(positions), [self._places[each] for each in definitions]
+    def __call__(self, positions: Array, encodings: Sequence[Encoding]) -> Array:
+        """From [rows, len(encodings)] to all their columns."""
+        ops, places = tensors.ops_of(positions), [self._places[each] for each in encodings]
         if not self.shape:
             counts = self._counts[places]
             spread = ops.select(
@@ -59,12 +60,12 @@ class Bank:
             )
             wanted = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
             return ops.cast(abs(spread - wanted) < 0.5, np.float32)
-        if backends.FOREIGN and isinstance(positions, tf.Tensor):
+        if NOT_TENSORFLOW and isinstance(positions, tf.Tensor):
             raise ValueError(
-                f"A layer with weights cannot run in tf.data on {backends.NAME}, where it would "
+                f"A layer with weights cannot run in tf.data on {BACKEND}, where it would "
                 "not be trained. Make it a part of the model."
             )
-        convert = tf.keras.ops.convert_to_tensor if backends.FOREIGN else tf.convert_to_tensor
+        convert = keras.ops.convert_to_tensor if NOT_TENSORFLOW else tf.convert_to_tensor
         table, gates = (ops.cast(convert(each), np.float32) for each in self.weights)
         gates = gates * _GATE_PACE + 1
         starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
@@ -82,28 +83,28 @@ class Bank:
         return ops.xp.reshape(found, (-1, len(places) * self.shape[-1]))
 
 
-class Banks:
-    """One layer's banks. Keras does not look into this object."""
+class Embeddings:
+    """One layer's tables. Keras does not look into this object."""
 
     def __init__(self) -> None:
-        self.of: dict[Encoding, Bank] = {}
-        self._banks: list[Bank] = []
+        self.of: dict[Encoding, EmbeddingTable] = {}
+        self._embeddings: list[EmbeddingTable] = []
         self._built = False
 
     @property
     def have_weights(self) -> bool:
-        return any(bank.shape for bank in self._banks)
+        return any(table.shape for table in self._embeddings)
 
-    def hold(self, definitions: Iterable[Encoding], name: str) -> None:
+    def hold(self, encodings: Iterable[Encoding], name: str) -> None:
         """Takes the encodings of layer `name`. Any weights stay, so their shapes must too."""
         groups: dict[Hashable, dict[Encoding, Rows]] = {}
-        for each in definitions:
+        for each in encodings:
             if rows := each.rows:
                 parameters = None if rows.basis is None else rows.basis.shape[1]
                 key = None if rows.spread is None else (len(rows.names), parameters)
                 groups.setdefault(key, {})[each] = rows
-        banks = [Bank(members) for members in groups.values()]
-        old, new = ([bank for bank in each if bank.shape] for each in (self._banks, banks))
+        tables = [EmbeddingTable(members) for members in groups.values()]
+        old, new = ([table for table in each if table.shape] for each in (self._embeddings, tables))
         if self._built and (had := [b.shape for b in old]) != (needs := [b.shape for b in new]):
             raise ValueError(
                 f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
@@ -111,36 +112,38 @@ class Banks:
             )
         for before, after in zip(old, new, strict=False):
             after.weights = before.weights
-        self._banks = banks
+        self._embeddings = tables
         self.of = {
-            e: bank for bank, group in zip(banks, groups.values(), strict=True) for e in group
+            e: table for table, group in zip(tables, groups.values(), strict=True) for e in group
         }
 
-    def build(self, layer: tf.keras.layers.Layer) -> None:
+    def build(self, layer: keras.layers.Layer) -> None:
         """Gives `layer` the weights, once."""
-        for at, bank in enumerate([] if self._built else self._banks):
-            bank.build(layer, str(at))
+        for at, table in enumerate([] if self._built else self._embeddings):
+            table.build(layer, str(at))
         self._built = True
 
 
 def encode(
-    blocks: Sequence[Block], banks: Sequence[Bank | None], fuse: Callable[[Sequence[Block]], Array]
+    blocks: Sequence[Block],
+    tables: Sequence[EmbeddingTable | None],
+    fuse: Callable[[Sequence[Block]], Array],
 ) -> Array:
-    """All columns of the blocks. `fuse` evaluates their tables, and each one's bank goes on."""
-    if not any(banks):
+    """All columns of the blocks. A block with an embedding table reads its rows from that."""
+    if not any(tables):
         return fuse(blocks)
-    groups: dict[Bank | None, list[int]] = {}
-    for at, bank in enumerate(banks):
-        if any(each.names for each in blocks[at].definitions):
-            groups.setdefault(bank, []).append(at)
+    groups: dict[EmbeddingTable | None, list[int]] = {}
+    for at, table in enumerate(tables):
+        if any(each.names for each in blocks[at].encodings):
+            groups.setdefault(table, []).append(at)
     encoded = fuse([blocks[at] for members in groups.values() for at in members])
-    ops = backends.ops_of(encoded)
-    held = [[d for at in members for d in blocks[at].definitions] for members in groups.values()]
-    widths = [sum(len(each.names) for each in definitions) for definitions in held]
+    ops = tensors.ops_of(encoded)
+    held = [[d for at in members for d in blocks[at].encodings] for members in groups.values()]
+    widths = [sum(len(each.names) for each in encodings) for encodings in held]
     parts = ops.split(encoded, widths) if len(widths) > 1 else [encoded]
     results = [
-        bank(part, definitions) if bank else part
-        for bank, part, definitions in zip(groups, parts, held, strict=True)
+        table(part, encodings) if table else part
+        for table, part, encodings in zip(groups, parts, held, strict=True)
     ]
-    outputs = [sum(len(each.outputs) for each in block.definitions) for block in blocks]
+    outputs = [sum(len(each.outputs) for each in block.encodings) for block in blocks]
     return plan.merger(ops, groups.values(), outputs)(results)

@@ -12,35 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.data import frames
-from tfops.formats.arguments import nearest
-from tfops.layers.base import layers_in, plain_python
-from tfops.layers.fused import backends, other_ops
-from tfops.layers.fused.backends import columns_of
-
-
-def names_of(value: Any) -> tuple[str, ...]:
-    """A frame's names. There are none for an array, or for columns that are only numbered."""
-    if not frames.is_table(value):
-        return ()
-    names = backends.column_names(value)
-    return () if names == list(range(len(names))) else tuple(map(str, names))
-
-
-def as_matrix(frame: Any, order: Sequence[str]) -> np.ndarray:
-    """A frame's columns side by side: in `order`, if both have names."""
-    columns = [frame] if hasattr(frame, "iloc") and not order else columns_of(frame).values()
-    if order and (names := names_of(frame)):
-        for name in sorted({*names} ^ {*order}):
-            given, others = (
-                name in names,
-                {*order} - {*names} if name in names else {*names} - {*order},
-            )
-            raise ValueError(
-                f"The layer takes the columns {list(order)!r:.200}. Received a frame with"
-                f"{'' if given else 'out'} {name!r}.{nearest(name, others)}"
-            )
-        columns = [*map(dict(zip(names, columns, strict=True)).get, order)]
-    return np.column_stack([backends.as_array(np.asarray(c) if c is frame else c) for c in columns])
+from tfops.layers.backend import precision, tensors
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, NOT_TENSORFLOW, keras
+from tfops.layers.backend.tracing import plain_python
+from tfops.layers.base.exact import layers_in
+from tfops.layers.inputs import host
+from tfops.layers.inputs.host import as_matrix, columns_of, names_of
 
 
 def watched(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -62,7 +39,7 @@ def watched(method: Callable[..., Any]) -> Callable[..., Any]:
 @plain_python
 def _arranged(model: Any, x: Any) -> Any:
     parts = x.values() if isinstance(x, Mapping) else x if isinstance(x, list | tuple) else [x]
-    on_host = any(frames.is_table(each) or backends.is_on_host(each) for each in parts)
+    on_host = any(frames.is_table(each) or host.is_on_host(each) for each in parts)
     if not on_host or not (ours := list(layers_in(model))):
         return x
     given = _input_of(model)
@@ -78,14 +55,14 @@ def _arranged(model: Any, x: Any) -> Any:
         listed = listed if len(listed) == len(x) else [None] * len(x)
         x = type(x)(_ordered(model, *pair) for pair in zip(x, listed, strict=True))
     arrays = [each for each in tf.nest.flatten(x) if isinstance(each, np.ndarray)]
-    for array in arrays if backends.FOREIGN else ():
-        other_ops.check_fits(array)
+    for array in arrays if NOT_TENSORFLOW else ():
+        precision.check_fits(array)
     # Keras 3 takes words only as a flat array of objects, and never a mix of arrays and tensors.
-    words = [each for each in arrays if backends.is_text(each) and hasattr(tf.keras, "ops")]
+    words = [each for each in arrays if tensors.is_text(each) and not IS_LEGACY_KERAS]
     # Legacy Keras' `predict_on_batch` and the like round a float64 array, but not a tensor.
     is_wide = any("float64" in getattr(each, "input_types", {}).values() for each in ours)
     if is_wide or any(each.dtype != object or each.ndim != 1 for each in words):
-        return tf.nest.map_structure(backends.as_tensor, x)
+        return tf.nest.map_structure(tensors.as_tensor, x)
     return x
 
 
@@ -104,11 +81,11 @@ def _named(ours: Sequence[Any], x: Any, given: Any) -> dict[str, Any] | None:
             wanted = given if takes_dict else x if isinstance(x, Mapping) else ()
             others = {name for name in wanted if name in columns} - table.input_types.keys()
             own = {n: c for n, c in columns.items() if n not in others} if others else x
-            return table.arrays(own) | {name: backends.as_array(columns[name]) for name in others}
+            return table.arrays(own) | {name: host.as_array(columns[name]) for name in others}
     if isinstance(x, Mapping) or not any(layer.input_names for layer in ours):
         return None
-    arrays = {name: backends.as_array(column) for name, column in columns_of(x).items()}
-    return arrays if takes_dict or any(map(backends.is_text, arrays.values())) else None
+    arrays = {name: host.as_array(column) for name, column in columns_of(x).items()}
+    return arrays if takes_dict or any(map(tensors.is_text, arrays.values())) else None
 
 
 def _ordered(model: Any, x: Any, given: Any) -> Any:
@@ -145,9 +122,7 @@ def _input_of(layer: Any) -> Any:
 def _fed_by(model: Any, given: Any) -> Iterator[Any]:
     """The layers that are known to get the model's input `given` as it is."""
     first = model.layers[:1]
-    if not isinstance(model, tf.keras.Sequential):
+    if not isinstance(model, keras.Sequential):
         first = [each for each in model.layers if given is not None and _input_of(each) is given]
     for layer in first:
-        yield from (
-            _fed_by(layer, _input_of(layer)) if isinstance(layer, tf.keras.Model) else [layer]
-        )
+        yield from (_fed_by(layer, _input_of(layer)) if isinstance(layer, keras.Model) else [layer])

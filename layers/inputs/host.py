@@ -1,8 +1,4 @@
-"""Tells which back end holds a value, and brings a caller's values to one.
-
-Under JAX and PyTorch there are three: NumPy for arrays on the host, since Keras would narrow
-them to 32 bits; TensorFlow inside tf.data; and the back end itself.
-"""
+"""Makes NumPy arrays of values on the host: lists, frames and their columns."""
 
 import datetime
 from collections.abc import Mapping, Sequence
@@ -12,40 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.data import frames
-from tfops.encodings.evaluation.arrays import NUMPY, Array
-from tfops.layers.fused import other_ops
-from tfops.layers.fused.tensorflow_ops import TENSORFLOW
-
-NAME: str = tf.keras.backend.backend()
-FOREIGN = NAME != "tensorflow"
-
-
-def ops_of(x: Array) -> Any:
-    """The `Ops` of the library that `x` belongs to."""
-    if isinstance(x, np.ndarray | np.generic):
-        return NUMPY
-    if not FOREIGN or isinstance(x, tf.Tensor):
-        return TENSORFLOW
-    return other_ops.jax() if NAME == "jax" else other_ops.torch(x.device)
-
-
-def native(x: Array) -> Array:
-    """`x`, as a tensor of Keras' back end if it is NumPy's."""
-    if not isinstance(x, np.ndarray):
-        return x
-    if not FOREIGN or not tf.executing_eagerly():
-        return tf.constant(x)
-    return ops_of(tf.keras.ops.zeros(0)).accept(x)
-
-
-def goes_around_keras(tensors: Sequence[Any]) -> bool:
-    """Whether Keras' `__call__` would harm these, by making them tensors of its own back end."""
-    return FOREIGN and any(isinstance(x, np.ndarray | tf.Tensor) for x in tensors)
-
-
-def is_keras_tensor(value: object) -> bool:
-    """Whether `value` is a placeholder of a functional model, in either Keras."""
-    return type(value).__name__.endswith("KerasTensor")
+from tfops.formats.arguments import nearest
 
 
 def is_on_host(value: Any) -> bool:
@@ -53,21 +16,6 @@ def is_on_host(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not any(map(tf.is_tensor, tf.nest.flatten(value)))
     return isinstance(value, np.ndarray | str) or hasattr(value, "to_numpy")
-
-
-def is_text(x: Array) -> bool:
-    return ops_of(x).dtype(x).kind in "OSUT"
-
-
-def shape_of(x: Array) -> tf.TensorShape:
-    """The sizes that are known while a graph is built."""
-    if isinstance(x.shape, tf.TensorShape):
-        return x.shape
-    return tf.TensorShape([size if isinstance(size, int) else None for size in x.shape])
-
-
-def reshape(x: Array, shape: Sequence[Any]) -> Array:
-    return ops_of(x).xp.reshape(x, tuple(shape))
 
 
 def columns_of(batch: Any) -> dict[Any, Any]:
@@ -133,19 +81,26 @@ def gaps_as_words(value: Any) -> Any:
     )
 
 
-def as_tensor(value: Any, name: str = "The input") -> Any:
-    """A tensor of the value's own type. TensorFlow would read Python floats as float32."""
-    on_host = FOREIGN and tf.executing_eagerly()
-    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
-        raise ValueError(f"{name} must be a dense tensor. Received a {type(value).__name__}.")
-    if is_keras_tensor(value) or (isinstance(value, tf.Tensor) and not on_host):
-        return value
-    if on_host and not isinstance(value, np.ndarray) and tf.keras.ops.is_tensor(value):
-        return value
-    if not on_host and any(tf.is_tensor(each) for each in tf.nest.flatten(value)):
-        return tf.convert_to_tensor(value)
-    try:
-        array = as_array(value)
-        return array if on_host else tf.convert_to_tensor(array)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of one type. Received {value!r:.60}.") from error
+def names_of(value: Any) -> tuple[str, ...]:
+    """A frame's names. There are none for an array, or for columns that are only numbered."""
+    if not frames.is_table(value):
+        return ()
+    names = column_names(value)
+    return () if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def as_matrix(frame: Any, order: Sequence[str]) -> np.ndarray:
+    """A frame's columns side by side: in `order`, if both have names."""
+    columns = [frame] if hasattr(frame, "iloc") and not order else columns_of(frame).values()
+    if order and (names := names_of(frame)):
+        for name in sorted({*names} ^ {*order}):
+            given, others = (
+                name in names,
+                {*order} - {*names} if name in names else {*names} - {*order},
+            )
+            raise ValueError(
+                f"The layer takes the columns {list(order)!r:.200}. Received a frame with"
+                f"{'' if given else 'out'} {name!r}.{nearest(name, others)}"
+            )
+        columns = [*map(dict(zip(names, columns, strict=True)).get, order)]
+    return np.column_stack([as_array(np.asarray(c) if c is frame else c) for c in columns])

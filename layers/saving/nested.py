@@ -6,23 +6,22 @@ Legacy Keras' HDF5 and SavedModel loaders do not find a nested layer by its regi
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
+from tfops.layers.backend.framework import keras
+from tfops.layers.base.column import ColumnLayer
 
-from tfops.layers.base import ColumnLayer
 
-
-def save(layer: tf.keras.layers.Layer) -> dict[str, Any]:
+def save(layer: keras.layers.Layer) -> dict[str, Any]:
     if isinstance(layer, ColumnLayer):
-        return {"tfops": tf.keras.utils.get_registered_name(type(layer)), **layer.get_config()}
-    return tf.keras.layers.serialize(layer)
+        return {"tfops": keras.utils.get_registered_name(type(layer)), **layer.get_config()}
+    return keras.layers.serialize(layer)
 
 
-def load(saved: Mapping[str, Any]) -> tf.keras.layers.Layer:
+def load(saved: Mapping[str, Any]) -> keras.layers.Layer:
     config = dict(saved)
     if "tfops" not in config:
-        return tf.keras.layers.deserialize(config)
+        return keras.layers.deserialize(config)
     name = config.pop("tfops")
-    kind = tf.keras.utils.get_registered_object(name)
+    kind = keras.utils.get_registered_object(name)
     if not (isinstance(kind, type) and issubclass(kind, ColumnLayer)):
         raise ValueError(f"A feature's layer must be a registered tfops layer. Received {name!r}.")
     return kind.from_config(config)

@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from tfops.encodings.evaluation.arrays import Array
 from tfops.formats import arguments
-from tfops.layers.fused import backends, graph
-from tfops.layers.fused.backends import shape_of
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
+from tfops.layers.backend.tensors import shape_of
+from tfops.layers.fused import graph
 
 
 def nearest(name: object, known: Iterable[str]) -> str:
@@ -31,10 +33,10 @@ def check_names(given: Collection[str], known: Collection[str], needed: Iterable
         raise ValueError(f"Input {missing[0]!r} is missing{others}.{nearest(missing[0], given)}")
 
 
-def count_batch_axes(tensors: Mapping[str, Array]) -> int:
+def count_batch_axes(inputs: Mapping[str, Array]) -> int:
     """One, or as many as it takes to cover every axis of unknown size. Scalars have none."""
     axes = 0
-    for name, x in tensors.items():
+    for name, x in inputs.items():
         if (shape := shape_of(x)).rank is None:
             raise ValueError(f"Input {name!r} must have a known rank. Set it with `ensure_shape`.")
         unknown = [axis + 1 for axis, size in enumerate(shape) if size is None]
@@ -54,22 +56,22 @@ def check_batches(shapes: Mapping[str, Sequence[int | None]], axes: int) -> None
             )
 
 
-def align(tensors: Mapping[str, Array], axes: int) -> tuple[dict[str, Array], Array]:
+def align(inputs: Mapping[str, Array], axes: int) -> tuple[dict[str, Array], Array]:
     """Repeats scalars and one-row constants for every row. Also returns a tensor with all rows."""
 
     def stands_for_all(x: Array) -> bool:
         one_row = len(x.shape) >= axes and shape_of(x)[:axes].num_elements() == 1
         return not len(x.shape) or (one_row and graph.is_constant(x))
 
-    full = {name: x for name, x in tensors.items() if not stands_for_all(x)}
-    full = full or {name: x for name, x in tensors.items() if len(x.shape)} or dict(tensors)
+    full = {name: x for name, x in inputs.items() if not stands_for_all(x)}
+    full = full or {name: x for name, x in inputs.items() if len(x.shape)} or dict(inputs)
     check_batches({name: shape_of(x).as_list() for name, x in full.items()}, axes)
-    like, aligned = next(iter(full.values())), dict(tensors)
-    for name in tensors.keys() - full.keys():
-        x, batch = tensors[name], like.shape[:axes]
+    like, aligned = next(iter(full.values())), dict(inputs)
+    for name in inputs.keys() - full.keys():
+        x, batch = inputs[name], like.shape[:axes]
         if isinstance(like, tf.Tensor) and not batch.is_fully_defined():
             batch = tf.unstack(tf.shape(like)[:axes])
-        library = np if isinstance(x, np.ndarray) else tf if tf.is_tensor(x) else tf.keras.ops
+        library = np if isinstance(x, np.ndarray) else tf if tf.is_tensor(x) else keras.ops
         aligned[name] = library.broadcast_to(x, [*batch, *x.shape[axes:]])
     return aligned, like
 
@@ -89,6 +91,6 @@ def as_rows(x: Array, axes: int, shape: Sequence[int]) -> Array:
     if axes == 1 and tuple(x.shape[1:]) == tuple(shape):
         return x
     if math.prod(shape):
-        return backends.reshape(x, [-1, *shape])
+        return tensors.reshape(x, [-1, *shape])
     rows = tf.reduce_prod(tf.shape(x)[:axes]) if tf.is_tensor(x) else math.prod(x.shape[:axes])
-    return backends.reshape(x, [rows, *shape])
+    return tensors.reshape(x, [rows, *shape])

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfops.layers.base import layers_in
-from tfops.layers.fused import backends
+from tfops.layers.base.exact import layers_in
+from tfops.layers.inputs import host
 
 
 def exact(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,7 +53,7 @@ def _tensors(value: Any) -> Any:
         return {name: _tensors(each) for name, each in value.items()}
     if isinstance(value, list | tuple) and isinstance(value[0], Mapping | np.ndarray | tf.Tensor):
         return tuple(_tensors(each) for each in value if each is not None)
-    return tf.constant(backends.as_array(value))
+    return tf.constant(host.as_array(value))
 
 
 def _batches(parts: Any, rows: slice, size: int | None, shuffle: bool = False) -> tf.data.Dataset:

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.layers.base import layers_in
+from tfops.layers.base.exact import layers_in
 
 Step = Callable[[Any], Any]
 

@@ -1,0 +1,55 @@
+"""PyTorch as a back end.
+
+It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike
+
+from tfops.encodings.evaluation import plan
+from tfops.encodings.evaluation.arrays import Array, Ops
+
+
+class Torch(Ops):
+    """One for each device."""
+
+    xp = torch
+    index = np.int64
+    on_host = False
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def accept(self, value: np.ndarray) -> Array:
+        """A NumPy array as one of the back end's."""
+        return self.constant(value)
+
+    def dtype(self, x: Array) -> np.dtype:
+        return np.dtype(str(x.dtype).removeprefix("torch."))
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> Array:
+        with torch.inference_mode(False):  # A plan made for `predict` may later be trained.
+            return torch.as_tensor(np.array(value, dtype), device=self._device)
+
+    def cast(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.to(getattr(torch, np.dtype(dtype).name))
+
+    def bitcast(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.detach().view(getattr(torch, np.dtype(dtype).name))
+
+    def take(self, table: Array, index: Array) -> Array:
+        return table[index]
+
+    def select(self, x: Array, positions: Array) -> Array:
+        return x[:, positions]
+
+    def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
+        return plan.cached(self, sources, slots)
+
+
+on_device = functools.cache(Torch)

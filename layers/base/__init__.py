@@ -1,0 +1,4 @@
+"""The base classes of the public layers.
+
+This package is internal.
+"""

@@ -1,0 +1,4 @@
+"""What `adapt` does with its data.
+
+This package is internal.
+"""

@@ -1,0 +1,4 @@
+"""How layers and their fitted state are written and read.
+
+This package is internal.
+"""
