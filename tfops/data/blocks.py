@@ -1,7 +1,8 @@
 """Blocks, which every format's reader yields, and how they are joined and cut into batches."""
 
 import dataclasses
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -34,6 +35,12 @@ class Block:
     episode_lengths: Sequence[int] | None = None
     # Whether a column that is absent here may be present in the source's other blocks.
     sparse: bool = False
+    # Names a row with its source, as in "a.csv, line 7".
+    where: Callable[[int], str] | None = None
+    # How the source stores its cells. In "text", nobody chose to store a cell as text.
+    origin: Literal["text", "json", "pandas", "typed"] = "typed"
+    # What stands between the cells of a text table.
+    separator: str = ""
 
 
 def block_bytes(columns: int) -> int:

@@ -152,6 +152,12 @@ class Selection:
         self.is_ahead = False
         self.text_ahead: Callable[[str], Iterable[Any]] = lambda name: ()
         self.on_empty: Callable[[str], None] = lambda source: None
+        # The columns of this source whose next cells may be parsed as "int64" or "float64" with
+        # no look at their text, and the marks for missing that such a parser may take.
+        self.plain: dict[str, str] = {}
+        self.plain_gaps: list[str] = [""]
+        # Whether a leading zero could still turn a column of integers into one of words.
+        self.seeks_codes = False
         self._named = dict.fromkeys([*(options.columns or ()), *options.text, *self.found])
         self._excluded = set(options.exclude)
         self._spellings = dict.fromkeys([*self._named, *options.exclude])

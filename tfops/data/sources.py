@@ -87,9 +87,34 @@ def _blocks(sources: Sequence[Any], selection: Selection) -> Generator[blocks.Bl
             from tfops.data import partitions
 
             stream = partitions.complete(stream, source, selection, is_trace)
-        rows = 0
+        rows, converter = 0, None
+        selection.plain = {}
         for block in stream:
             rows += block.rows
+            if block.rows and block.where and (selection.all_kinds or not is_trace):
+                from tfops.data import kinds
+
+                converter = converter or kinds.Converter(
+                    selection,
+                    block.source,
+                    separator=block.separator,
+                    loose=block.origin == "pandas",
+                    is_text_file=block.origin in ("text", "json"),
+                )
+                raw = {
+                    name: column
+                    for name, column in block.columns.items()
+                    if not isinstance(column, blocks.Unusable | None)
+                }
+                columns = block.columns | converter.convert(raw, block.where)
+                block = dataclasses.replace(block, columns=columns)
+                names = dict(enumerate(raw))
+                types = converter.plain_types(names)
+                selection.plain = {
+                    names[i]: "int64" if kind == "int64" else "float64" for i, kind in types.items()
+                }
+                selection.plain_gaps = converter.numbers.usual_gaps
+                selection.seeks_codes = converter.seeks_codes
             if block.rows:
                 yield block
         if not rows:
