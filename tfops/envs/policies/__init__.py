@@ -1,0 +1,1 @@
+"""A policy's network without TensorFlow: its description, and its forms in NumPy."""
