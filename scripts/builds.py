@@ -37,6 +37,18 @@ _FLAGS = {
     " -isystem /usr/lib/picolibc/arm-none-eabi/include",
 }
 _NO_EXCEPTIONS = "-fno-exceptions -fno-unwind-tables -fno-asynchronous-unwind-tables"
+# A test runs on an emulated board. Its arguments, files and exit status go by semihosting.
+_FIRMWARE_LINK = (
+    "arm-none-eabi-gcc -mcpu=cortex-m4 --specs=picolibc.specs --oslib=semihost --crt0=semihost"
+    " -Wl,--defsym=__flash=0,--defsym=__flash_size=4M,--defsym=__stack_size=1M"
+    " -Wl,--defsym=__ram=0x21000000,--defsym=__ram_size=16M"
+)
+_FIRMWARE_TESTS = "-fno-lto -UNDEBUG -UHAVE_UNISTD_H -Wno-implicit-function-declaration"
+_ON_BOARD = """on_board() {
+  qemu-system-arm -machine mps2-an386 -display none -nic none -kernel "$1" \\
+    -semihosting-config "enable=on,arg=${*:2}"
+}
+"""
 _COMPILERS = {
     "clang": ("clang-22", "clang++-22"),
     "gcc": ("gcc", "g++"),
@@ -109,7 +121,37 @@ class Job:
 
     def test_seconds(self, column: str) -> float:
         """The CPU time of the library's own tests, which must pass."""
-        (programs := self.folder / "tests").mkdir(exist_ok=True)
+        programs = self.folder / "tests"
+        if "cortex-m4" in self.kind:
+            programs, run = programs / column, "on_board"
+            self._link_firmware_tests(column, programs)
+        else:
+            run = "qemu-aarch64 -L /usr/aarch64-linux-gnu" if "aarch64" in self.kind else ""
+            self._link_tests(programs)
+        settings = [f"BIN={programs}", f"RUN={run}", f"LD_LIBRARY_PATH={self.folder / column}"]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        _run(["env", *settings, "bash", "-c", _ON_BOARD + self.library.test], self.tree)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    def _link_firmware_tests(self, column: str, programs: Path) -> None:
+        """Links each test with picolibc, and with the code that the column's LTO link makes."""
+        (objects := programs.with_name(f"{column}-objects")).mkdir(parents=True, exist_ok=True)
+        programs.mkdir(exist_ok=True)
+        link = [*self.link("clang"), *(f"-Wl,-u,{name}" for name in self.library.internals)]
+        if column == "tuned":
+            link.append(f"@{self.folder / column / tuning.RESPONSE_FILE}")
+        _run([*link, f"-Wl,--lto-obj-path={objects}/library.o", "-o", objects / "library"])
+        for patterns in self.library.programs:
+            compiled = [objects / f"{Path(source).stem}.o" for source in self.files(patterns)]
+            for source, each in zip(self.files(patterns), compiled, strict=True):
+                flags = [*self.flags(), *_FIRMWARE_TESTS.split()]
+                _run(["clang-22", *flags, "-c", source, "-o", each], self.tree)
+            program = programs / compiled[0].stem
+            _run([*_FIRMWARE_LINK.split(), *compiled, objects / "library.o", "-o", program])
+
+    def _link_tests(self, programs: Path) -> None:
+        programs.mkdir(exist_ok=True)
         target = _FLAGS["aarch64"].split() * ("aarch64" in self.kind)
         for patterns in self.library.programs:
             sources = self.files(patterns)
@@ -117,12 +159,6 @@ class Job:
                 command = [self.compiler("clang"), "-w", *target, *self.library.flags.split()]
                 command += [f"-I{self.tree.parent}/headers", *sources, "-fuse-ld=lld", "-lm"]
                 _run([*command, self.folder / "clang/library.so", "-o", program], self.tree)
-        run = "qemu-aarch64 -L /usr/aarch64-linux-gnu" if target else ""
-        settings = [f"BIN={programs}", f"RUN={run}", f"LD_LIBRARY_PATH={self.folder / column}"]
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        _run(["env", *settings, "bash", "-c", self.library.test], self.tree)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def _run(command: list, folder: Path | None = None) -> str:
@@ -173,7 +209,7 @@ def main(
             for column, found in ratios.items():
                 found.append(job.size(column, minutes, rounds) / baseline)
             times = ""
-            if tests and "tuned" in ratios and "cortex-m4" not in kind:
+            if tests and "tuned" in ratios:
                 times = " / ".join(f"{job.test_seconds(each):.2f}" for each in ("clang", "tuned"))
             gains = (f"{1 - ratios[c][-1]:.2%}" if c in ratios else "" for c in columns)
             rows.append([title, name, f"{baseline:,}", *gains, times])

@@ -9,6 +9,7 @@ class Library:
 
     Attributes:
         api: What the names of its public functions start with, for a firmware link.
+        internals: The other names that its tests use.
         programs: The sources of each test program.
         test: A shell command. `$BIN` holds the programs, each named as its first source is, and
             `$RUN` starts one.
@@ -20,6 +21,7 @@ class Library:
     programs: tuple[str, ...] = ()
     test: str = 'for each in "$BIN"/*; do $RUN "$each" || exit; done'
     needs_exceptions: bool = False
+    internals: tuple[str, ...] = ()
 
     @property
     def language(self) -> str:
@@ -36,6 +38,14 @@ HELD_OUT = {
         " -DXML_POOR_ENTROPY",
         "XML_",
         ("expat/tests/runtests.c expat/tests/*data.c expat/tests/m*check.c",),
+        internals=(
+            "_INTERNAL_trim_to_complete_utf8_characters",
+            "g_parseAttempts",
+            "g_reparseDeferralEnabledDefault",
+            "testingAccountingGetCountBytesDirect",
+            "testingAccountingGetCountBytesIndirect",
+            "unsignedCharToPrintable",
+        ),
     ),
     "jansson": Library(
         "src/*.c",
@@ -48,7 +58,9 @@ HELD_OUT = {
         "-Ilib -Iprograms -DXXH_NAMESPACE=LZ4_",
         "LZ4",
         ("tests/fuzzer.c", "tests/frametest.c"),
-        '$RUN "$BIN/fuzzer" -s1 -i30 && $RUN "$BIN/frametest" -s1 -i30',
+        # frametest needs more than the 16 MB of the Cortex-M4 board.
+        '$RUN "$BIN/fuzzer" -s1 -i30 && '
+        '{ [ "$RUN" = on_board ] || $RUN "$BIN/frametest" -s1 -i30; }',
     ),
     "muparser": Library(
         "src/*.cpp",

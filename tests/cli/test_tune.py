@@ -1,5 +1,7 @@
+import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,21 +14,22 @@ from click.testing import CliRunner
 from tests.llvm import programs
 from tfops.cli.main import main
 from tfops.llvm import sizes
+from tfops.training import checkpoints
 
 pytestmark = pytest.mark.clang
 
-# Eight stores of six or seven bytes repeat in each function, so the outliner has work.
-STORES = "".join(f"v[{i}] = {1000 + 7 * i};" for i in range(8))
-FUNCTION = "__attribute__((noinline, used)) int f%d(volatile int *v, int x) { %s return x + %d; }"
-SOURCE = "".join(FUNCTION % (n, STORES, n) for n in range(6))
-SOURCE += "int main(int n, char **a) { int v[9]; return f2(v, f5(v, n)) != 8 || v[7] != 1049; }"
+# LLVM joins each line's tests with `set` and `and` instructions, which are longer than branches.
+TESTS = "".join(f"if (a > {3 * n} && b < {5 * n} && c != {n}) z = {n};" for n in range(7))
+SOURCE = f"volatile int z; __attribute__((noinline)) void f(int a, int b, int c) {{ {TESTS} }}"
+SOURCE += "int main(int n, char **a) { f(n, z, z); return z; }"
 LINK = ["clang-22", "-Oz", "-flto", "-fuse-ld=lld", "a.o", "-Wl,-Map=app.map", "-o", "app"]
-OUTLINER = "-enable-machine-outliner=always"
+BRANCHES = "-x86-br-merging-base-cost=-1"
+IPRA = "-Wl,-mllvm,-enable-ipra"
 
 
 @pytest.fixture
 def build(tmp_path, monkeypatch):
-    programs.build(folder := tmp_path / "my build", "a.c", SOURCE, "-flto", "-mno-red-zone")
+    programs.build(folder := tmp_path / "my build", "a.c", SOURCE, "-flto")
     monkeypatch.chdir(folder)
     subprocess.run(LINK, check=True)
     return folder
@@ -50,7 +53,7 @@ def result(*options, **settings):
     "link",
     [
         LINK,
-        ["clang-22", "-Oz", "-flto=thin", "-mno-red-zone", "-fuse-ld=lld", "a.c", "-o", "app"],
+        ["clang-22", "-Oz", "-flto=thin", "-fuse-ld=lld", "a.c", "-o", "app"],
         ["clang-22", "-Oz", "-flto", "-fuse-ld=bfd", "a.o", "-o", "app"],
         ["ld.lld-22", "-e", "main", "a.o", "--output=app"],
     ],
@@ -65,27 +68,83 @@ def test_the_response_file_gives_the_reported_size_and_the_build_is_untouched(bu
         subprocess.run([*link, *extra], check=True)
         made.append(sizes.section_bytes("app").total)
     assert made == [found["baseline_bytes"], found["tuned_bytes"]]
-    assert found["switches"][OUTLINER] > 4 * 8 * 6 and not found["rejected"]
+    assert found["switches"][BRANCHES] > 7 * 6 and not found["rejected"]
 
 
-@pytest.mark.parametrize("binding", ["-Bno-symbolic", "-Bsymbolic-functions"])
-def test_ipra_is_left_out_of_a_library_that_calls_itself_through_the_loader(build, binding):
-    link = ["clang-22", "-Oz", "-flto", "-fPIC", "-fuse-ld=lld", "-shared", "a.c", f"-Wl,{binding}"]
-    rejected = result("--rounds", "0", link=link)["rejected"]
-    assert ("unsound" in rejected.get("-enable-ipra", "")) == (binding == "-Bno-symbolic")
+# `keep` looks as if it changes no register, but its assembly clears those that a callee may.
+NAKED = """
+__attribute__((naked, noinline)) long keep(long a) {
+  __asm__("mov %rdi, %rax; xor %edi, %edi; xor %esi, %esi; xor %edx, %edx; xor %ecx, %ecx; ret");
+}
+__attribute__((noinline)) long sum(long a, long b, long c) { return keep(a) + 10 * b + 20 * c; }
+int main(void) { volatile long a = 1, b = 2, c = 3; return sum(a, b, c); }
+"""
+# The outliner moves the repeated stores out, and the leaves keep their return address in a spare
+# register meanwhile. Each caller gives (1 + n) * 2 + 3 * 4, so the four add up to 68.
+OUTLINED = "volatile int g[9], A = 1, B = 2, C = 3, D = 4;" + "".join(
+    f"""__attribute__((noinline)) int leaf{n}(int a) {{
+      g[0] = 9; g[1] = 8; g[2] = 7; g[3] = 6; g[4] = 5; g[5] = 4; g[6] = 3; g[7] = 2; g[8] = {n};
+      return a + {n}; }}
+    __attribute__((noinline)) int call{n}(int a, int b, int c, int d) {{
+      int first = leaf{n}(a); return first * b + (first ? c : 0) * d; }}"""
+    for n in range(4)
+)
+OUTLINED += """void _start(void) {
+  int sum = call0(A, B, C, D) + call1(A, B, C, D) + call2(A, B, C, D) + call3(A, B, C, D);
+  register long status __asm__(STATUS) = sum;
+  __asm__ volatile(EXIT : : "r"(status));
+}"""
+# Each target's clang flags, qemu, register for the exit status, and Linux's call to exit.
+TARGETS = {
+    "Cortex-M4": ("--target=thumbv7em-none-eabi -mcpu=cortex-m4", "arm", "r0", "movs r7,#1; svc 0"),
+    "AArch64": ("--target=aarch64-linux-gnu", "aarch64", "x0", "mov x8, #93; svc 0"),
+    "RISC-V": ("--target=riscv64-linux-gnu", "riscv64", "a0", "li a7, 93; ecall"),
+}
+
+
+def exit_status(link, *switches, runner=()):
+    subprocess.run([*link, *switches], check=True)
+    return subprocess.run([*runner, "./app"], timeout=60).returncode
+
+
+def test_a_program_with_a_naked_function_computes_the_same_when_tuned(build):
+    programs.build(build, "a.c", NAKED, "-flto")
+    result("--rounds", "1")
+    assert exit_status(LINK, "@../run/link.rsp") == 81 != exit_status(LINK, IPRA)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_outlined_code_computes_the_same_when_tuned(build, target):
+    flags, qemu, status, leave = TARGETS[target]
+    if not shutil.which(f"qemu-{qemu}") and not os.environ.get("TFOPS_REQUIRE_CLANG"):
+        pytest.skip("needs qemu-user")
+    Path("b.c").write_text(f'#define STATUS "{status}"\n#define EXIT "{leave}"\n{OUTLINED}')
+    link = f"clang-22 {flags} -Oz -flto -fuse-ld=lld -nostdlib -static b.c -o app".split()
+    result("--rounds", "1", link=link)
+    run = functools.partial(exit_status, link, runner=[f"qemu-{qemu}"])
+    assert run("@../run/link.rsp") == 68 != run(IPRA)
+
+
+def test_a_released_run_resumes_without_the_switch_that_miscompiles(build):
+    expected = result("--rounds", "0")
+    saved = checkpoints.read_checkpoint(run := Path("../run"))
+    saved.settings["switches"] = "a digest"
+    saved.state["sizes"]["-enable-ipra"] = 1
+    checkpoints.write(run, saved)
+    assert result("--rounds", "0")["switches"] == expected["switches"]
 
 
 def test_the_report_says_that_nothing_was_run_and_that_code_may_be_slower(build):
     printed = tune("--rounds", "0").stdout
-    assert OUTLINER in printed and "was not run" in printed and "may run slower" in printed
+    assert BRANCHES in printed and "was not run" in printed and "may run slower" in printed
 
 
 @pytest.mark.parametrize("place", ["./app", "{}"])
 def test_a_switch_that_breaks_the_test_is_never_chosen(build, place):
     before = state(build)
-    found = result("--rounds", "2", "--test", f"{place} && ! grep -q OUTLINED {place}")
-    assert found["tested"] and found["rejected"] == {OUTLINER: "it breaks the test"}
-    assert "outliner=" not in Path("../run/link.rsp").read_text() and state(build) == before
+    found = result("--rounds", "4", "--test", f"{place} && objdump -d {place} | grep -q setl")
+    assert found["tested"] and found["rejected"] == {BRANCHES: "it breaks the test"}
+    assert BRANCHES not in Path("../run/link.rsp").read_text() and state(build) == before
 
 
 def test_a_resumed_run_equals_an_unbroken_one_on_a_cluster(build, cluster):

@@ -21,7 +21,7 @@ def searched(passes):
 def test_it_finds_the_best_value_and_a_switch_that_pays_only_beside_another():
     search = searched(lambda choice: True)
     assert (search.size, search.savings()) == (943, {"-a": 47, "-b=2": 20, "-c": 7})
-    assert search.broken == {"-no": "the link fails with it, or is unsound"}
+    assert search.broken == {"-no": "the link fails with it"}
 
 
 def test_a_switch_that_breaks_the_test_costs_none_of_the_others():
@@ -30,15 +30,15 @@ def test_a_switch_that_breaks_the_test_costs_none_of_the_others():
 
 
 def test_the_commands_own_switches_and_those_that_the_linker_lacks_are_left_out():
-    known = {"-enable-ipra", "-disable-lsr", "-tail-merge-size"}
+    known = {"-enable-pre", "-disable-lsr", "-tail-merge-size"}
     words = [
         "ld.lld",
         "-mllvm",
-        "--enable-ipra=false",
+        "--enable-pre=false",
         "-plugin-opt=-tail-merge-size=9",
         "--lto-O3",
     ]
     offered, left_out = switches.offered("x64", known, words)
     assert offered == {"-disable-lsr": ["-disable-lsr"]}
-    assert left_out["-enable-ipra"] == left_out["-tail-merge-size"] == "the link command sets it"
+    assert left_out["-enable-pre"] == left_out["-tail-merge-size"] == "the link command sets it"
     assert left_out["-enable-machine-outliner"] == "this linker does not have it"

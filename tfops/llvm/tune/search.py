@@ -70,7 +70,7 @@ class Search:
         alone = self._measure([switches.toggled(self.best, change) for change in changes])
         for size, change in zip(alone, changes, strict=True):
             if size is None and change not in self.best:
-                self.broken[change] = "the link fails with it, or is unsound"
+                self.broken[change] = "the link fails with it"
         gains = sorted(
             # A switch that makes no difference is better left out.
             (size, change)

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tfops.llvm import jobs, sizes
 from tfops.llvm.link_command import LinkCommand
-from tfops.llvm.tune import switches
 
 PLACEHOLDER = "{}"
 # Miscompiled code may never end. A step gets this many times its first duration, and a minute.
@@ -62,9 +61,7 @@ class Linker:
         """The output's code and data bytes, or the reason that there is no usable one."""
         try:
             with self.linked(options) as (output, _):
-                # Other switches can keep a call that the plain link had inlined.
-                unsound = switches.IPRA in options and switches.hazard(output)
-                return unsound or sizes.section_bytes(output).total
+                return sizes.section_bytes(output).total
         except RuntimeError as error:
             return str(error)
 

@@ -34,7 +34,7 @@ _OUTPUT = atomic.Output(
 class Result:
     """What `tune` found. Bytes are the output's code and data.
 
-    >>> Result(1000, 940, {"-enable-ipra": 60}, {}, None, 80, True).percent_smaller
+    >>> Result(1000, 940, {"-disable-lsr": 60}, {}, None, 80, True).percent_smaller
     6.0
 
     Args:
@@ -105,11 +105,11 @@ def tune(
     # A build that uses an earlier result is tuned as it was before that.
     ours = Path(out, RESPONSE_FILE).resolve()
     command = [word for word in command if word[:1] != "@" or Path(word[1:]).resolve() != ours]
-    settings = {"command": command, "test": test, "switches": _digest(repr(switches.SWITCHES))}
+    settings = {"command": command, "test": test}
     atomic.check_directory(out, _OUTPUT)
     link_command.jobs_of(command)  # A command that cannot run leaves no folder.
     with (
-        training.Run(out, "tune", settings) as run,
+        training.Run(out, "tune", settings, upgrade=_current_settings) as run,
         atomic.naming(out),
         _scratch(run.directory.resolve() / _SCRATCH) as scratch,
     ):
@@ -124,6 +124,15 @@ def tune(
             (staged / RESPONSE_FILE).write_text(_response_file(link, list(result.switches)))
             (staged / RESULT).write_text(json.dumps(result.as_json(), indent=2) + "\n")
         return result
+
+
+def _current_settings(saved: training.Checkpoint) -> dict[str, Any]:
+    """A run's settings, less the digest of the switches that release 813eaf9 kept among them.
+
+    A resume searches again from the start, with today's switches and the stored sizes. So a
+    switch that is no longer offered cannot reach the result.
+    """
+    return {name: value for name, value in saved.settings.items() if name != "switches"}
 
 
 class _Ledger:
@@ -145,7 +154,7 @@ class _Ledger:
                     "nothing. Compile and link with -flto or -flto=thin."
                 )
             self.baseline = sizes.section_bytes(output).total
-            self.machine, self.hazard = sizes.machine(output), switches.hazard(output)
+            self.machine = sizes.machine(output)
             files = (link.folder / word for word in link.words[1:] if word[:1] != "-")
             contents = (_digest(file.read_bytes()) for file in files if file.is_file())
             self._inputs = _digest(f"{self.baseline} {list(contents)}")
@@ -198,8 +207,6 @@ def _search(
     offered, rejected = switches.offered(
         ledger.machine, ledger.linker.known(), ledger.linker.command.words
     )
-    if ledger.hazard and offered.pop(switches.IPRA, None):
-        rejected[switches.IPRA] = ledger.hazard
     found = search.Search(ledger.baseline, offered, measure, ledger.passes)
     finished = False
     for step, _ in enumerate(found.run(switches.usual(ledger.machine))):
