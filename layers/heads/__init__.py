@@ -1,0 +1,4 @@
+"""What NumberHead and ClassHead share, and their losses.
+
+This package is internal.
+"""
