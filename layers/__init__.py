@@ -6,10 +6,12 @@ Importing this package registers them, so a saved model loads with no `custom_ob
 
 from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
+from tfops.layers.class_head import ClassHead
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.identity import Identity
 from tfops.layers.learned_bins import LearnedBins
+from tfops.layers.number_head import NumberHead
 from tfops.layers.piecewise_linear import PiecewiseLinear
 from tfops.layers.quantile_normalize import QuantileNormalize
 from tfops.layers.quantile_transform import QuantileTransform
@@ -19,10 +21,12 @@ from tfops.layers.tabulated import Tabulated
 __all__ = [
     "Calendar",
     "Category",
+    "ClassHead",
     "Discard",
     "FeatureEncoder",
     "Identity",
     "LearnedBins",
+    "NumberHead",
     "PiecewiseLinear",
     "QuantileNormalize",
     "QuantileTransform",

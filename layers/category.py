@@ -1,19 +1,20 @@
 """The Category layer."""
 
+import dataclasses
+import functools
 import itertools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.data.options import WORD
 from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
 from tfops.encodings.evaluation.arrays import Array
 from tfops.formats.arguments import require_count, require_counts
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras, tensorflow_is_loaded, tf
 from tfops.layers.base.fitted import FittedLayer
 from tfops.layers.inputs import host
 
@@ -40,6 +41,7 @@ class Category(FittedLayer):
         values: Different strings, or different integers. Leave them out to `adapt` them, which
             pools all the values that it is given and puts the commonest first.
         dim: Gives each value this many trainable columns, in place of one-hot ones.
+        members: Gives `dim` columns this many times over, with weights apart, for an ensemble.
         min_count: `adapt` keeps the values that occur at least this often.
         max_values: `adapt` keeps at most this many values.
         indexed: Also takes `positions(words)` in place of words. JAX and PyTorch have no strings,
@@ -49,13 +51,14 @@ class Category(FittedLayer):
 
     reads = WORD
     fitted_argument = "values"
-    setting_names = ("dim", "min_count", "max_values", "indexed", "flatten")
+    setting_names = ("dim", "members", "min_count", "max_values", "indexed", "flatten")
 
     def __init__(
         self,
         values: Any = None,
         dim: int | None = None,
         *,
+        members: int = 1,
         min_count: int = 1,
         max_values: int = 10_000,
         indexed: bool | None = None,
@@ -63,19 +66,26 @@ class Category(FittedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(axis=None, flatten=flatten, **kwargs)
-        require_counts(1, min_count=min_count, max_values=max_values)
+        require_counts(1, members=members, min_count=min_count, max_values=max_values)
         if dim is not None:
             require_count("dim", dim)
-        self.dim = dim and int(dim)
+        elif members > 1:
+            raise ValueError("`members` needs a `dim`, since one-hot columns have no weights.")
+        self.dim, self.members = dim and int(dim), int(members)
         self.min_count, self.max_values = int(min_count), int(max_values)
         self.indexed = NOT_TENSORFLOW if indexed is None else bool(indexed)
-        self.lookup: Any = None
+        self.lookup: tf.lookup.StaticHashTable | None = None
         self._accept(values)
 
     @property
     def values(self) -> list[Any] | None:
         """The values that have a row of their own, or None before `adapt`."""
-        return list(self._fit.parts[0]) if self.is_fitted else None
+        return list(self._fit.parts[0].values) if self.is_fitted else None
+
+    @property
+    def takes_words(self) -> bool:
+        """Whether the layer is fitted, and to words rather than to integers."""
+        return self.is_fitted and self._fit.parts[0].are_words
 
     def build(self, input_shape: Any) -> None:
         self.encodings()  # The weights depend on the number of values.
@@ -84,9 +94,19 @@ class Category(FittedLayer):
     def positions(self, words: Any) -> np.ndarray:
         """Each word's row as int32: 0 if it is missing, 1 for other words, and then `values`."""
         self.encodings()
-        words, rows = host.as_array(words), self._fit.parts[0].rows()
+        words, rows = host.as_array(words), self._fit.parts[0].rows
         found = map(rows.get, words.ravel().tolist(), itertools.repeat(OTHER))
         return np.fromiter(found, np.int32, words.size).reshape(words.shape)
+
+    def know_spellings(self, spellings: Mapping[str, str]) -> None:
+        """Also takes each key for the word that it maps to, or for a missing one if that is "".
+
+        A TableEncoder gives these from its schema, so the layer does not save them.
+        """
+        part = dataclasses.replace(self._fit.parts[0], spellings=spellings)
+        if part.rows != self._fit.parts[0].rows:
+            self._fit.parts = (part,)
+            self._make_lookup()
 
     def _part_of(self, feature: Any) -> "_Values":
         if hasattr(feature, "counts"):
@@ -108,7 +128,8 @@ class Category(FittedLayer):
             return [self._part_of(given)]
         if isinstance(given, str | bytes) or not np.iterable(given):
             raise ValueError(f"`values` must be a list. Received {given!r:.60}.")
-        values = [_plain(each) for each in (np.array(given) if tf.is_tensor(given) else given)]
+        is_array = hasattr(given, "shape")  # Or a tensor, whose elements would be tensors too.
+        values = [_plain(each) for each in (np.asarray(given) if is_array else given)]
         for each in values:
             if type(each) is not type(values[0]) or type(each) not in (str, int) or each == "":
                 raise ValueError(
@@ -122,50 +143,69 @@ class Category(FittedLayer):
                 f"`values` must be different, and at most {MAX_VALUES:,}. Received "
                 f"{len(values):,}, of which {len(set(values)):,} differ."
             )
-        return [_Values(values)]
+        return [_Values(tuple(values))]
 
     def _spell(self, part: "_Values") -> list[Any]:
-        return list(part)
+        return list(part.values)
 
     def _define(self, parts: Sequence["_Values"]) -> list[Categories]:
-        return [Categories(parts[0], self.dim)]
+        return [Categories(parts[0].values, self.dim, self.members)]
 
     def _set_parts(self, parts: Sequence["_Values"]) -> None:
         super()._set_parts(parts)
-        self.lookup, self.supports_jit = None, True
-        if not parts[0] or isinstance(parts[0][0], str):
-            rows = np.r_[MISSING, FIRST + np.arange(len(parts[0]))].astype(np.int64)
+        self.supports_jit = self.indexed or not self.takes_words
+        self._make_lookup()
+
+    def _make_lookup(self) -> None:
+        """Only TensorFlow has tensors of text, so without it there is no need for a table."""
+        self.lookup = None
+        if self.takes_words and tensorflow_is_loaded():
+            rows = {
+                key: row for key, row in self._fit.parts[0].rows.items() if isinstance(key, str)
+            }
             with tf.init_scope():
-                contents = tf.lookup.KeyValueTensorInitializer(["", *parts[0]], rows)
+                contents = tf.lookup.KeyValueTensorInitializer(
+                    list(rows), np.array(list(rows.values()), np.int64)
+                )
                 self.lookup = tf.lookup.StaticHashTable(contents, OTHER)
-            self.supports_jit = self.indexed
 
     def _as_tensor(self, value: Any, label: str) -> Any:
-        return super()._as_tensor(
-            value if self.lookup is None else host.gaps_as_words(value), label
-        )
+        return super()._as_tensor(host.gaps_as_words(value) if self.takes_words else value, label)
 
     def _prepare(self, x: Array) -> Array:
-        if self.lookup is None:
+        if not self.takes_words:
             return x
+        if isinstance(x, np.ndarray) and tensors.is_text(x):
+            return self.positions(x)
         if tensors.is_text(x):
-            return self.lookup.lookup(x) if tf.is_tensor(x) else self.positions(x)
+            if self.lookup is None:  # TensorFlow was loaded after the layer was fitted.
+                self._make_lookup()
+            return self.lookup.lookup(x)  # type: ignore[union-attr]
         if not self.indexed:
             raise ValueError(
-                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0][:1])}. "
+                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0].values[:1])}. "
                 f"Received {tensors.ops_of(x).dtype(x)}. A model needs "
                 '`keras.Input(..., dtype="string")`.'
             )
         return x
 
 
-class _Values(tuple[Any, ...]):
+@dataclasses.dataclass(frozen=True)
+class _Values:
+    values: tuple[str, ...] | tuple[int, ...]
+    spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def are_words(self) -> bool:
+        return not self.values or isinstance(self.values[0], str)
+
+    @functools.cached_property
     def rows(self) -> dict[str | bytes, int]:
-        """The row of each word, as text and as bytes."""
-        if not vars(self):
-            rows = {"": MISSING, **dict(zip(self, itertools.count(FIRST)))}
-            vars(self)["_rows"] = rows | {word.encode(): row for word, row in rows.items()}
-        return vars(self)["_rows"]
+        """The row of each word and of each other spelling, as text and as bytes."""
+        own = {"": MISSING} | {str(word): FIRST + at for at, word in enumerate(self.values)}
+        spelled = {text: own[word] for text, word in self.spellings.items() if word in own}
+        rows = spelled | own
+        return {**rows, **{text.encode(): row for text, row in rows.items()}}
 
 
 def _plain(value: Any) -> Any:

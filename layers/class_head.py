@@ -86,5 +86,7 @@ def _checked(classes: Sequence[Class]) -> list[Class]:
             f"`classes` must be all words, all booleans or all numbers. Received {plain!r:.200}."
         )
     if len(plain) < 2 or len(set(plain)) < len(plain):
-        raise ValueError(f"`classes` must be two or more different values. Received {plain!r:.200}.")
+        raise ValueError(
+            f"`classes` must be two or more different values. Received {plain!r:.200}."
+        )
     return plain

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfops.encodings.bins import Bins
 from tfops.encodings.edges import with_extremes
-from tfops.formats.arguments import require_count
+from tfops.formats.arguments import require_counts
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.fitted import FittedLayer
 
@@ -33,12 +33,13 @@ class LearnedBins(FittedLayer):
         num_quantiles: `adapt` fits this many bins, and fewer where ties merge them. The limit
             is 1,024.
         dim: The number of columns for each value.
+        members: Gives `dim` columns this many times over, with weights apart, for an ensemble.
         distinct: `adapt` counts each distinct value once.
         axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
         flatten: Merges the new axis into the input's last one, ready for a Dense layer.
     """
 
-    setting_names = (*FittedLayer.setting_names, "dim")
+    setting_names = (*FittedLayer.setting_names, "dim", "members")
 
     def __init__(
         self,
@@ -46,18 +47,19 @@ class LearnedBins(FittedLayer):
         num_quantiles: int = 32,
         dim: int = 8,
         *,
+        members: int = 1,
         distinct: bool = False,
         axis: int | None = -1,
         flatten: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
-        require_count("dim", dim)
+        require_counts(1, dim=dim, members=members)
         if num_quantiles > MAX_BINS:
             raise ValueError(
                 f"`num_quantiles` must be {MAX_BINS:,} or less. Received {num_quantiles}."
             )
-        self.dim = int(dim)
+        self.dim, self.members = int(dim), int(members)
         self._accept(edges)
 
     def build(self, input_shape: Any) -> None:
@@ -74,4 +76,4 @@ class LearnedBins(FittedLayer):
                 f"`edges` must be finite, and make at most {MAX_BINS:,} bins. Received {most:,} "
                 f"bins from {min(e[0] for e in parts)} to {max(e[-1] for e in parts)}."
             )
-        return [Bins(edges, self.dim, most) for edges in parts]
+        return [Bins(edges, self.dim, most, self.members) for edges in parts]

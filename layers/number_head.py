@@ -60,8 +60,8 @@ class NumberHead(Head):
         self.mean, self.scale = float(mean), float(scale)
         if self.output_type == "float64" and precision.is_narrow():
             raise ValueError(
-                f"float32 cannot resolve a label with mean {mean:g} and scale {scale:g}. Subtract "
-                f"or divide out the label's size, or {precision.X64_SWITCH}."
+                f"float32 cannot resolve a label with mean {mean:g} and scale {scale:g}. Bring "
+                f"the label nearer to size 1, or use 64 bits. {precision.X64_REMEDY}"
             )
 
     @property

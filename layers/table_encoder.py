@@ -13,6 +13,8 @@ import tensorflow as tf
 from tfops import vocab as vocabularies
 from tfops.data import blocks, frames
 from tfops.data.options import DATE, KINDS, NUMBER, WORD
+from tfops.encodings.evaluation.arrays import Array
+from tfops.formats.arguments import require_count
 from tfops.layers.backend import precision
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras
 from tfops.layers.backend.tracing import plain_python
@@ -21,9 +23,11 @@ from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.fitting import encoder_fit
 from tfops.layers.fused import keras_layers
+from tfops.layers.heads.base import Head
 from tfops.layers.inputs import host
 from tfops.layers.learned_bins import LearnedBins
-from tfops.layers.table import choices, reading
+from tfops.layers.table import choices, labels, reading
+from tfops.layers.table.members import Span, by_member
 
 _CLASSES = ""  # Their key among the features' saved fits: no column has this name.
 _BARRED_IN_A_NAME = "/" if not IS_LEGACY_KERAS else "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]"
@@ -46,6 +50,7 @@ class _Table:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     classes: dict[str, list[str] | None] = dataclasses.field(default_factory=dict)
     source: reading.Source | None = None
+    labels: dict[str, "labels.Label"] = dataclasses.field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "source": None}
@@ -78,6 +83,8 @@ class TableEncoder(FeatureEncoder):
         ops: A layer for each column that should not get the usual one, as in `FeatureEncoder`.
         exclude: The columns that are no inputs, such as the label.
         default: The template for all other columns of numbers.
+        members: For an ensemble of so many networks, makes the output [rows, members, width].
+            Each member has learned columns of its own.
     """
 
     def __init__(
@@ -87,11 +94,15 @@ class TableEncoder(FeatureEncoder):
         exclude: Sequence[str] = (),
         *,
         default: ColumnLayer | None = None,
+        members: int | None = None,
         **kwargs: Any,
     ) -> None:
+        if members is not None:
+            require_count("members", members)
         default = choices.for_numbers() if default is None else default
         ops = {str(name): layer for name, layer in (ops or {}).items()}  # Columns may be numbered.
         super().__init__(None, ops, default=default, **{"batch_dims": 1, **kwargs})
+        self.members = members and int(members)
         if isinstance(vocab, str | os.PathLike):
             vocab = vocabularies.load(vocab)
         encoder_fit.check_settings(vocab, {}, default)
@@ -187,7 +198,7 @@ class TableEncoder(FeatureEncoder):
         table.options = {
             k: v for k, v in options.items() if k not in ("notice", "day_first", "text")
         }
-        table.source, table.classes = opened, {}
+        table.source, table.classes, table.labels = opened, {}, {}
         self._warn_if_traced()
 
     def inputs(self) -> dict[str, Any]:
@@ -263,6 +274,25 @@ class TableEncoder(FeatureEncoder):
             seed=int(np.random.randint(2**31)) if seed is None and shuffle else seed,
         )
 
+    def head(self, label: str, kind: str | None = None, **settings: Any) -> Head:
+        """A layer that ends a model for `label`, and has the `loss` to train it with.
+
+        It is a `ClassHead` for words, for booleans, and for up to ten different whole numbers below
+        1,000 that recur. For other numbers it is a `NumberHead`.
+
+        Args:
+            label: A column of the table that `adapt` read. It must be in `exclude`.
+            kind: "number" or "classes", in place of the choice above.
+            **settings: Those of the head, such as `name`.
+        """
+        table, label = self._table, str(label)
+        if label not in table.labels:
+            if table.source is None:
+                raise ValueError(f"The table that `adapt` read has no label {label!r}.")
+            table.source.require([label], "is the label")
+            table.labels[label] = reading.label_in(table.source, label)
+        return table.labels[label].head(kind, settings)
+
     def classes(self, label: str) -> list[str] | None:
         """A label's words in alphabetical order, or None if it holds numbers.
 
@@ -306,6 +336,23 @@ class TableEncoder(FeatureEncoder):
             inputs = {name: x for name, x in inputs.items() if not self._leaves_out(name)}
         return super().__call__(inputs, *args, **kwargs)
 
+    @plain_python
+    def call(self, inputs: Any) -> Array:
+        encoded = super().call(inputs)
+        return by_member(encoded, self._spans(), self.members) if self.members else encoded
+
+    def _spans(self) -> list[Span]:
+        spans = []
+        for name, layer in self.feature_layers.items():
+            size = self._features.sizes[name]
+            if not isinstance(layer, ColumnLayer):
+                spans.append(Span(size, own=False))
+                continue
+            is_own = getattr(layer, "members", 1) == self.members
+            for encoding in layer.encodings() * (size // len(layer.encodings())):
+                spans.append(Span(len(encoding.outputs) // (self.members if is_own else 1), is_own))
+        return spans
+
     def compute_output_spec(self, inputs: Any) -> Any:
         for name, column in self._columns().items():
             if (column.found["kind"], column.dtype) == (DATE, "int64") and precision.is_narrow():
@@ -317,6 +364,7 @@ class TableEncoder(FeatureEncoder):
         del config["batch_dims"]
         return {
             **config,
+            "members": self.members,
             "exclude": table.exclude,
             "discarded": sorted(self._features.ops.keys() - self._ops().keys()),
             "columns": [{"column": n, **dataclasses.asdict(c)} for n, c in table.columns.items()],
@@ -392,6 +440,7 @@ class TableEncoder(FeatureEncoder):
                         f"Column {name!r} holds {found['kind']}s, and {type(layer).__name__} takes "
                         f"{layer.reads}s."
                     )
+                layer = choices.for_members(layer, self.members or 1)
                 layer = encoder_fit.fitted(name, layer, entry, adapted=True)
             layers[name] = layer
             columns[name] = choices.describe(name, layer, entry, found, shapes.get(name, ()))

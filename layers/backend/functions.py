@@ -17,6 +17,7 @@ if IS_LEGACY_KERAS:
         rsqrt=tf.math.rsqrt,
         sum=tf.reduce_sum,
         take=tf.gather,
+        transpose=tf.transpose,
     )
 else:
     ops = keras.ops

@@ -21,10 +21,10 @@ _GATE_PACE = 30.0
 class EmbeddingTable:
     """The rows of several features. They share two weights, so an optimizer has few to update."""
 
-    def __init__(self, members: dict[Encoding, Rows]) -> None:
+    def __init__(self, rows_of: dict[Encoding, Rows]) -> None:
         self.weights: Sequence[Any] = ()
-        self._places = {encoding: at for at, encoding in enumerate(members)}
-        self._rows = rows = list(members.values())
+        self._places = {encoding: at for at, encoding in enumerate(rows_of)}
+        self._rows = rows = list(rows_of.values())
         self._counts = np.array([each.count for each in rows])
         self._basis = None
         self.shape: tuple[int, ...] = (int(self._counts.sum()), len(rows[0].names))
@@ -46,7 +46,9 @@ class EmbeddingTable:
             self.weights = (
                 layer.add_weight(name=f"rows_{name}", shape=self.shape, initializer=initial),
                 layer.add_weight(
-                    name=f"gates_{name}", shape=(len(self._rows), 1), initializer="zeros"
+                    name=f"gates_{name}",
+                    shape=(len(self._rows), self._rows[0].members),
+                    initializer="zeros",
                 ),
             )
 
@@ -68,6 +70,9 @@ class EmbeddingTable:
         convert = keras.ops.convert_to_tensor if NOT_TENSORFLOW else tf.convert_to_tensor
         table, gates = (ops.cast(convert(each), np.float32) for each in self.weights)
         gates = gates * _GATE_PACE + 1
+        if (members := self._rows[0].members) > 1:
+            member_of_column = np.arange(members).repeat(self.shape[-1] // members)
+            gates = ops.select(gates, ops.constant(member_of_column, ops.index))
         starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
         index = (whole := ops.cast(positions, ops.index)) + starts
         if self._basis is None:
@@ -75,7 +80,9 @@ class EmbeddingTable:
             gates = ops.take(gates, ops.constant(places, ops.index)) if is_part else gates
             found = ops.take(table, index) * (gates * self._rows[0].pace)
         else:
-            table = ops.constant(self._basis) @ (table * ops.xp.reshape(gates, (-1, 1, 1)))
+            table = ops.constant(self._basis) @ (
+                table * ops.xp.reshape(gates, (len(self._rows), 1, -1))
+            )
             table = ops.xp.reshape(table, (-1, self.shape[-1]))
             part = ops.xp.reshape(positions - ops.cast(whole, np.float32), (-1, len(places), 1))
             below = ops.take(table, index)
@@ -101,9 +108,9 @@ class Embeddings:
         for each in encodings:
             if rows := each.rows:
                 parameters = None if rows.basis is None else rows.basis.shape[1]
-                key = None if rows.spread is None else (len(rows.names), parameters)
+                key = None if rows.spread is None else (len(rows.names), rows.members, parameters)
                 groups.setdefault(key, {})[each] = rows
-        tables = [EmbeddingTable(members) for members in groups.values()]
+        tables = [EmbeddingTable(rows_of) for rows_of in groups.values()]
         old, new = ([table for table in each if table.shape] for each in (self._embeddings, tables))
         if self._built and (had := [b.shape for b in old]) != (needs := [b.shape for b in new]):
             raise ValueError(

@@ -58,10 +58,17 @@ def choose(name: str, entry: Any, numbers: ColumnLayer) -> ColumnLayer:
     return Calendar(bins=16) if isinstance(entry, vocab.Dates) else numbers
 
 
+def for_members(template: ColumnLayer, members: int) -> ColumnLayer:
+    """`template`, with weights for each of `members` if it has any."""
+    if members == 1 or not isinstance(template, Category | LearnedBins) or not template.dim:
+        return template
+    return type(template).from_config({**template.get_config(), "members": members})
+
+
 def kind_for(layer: keras.layers.Layer) -> str | None:
     """The kind as which a column must be read for `layer`, or None if the data decides."""
     if isinstance(layer, Category) and layer.is_fitted:
-        return NUMBER if layer.lookup is None else WORD
+        return WORD if layer.takes_words else NUMBER
     if isinstance(layer, ColumnLayer):
         return getattr(layer, "reads", NUMBER)
     takes_text = keras.layers.StringLookup | keras.layers.TextVectorization

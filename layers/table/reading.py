@@ -12,6 +12,7 @@ from tfops.data import blocks, frames, sources
 from tfops.data.options import DATE, NUMBER, WORD, Options
 from tfops.formats.arguments import nearest
 from tfops.layers.backend import precision
+from tfops.layers.table import labels
 from tfops.layers.table.choices import Column
 from tfops.vocab.files import once, sketch_files
 
@@ -101,6 +102,13 @@ def _whole(values: np.ndarray, column: Column, label: str) -> np.ndarray:
         shown = "a missing value" if value is np.ma.masked else value
         raise ValueError(f"{label} must fit {column.dtype}. Received {shown}.{remedy}")
     return whole
+
+
+def label_in(source: Source, name: str) -> labels.Label:
+    """What the column `name` holds, as a label."""
+    fitted = sketch_files(source.parts, source.only({name: None})).finish(2)
+    values = (chunk.batch[name] for chunk in source.read({name: NUMBER}))
+    return labels.describe(name, fitted, values, is_declared=False)
 
 
 def classes_in(source: Source, label: str) -> list[str] | None:

@@ -77,6 +77,12 @@ TABLE = {
         X * DAY,
         [[[-(3**0.5), 0, 0, 0, 0, 1, 0, 0, 0]], [[3**0.5, 0, 0, 0, 0, 0, 0, 1, 0]]],
     ),
+    "NumberHead": (lambda: layers.NumberHead(10, 2, takes="scores"), X.astype("f4"), [[12], [16]]),
+    "ClassHead": (
+        lambda: layers.ClassHead(["a", "b"], takes="scores"),
+        np.log(np.float32([[1, 3], [4, 1]])),
+        [[0.25, 0.75], [0.8, 0.2]],
+    ),
     "Discard": (lambda: layers.Discard(width=2), X, [[[0, 0]], [[0, 0]]]),
     "Identity": (layers.Identity, X, [[[1]], [[3]]]),
     "QuantileNormalize": (

@@ -27,6 +27,7 @@ class Bins(Encoding):
     edges: np.ndarray
     dim: int
     most_bins: int
+    members: int = 1
 
     def tabulate(self) -> list[Table]:
         knots = np.unique(self.edges)
@@ -53,4 +54,5 @@ class Bins(Encoding):
         basis[-1, 2] = 1
         basis[:-1, 3 : count + 2] = steps * _STEPS_HEIGHT / max(count - 1, 4)
         spread = np.r_[SPREAD, SPREAD, np.zeros(self.most_bins + 1)]
-        return Rows([f"learned{at}" for at in range(self.dim)], count + 1, spread, basis)
+        names = [f"learned{at}" for at in range(self.dim)] * self.members
+        return Rows(names, count + 1, spread, basis, members=self.members)

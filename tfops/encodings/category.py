@@ -29,6 +29,7 @@ class Categories(Encoding):
 
     values: Sequence[Any]
     dim: int | None = None
+    members: int = 1
 
     @property
     def are_words(self) -> bool:
@@ -54,7 +55,8 @@ class Categories(Encoding):
         if self.dim:
             # A row that training never meets stays at zero.
             spread = np.r_[np.zeros(FIRST), np.full(len(self.values), SPREAD)]
-            return Rows([f"learned{at}" for at in range(self.dim)], count, spread, pace=PACE)
+            names = [f"learned{at}" for at in range(self.dim)] * self.members
+            return Rows(names, count, spread, pace=PACE, members=self.members)
         in_table = not self.are_words and len(self.values) <= _MOST_IN_TABLE
         return None if in_table else Rows(self._labels(), count)
 

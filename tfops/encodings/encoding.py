@@ -24,6 +24,7 @@ class Rows:
         basis: With this [count, parameters] matrix, the rows are `basis @ weights`, and a position
             between two rows gets the straight line between them. Without it they are the weights.
         pace: A factor on the rows, which makes an optimizer's steps that much longer.
+        members: The columns are this many equal runs, which share no weight.
     """
 
     names: Sequence[str]
@@ -31,6 +32,7 @@ class Rows:
     spread: Any = None
     basis: np.ndarray | None = None
     pace: float = 1.0
+    members: int = 1
 
 
 class Encoding:
