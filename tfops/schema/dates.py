@@ -1,0 +1,249 @@
+"""Reads dates of any type as seconds since 1970, in UTC."""
+
+import contextlib
+import datetime
+import decimal
+import functools
+import numbers
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tfops.schema import cells, date_spellings
+from tfops.schema.cells import Column
+from tfops.schema.date_spellings import DAY, MISSING_DATE, Fields, Readings
+from tfops.schema.errors import Unreadable
+
+if TYPE_CHECKING:
+    from tfops.schema.rule import Rule
+
+DTYPE = np.dtype("datetime64[s]")
+# A number smaller than this may be a year, a spreadsheet's day or digits such as 01032024.
+NEAR_1970 = 10**8
+# Seconds are the only likely reading up to this size, which is the year 2286.
+_LIKELY_SECONDS = 10**10
+_FIRST_DAY, _LAST_DAY = (np.array(["0001-01-01", "9999-12-31"], "M8[D]").view(np.int64)).tolist()
+_EPOCH = datetime.datetime(1970, 1, 1)
+_SECOND = datetime.timedelta(seconds=1)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:[0-5]\d)?)?")
+_NUMERAL = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]*)?")
+# A two-digit year that lies further ahead than this is as likely to be a century earlier.
+_YEARS_AHEAD = 5
+
+ASK_DAY = (
+    "may have the day or the month first. Say which with `day_first=True` or `day_first=False` "
+    "(--day-first or --month-first)."
+)
+ASK_YEAR = (
+    "may have the year first or last. Say which with `year_first=True` or `year_first=False` "
+    "(--year-first or --year-last)."
+)
+_ASK_CENTURY = (
+    "Its year may be in this century or the last. Give the latest year that two digits can stand "
+    "for with `last_year` (--last-year)."
+)
+_ASK_NUMBER = (
+    "That may count a spreadsheet's days, a fraction of a second or something else. Write it as "
+    "2024-03-01, or declare it a missing value with `missing` (--missing)."
+)
+
+
+def year_of(seconds: np.ndarray) -> np.ndarray:
+    """The year of each moment."""
+    return seconds.astype(DTYPE).astype("datetime64[Y]").view(np.int64) + 1970
+
+
+def iso(column: Column, marks: frozenset[str]) -> np.ndarray | None:
+    """The moments in a column of Arrow's text, if they are all in ISO 8601."""
+    if not column.is_arrow:
+        return None
+    from tfops.schema import arrow
+
+    return column.keep(("iso", marks), lambda: arrow.iso_dates(column.flat, list(marks)))
+
+
+def texts_and_fields(column: Column, marks: frozenset[str]) -> tuple[list[str], Fields]:
+    """The different cells as trimmed text, with their parts. A mark, number or time is ""."""
+
+    def as_text(cell: object) -> str:
+        if not isinstance(cell := cell if type(cell) is str else cells.builtin(cell), str):
+            is_known = isinstance(cell, datetime.date | numbers.Real | decimal.Decimal | None)
+            cell = "" if is_known else str(cell)  # Such as one of pandas' periods.
+        text = cell.strip()
+        return "" if text.lower() in marks or _NUMERAL.fullmatch(text) else text
+
+    def parse() -> tuple[list[str], Fields]:
+        texts = column.each(as_text)
+        return texts, date_spellings.fields(texts)
+
+    return column.keep(("fields", marks), parse)
+
+
+def _seconds_of(moment: datetime.date) -> int:
+    if not isinstance(moment, datetime.datetime):
+        return (moment.toordinal() - _EPOCH.toordinal()) * DAY
+    offset = moment.utcoffset() or datetime.timedelta()
+    clock = 3600 * moment.hour + 60 * moment.minute + moment.second
+    return (moment.toordinal() - _EPOCH.toordinal()) * DAY + clock - offset // _SECOND
+
+
+class DateReader:
+    """Applies a rule for dates."""
+
+    def __init__(self, rule: "Rule") -> None:
+        self._rule, self._marks = rule, rule.marks
+        self._marked_numbers = [int(m) for m in rule.missing if re.fullmatch(r"-?[0-9]{1,18}", m)]
+        # A mark such as 1900-01-01 or 99991231 also stands for that date in any other spelling.
+        found = date_spellings.readings(date_spellings.fields(rule.missing), rule.last_year)
+        self._marked_dates = [
+            each for each in self._choose(found)[0].tolist() if each > MISSING_DATE
+        ]
+        self.missing_numbers = (*self._marked_numbers, *self._marked_dates)
+        self._from_any = functools.lru_cache(1024, typed=True)(self._as_a_column)
+
+    def value(self, cell: object) -> int:
+        """One cell's seconds, or `MISSING_DATE`."""
+        if isinstance(cell, str) and _ISO.fullmatch(cell):
+            with contextlib.suppress(ValueError):
+                cell = datetime.datetime.fromisoformat(cell)
+        elif type(cell) is not int:
+            cell = cells.builtin(cell)
+        if cell is None:
+            return MISSING_DATE
+        if isinstance(cell, datetime.date):
+            seconds = _seconds_of(cell)
+        elif type(cell) is int and NEAR_1970 <= abs(cell) < _LIKELY_SECONDS:
+            seconds = MISSING_DATE if cell in self._marked_numbers else cell
+        elif isinstance(cell, cells.SEQUENCES):
+            raise Unreadable
+        else:
+            seconds = self._from_any(cell if isinstance(cell, str | int | float) else str(cell))
+        return MISSING_DATE if seconds in self._marked_dates else seconds
+
+    def _as_a_column(self, cell: object) -> int:
+        return int(self.column(cells.as_column([cell])).view(np.int64)[0])
+
+    def column(self, column: Column) -> np.ndarray:
+        """A flat array of `datetime64[s]`."""
+        if column.stored == "dates":
+            moments = np.ma.filled(column.flat, np.datetime64("NaT"))
+        elif column.stored == "numbers" and column.flat.dtype != bool:
+            moments = self._from_numbers(column.flat).view(DTYPE)
+        elif column.stored != "objects":
+            raise Unreadable
+        elif (moments := iso(column, self._marks)) is None:
+            codes = column.coded[1]
+            try:
+                moments = self._from_objects(column)[codes].view(DTYPE)
+            except Unreadable as error:
+                error.index = int(np.argmax(codes == error.index))
+                raise
+        moments = moments.astype(DTYPE, copy=False)
+        if self._marked_dates:
+            is_mark = np.isin(moments.view(np.int64), self._marked_dates)
+            moments = np.where(is_mark, np.datetime64("NaT"), moments)
+        return moments
+
+    def _from_objects(self, column: Column) -> np.ndarray:
+        """The seconds of each different cell."""
+        texts, fields = texts_and_fields(column, self._marks)
+        is_text = np.array([text != "" for text in texts], bool)
+        seconds = self._from_text(date_spellings.readings(fields, self._rule.last_year), is_text)
+        counts = np.full(len(texts), MISSING_DATE)
+        for index in np.flatnonzero(~is_text).tolist():
+            cell = cells.builtin(column.coded[0][index])
+            if isinstance(cell, datetime.date):
+                seconds[index] = _seconds_of(cell)
+            elif cell is not None and str(cell).strip().lower() not in self._marks:
+                try:
+                    counts[index] = int(decimal.Decimal(str(cell)).to_integral(decimal.ROUND_FLOOR))
+                except ArithmeticError:
+                    raise Unreadable(index=index) from None
+        return np.maximum(seconds, self._from_numbers(counts))
+
+    def _choose(self, found: Readings) -> tuple[np.ndarray, np.ndarray]:
+        """The earliest and the latest date of each cell, among the orders that the rule allows."""
+        rule = self._rule
+        both = [found.day_first, found.month_first]
+        allowed = both if rule.day_first is None else [both[0 if rule.day_first else 1]]
+        if rule.year_first:
+            allowed = [np.where(found.has_short_year, found.year_first, each) for each in allowed]
+        elif rule.year_first is None and rule.day_first is None:
+            allowed = [*both, found.year_first]
+        latest = np.maximum.reduce(allowed)
+        return np.minimum.reduce(
+            [np.where(each == MISSING_DATE, latest, each) for each in allowed]
+        ), latest
+
+    def _from_text(self, found: Readings, is_text: np.ndarray) -> np.ndarray:
+        rule = self._rule
+        earliest, seconds = self._choose(found)
+        is_doubtful = earliest != seconds
+        is_far_ahead = np.zeros(len(seconds), bool)
+        if rule.last_year is None and found.has_short_year.any():
+            is_far_ahead = year_of(seconds) > datetime.date.today().year + _YEARS_AHEAD
+            is_far_ahead &= found.has_short_year
+        refused = is_text & ((seconds == MISSING_DATE) | is_doubtful | is_far_ahead)
+        if not refused.any():
+            return seconds
+        index = int(refused.argmax())
+        day_first, month_first, year_first = (each[index] > MISSING_DATE for each in found[:3])
+        if is_doubtful[index]:
+            remedy = f"It {ASK_YEAR if year_first and day_first != month_first else ASK_DAY}"
+            if year_first and found.day_first[index] == found.month_first[index]:
+                remedy = f"It {ASK_YEAR}"
+        elif seconds[index] > MISSING_DATE:
+            remedy = _ASK_CENTURY
+        elif year_first or (
+            rule.year_first and found.has_short_year[index] and (day_first or month_first)
+        ):
+            place = "first" if rule.year_first else "last"
+            remedy = f"The year is taken to come {place}; set that with `year_first`."
+        elif day_first or month_first:
+            part = "day" if rule.day_first else "month"
+            remedy = f"The {part} is taken to come first; set that with `day_first`."
+        else:
+            remedy = ""
+        raise Unreadable(remedy, index)
+
+    def _from_numbers(self, given: np.ndarray) -> np.ndarray:
+        """Each number by its own size: digits such as 20240301, seconds, or a finer count."""
+        values = np.ma.getdata(given)
+        is_missing = np.ma.getmaskarray(given) | (values != values) | (values == MISSING_DATE)
+        is_missing |= np.isin(values, self._marked_numbers)
+        size = np.abs(values.astype(np.float64))
+        is_whole_range = ~is_missing & (size < 2**63)
+        counts = np.where(is_whole_range, values, 0)
+        counts = (np.floor(counts) if counts.dtype.kind == "f" else counts).astype(np.int64)
+
+        is_seconds = (size < _LIKELY_SECONDS) & (size >= NEAR_1970)
+        is_seconds |= (size < NEAR_1970) & ((counts % DAY == 0) | self._rule.near_1970)
+        is_seconds |= np.isin(counts // DAY, (_FIRST_DAY, _LAST_DAY))
+        if (seen := self._rule.seen) and seen.low is not None and seen.high is not None:
+            # Milliseconds at midnight are no seconds, even where the fitted dates reach so far.
+            is_fitted = (counts >= seen.low) & (counts <= seen.high) & (counts % (1000 * DAY) != 0)
+            is_seconds |= is_fitted & (size >= NEAR_1970) & (seen.high // DAY < _LAST_DAY)
+        seconds = np.where(is_seconds, counts, MISSING_DATE)
+        # Milli-, micro- and nanoseconds are told apart by their size from 1979 to 2286.
+        for per_second in 10**3, 10**6, 10**9:
+            fits = (size >= 3 * NEAR_1970 * per_second) & (size < _LIKELY_SECONDS * per_second)
+            seconds = np.where(fits, counts // per_second, seconds)
+        for length in 8, 14:
+            rows = np.flatnonzero((counts >= 10 ** (length - 1)) & (counts < 10**length))
+            spelt = _from_digits(counts[rows])
+            seconds[rows] = np.where(spelt > MISSING_DATE, spelt, seconds[rows])
+
+        refused = ~is_missing & (~is_whole_range | (seconds == MISSING_DATE))
+        if refused.any():
+            raise Unreadable(_ASK_NUMBER, int(refused.argmax()))
+        return np.where(is_missing, MISSING_DATE, seconds)
+
+
+def _from_digits(counts: np.ndarray) -> np.ndarray:
+    """Numbers such as 20240301 or 20240301103000, read as the dates that they spell."""
+    if not counts.size:
+        return counts
+    different, codes = np.unique(counts, return_inverse=True)
+    texts = [f"{text[:8]} {text[8:]}".strip() for text in map(str, different.tolist())]
+    return date_spellings.readings(date_spellings.fields(texts)).day_first[codes]
