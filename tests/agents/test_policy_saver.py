@@ -89,7 +89,6 @@ def test_tflite_bound_by_name_as_llvm_does_gives_the_policys_actions(saved, expe
 def test_the_runtime_gives_the_policys_actions(saved, policy, expected):
     loaded = runtime.load(saved)
     decide = loaded.bind(ROWS)
-    assert loaded.has_fast_path
     assert loaded(ROWS).tolist() == expected
     assert [decide(row) for row in np.hstack(list(ROWS.values()))] == expected
     np.testing.assert_array_equal(
@@ -219,7 +218,6 @@ def test_actions_need_not_start_at_zero():
     action = specs.BoundedTensorSpec((), tf.int64, 3, 5)
     made = shaken(agents.make_policy(OBSERVATION, action, {**EDGES, "unused": [0]}))
     converted = export.to_runtime(made)
-    assert converted.has_fast_path
     np.testing.assert_array_equal(converted(ROWS), actions(made, ROWS))
 
 

@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from tfops import export, layers, runtime
@@ -207,3 +208,24 @@ def test_an_export_changes_nothing_for_other_threads_or_afterwards():
     export.to_runtime(Watching(), inputs=tf.TensorSpec([None, 1]))
     assert seen == [False]
     assert [vars(each).get("__call__") for each in patched] == before
+
+
+@pytest.mark.both_keras
+@pytest.mark.skipif(not hasattr(keras, "ops"), reason="Only Keras 3 quantizes")
+def test_a_model_quantized_to_int8_adds_its_products_in_32_bits():
+    model = one_layer(keras.layers.Dense(1, kernel_initializer="ones"), shape=(4,))
+    model.quantize("int8")
+    policy = export.to_runtime(model)
+    np.testing.assert_allclose(policy([[1, 2, 3, 4]] * 2), [[10], [10]], atol=0.05)
+    np.testing.assert_allclose(policy([1, 2, 3, 4]), [10], atol=0.05)
+
+
+def test_the_tensors_in_a_tflite_file_are_aligned(tmp_path, capfd):
+    model = one_layer(layers.QuantileNormalize([1, 5, 2**40]), dtype="int64")
+    export.save(model, tmp_path, verify=False)
+    lite = schema.Model.GetRootAs((tmp_path / "model.tflite").read_bytes())
+    start = np.frombuffer(lite._tab.Bytes, np.uint8).ctypes.data
+    held = [each for each in map(lite.Buffers, range(lite.BuffersLength())) if each.DataLength()]
+    assert {(each.DataAsNumpy().ctypes.data - start) % 16 for each in held} == {0}
+    Interpreter(str(tmp_path / "model.tflite")).allocate_tensors()
+    assert "unaligned" not in capfd.readouterr().err

@@ -78,7 +78,7 @@ def test_there_is_one_graph_for_each_type_signature():
     whole = export.specialize(halve, INT)
     real = export.specialize(halve, tf.TensorSpec([], tf.float32))
     assert export.specialize(halve, tf.TensorSpec([], tf.int32)) is whole
-    assert traced == [tf.int32, tf.float32]
+    assert traced == [tf.int32, tf.float32, tf.int32]
     assert (whole(tf.constant(3)).numpy(), real(tf.constant(3.0)).numpy()) == (1, 1.5)
 
 
@@ -175,3 +175,13 @@ def test_a_layer_is_specialized_again_after_adapt():
 def test_what_cannot_be_called_is_refused():
     with pytest.raises(ValueError, match="function, a layer or a policy. Received 3"):
         export.specialize(3)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_a_change_of_python_state_gives_a_new_graph(wrap):
+    settings = {"factor": 2.0}
+    scale = wrap(lambda x: x * settings["factor"] if x > 0 else x)
+    before = export.specialize(scale, tf.TensorSpec([]))
+    settings["factor"] = 3.0
+    after = export.specialize(scale, tf.TensorSpec([]))
+    assert (before(tf.constant(5.0)), after(tf.constant(5.0))) == (10, 15)

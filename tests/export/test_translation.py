@@ -138,8 +138,7 @@ def test_an_encoder_with_every_kind_of_feature():
 def test_an_encoder_of_one_stacked_tensor():
     encoder = layers.FeatureEncoder({"a": [1, 2, 3], "b": [10, 20]})
     model = keras.Sequential([keras.Input([2], dtype="int64"), encoder, L.Dense(2)])
-    policy = assert_agrees(shaken(model), np.array([[2, 10], [0, 25], [3, 19]]))
-    assert policy.has_fast_path
+    assert_agrees(shaken(model), np.array([[2, 10], [0, 25], [3, 19]]))
 
 
 def test_single_layers_over_a_time_axis():

@@ -79,7 +79,7 @@ def test_a_sound_export_passes_with_the_users_data_too(exported, tmp_path):
         "XLA",
         "TFLite",
         "NumPy",
-        "NumPy, bound",
+        "NumPy, one row",
     ]
     assert max(result.largest_difference for result in report.runtimes.values()) < 1e-5
     assert report.rows > 5000 + 2001  # -1 to 1999 are the edges of `calls` and their neighbours.

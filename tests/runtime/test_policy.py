@@ -8,6 +8,7 @@ relu(users - 1), and the logits are 0.5 and their sum.
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -168,3 +169,21 @@ def test_the_frozen_sample_of_version_2_opens(testdata):
     assert found[:, :4].tolist() == [[0, 0, 0, 1], [0, 1, 0, 0], [1, 0, 0, 0]]
     np.testing.assert_allclose(found[:, 4], [1 / 3, 7 / 9, 0], rtol=1e-6)
     assert manifest.read(folder).keys == {"city": ["", "paris", "rome"]}
+
+
+def test_many_rows_need_numpy_alone(sample):
+    script = (
+        "import sys, numpy; sys.modules.update(threadpoolctl=None, pyarrow=None, narwhals=None);"
+        "from tfops import runtime; rows = numpy.full(200_000, 8);"
+        "print(runtime.load(sys.argv[1])({'edge_count': rows, 'users': rows * 0}).sum())"
+    )
+    run = subprocess.run([sys.executable, "-c", script, sample], capture_output=True, text=True)
+    assert run.stdout == "200000\n", run.stderr
+
+
+def test_threads_may_share_a_policy(policy):
+    def decide(count):
+        return {int(policy({"edge_count": count, "users": 0})) for _ in range(3000)}
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(decide, [2, 8])) == [{0}, {1}]

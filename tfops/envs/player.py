@@ -225,7 +225,8 @@ def scorer(policy: runtime.Policy) -> Decide:
     nodes = policy.description["nodes"]
     last = max(at for at, node in enumerate(nodes) if node["op"] == "dense")
     wanted = [{"node": last, "shape": nodes[last]["shape"][-1:]}]
-    one_row = policy.bind(list(policy.inputs), logits=True) if policy.has_fast_path else None
+    scores = policy.description["logits"] or policy.description["outputs"][0]
+    one_row = policy.bind(list(policy.inputs), logits=True) if scores["node"] == last else None
 
     def decide(features: Features, which: list[int]) -> np.ndarray:
         if one_row and len(which) == 1:

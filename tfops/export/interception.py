@@ -84,3 +84,19 @@ def functions_inlined() -> contextlib.AbstractContextManager[None]:
         return lambda function, /, *args, **kwargs: function.python_function(*args, **kwargs)
 
     return _wrapped(type(tf.function(lambda: None)), "__call__", inlined)
+
+
+def functions_retraced() -> contextlib.AbstractContextManager[None]:
+    """Traces each `tf.function` that this thread calls anew, so that none brings a stale graph."""
+
+    def retraced(original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            spec = function.function_spec
+            fresh = tf.function(
+                function.python_function, spec.input_signature, jit_compile=spec.jit_compile
+            )
+            return original(fresh, *args, **kwargs)
+
+        return call
+
+    return _wrapped(type(tf.function(lambda: None)), "__call__", retraced)

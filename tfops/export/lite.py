@@ -5,22 +5,35 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
+import flatbuffers
+import numpy as np
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
+from tfops.export import internals
 from tfops.export.checks.report import first_line
 from tfops.formats.quiet import silenced_stderr
 
 FILE_NAME = "model.tflite"
+_ALIGNMENT = 16
 
 
 def convert(directory: Path, signature: str) -> None:
     """Writes model.tflite beside the SavedModel, with built-in ops only."""
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(directory), signature_keys=[signature])
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     with silenced_stderr():
-        (directory / FILE_NAME).write_bytes(converter.convert())
+        content = internals.to_tflite(str(directory), signature)
+    builder = _AligningBuilder(len(content))
+    builder.Finish(schema.ModelT.InitFromPackedBuf(content).Pack(builder), b"TFL3")
+    (directory / FILE_NAME).write_bytes(builder.Output())
+
+
+class _AligningBuilder(flatbuffers.Builder):
+    """Aligns each tensor's bytes, as TFLite's schema asks. LiteRT has to copy any that are not."""
+
+    def CreateNumpyVector(self, x: np.ndarray) -> int:  # noqa: N802
+        if x.dtype == np.uint8:
+            self.Prep(_ALIGNMENT, x.size)
+        return super().CreateNumpyVector(x)
 
 
 def why_not_converted(error: Exception) -> str:
@@ -31,7 +44,7 @@ def why_not_converted(error: Exception) -> str:
 
 def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:
     """An interpreter of the export's model, with its tensors allocated."""
-    # LiteRT remarks on delegates, alignment and memory, none of which a user can act on.
+    # LiteRT remarks on delegates and memory, which a user cannot act on.
     with silenced_stderr(), warnings.catch_warnings(action="ignore"):
         opened = litert.Interpreter(
             model_path=str(directory / FILE_NAME),

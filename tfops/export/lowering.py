@@ -164,7 +164,15 @@ def _describe(
     if kind in ("MatMul", "BatchMatMulV2", "BatchMatMulV3"):
         flags = ("transpose_a", "transpose_b") if kind == "MatMul" else ("adj_x", "adj_y")
         x, y = map(op.get_attr, flags)
-        return "matmul", values, {"settings": {"transpose_x": x, "transpose_y": y}}
+        # A quantized layer multiplies int8, and adds the products up in int32.
+        dtype = dtype_of(op.outputs[0])
+        wide = [
+            nodes.add("convert", [value], shape, dtype)
+            if isinstance(value, int)
+            else value.astype(dtype)
+            for value, shape in zip(values, shapes, strict=True)
+        ]
+        return "matmul", wide, {"settings": {"transpose_x": x, "transpose_y": y}}
     if kind == "ConcatV2":
         return "concat", values[:-1], {"settings": {"axis": int(fixed(-1)) % rank}}
     if kind == "Pack":

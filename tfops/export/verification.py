@@ -32,7 +32,7 @@ from tfops.runtime import manifest, storage
 TOLERANCE = 1e-5
 
 _MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
-_BOUND, _FIXED, _AOT, _LLVM = "NumPy, bound", "Fixed point", "AOT", "LLVM rules"
+_ONE_ROW, _FIXED, _AOT, _LLVM = "NumPy, one row", "Fixed point", "AOT", "LLVM rules"
 _FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
 _FILES[_NUMPY] = (storage.FILE_NAME,)
 # A few roundings of a network that computes in 16 bits.
@@ -133,8 +133,8 @@ class _Check:
                 policy = runtime.load(folder)
                 self._encodings = numpy_runner.encodings(policy)
                 self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
-                if bound := numpy_runner.one_at_a_time(policy):
-                    self._runners[_BOUND] = bound
+                if bound := numpy_runner.one_at_a_time(policy, self._encodings):
+                    self._runners[_ONE_ROW] = bound
                 if fixed := numpy_runner.fixed_point(policy):
                     self._runners[_FIXED] = fixed
         widths = {len(encoding.columns) for encoding in self._encodings}
@@ -199,6 +199,10 @@ class _Check:
         # Blame runs the NumPy runtime again, even after it has been dropped.
         runners = dict(self._runners)
         for name in answers:
+            if name == _ONE_ROW and _NUMPY not in self._runners:
+                self._runners.pop(name)  # It reads the same file, and would repeat its faults.
+                self._results[name] = Result("skipped", note="NumPy failed.")
+                continue
             with self._faults_of(name, "does not match"):
                 found = judge(answers[reference], answers[name])
                 before = self._results.get(name, Result("ok"))
@@ -225,7 +229,7 @@ class _Check:
             able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
             note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
             self._results[_LLVM] = Result("ok", note=note)
-        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _BOUND, _FIXED, _AOT, _LLVM)
+        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _FIXED, _AOT, _LLVM)
         results = {name: self._results[name] for name in order if name in self._results}
         problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
         return Report(str(self._folder), self._rows, results, tuple(problems), modes)

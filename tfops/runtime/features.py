@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,6 @@ import numpy as np
 from tfops import encodings
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import NUMPY
-from tfops.encodings.scale import Scale
-
-_FIRST_KINDS: dict[str, Any] = {
-    each.kind or "": each
-    for each in (encodings.Quantile, encodings.Piecewise, encodings.Raw, encodings.Zeros)
-}
 
 
 def describe(definition: encodings.Encoding) -> dict[str, Any]:
@@ -32,20 +25,6 @@ def describe(definition: encodings.Encoding) -> dict[str, Any]:
         "settings": {name: None if callable(each) else each for name, each in settings.items()},
         "tables": [table.describe() for table in definition.tables],
     }
-
-
-def upgraded(description: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A feature with its tables, which format version 1 did not store."""
-    if "tables" in description:
-        return description
-    definition = _FIRST_KINDS[description["kind"]](**description["settings"])
-    tables = definition.tabulate
-    if z := description.get("z"):
-        if "preprocessed" in description:
-            definition = dataclasses.replace(definition, preprocessing=np.positive)
-        tables = functools.partial(definition.tabulate, Scale(Fraction(*z["centre"]), z["factor"]))
-    kept = {key: value for key, value in description.items() if key != "z"}
-    return {**kept, "tables": [table.describe() for table in tables() if table.names]}
 
 
 class Feature:

@@ -1,7 +1,7 @@
 """Evaluates a policy's nodes, in blocks of rows that stay in the processor's cache."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,7 @@ class Graph:
         self._operations = [
             None if node["op"] == "input" else operations.build(node, parameters) for node in nodes
         ]
-        varies: list[bool] = []
-        for node in nodes:
-            varies.append(node["op"] == "input" or any(varies[at] for at in node["inputs"]))
+        varies = operations.depends_on_inputs(nodes)
         sizes = [math.prod(node["shape"]) for node, v in zip(nodes, varies, strict=True) if v]
         self._block = min(max(_VALUES_IN_A_BLOCK // max([1, *sizes]), _LEAST_ROWS), _MOST_ROWS)
         self._shared = [at for at, each in enumerate(varies) if not each]
@@ -70,14 +68,19 @@ class Graph:
         return values
 
 
-def _on_threads(work: Any, items: Sequence[int]) -> None:
+def _on_threads(work: Callable[[int], None], starts: Sequence[int]) -> None:
     """Takes over the threads that NumPy's matrix products may use, so that they encode too."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from threadpoolctl import ThreadpoolController
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:  # With NumPy alone, the matrix products keep their threads.
+        for start in starts:
+            work(start)
+        return
+    from tfops.workers import cores, threads
 
     blas = ThreadpoolController().select(user_api="blas")
-    threads = min((each.num_threads for each in blas.lib_controllers), default=1)
+    count = min((each.num_threads for each in blas.lib_controllers), default=1)
+    count = min(count, cores.usable_cores())
     # The limit is the whole process's. A call that finds it lowered must not restore it later.
-    with blas.limit(limits=1 if threads > 1 else None), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, items))
+    with blas.limit(limits=1 if count > 1 else None):
+        list(threads.in_order(work, starts, count))

@@ -12,6 +12,9 @@ from tfops.formats import arguments
 # The input that tells a policy with state where it is in an episode, and two of its values.
 STEP_TYPE, FIRST_STEP, LATER_STEP = "step_type", 0, 1
 
+# A number, a word or an array for each feature, by name.
+Features = Mapping[str, Any]
+
 
 class Input(NamedTuple):
     """The shape and type of one feature in one observation."""

@@ -53,11 +53,12 @@ def build(node: Node, parameters: np.ndarray) -> Operation:
     return functools.partial(_OTHERS[op], **node.get("settings", {}))
 
 
-def upgraded(node: Node) -> Node:
-    """A node of any format version, as the latest has it."""
-    if node["op"] != "encode":
-        return node
-    return {**node, "features": [features.upgraded(each) for each in node["features"]]}
+def depends_on_inputs(nodes: Sequence[Node]) -> list[bool]:
+    """For each node, whether its value may differ from row to row."""
+    varies: list[bool] = []
+    for node in nodes:
+        varies.append(node["op"] == "input" or any(varies[at] for at in node["inputs"]))
+    return varies
 
 
 def view(parameters: np.ndarray, start: int, shape: Sequence[int]) -> np.ndarray:

@@ -2,22 +2,25 @@
 
 import functools
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfops.formats import atomic
-from tfops.runtime import decision, graph, manifest, observations, operations, spaces, storage
-from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Input
+from tfops.runtime import buffers, graph, manifest, masks, observations, row_calls, spaces, storage
+from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Features, Input
+
+# An array for a policy or model with one output, and otherwise a list or a dict of them.
+Outputs = np.ndarray | list[np.ndarray] | dict[str, np.ndarray]
 
 
 class Policy:
     """Maps an observation to an action. Get one from `load` or `export.to_runtime`.
 
-    One decision at a time reuses scratch arrays, so give each thread its own `copy()`.
+    Threads may share one, unless it has state.
 
     >>> import tensorflow as tf
     >>> from tfops import export, layers
@@ -36,14 +39,11 @@ class Policy:
         description: The inputs, nodes and outputs, as they are stored.
     """
 
-    def __init__(self, description: dict[str, Any]) -> None:
+    def __init__(self, description: storage.Description) -> None:
         self.parameters: np.ndarray = np.array(description["parameters"], np.float32)
-        nodes = [operations.upgraded(node) for node in description["nodes"]]
-        self.description: dict[str, Any] = {
-            **description,
-            "parameters": self.parameters,
-            "nodes": nodes,
-        }
+        self.description: storage.Description = {**description, "parameters": self.parameters}
+        nodes = description["nodes"]
+        self._thread = threading.local()
         self.initial_state: dict[str, np.ndarray] = description.get("state", {})
         self._state: dict[str, np.ndarray] | None = None
         carried = {STEP_TYPE, *self.initial_state} if self.initial_state else set()
@@ -65,10 +65,15 @@ class Policy:
         A Keras model gives its outputs, as an array, a list or a dict.
         """
         features = observations.by_name(observation, self.inputs)
-        if self._shortcut and (action := self._shortcut(features)) is not None:
-            return action
+        if not self.initial_state and (values := self._row.from_arrays(features)) is not None:
+            return self._structured(values)
         action, self._state = self.step(features, self._state)
         return action
+
+    @property
+    def mask(self) -> str | None:
+        """The name of the feature that is nonzero for the allowed actions, if there is one."""
+        return self._masks[0].feature if self._masks else None
 
     def reset(self) -> None:
         """Starts a new episode: a policy with state forgets the observations so far."""
@@ -83,12 +88,26 @@ class Policy:
             observation: One observation, or one for each of several episodes.
             state: What the last step returned, or None at the start of an episode.
         """
+        values = self._outputs(self._with_state(observation, state))
+        acting = len(values) - len(self.initial_state)
+        following = dict(zip(self.initial_state, values[acting:], strict=True))
+        return self._structured(values[:acting]), following
+
+    def _outputs(self, features: Features) -> list[np.ndarray]:
+        """The value of each output. A row whose mask allows no action is refused."""
         outputs = self.description["outputs"]
-        values = self.evaluate(self._with_state(observation, state), outputs)
-        named = {output["name"]: value for output, value in zip(outputs, values, strict=True)}
-        following = {name: named.pop(name) for name in self.initial_state}
-        forms = {"dict": named, "list": list(named.values()), "single": values[0]}
-        return forms[self.description["structure"]], following
+        values = self.evaluate(features, [*outputs, *(mask.wanted for mask in self._masks)])
+        for mask, allowed in zip(self._masks, values[len(outputs) :], strict=True):
+            mask.require_an_action(allowed)
+        return values[: len(outputs)]
+
+    def _structured(self, values: list[np.ndarray]) -> Outputs:
+        if self.description["structure"] == "single":
+            return values[0]
+        if self.description["structure"] == "list":
+            return values
+        names = (output["name"] for output in self.description["outputs"])
+        return dict(zip(names, values, strict=False))
 
     def _with_state(self, observation: Any, state: Mapping[str, Any] | None) -> Mapping[str, Any]:
         features = observations.by_name(observation, self.inputs)
@@ -125,28 +144,33 @@ class Policy:
         return self.evaluate(self._with_state(observation, self._state), [scores])[0]
 
     def bind(
-        self, layout: Iterable[str | tuple[str, Any, Any]], *, logits: bool = False
-    ) -> Callable[[Any], Any]:
+        self, layout: buffers.Layout, *, logits: bool = False
+    ) -> Callable[[buffers.Buffer], Any]:
         """Returns `decide(buffer)`, the fastest way to make one decision at a time.
 
         `layout` lists the features in the order in which a buffer holds them, with no gaps.
         An entry is `(name, dtype, shape)`, or only a name for a feature that is as in
         `inputs`. An unknown name stands for one int64, and is skipped. `decide` takes bytes
         or an array, and returns an int for a single action, or the scores if `logits` is
-        set. It follows `set_parameters`.
+        set. It follows `set_parameters`. Each thread needs a `decide` of its own.
 
             decide = policy.bind(["callee_users", "edge_count"])
             decide(np.array([1, 740]))
         """
-        fields = decision.fields(layout, self.inputs, self.needed)
-        if self._chain and (decide := self._chain.bind(fields, logits=logits)):
-            return decide
-        return decision.bind_any(fields, self.needed, self.logits if logits else self)
+        fields = buffers.fields(layout, self.inputs, self.needed)
+        as_declared = all(
+            self.needed[f.name].dtype == f.dtype for f in fields if f.name in self.needed
+        )
+        if as_declared and not self.initial_state and self.description["structure"] == "single":
+            return row_calls.bound(self.description, fields, self._masks, logits=logits)
 
-    @property
-    def has_fast_path(self) -> bool:
-        """Whether `bind` decides by table: an encoder of int64 features, then dense layers."""
-        return self._chain is not None
+        def decide(buffer: buffers.Buffer) -> Outputs | int:
+            features = buffers.split(buffers.as_bytes(buffer, fields), fields, self.needed)
+            action = self.logits(features) if logits else self(features)
+            single = isinstance(action, np.ndarray | np.generic) and action.size == 1
+            return action.item() if single and action.dtype.kind in "iu" else action
+
+        return decide
 
     def set_parameters(self, parameters: Any) -> None:
         """Overwrites the parameters in place, from an array or from raw float32 bytes."""
@@ -197,37 +221,17 @@ class Policy:
         return [result.reshape((*batch, *result.shape[1:]))[()] for result in results]
 
     @functools.cached_property
-    def _chain(self) -> decision.Chain | None:
-        return decision.Chain.find(self.description)
+    def _masks(self) -> list[masks.Mask]:
+        return masks.find(self.description["nodes"])
 
-    @functools.cached_property
-    def _shortcut(self) -> Callable[[Mapping[str, Any]], Any] | None:
-        """Decides for one row of same-shaped features, and gives None for anything else."""
-        specs = set(self.needed.values())
-        if not self._chain or len(specs) != 1 or len(self.needed) < 2:
-            return None
-        ((shape, dtype),) = specs
-        stacked, batches = (len(self.needed), *shape), {0: (), 1: (1,)}
-        pick, first = operator.itemgetter(*self.needed), next(iter(self.needed))
-        output = self.description["outputs"][0]
-        bound = functools.cache(lambda: self.bind(self.needed))
-
-        def shortcut(features: Mapping[str, Any]) -> Any:
-            try:
-                if np.size(features[first]) != math.prod(shape):
-                    return None
-                row = np.array(pick(features))
-            except (KeyError, ValueError):
-                return None
-            if row.ndim == 1:  # Plain numbers, for features of one element.
-                row = row.reshape(stacked)
-            batch = batches.get(row.ndim - len(stacked))
-            if batch is None or row.dtype != dtype or row.shape[1:] != (*batch, *shape):
-                return None
-            action = np.array(bound()(row.reshape(-1)), output["dtype"])
-            return action.reshape((*batch, *output["shape"]))[()]
-
-        return shortcut
+    @property
+    def _row(self) -> "row_calls.RowCalls":
+        """This thread's own arrays for one row."""
+        try:
+            return self._thread.row
+        except AttributeError:
+            self._thread.row = row_calls.RowCalls(self.description, self.needed, self._masks)
+            return self._thread.row
 
 
 def from_bytes(content: bytes, source: str = "The policy") -> Policy:
@@ -244,8 +248,12 @@ def from_bytes(content: bytes, source: str = "The policy") -> Policy:
         content: What `to_bytes` gave, or the content of a `policy.tfops` file.
         source: What errors call the content.
     """
-    description = storage.loads(bytes(content), source)
+    description, version = storage.loads(bytes(content), source)
     try:
+        if version < storage.VERSION:
+            from tfops.runtime import upgrade
+
+            description = upgrade.upgraded(description, version)
         return Policy(description)
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{source} does not describe a policy: {error!r}") from error

@@ -24,6 +24,9 @@ from tfops.formats import versions
 FILE_NAME = "policy.tfops"
 VERSION = 2
 
+# The inputs, nodes and outputs of a policy, as JSON values and arrays.
+Description = dict[str, Any]
+
 _FIRST_LINE = re.compile(rb"tfops-runtime (\d{1,9})(?: (\d{1,18}) (\d{1,10})\n)?")
 _ARRAY_KEYS = {"dtype", "offset", "shape"}
 
@@ -34,7 +37,7 @@ def is_ours(path: Path) -> bool:
         return bool(_FIRST_LINE.match(file.read(64)))
 
 
-def dumps(description: dict[str, Any]) -> bytes:
+def dumps(description: Description) -> bytes:
     """Serializes a description made of JSON values and arrays."""
     arrays = bytearray()
     offsets: dict[bytes, int] = {}
@@ -53,8 +56,8 @@ def dumps(description: dict[str, Any]) -> bytes:
     return b"tfops-runtime %d %d %d\n" % (VERSION, len(body), zlib.crc32(body)) + body
 
 
-def loads(content: bytes, source: str) -> dict[str, Any]:
-    """Reverses `dumps`. `source` names the content in errors."""
+def loads(content: bytes, source: str) -> tuple[Description, int]:
+    """Reverses `dumps`, and gives the format's version. `source` names the content in errors."""
     first = _FIRST_LINE.match(content)
     if first:
         versions.check(int(first[1]), VERSION, source)
@@ -80,7 +83,7 @@ def loads(content: bytes, source: str) -> dict[str, Any]:
         return array(np.dtype(entry["dtype"]), entry["offset"], *entry["shape"])
 
     try:
-        description: dict[str, Any] = json.loads(text, object_hook=resolve)
+        description: Description = json.loads(text, object_hook=resolve)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{source} is damaged: {error}") from error
-    return description
+    return description, int(first[1])

@@ -8,8 +8,12 @@ import numpy as np
 
 from tfops import runtime
 from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
-from tfops.runtime import features
+from tfops.runtime import buffers, features, observations, one_row
 from tfops.runtime.fixed_point import policy as fixed
+from tfops.runtime.operations import Node
+
+# A wider model takes too long to run row by row on all its edges.
+_WIDEST_BY_ROW = 2048
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,46 +87,57 @@ def encodings(policy: runtime.Policy) -> list[Encoding]:
 
 def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
     """Its intermediates are `layers`, in order."""
-    description = policy.description
-    logits = [description["logits"]] if description["logits"] else []
-    wanted = [*({"node": e.node, "shape": [len(e.columns)]} for e in layers), *logits]
-
-    def run(rows: Rows) -> Answers:
-        count = row_count(rows)
-        found = policy.evaluate(rows, [*wanted, *description["outputs"]])
-        inside, results = [by_row(x, count) for x in found[: len(wanted)]], found[len(wanted) :]
-        return Answers(
-            {
-                o["name"]: by_row(r, count)
-                for o, r in zip(description["outputs"], results, strict=True)
-            },
-            inside[-1] if logits else None,
-            [Intermediate(e.features, values) for e, values in zip(layers, inside, strict=False)],
-        )
-
-    return run
+    wanted = _wanted(policy, layers)
+    return lambda rows: _answers(policy, layers, policy.evaluate(rows, wanted), row_count(rows))
 
 
-def one_at_a_time(policy: runtime.Policy) -> Runner | None:
-    """Runs `Policy.bind`, if it takes a path of its own for this policy."""
-    if not policy.has_fast_path or {spec.dtype.name for spec in policy.inputs.values()} != {
-        "int64"
-    }:
+def one_at_a_time(policy: runtime.Policy, layers: list[Encoding]) -> Runner | None:
+    """Runs the path that `bind` and a single record take. A policy with state has none."""
+    description, needed = policy.description, policy.needed
+    if policy.initial_state or sum(len(each.columns) for each in layers) > _WIDEST_BY_ROW:
         return None
-    description = policy.description
-    decide, score = (policy.bind(policy.inputs, logits=logits) for logits in (False, True))
+    numbers = [name for name, spec in needed.items() if spec.dtype != object]
+    layout = buffers.fields(numbers, needed, {})
+    graph = one_row.RowGraph(description["nodes"], policy.parameters, layout)
+    given = graph.memory[: layout[-1].end if layout else 0]
+    read = [graph.values[each["node"]] for each in _wanted(policy, layers)]
 
     def run(rows: Rows) -> Answers:
         count = row_count(rows)
-        stacked = np.hstack([by_row(rows[name], count) for name in policy.inputs])
-        with np.errstate(all="ignore"):
-            outputs = by_row([decide(row) for row in stacked], count)
-            logits = (
-                by_row([score(row) for row in stacked], count) if description["logits"] else None
-            )
-        return Answers({description["outputs"][0]["name"]: outputs}, logits)
+        parts = [np.ascontiguousarray(by_row(rows[name], count)).view(np.uint8) for name in numbers]
+        packed = np.hstack([np.zeros((count, 0), np.uint8), *parts])
+        words = [(graph.inputs[n], observations.plain(rows[n])) for n in needed.keys() - numbers]
+        found = [np.empty((count, *value.shape), value.dtype) for value in read]
+        for at in range(count):
+            given[:] = packed[at].data
+            for cell, column in words:
+                cell[...] = column[at]
+            graph.run()
+            for result, value in zip(found, read, strict=True):
+                result[at] = value
+        return _answers(policy, layers, found, count)
 
     return run
+
+
+def _wanted(policy: runtime.Policy, layers: list[Encoding]) -> list[Node]:
+    """Each layer's columns, then the logits if there are any, then the outputs."""
+    description = policy.description
+    columns = [{"node": each.node, "shape": [len(each.columns)]} for each in layers]
+    return [*columns, *filter(None, [description["logits"]]), *description["outputs"]]
+
+
+def _answers(
+    policy: runtime.Policy, layers: list[Encoding], found: list[np.ndarray], count: int
+) -> Answers:
+    """From the values of `_wanted`."""
+    found = [by_row(values, count) for values in found]
+    names = [output["name"] for output in policy.description["outputs"]]
+    return Answers(
+        dict(zip(names, found[-len(names) :], strict=True)),
+        found[len(layers)] if policy.description["logits"] else None,
+        [Intermediate(each.features, values) for each, values in zip(layers, found, strict=False)],
+    )
 
 
 def fixed_point(policy: runtime.Policy) -> Runner | None:

@@ -8,8 +8,8 @@ import sys
 import zlib
 
 from tfops.formats import quickjson
-from tfops.runtime.chain import Chain
 from tfops.runtime.fixed_point import network, tables
+from tfops.runtime.fixed_point.chain import Chain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 import bisect
-import math
 
+from tfops.runtime import scalar_tables
 from tfops.runtime.fixed_point.network import VALUE_SCALE, Dense
 
 TYPE_CHECKING = False
@@ -15,11 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    Encode = Callable[[int], Sequence[float]]
     Product = Callable[[int], int]
     ReadArray = Callable[[dict[str, Any]], Sequence[Any]]
-
-_ARRAYS = {"rows", "cuts", "slopes", "strict", "origins", "missing"}
 
 
 class Shares(dict[int, int]):
@@ -31,7 +28,9 @@ class Shares(dict[int, int]):
     def __init__(self, feature: dict[str, Any], read: ReadArray, layer: Dense, row: int) -> None:
         self.width, self._products = 0, []
         for stored in feature["tables"]:
-            table = {key: read(each) if key in _ARRAYS else each for key, each in stored.items()}
+            table = stored | {
+                key: read(stored[key]) for key in stored.keys() & scalar_tables.ARRAYS
+            }
             weights = layer.rows[row + self.width :][: len(table["names"])]
             self._products.append(_ramps(table, weights) or _product(table, weights, layer))
             self.width += len(table["names"])
@@ -43,33 +42,8 @@ class Shares(dict[int, int]):
 
 
 def _product(table: dict[str, Any], weights: Sequence[int], layer: Dense) -> Product:
-    if table.get("period") or table.get("least_is_missing") or table.get("warp") == "given":
-        raise NotImplementedError
-    width, rows, slopes = len(weights), table["rows"], table.get("slopes")
-    cuts, strict, warp = table.get("cuts", ()), table.get("strict"), table.get("warp")
-    origins = table.get("origins") or [0.0] * 2 * width
-    low, high = table.get("bounds", (-1e30, 1e30)) or (-math.inf, math.inf)
-
-    def product(x: int) -> int:
-        k = bisect.bisect_right(cuts, x)
-        if strict:
-            k = bisect.bisect_right(strict, False, bisect.bisect_left(cuts, x), k)
-        columns = list(rows[k * width : (k + 1) * width])
-        for at in range(width) if slopes else ():
-            origin, rest = (cuts[max(k - 1, 0)], 0) if cuts else origins[at::width]
-            if slope := slopes[k * width + at]:  # type: ignore[index]
-                change = _change(x, origin, rest, warp)
-                columns[at] = min(max(columns[at] + slope * change, low), high)
-        return layer.product(weights, columns)
-
-    return product
-
-
-def _change(x: int, origin: float, rest: float, warp: str | None) -> float:
-    change = (x - int(origin)) - (origin - int(origin)) - rest
-    if warp == "log1p":
-        return math.log((1 + x) / (1 + origin)) if x > -1 else 0.0
-    return change * (x + origin) if warp == "square" else change
+    columns = scalar_tables.evaluator(table, least=-(2**63))
+    return lambda x: layer.product(weights, columns(x))
 
 
 def _ramps(table: dict[str, Any], weights: Sequence[int]) -> Product | None:
@@ -90,7 +64,7 @@ def _ramps(table: dict[str, Any], weights: Sequence[int]) -> Product | None:
 
     def product(x: int) -> int:
         at = max(bisect.bisect_right(starts, x) - 1, 0)
-        part = min(max(_change(x, starts[at], 0, None) * slopes[at], 0), 1)
+        part = min(max(scalar_tables.distance(x, starts[at]) * slopes[at], 0), 1)
         return below[at] * int(VALUE_SCALE) + int(part * VALUE_SCALE) * weights[at]
 
     return product

@@ -27,7 +27,6 @@ class Chain:
         nodes, (output,) = description["nodes"], description["outputs"]
         node = nodes[output["node"]]
         self.first_action: int | None = None
-        self.shape: list[int] = output["shape"]
         self.layers: list[dict[str, Any]] = []
         if node["op"] == "argmax" and set(node["shape"]) <= {1}:
             node, self.first_action = nodes[node["inputs"][0]], node["first"]

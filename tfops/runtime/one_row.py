@@ -1,0 +1,289 @@
+"""Evaluates a policy's nodes for one row, in as few NumPy calls as possible.
+
+On one row a call costs more than its arithmetic. So each value has an array that is made once, a
+reshape is a view of it, and each node is a prepared call that writes into its array. An operation
+with no such call here runs as it does for a batch, so every graph works.
+"""
+
+import array
+import functools
+import math
+import operator
+import struct
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tfops.encodings import Table
+from tfops.encodings.edges import comparison_dtype
+from tfops.runtime import buffers, features, operations, scalar_tables
+from tfops.runtime.elementwise import ELEMENTWISE
+from tfops.runtime.operations import Node
+
+Call = Callable[[], object]
+
+# Past this many tables and sloped columns in a row, NumPy encodes it faster than Python does.
+_MOST_SCALAR_WORK = 160
+# Past this, the columns depend on where float32 overflows, which Python's floats do not show.
+_LARGEST_SCALAR = 2e19
+# An integer feature repeats its values, so the columns of so many numbers are kept for it.
+_REMEMBERED_NUMBERS = 1 << 16
+
+
+class RowGraph:
+    """The nodes of a description, for one thread. Write the inputs, `run`, and read `values`.
+
+    Attributes:
+        memory: Holds every number that depends on the row. It starts with the fields of `layout`.
+        inputs: The array of each input that the nodes read, by name.
+        values: The array of each node, in the node's shape.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], parameters: np.ndarray, layout: Sequence[buffers.Field]
+    ) -> None:
+        self._nodes, self._parameters = nodes, parameters
+        varies = operations.depends_on_inputs(nodes)
+        self._offsets, size = _offsets(nodes, varies, layout)
+        self.memory = memoryview(np.zeros(size, np.uint8).data)
+        self.inputs: dict[str, np.ndarray] = {}
+        self.values: list[np.ndarray] = []
+        self._calls: list[Call] = []
+        self._shared_calls: list[Call] = []
+        self._watched: list[tuple[bytearray, memoryview]] = []
+        for at, node in enumerate(nodes):
+            self.values.append(self._array(at))
+            if node["op"] == "input":
+                self.inputs[node["name"]] = self.values[at]
+            elif node["inputs"] and not _is_reshape(nodes, at):
+                (self._calls if varies[at] else self._shared_calls).extend(self._prepare(at))
+                if not varies[at]:
+                    self._watch(at)
+        self._refresh()
+
+    @np.errstate(all="ignore")
+    def run(self) -> None:
+        """Fills `values` from the inputs."""
+        for earlier, current in self._watched:
+            if earlier != current:
+                self._refresh()
+        for call in self._calls:
+            call()
+
+    @np.errstate(all="ignore")
+    def _refresh(self) -> None:
+        """Computes the values that depend on the parameters alone."""
+        for earlier, current in self._watched:
+            earlier[:] = current
+        for call in self._shared_calls:
+            call()
+
+    def _watch(self, at: int) -> None:
+        """Notes the parameters that a shared value is made from, since users write to them."""
+        if self._nodes[at]["op"] == "dense":
+            read = [self._parameters]
+        else:
+            operands = [self.values[source] for source in self._nodes[at]["inputs"]]
+            read = [each for each in operands if np.may_share_memory(each, self._parameters)]
+        self._watched += [(bytearray(each.data), each.reshape(-1).data) for each in read]
+
+    def _array(self, at: int) -> np.ndarray:
+        node = self._nodes[at]
+        if node["op"] != "input" and not node["inputs"]:
+            value = operations.build(node, self._parameters)()
+            return np.ascontiguousarray(value, node["dtype"]).reshape(node["shape"])
+        if _is_reshape(self._nodes, at):
+            return self.values[node["inputs"][0]].reshape(node["shape"])
+        if at in self._offsets:
+            return np.ndarray(node["shape"], node["dtype"], self.memory, self._offsets[at])
+        return np.zeros(node["shape"], node["dtype"])
+
+    def _prepare(self, at: int) -> list[Call]:
+        """The calls that fill a node's array."""
+        node, out = self._nodes[at], self.values[at]
+        operands = [self.values[source] for source in node["inputs"]]
+        operation = functools.cache(lambda: operations.build(node, self._parameters))
+
+        def as_batch() -> None:
+            out[...] = operation()(*[x[None] for x in operands]).reshape(out.shape)
+
+        op, first = node["op"], operands[0]
+        if op == "encode":
+            try:
+                return [self._encode(node, self._offsets[at], as_batch)]
+            except (NotImplementedError, KeyError):
+                return [as_batch]
+        if op == "dense":
+            return _dense(node, self._parameters, first, out)
+        if op == "convert":
+            return [functools.partial(out.__setitem__, ..., first.reshape(out.shape))]
+        if op == "take":
+            positions = node["settings"]["positions"].astype(np.intp).reshape(out.shape)
+            # In its default mode, `take` would copy its output.
+            return [functools.partial(first.take, positions, None, out, "clip")]
+        if op == "lookup" and operands[1].dtype == np.int32:
+            return [_lookup(first, operands[1], out, as_batch)]
+        if op == "find" and first.dtype == object and first.size == 1:
+            return [_find(first.reshape(1), out.reshape(1), **node["settings"])]
+        if op == "concat":
+            return [functools.partial(np.concatenate, operands, node["settings"]["axis"], out)]
+        if op == "matmul" and not any(node["settings"].values()) and out.dtype == first.dtype:
+            return [functools.partial(np.matmul, first, operands[1], out)]
+        if op == "argmax" and out.size == 1:
+            largest, lowest, cell = first.argmax, node["first"], out.reshape(1)
+            return [lambda: cell.__setitem__(0, int(largest()) + lowest)]
+        function = ELEMENTWISE.get(op)
+        if isinstance(function, np.ufunc) and out.dtype.kind in "fb":
+            return [functools.partial(function, *operands, out=out)]
+        if op in ("Add", "AddV2", "Sub", "Mul"):
+            return [functools.partial(ELEMENTWISE[op], *operands, out=out)]
+        return [as_batch]
+
+    def _encode(self, node: Node, offset: int, as_batch: Call) -> Call:
+        """Reads all of an encoder's numbers at once, and writes all its columns at once."""
+        if node["groups"] != 1:
+            raise NotImplementedError
+        encoders: list[Callable[[float], bytes]] = []
+        places: list[tuple[int, np.dtype]] = []
+        work = 0
+        for feature in map(features.Feature, node["features"]):
+            if feature.operand is None:
+                encoders.append(_always(feature.constant.tobytes()))
+                places.append((0, np.dtype(np.uint8)))
+                continue
+            source = node["inputs"][feature.operand]
+            dtype, tables = self.values[source].dtype, feature.definition.tables
+            elements = range(self.values[source].size)[feature.elements]
+            encoders += [_number_encoder(tables, dtype)] * len(elements)
+            places += [(self._offsets[source] + at * dtype.itemsize, dtype) for at in elements]
+            if dtype.kind == "f":
+                sloped = sum(len(table.names) for table in tables if table.slopes is not None)
+                work += len(elements) * (len(tables) + sloped)
+        if work > _MOST_SCALAR_WORK:
+            raise NotImplementedError
+        read = _reader(self.memory, places)
+        out = self.memory[offset : offset + 4 * math.prod(node["shape"])]
+
+        def encode() -> None:
+            try:
+                out[:] = b"".join(map(operator.call, encoders, read()))
+            except OverflowError:
+                as_batch()
+
+        return encode
+
+
+def _is_reshape(nodes: Sequence[Node], at: int) -> bool:
+    node = nodes[at]
+    return bool(node["op"] == "convert" and nodes[node["inputs"][0]]["dtype"] == node["dtype"])
+
+
+def _offsets(
+    nodes: Sequence[Node], varies: Sequence[bool], layout: Sequence[buffers.Field]
+) -> tuple[dict[int, int], int]:
+    """Where each node's numbers start in the memory, and the memory's size."""
+    given = {field.name: field.offset for field in layout}
+    offsets, end = {}, layout[-1].end if layout else 1
+    for at, node in enumerate(nodes):
+        if not varies[at] or node["dtype"] == "object":
+            continue
+        if node["op"] == "input":
+            offsets[at] = given[node["name"]]
+        elif _is_reshape(nodes, at):
+            offsets[at] = offsets[node["inputs"][0]]
+        else:
+            offsets[at] = end + -end % 16
+            end = offsets[at] + math.prod(node["shape"]) * np.dtype(node["dtype"]).itemsize
+    return offsets, end
+
+
+def _reader(memory: memoryview, places: Sequence[tuple[int, np.dtype]]) -> Callable[[], Sequence]:
+    """A call that gives the numbers at these offsets and of these types, as Python's."""
+    types = dict(sorted(places, key=lambda place: (place[0], place[1].itemsize)))
+    layout, end = "=", 0
+    for offset, dtype in types.items():
+        layout += f"{offset - end}x" * (offset > end) + buffers.struct_code(dtype)
+        end = offset + dtype.itemsize
+    unpack = functools.partial(struct.Struct(layout).unpack_from, memory)
+    position = {offset: at for at, offset in enumerate(types)}
+    order = [position[offset] for offset, _ in places]
+    if order == list(range(len(types))):
+        return unpack
+    pick = operator.itemgetter(*order)
+    return lambda: pick(unpack())
+
+
+def _always(columns: bytes) -> Callable[[float], bytes]:
+    """The encoder of a feature that is pinned or discarded. It ignores the number it is given."""
+    return lambda x: columns
+
+
+def _number_encoder(tables: Sequence[Table], dtype: np.dtype) -> Callable[[float], bytes]:
+    """From one number of this type to the bytes of its float32 columns."""
+    least = None if dtype.kind == "f" else int(np.iinfo(comparison_dtype(dtype)).min)
+    evaluators = [scalar_tables.evaluator(_flat(table, dtype), least) for table in tables]
+
+    def encode(x: float) -> bytes:
+        if abs(x) > _LARGEST_SCALAR:
+            raise OverflowError
+        columns: list[float] = []
+        for evaluate in evaluators:
+            columns += evaluate(x)
+        return array.array("f", columns).tobytes()
+
+    if dtype.kind == "f":
+        return encode
+    width = sum(len(table.names) for table in tables)
+    return functools.lru_cache(_REMEMBERED_NUMBERS // max(width, 16))(encode)
+
+
+def _flat(table: Table, dtype: np.dtype) -> dict[str, object]:
+    """A table as `scalar_tables` takes it."""
+    fields = table.describe()
+    if table.round_cuts and dtype.kind == "f":
+        if table.strict is not None:
+            raise NotImplementedError
+        with np.errstate(all="ignore"):
+            fields["cuts"] = table.cuts.astype(dtype).astype(np.float64)
+    for name in fields.keys() & scalar_tables.ARRAYS:
+        fields[name] = np.ascontiguousarray(fields[name]).reshape(-1).data
+    return fields
+
+
+def _dense(node: Node, parameters: np.ndarray, x: np.ndarray, out: np.ndarray) -> list[Call]:
+    fan_in, units = node["fan_in"], node["shape"][-1]
+    x, y = x.reshape(-1, fan_in), out.reshape(-1, units)
+    if len(x) == 1:
+        x, y = x[0], y[0]
+    kernel = operations.view(parameters, node["kernel"], [fan_in, units])
+    calls: list[Call] = [functools.partial(x.dot, kernel, y)]
+    if node["bias"] is not None:
+        bias = operations.view(parameters, node["bias"], [units])
+        calls.append(functools.partial(np.add, y, bias, y))
+    if node["activation"] == "Relu":
+        calls.append(functools.partial(np.maximum, y, np.zeros_like(y), out=y))
+    elif node["activation"]:
+        activation = ELEMENTWISE[node["activation"]]
+        calls.append(lambda: y.__setitem__(..., activation(y)))
+    return calls
+
+
+def _lookup(table: np.ndarray, indices: np.ndarray, out: np.ndarray, explain: Call) -> Call:
+    unsigned = indices.view(np.uint32)  # A negative index is then out of range too.
+
+    def lookup() -> None:
+        try:
+            table.take(unsigned, 0, out)
+        except IndexError:
+            explain()
+
+    return lookup
+
+
+def _find(word: np.ndarray, out: np.ndarray, keys: np.ndarray, values: np.ndarray) -> Call:
+    known, other = dict(zip(keys.tolist(), values.tolist(), strict=False)), values[-1]
+
+    def find() -> None:
+        out[0] = known.get(word[0], other)
+
+    return find
