@@ -41,4 +41,4 @@ def test_the_commands_own_switches_and_those_that_the_linker_lacks_are_left_out(
     offered, left_out = switches.offered("x64", known, words)
     assert offered == {"-disable-lsr": ["-disable-lsr"]}
     assert left_out["-enable-pre"] == left_out["-tail-merge-size"] == "the link command sets it"
-    assert left_out["-enable-machine-outliner"] == "this linker does not have it"
+    assert left_out["-disable-machine-cse"] == "this linker does not have it"
