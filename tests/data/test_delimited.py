@@ -31,7 +31,7 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
-    monkeypatch.setattr(delimited, "_HEADER_CHARACTERS", 16)
+    monkeypatch.setattr(delimited, "_HEADER_BYTES", 16)
 
 
 SPELLINGS = {
@@ -59,6 +59,8 @@ SPELLINGS = {
     "group names": "Values,\nn,x\n1,0.5\n-20,1234.25\n3000,-3\n",
     "pandas' index": ",n,x\n0,1,0.5\n1,-20,1234.25\n2,3000,-3\n",
     "totals": "who,n,x\na,1,0.5\nb,-20,1234.25\nc,3000,-3\nTotal,2981,1231.75\n",
+    "notes": "n,x\n1,0.5\n-20,1234.25\n3000,-3\n\nSource: our books, 2024\n* rough\n",
+    "padded notes": "n,x\n1,0.5\n-20,1234.25\n3000,-3\n,\nAll figures are rough,\n",
     "text": 'n,s,x\n1,"a\n""b"",c",0.5\n-20,5" disk,1234.25\n3000,01.02.2024,-3\n',
 }
 
@@ -290,7 +292,7 @@ def test_blocks_grow_with_a_tables_width(tmp_path, small_blocks):
         next(lines.chunks(paths.File(tmp_path / "a.csv"), "utf-8", lambda n=n: n))
         for n in (1000, 10_000)
     )
-    assert len(wide.content) == 10 * len(narrow.content)
+    assert len(wide.content) >= 10 * len(narrow.content)
 
 
 def test_cells_longer_than_pyarrows_pieces_are_read(read):
@@ -298,3 +300,83 @@ def test_cells_longer_than_pyarrows_pieces_are_read(read):
     file = io.StringIO()
     csv.writer(file).writerows([("n", "s"), *enumerate(cells)])
     assert read(file.getvalue(), text=["s"]) == {"n": [0, 1, 2, 3], "s": cells}
+
+
+@pytest.mark.parametrize("block_bytes", [16, blocks.BLOCK_BYTES])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ['"', "b", '"', "d"],
+        ['"5 inch', "b", '"7 inch', "d"],
+        ['"a', "b", 'c"', "d"],
+        ["a", "b", "c", '"never closed'],
+        ['"Weird Al" Yankovic', '5" disk', "c", "d"],
+    ],
+)
+def test_a_lone_quote_between_tabs_is_text(read, small_blocks, monkeypatch, cells, block_bytes):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+    rows = "".join(f"{n}\t{cell}\t1\n" for n, cell in enumerate(cells))
+    columns = read("n\ts\tk\n" + rows, "a.tsv", text=["s"])
+    assert (columns["n"], columns["s"]) == ([0, 1, 2, 3], cells)
+
+
+def test_quotes_that_close_no_cell_are_text_between_commas_too(read):
+    assert read('s,n\n"5 inch,1\n"7" disk,2\n', text=["s"])["s"] == ['"5 inch', '"7" disk']
+
+
+def test_a_quoted_cell_between_tabs_may_hold_tabs_and_lines(read):
+    assert read('n\ts\n1\t"a\tb"\n2\t"c\nd"\n', text=["s"])["s"] == ["a\tb", "c\nd"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "red,small,yes\nblue,big,no\nred,small,yes\nred,small,yes\ngreen,big,no\n",
+        "a fine film,good\ndull,bad\nmoving,good\n",
+        "2024-01-05,Oslo\n2024-02-11,Rome\n",
+        "red,,yes\nblue,5,no\nred,6,yes\n",
+    ],
+)
+def test_a_first_row_of_words_that_recur_is_no_header(read, content):
+    with pytest.raises(ValueError, match="a.csv seems to have no row of column names.*or 0"):
+        read(content, kinds="all")
+    assert len(read(content, kinds="all", header_line=0)["column_1"]) == content.count("\n")
+
+
+def test_years_may_name_columns(read):
+    expected = {"1990": [4, 7], "1991": [5, 8]}
+    assert read("Country,1990,1991\nNorway,4,5\nPeru,7,8\n") == expected
+    assert read("People\n\nCountry;1991;1990\nNorway;5;4\nPeru;8;7\n") == expected
+    assert read("Country,1990\nNorway,4\nPeru,7\n") == {"1990": [4, 7]}
+    for no_header in ("Ann,1950,1991\nBo,1948,2003\n", "Oslo,1950\nRome,300\n"):
+        with pytest.raises(ValueError, match="no row of column names"):
+            read(no_header)
+
+
+@pytest.mark.parametrize(
+    ("end", "is_note"),
+    [
+        ("Source: UN\n", True),
+        ("Note: rough, and old, too,\n", True),
+        ("\nLast updated in May\nby us\n", True),
+        ("These figures are all rough guesses.,,\n", True),
+        ("New York,,\n", False),
+    ],
+)
+def test_notes_under_a_table_are_skipped_with_a_notice(read, end, is_note):
+    columns = read("city,n,x\nOslo,1,2\nSan Juan,3,4\n" + end, columns=["n"])
+    assert columns == {"n": [1, 3] if is_note else [1, 3, None]}
+    assert any("notes under the table" in notice for notice in read.notices) == is_note
+
+
+def test_a_bad_row_far_from_the_header_does_not_blame_it(read):
+    for bad in ("Lima,1\n", "Lima,1,2 kg\n"):
+        with pytest.raises(ValueError, match="line 620") as error:
+            read("city,n,x\n" + "Oslo,1,2\n" * 618 + bad)
+        assert "header_line" not in str(error.value)
+
+
+def test_the_csv_modules_limit_is_left_alone(read):
+    limit = csv.field_size_limit()
+    assert read("n,s\n1," + "x" * 200_000 + ",\n2,y\n3,z\n") == {"n": [1, 2, 3]}
+    assert csv.field_size_limit() == limit

@@ -87,7 +87,7 @@ def test_a_link_back_to_the_folder_is_not_followed(write, tmp_path):
 
 @pytest.mark.parametrize("source", ["d", "d/**/*.csv"])
 def test_sparks_unfinished_work_is_left_out(write, source):
-    for name in ["part-0.csv", "_temporary/0/part-0.csv", ".part-0.csv", "_delta_log/1.csv"]:
+    for name in ["part-0.csv", "_temporary/0/part-0.csv", ".part-0.csv"]:
         write(f"d/{name}", "x\n1\n")
     columns, notices = read(source)
     assert columns == {"x": [1]} and "_temporary/0/part-0.csv" in notices
@@ -139,3 +139,35 @@ def test_a_zip_archive_is_read_as_a_folder(write):
     assert read("a.zip") == ({"x": [1, 2], "k": [1, 2]}, "")
     with pytest.raises(ValueError, match="b.zip is cut off"):
         read(write("b.zip", "PK"))
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00000.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_a_table_that_keeps_deleted_rows_is_refused(write, log, kind):
+    parts = [write(f"d/k=1/{name}.parquet", {"x": [1]}) for name in "ab"]
+    with zipfile.ZipFile("d.zip", "w") as archive:
+        for name in [*parts, write(f"d/{log}", "{}")]:
+            archive.write(name)
+    for source in ("d", "d/k=1", "d/*/*.parquet", parts, "d.zip"):
+        with pytest.raises(ValueError, match=f"d(.zip)? is an? {kind} table"):
+            read(source)
+    assert read(parts[0])[0] == {"x": [1]}
+
+
+@pytest.mark.parametrize("values", [["01234", "1234"], ["1.10", "1.1"], [str(2**64), "1"]])
+def test_folders_whose_values_differ_are_kept_apart(write, values):
+    for number, value in enumerate(values):
+        write(f"d/n={number}/key={value}/a.parquet", {"x": [1]})
+    assert read("d", kinds={"key": "word"})[0]["key"] == values
+
+
+def test_a_folders_code_with_a_leading_zero_is_a_word(write):
+    for value in ("01234", "1234"):
+        write(f"d/zip={value}/a.csv", "x\n1\n")
+    assert read("d", kinds="all")[0]["zip"] == ["01234", "1234"]

@@ -39,7 +39,7 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(delimited, "_HEADER_CHARACTERS", 64)
+    monkeypatch.setattr(delimited, "_HEADER_BYTES", 64)
 
 
 def column(*cells):

@@ -5,12 +5,14 @@ import decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tfops import data
-from tfops.data import blocks
+from tfops.data import blocks, sources
+from tfops.data.options import Options
 
 BIG = 2**60 + 1
 
@@ -126,3 +128,68 @@ def test_a_bad_json_line_is_named(tmp_path, monkeypatch, block_bytes, text, mess
     monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
     with pytest.raises(ValueError, match=f"a.jsonl.*{message}"):
         read(jsonl(tmp_path, text))
+
+
+def test_sparks_times_may_lie_in_any_year(tmp_path):
+    moments = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 2)]
+    path = tmp_path / "a.parquet"
+    table = pa.table({"t": moments})
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(path, kinds="all")[0] == {"t": moments}
+
+
+def test_json_integers_past_int64_stay_apart_as_words(tmp_path):
+    ids = [str(2**63 + 1), str(2**63 + 2), str(10**30)]
+    path = jsonl(tmp_path, "".join(f'{{"id": {each}}}\n' for each in ids))
+    assert read(path, kinds={"id": "word"})[0] == {"id": ids}
+
+
+def test_a_named_index_is_a_column_only_if_it_is_asked_for(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, index=pd.Index([9, 4, 7], name="id"))
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet", pa.Table.from_pandas(frame)):
+        columns, (notice,) = read(source, kinds="all")
+        assert columns == {"x": [1, 2, 3]} and "'id', the index" in notice
+        assert read(source, columns=["id"]) == ({"id": [9, 4, 7]}, [])
+
+
+def test_sparse_columns_are_numbers_and_objects_are_not_cut_to_the_first_type():
+    frame = pd.DataFrame(
+        {
+            "sparse": pd.arrays.SparseArray([0, 5], fill_value=0),
+            "x": pd.Series([np.float32(1), 0.1], dtype=object),
+            "n": pd.Series([np.int8(1), 1000], dtype=object),
+            "t": pd.Series([datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 12)]),
+        }
+    )
+    assert read(frame, kinds="all")[0] == {
+        "sparse": [0, 5],
+        "x": [1, 0.1],
+        "n": [1, 1000],
+        "t": [datetime.datetime(2024, 3, 1), datetime.datetime(2024, 3, 1, 12)],
+    }
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow", "polars", "pandas", "objects"])
+def test_blocks_of_long_text_have_fewer_rows(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100_000)
+    table = pa.table({"s": ["short"] * 100 + ["long " * 400] * 900})
+    pq.write_table(table, tmp_path / "a.parquet")
+    source = {
+        "parquet": tmp_path / "a.parquet",
+        "arrow": table,
+        "polars": pl.from_arrow(table),
+        "pandas": table.to_pandas(),
+        "objects": {"s": np.array(table["s"].to_pylist(), object)},
+    }[kind]
+    options = Options(kinds="all")
+    chunks = sources.chunks(sources.resolve(source, options), options)
+    sizes = [sum(map(len, chunk.batch["s"])) for chunk in chunks]
+    assert max(sizes) < 300_000 < sum(sizes)
+
+
+def test_a_binary_id_is_no_sign_of_a_corrupt_file(tmp_path):
+    table = pa.table({"id": pa.array([b"\xff\x00", b"\xfe\x01"], pa.binary(2)), "x": [1, 2]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", kinds="all")[0]["x"] == [1, 2]
+    assert len(set(read(tmp_path / "a.parquet", text=["id"])[0]["id"])) == 2

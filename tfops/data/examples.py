@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfops.data import blocks, feature_lists, messages, paths, tfrecord
+from tfops.data import blocks, feature_lists, paths, records_pb2, tfrecord
 from tfops.data.options import Selection
 
 _Named = dict[str, bytes]
+# `Feature`s by name, and `FeatureList`s by name if the record is a `SequenceExample`.
+_Parts = tuple[_Named, _Named | None]
 _MAX_BLOCK_RECORDS = 8192
 
 
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each `Example`, and for each step of a `SequenceExample`."""
     first, size, number = 1, 0, 0
-    group: list[messages.Parts] = []
+    group: list[_Parts] = []
     try:
         for number, record in enumerate(tfrecord.records(path), 1):
-            group.append(messages.split(record))
+            group.append(_split(record))
             size += len(record)
             if size >= blocks.block_bytes(len(group[0][0])) or len(group) == _MAX_BLOCK_RECORDS:
                 yield _block(group, _Place(path, first), selection)
@@ -31,6 +33,15 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
             f"{path} holds a record that is neither an Example nor a SequenceExample, "
             f"among records {first} to {number}."
         ) from error
+
+
+def _split(serialized: bytes) -> _Parts:
+    """A record's features, each still serialized."""
+    record = records_pb2.Record.FromString(serialized)
+    features = {entry.key: b"".join(entry.value) for entry in record.features.entry}
+    if not record.HasField("feature_lists"):
+        return features, None
+    return features, {entry.key: b"".join(entry.value) for entry in record.feature_lists.entry}
 
 
 class _Place:
@@ -45,14 +56,14 @@ class _Place:
     def steps(self, name: str, lists: Sequence[bytes] | None) -> Callable[[int], str]:
         def where(step: int) -> str:
             if lists is not None:
-                counts = [len(messages.FeatureList.FromString(each).feature) for each in lists]
+                counts = [len(records_pb2.FeatureList.FromString(each).feature) for each in lists]
                 step = int(np.searchsorted(np.cumsum(counts), step, "right"))
             return f"Feature {name!r} in {self.record(step)}"
 
         return where
 
 
-def _block(records: Sequence[messages.Parts], place: _Place, selection: Selection) -> blocks.Block:
+def _block(records: Sequence[_Parts], place: _Place, selection: Selection) -> blocks.Block:
     features, lists = zip(*records, strict=True)
     source = str(place.path)
     per_record = _names(features)
@@ -62,7 +73,7 @@ def _block(records: Sequence[messages.Parts], place: _Place, selection: Selectio
             name: _usable(_per_record(features, per_record[i], place), name, selection)
             for i, name in chosen.items()
         }
-        return blocks.Block(source, columns, len(records), sparse=True)
+        return blocks.Block(source, columns, len(records), sparse=True, where=place.record)
 
     episodes = [each or {} for each in lists]
     per_step = _names(episodes)
@@ -74,7 +85,13 @@ def _block(records: Sequence[messages.Parts], place: _Place, selection: Selectio
         context = _per_record(features, key, place)
         decoded[key] = None if context is None else context.repeat(lengths, axis=0)
     columns = {name: _usable(decoded[keys[i]], name, selection) for i, name in chosen.items()}
-    return blocks.Block(source, columns, int(lengths.sum()), lengths[lengths > 0].tolist())
+    return blocks.Block(
+        source,
+        columns,
+        int(lengths.sum()),
+        lengths[lengths > 0].tolist(),
+        where=lambda step: place.record(int(np.searchsorted(np.cumsum(lengths), step, "right"))),
+    )
 
 
 def _names(records: Sequence[_Named]) -> list[str]:
@@ -82,7 +99,7 @@ def _names(records: Sequence[_Named]) -> list[str]:
 
 
 def _per_record(records: Sequence[_Named], key: str, place: _Place) -> np.ndarray | None:
-    as_list = messages.FeatureList(feature=[record.get(key, b"") for record in records])
+    as_list = records_pb2.FeatureList(feature=[record.get(key, b"") for record in records])
     return feature_lists.decode([as_list.SerializeToString()], place.steps(key, None))[0]
 
 
@@ -105,7 +122,9 @@ def _per_step(
             )
     if lengths is None:
         first_lists = (next(iter(episode.values()), b"") for episode in episodes)
-        lengths = np.array([len(messages.FeatureList.FromString(f).feature) for f in first_lists])
+        lengths = np.array(
+            [len(records_pb2.FeatureList.FromString(f).feature) for f in first_lists]
+        )
     return decoded, lengths
 
 

@@ -3,8 +3,8 @@
 Writers give each step the form `0a size kind size 0a size values`. Where that holds, NumPy
 decodes all steps together. Anything else goes through the protobuf library, step by step.
 
-protobuf cannot do it all: on the demo's traces it takes 3.3 times as long even when it merges
-the steps into one list, and TensorFlow's parser is the peer in benchmarks/read.py.
+protobuf cannot do it all. On the demo's traces its generated classes take 10 times as long, and
+3.3 times even when they merge the steps into one list.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tfops.data import blocks, messages
+from tfops.data import blocks, records_pb2
 
 _FIELD_1, _FLOAT_LIST, _INT64_LIST = 0x0A, 0x12, 0x1A
 _HEADER_BYTES = 6
@@ -36,8 +36,8 @@ def decode(
         firsts = np.searchsorted(starts, ends)
         if (starts[firsts] == ends).all():
             return values, np.diff(firsts)
-    steps = [messages.FeatureList.FromString(each).feature for each in lists]
-    features = [messages.Feature.FromString(step) for each in steps for step in each]
+    steps = [records_pb2.FeatureList.FromString(each).feature for each in lists]
+    features = [records_pb2.Feature.FromString(step) for each in steps for step in each]
     return _any_steps(features, where), np.array([len(each) for each in steps])
 
 
@@ -112,7 +112,9 @@ def _single_integers(buffer: np.ndarray, size: int) -> tuple[np.ndarray, np.ndar
     return values, starts
 
 
-def _any_steps(features: Sequence[Any], where: Callable[[int], str]) -> np.ndarray | None:
+def _any_steps(
+    features: Sequence[records_pb2.Feature], where: Callable[[int], str]
+) -> np.ndarray | None:
     present = np.zeros(len(features), bool)
     rows: list[list[Any]] = []
     first = None

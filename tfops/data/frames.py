@@ -14,7 +14,11 @@ from tfops.data import blocks
 _JOINED_ROWS = 8192
 # How much of a stream that can be read only once is kept, to look ahead in.
 _KEPT_BLOCKS = 16
-_SIGNS = ("columns", "__arrow_c_stream__", "dtype", "type", "__next__")
+
+# tfops imports no library of frames, so their classes cannot be named.
+Frame = Any
+# A NumPy or Arrow array, or a pandas Series.
+Column = Any
 
 
 def is_table(source: object) -> bool:
@@ -27,9 +31,32 @@ def is_table(source: object) -> bool:
     Args:
         source: Any object.
     """
-    has = {name for name in _SIGNS if hasattr(type(source), name)}
-    # A column has Arrow's stream protocol too, and so has a reader that can be used only once.
-    return "columns" in has or has == {"__arrow_c_stream__"}
+    kind = type(source)
+    # A lazy frame has columns, but no stream until it is collected.
+    if hasattr(kind, "columns"):
+        return True
+    # A single column has Arrow's stream protocol too, and so has a reader that runs only once.
+    is_other = hasattr(kind, "dtype") or hasattr(kind, "type") or hasattr(kind, "__next__")
+    return hasattr(kind, "__arrow_c_stream__") and not is_other
+
+
+def is_pandas(source: object) -> bool:
+    """Whether `source` is a frame or a series of pandas."""
+    return hasattr(type(source), "iloc")
+
+
+def named_columns(part: Frame | Mapping[str, Column]) -> list[tuple[str, Column]]:
+    """The columns of a frame or a dict. Names may repeat.
+
+    Frames come through Arrow's stream protocol, but for those of pandas, whose columns of mixed
+    objects Arrow would refuse or cut short.
+    """
+    if is_pandas(part) or isinstance(part, Mapping):
+        return [(str(name), column) for name, column in part.items()]
+    import pyarrow as pa
+
+    table = pa.table(part.collect() if hasattr(part, "collect") else part)
+    return list(zip(table.column_names, table.columns, strict=True))
 
 
 def has_names(source: object) -> bool:
@@ -41,7 +68,7 @@ def _is_dataset(source: object) -> bool:
     return "tensorflow" in sys.modules and hasattr(source, "element_spec")
 
 
-def parts(source: Any) -> Iterator[Any]:
+def parts(source: Any) -> Iterator[Frame]:
     """The dicts and tables in a dict, a table, a `tf.data.Dataset` or an iterable of these."""
     if has_names(source) or isinstance(source, str | bytes | os.PathLike):
         source = [source]
@@ -62,11 +89,11 @@ def parts(source: Any) -> Iterator[Any]:
         yield part
 
 
-def as_array(column: Any) -> np.ndarray:
+def as_array(column: Column) -> np.ndarray:
     """One column from any library. Integers with gaps are masked, so that they stay exact."""
     if isinstance(column, np.ndarray):
         return column
-    if hasattr(column, "iloc") and isinstance(column.dtype, np.dtype):
+    if is_pandas(column) and isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     if any(hasattr(column, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "isna")):
         from tfops.data import typed

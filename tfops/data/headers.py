@@ -1,27 +1,22 @@
-"""Finds a text table's separator and its row of column names, below any titles."""
+"""Finds a table's separator and its row of column names, below any titles."""
 
 import collections
-import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
-from tfops.data import cells
+from tfops import schema
+from tfops.data import splitting
 from tfops.data.options import MAX_COLUMNS, Options
+from tfops.data.splitting import Row
 
 # On a tie the earlier wins: commas also stand inside numbers and titles.
 _SEPARATORS = "\t;,|"
+SAMPLE_LINES = 200
 _SAMPLE_ROWS = 100
-
-
-class Row(NamedTuple):
-    """A row's cells, and the first and last line that it stands on."""
-
-    cells: list[str]
-    line: int
-    last_line: int
+_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+_GIVE_THE_LINE = "Give its line with `header_line` (--header-line), or 0 if there is none"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,47 +25,42 @@ class Header:
 
     separator: str
     names: list[str]
-    line: int
     last_line: int
-    has_title: bool = False
 
 
-def rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
-    """The rows that are not blank."""
-    # The limit is global, and too small for a long text cell.
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    lines = (line[0] for line in re.finditer(".*\n", text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
-    for row in reader:
-        if any(map(str.strip, row)):
-            yield Row(row, line, first_line + reader.line_num - 1)
-        line = first_line + reader.line_num
+def of_text(content: bytes, source: str, options: Options) -> Header:
+    """The layout of the text table that starts with `content`."""
+    first = options.header_line or 1
+    lines = content.split(b"\n", first + SAMPLE_LINES)[first - 1 : -1]
+    sample = b"".join(line + b"\n" for line in lines)
+    samples = {}
+    for separator in options.separator or _SEPARATORS:
+        counts = collections.Counter(line.count(separator.encode()) for line in lines if line)
+        width = 1 + max(counts, key=counts.__getitem__, default=0)
+        _check_width(width, source)
+        whole_rows = sample
+        if not splitting.is_well_quoted(sample, separator):
+            whole_rows, cut_off = splitting.requote(sample, separator, width)
+            if cut_off:  # The sample ends inside a quoted cell.
+                whole_rows += splitting.requote(cut_off + b'"\n', separator, width)[0]
+        samples[separator] = splitting.rows(whole_rows, separator, first)
+    return find(samples, source, options)
 
 
-def find(text: str, source: str, options: Options) -> Header:
-    """The layout of the table that starts with `text`."""
-    start = options.header_line or 1
-    text = "".join(text.split("\n", start - 1)[start - 1 :])
+def find(by_separator: Mapping[str, Sequence[Row]], source: str, options: Options) -> Header:
+    """A table's layout, from its first rows as each separator would split them."""
     samples = {
-        separator: list(itertools.islice(rows(text, separator, start), _SAMPLE_ROWS))
-        for separator in options.separator or _SEPARATORS
+        separator: [row for row in rows if any(map(str.strip, row.cells))][:_SAMPLE_ROWS]
+        for separator, rows in by_separator.items()
     }
-    shapes = {separator: _usual_width(sample) for separator, sample in samples.items()}
-    likeliest = sorted(samples, key=lambda separator: -shapes[separator][1])
-    if not samples[likeliest[0]]:
+    if not any(samples.values()):
         raise ValueError(f"{source} has no rows of data.")
-    if (width := shapes[likeliest[0]][0]) > MAX_COLUMNS:
-        raise ValueError(f"{source} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-
-    candidates = [each for each in likeliest if 2 * shapes[each][1] >= shapes[likeliest[0]][1] > 0]
-    # A single column has no separator, but may have decimal commas.
-    candidates += [each for each in samples if all(len(r.cells) == 1 for r in samples[each])][:1]
-    for separator in candidates:
-        sample, width = samples[separator], shapes[separator][0]
+    for separator, width in _likely_separators(samples):
+        sample = samples[separator]
+        _check_width(width, source)
         if options.header_line == 0:
-            return Header(separator, [f"column_{i + 1}" for i in range(width)], 0, 0)
-        row = sample[0] if options.header_line else _names_row(sample, width, options)
+            return Header(separator, [f"column_{i + 1}" for i in range(width)], 0)
+        row = sample[0] if options.header_line else _names_row(sample, width, source, options)
         if row is None or (len(row.cells) == 1 and _has_separator(row, width, options)):
             continue
         names = [name.strip() for name in row.cells]
@@ -78,11 +68,32 @@ def find(text: str, source: str, options: Options) -> Header:
             raise UnicodeError("No column's name has a NUL.")
         if len(names) == 1 and not options.separator:
             _check_one_column(row, sample, source)
-        return Header(separator, names, row.line, row.last_line, row is not sample[0])
+        if row is not sample[0]:
+            options.notice(f"Took line {row.line} of {source} for the column names.")
+        return Header(separator, names, row.last_line)
     raise ValueError(
-        f"{source} has no row of column names that fits the rows below it. Give its line with "
-        "`header_line` (--header-line), or 0 if there is none, and check `separator` (--separator)."
+        f"{source} has no row of column names that fits the rows below it. {_GIVE_THE_LINE}, "
+        "and check `separator` (--separator)."
     )
+
+
+def _check_width(width: int, source: str) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(f"{source} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def _likely_separators(samples: Mapping[str, Sequence[Row]]) -> list[tuple[str, int]]:
+    """Each with its usual number of cells, in order of how many rows have that number."""
+    splits, unsplit = [], []
+    for separator, sample in samples.items():
+        widths = collections.Counter(len(row.cells) for row in sample if len(row.cells) > 1)
+        splits += [(separator, width, rows) for width, rows in widths.most_common(1)]
+        if sample and not widths:
+            unsplit.append((separator, 1))
+    splits.sort(key=lambda split: -split[2])
+    likely = [(separator, width) for separator, width, rows in splits if 2 * rows >= splits[0][2]]
+    # A single column has no separator, but may have decimal commas.
+    return likely + unsplit[:1]
 
 
 def _check_one_column(header: Row, sample: Sequence[Row], source: str) -> None:
@@ -92,9 +103,10 @@ def _check_one_column(header: Row, sample: Sequence[Row], source: str) -> None:
     alike = [
         cell
         for cell in below
-        if len(cell.split()) == parts and any(map(cells.is_value, cell.split()))
+        if len(cell.split()) == parts and any(map(schema.is_number, cell.split()))
     ]
-    has_a_unit = len(units := set(map(cells.unit_of, alike))) == 1 and "" not in units
+    units = set(map(schema.unit_of, alike))
+    has_a_unit = len(units) == 1 and "" not in units
     if parts > 1 and 2 * len(alike) >= len(below) > 0 and not has_a_unit:
         raise ValueError(
             f"{source}, line {header.line}: {header.cells[0]!r:.60} may name one column, or "
@@ -108,36 +120,74 @@ def _has_separator(row: Row, width: int, options: Options) -> bool:
     return width > 1 or (not options.separator and any(s in row.cells[0] for s in _SEPARATORS))
 
 
-def _usual_width(sample: Sequence[Row]) -> tuple[int, int]:
-    """The commonest number of cells above 1, and how many rows have it."""
-    widths = collections.Counter(len(row.cells) for row in sample if len(row.cells) > 1)
-    return (widths.most_common(1) or [(1, 0)])[0]
-
-
-def _names_row(sample: Sequence[Row], width: int, options: Options) -> Row | None:
+def _names_row(sample: Sequence[Row], width: int, source: str, options: Options) -> Row | None:
     """The row with the most words among those above the first row of numbers."""
-    missing = {*cells.MISSING, *(word.lower() for word in options.missing)}
-    kinds = [
-        ["" if cell.lower() in missing else "value" if cells.is_value(cell) else "word"
-         for cell in map(str.strip, row.cells[:width])]
-        for row in sample
-    ]  # fmt: skip
-    by_column = itertools.zip_longest(*kinds[len(kinds) // 2 :], fillvalue="")
-    numeric = [i for i, c in enumerate(by_column) if c.count("value") >= max(c.count("word"), 1)]
+    missing = {*schema.USUAL_MARKS, *(str(word).lower() for word in options.missing)}
 
-    best, best_score, gaps = None, None, 0
+    def kind_of(cell: str) -> str:
+        return "" if cell.lower() in missing else "number" if schema.is_number(cell) else "word"
+
+    kinds = [[kind_of(cell.strip()) for cell in row.cells[:width]] for row in sample]
+    by_column = itertools.zip_longest(*kinds[len(kinds) // 2 :], fillvalue="")
+    numeric = [i for i, c in enumerate(by_column) if c.count("number") >= max(c.count("word"), 1)]
+
+    scores, gaps = {}, 0
     for index, (row, kind) in enumerate(zip(sample, kinds, strict=True)):
-        gaps += index > 0 and row.line > sample[index - 1].last_line + 1
-        covers = len(row.cells) > max(numeric, default=0)
-        found = {kind[i] for i in numeric} if covers else set()
-        if "value" in found and "word" not in found:
+        if index and row.line > sample[index - 1].last_line + 1:
+            gaps += 1
+        if len(row.cells) <= max(numeric, default=0):
+            continue
+        above_numbers = {kind[i] for i in numeric}
+        if "number" in above_numbers and "word" not in above_numbers:
+            if _names_years(row, sample[index + 1 :], numeric):
+                return row
             break
         is_remark = row.cells[0].startswith("#")
         # A title or a remark may have as many words, but stands apart. With no numbers in
         # sight, a row of text is no likelier for that.
-        score = (kind.count("word"), any(kind[1:]), not is_remark, gaps if numeric else 0)
-        if not numeric:
-            score = (sum(bool(cell.strip()) for cell in row.cells[:width]), *score[1:])
-        if covers and (best_score is None or score > best_score):
-            best, best_score = row, score
-    return best
+        if numeric:
+            scores[index] = (kind.count("word"), any(kind[1:]), not is_remark, gaps)
+        else:
+            filled = sum(bool(cell.strip()) for cell in row.cells[:width])
+            scores[index] = (filled, any(kind[1:]), not is_remark, 0)
+    if not scores:
+        return None
+    best = max(scores, key=scores.__getitem__)
+    if not any(kinds[best][i] == "word" for i in numeric):
+        _check_names_do_not_recur(sample[best], sample[best + 1 :], source)
+    return sample[best]
+
+
+def _names_years(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether a row such as `Country,1990,1991` has years in order, and the rows below do not."""
+
+    def has_years(row: Row) -> bool:
+        years = [cell.strip() for i in numeric for cell in row.cells[i : i + 1] if cell.strip()]
+        in_order = sorted(set(years)) in (years, years[::-1])
+        return bool(years) and in_order and all(map(_YEAR.fullmatch, years))
+
+    if len(numeric) == 1:
+        # One number may look like a year by chance, so none below it may have as many digits.
+        column = [cell.strip() for each in below for cell in each.cells[numeric[0] :][:1]]
+        if any(re.fullmatch(r"\d{3,4}", cell) for cell in column):
+            return False
+    return bool(below) and has_years(row) and not any(map(has_years, below))
+
+
+def _check_names_do_not_recur(header: Row, below: Sequence[Row], source: str) -> None:
+    """Refuses a first row of words that looks like the rows below it."""
+
+    def shape(cell: str) -> str:
+        return re.sub(r"\d", "0", cell.strip())  # One date or code is like another.
+
+    repeats = {
+        name: sum(shape(cell) == shape(name) for row in below for cell in row.cells[i : i + 1])
+        for i, name in enumerate(header.cells)
+        if name.strip()
+    }
+    recurring = [name for name, count in repeats.items() if count]
+    if recurring and (2 * len(recurring) >= len(repeats) or max(repeats.values()) > 1):
+        raise ValueError(
+            f"{source} seems to have no row of column names: {recurring[0]!r:.60} in line "
+            f"{header.line} recurs in the cells below it. {_GIVE_THE_LINE}."
+        )

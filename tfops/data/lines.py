@@ -34,13 +34,13 @@ def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Itera
             if b"\r" in piece:
                 piece = piece.removesuffix(b"\r") if following.startswith(b"\n") else piece
                 piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if len(rest) + len(piece) > MAX_LINE_CHARACTERS:
-                _check_lengths(rest + piece, path, line)
+            open_line = rest.rfind(b"\n") + 1
+            if len(rest) - open_line + len(piece) > MAX_LINE_CHARACTERS:
+                _check_lengths(rest[open_line:] + piece, path, line + rest.count(b"\n"))
             if not following:
                 last = b"".join([rest, piece])
                 yield Chunk(last if last.endswith(b"\n") else last + b"\n", line, True)
-            # A short end stays with the rows above it, which tell whether it holds their totals.
-            elif len(following) >= blocks.BLOCK_BYTES // 64 and (end := _end(rest, piece)):
+            elif end := _end(rest, piece):
                 content, rest = b"".join([rest, memoryview(piece)[:end]]), bytearray(piece[end:])
                 yield Chunk(content, line, False)
                 line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
@@ -49,8 +49,13 @@ def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Itera
 
 
 def _end(rest: bytearray, piece: bytes) -> int:
-    """Where to cut `piece`: after a line, and if possible with an even number of quotes above."""
-    if not (end := piece.rfind(b"\n") + 1):
+    """Where to cut `piece`: after a line, and if possible with an even number of quotes above.
+
+    Its last rows wait for the next chunk, so that the last chunk has the table's totals and
+    notes, with some rows above them, however many blank rows follow.
+    """
+    filled = len(piece.rstrip(b"\n ,;|\t"))
+    if not (end := piece.rfind(b"\n", 0, max(filled - blocks.BLOCK_BYTES // 64, 0)) + 1):
         return 0
     last = end
     quotes = rest.count(b'"') + (piece.count(b'"', 0, end) if b'"' in piece else 0)

@@ -72,4 +72,5 @@ def _block(episodes: Sequence[_Episode], source: str, selection: Selection) -> b
         spec, raw = tensors[position]
         values = raw.view(spec.dtype).copy()
         columns[name] = values[:, 0] if spec.size == 1 else values
-    return blocks.Block(source, columns, rows, [len(episode.observations) for episode in episodes])
+    lengths = [len(episode.observations) for episode in episodes]
+    return blocks.Block(source, columns, rows, lengths, where=lambda row: source)

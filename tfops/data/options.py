@@ -69,6 +69,8 @@ class Options:
     kinds: Kinds = None
     day_first: bool | Mapping[str, bool | None] | None = None
     sheet: str | None = None
+    # Keeps totals, and blank rows between others, for a caller who answers each row.
+    every_row: bool = False
 
     def __post_init__(self) -> None:
         for field in ("columns", "exclude", "text", "missing"):

@@ -1,4 +1,4 @@
-"""Completes a file's blocks: with the columns in its folders' names, and a trace's kinds."""
+"""Gives a file's blocks the columns that its folders' names hold, as in `year=2024`."""
 
 import contextlib
 import dataclasses
@@ -7,40 +7,33 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tfops.data import blocks, kinds, paths
-from tfops.data.options import WORD, Selection
+from tfops.data import blocks, paths
+from tfops.data.options import Selection
 
 
 def complete(
-    stream: Iterable[blocks.Block], file: paths.File, selection: Selection, is_trace: bool
+    stream: Iterable[blocks.Block], file: paths.File, selection: Selection
 ) -> Iterator[blocks.Block]:
     """The blocks with those columns. A column that the file holds itself comes first."""
     # One partition may be read alone, by a caller who needs all the columns of the whole.
     above = paths.partitions(file.path.parent.parts)
-    named = {key: (value, [value]) for key, value in above.items() if selection.is_named(key)}
-    keyed = named | file.partitions
-    converter, keys = kinds.Converter(selection, str(file)), list(keyed)
+    keyed = {key: (value, [value]) for key, value in above.items() if selection.is_named(key)}
+    keyed |= file.partitions
+    keys = list(keyed)
     for block in stream:
-        columns = block.columns
-        if is_trace and selection.all_kinds and block.rows:
-            arrays = {name: c for name, c in columns.items() if isinstance(c, np.ndarray)}
-            columns = columns | converter.convert(arrays, lambda row: str(file))
+        columns = dict(block.columns)
         for position, name in selection.choose(keys, str(file)).items():
             if name not in columns:
                 value, values = keyed[keys[position]]
-                is_word = selection.found.get(name, {}).get("kind") == WORD
-                typed = _typed(values, is_word or name in selection.text)
-                column = converter.convert({name: typed}, lambda row: str(file))[name]
-                if isinstance(column, np.ndarray):
-                    column = column[np.full(block.rows, values.index(value))]
-                columns = columns | {name: column}
+                columns[name] = _typed(values).take(np.full(block.rows, values.index(value)))
         yield dataclasses.replace(block, columns=columns)
 
 
-def _typed(values: Sequence[str | None], as_text: bool) -> pa.Array:
-    """A key's values in all the files, as numbers if they all are."""
-    text = pa.array(values, pa.string())
-    for kind in () if as_text else (pa.int64(), pa.float64()):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return text.cast(kind)
-    return text
+def _typed(values: Sequence[str | None]) -> pa.Array:
+    """A key's values in all the files: as numbers if each spells back as it was, or else text."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError, OverflowError):
+            numbers = [value and kind(value) for value in values]
+            if [number if number is None else str(number) for number in numbers] == list(values):
+                return pa.array([None if number == "" else number for number in numbers])
+    return pa.array(values, pa.string())

@@ -2,6 +2,9 @@
 
 A folder is walked as Spark and Arrow walk it: links are followed, a name that starts with "." or
 "_" is not data, and a folder called `key=value` gives its files a column.
+
+`pyarrow.dataset` would walk folders too, but it passes over files in silence, merges `zip=01234`
+with `zip=1234`, and takes 0.3 s to import, which is ten times as long as reading the demo's traces.
 """
 
 import contextlib
@@ -17,9 +20,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfops.formats.atomic import StrPath
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 FORMATS = {
     "tfrecord": ("tfrecord", "tfrecords", "tfrec", "tfr"),
@@ -40,6 +46,13 @@ _CODECS = {
 _ENDING = re.compile(rf"(?:\.(?P<codec>{'|'.join(_CODECS)})|-\d+(?:-of-\d+)?)*$")
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _NAMES_SHOWN = 20
+# These keep deleted and replaced rows in their files, and a log of which rows still count.
+_LOGS_OF_TABLES = {
+    "_delta_log": "a Delta Lake table (it has a _delta_log)",
+    "metadata/*.metadata.json*": "an Iceberg table",
+    ".hoodie": "a Hudi table",
+    "snapshot/LATEST": "a Paimon table",
+}
 
 Notice = Callable[[str], None]
 
@@ -108,13 +121,13 @@ class File:
                 elif codec and start:
                     import pyarrow as pa
 
-                    inflated = pa.CompressedInputStream(stream, codec.replace("zlib", "gzip"))
+                    inflated = pa.input_stream(stream, codec.replace("zlib", "gzip"))
                     stream = stack.enter_context(io.BufferedReader(inflated, 1 << 16))
                 yield stream
             except (*faults, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
                 raise ValueError(f"{self} is cut off or corrupt: {error}.") from error
 
-    def open_seekable(self) -> Any:
+    def open_seekable(self) -> "pa.NativeFile":
         """A pyarrow file, for the formats that keep their index at the end."""
         import pyarrow as pa
 
@@ -156,6 +169,8 @@ def find(paths: Sequence[StrPath], format: str | None, notice: Notice) -> list[l
         bases.append(base.absolute())
         found.append([file for each in expanded for file in _members(each, format, notice)])
     every = [file for each in found for file in each]
+    if len(every) > 1 or not all(Path(path).is_file() for path in paths):
+        _refuse_logged_tables({file.path for file in every if not file.member}, bases)
     # A folder above those that were asked for tells no rows apart.
     depth = len(Path(os.path.commonpath(bases)).parts) if bases else 0
     keyed = [partitions(Path(str(file)).absolute().parts[depth:-1]) for file in every]
@@ -167,6 +182,27 @@ def find(paths: Sequence[StrPath], format: str | None, notice: Notice) -> list[l
         for file, each in zip(every, keyed, strict=True):
             file.partitions[key] = each[key], values
     return found
+
+
+def _refuse_logged_tables(found: Iterable[Path], bases: Sequence[Path]) -> None:
+    """Refuses files that lie in a table such as Delta Lake's, or in a partition of one."""
+    folders: set[Path] = set()
+    asked_for = set(bases)
+    for path in found:
+        above = path.absolute().parents
+        is_parquet = _name_parts(path.name)[0] in FORMATS["parquet"]
+        folders.update(above if is_parquet else asked_for.intersection(above))
+    for folder in sorted(folders):
+        for log, kind in _LOGS_OF_TABLES.items():
+            if glob.glob(log, root_dir=folder):
+                raise _logged_table(folder, kind)
+
+
+def _logged_table(folder: Path, kind: str) -> ValueError:
+    return ValueError(
+        f"{folder} is {kind}, whose files also hold rows that were deleted or replaced. Read it "
+        "with its own library, and pass that frame or save it as plain Parquet."
+    )
 
 
 def partitions(folders: Iterable[str]) -> dict[str, str | None]:
@@ -257,10 +293,9 @@ def _choose(
     elif len(names) == 1 and folder.is_file():
         chosen = names
     if not chosen:
-        hint = (
-            f" If files such as {names[0]} are data, give their `format` (--format)."
-            if names
-            else ""
+        hint = "".join(
+            f" If files such as {name} are data, give their `format` (--format)."
+            for name in names[:1]
         )
         raise FileNotFoundError(f"The folder {folder} holds no data files.{hint}")
     reason = "its extension is not that of a data file (see `format`, --format)"
@@ -284,5 +319,8 @@ def _members(path: Path, format: str | None, notice: Notice) -> list[File]:
         raise ValueError(f"{path} is cut off, corrupt or not a zip archive.") from error
     if any(entry.flag_bits & 1 for entry in entries.values()):
         raise ValueError(f"{path} is encrypted. Unpack it first.")
+    for log, kind in _LOGS_OF_TABLES.items():
+        if any(name.match(log) or name.parent.match(log) for name in entries):
+            raise _logged_table(path, kind)
     chosen = _choose(list(entries), path, format, notice)
     return [File(path, entries[name].filename) for name in chosen]

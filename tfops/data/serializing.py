@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfops.data import messages
+from tfops.data import records_pb2
 
 
 def sequence_example(episode: Mapping[str, ArrayLike]) -> bytes:
@@ -16,7 +16,7 @@ def sequence_example(episode: Mapping[str, ArrayLike]) -> bytes:
     if len(set(steps.values())) != 1 or () in steps.values():
         shapes = {name: column.shape for name, column in columns.items()}
         raise ValueError(f"Features must share their first axis, the steps. Received {shapes}.")
-    record = messages.Record()
+    record = records_pb2.Record()
     for name, column in columns.items():
         record.feature_lists.entry.add(key=name, value=[_feature_list(name, column)])
     return bytes(record.SerializeToString())
@@ -35,9 +35,9 @@ def _feature_list(name: str, column: np.ndarray) -> bytes:
 
     def feature(step: Sequence[float | None]) -> bytes:
         values = () if None in step else step  # A masked cell is None.
-        return bytes(messages.Feature(**{kind: {"value": values}}).SerializeToString())
+        return bytes(records_pb2.Feature(**{kind: {"value": values}}).SerializeToString())
 
     # Integer features repeat few values. A cache of floats would confuse 0.0 with -0.0.
     encode = functools.cache(feature) if kind == "int64_list" else feature
     steps = map(encode, map(tuple, rows.tolist()))
-    return bytes(messages.FeatureList(feature=steps).SerializeToString())
+    return bytes(records_pb2.FeatureList(feature=steps).SerializeToString())

@@ -83,10 +83,10 @@ def _blocks(sources: Sequence[Any], selection: Selection) -> Generator[blocks.Bl
         module = _READERS[source.format(selection.options.format)] if is_file else "tables"
         stream = importlib.import_module(f"tfops.data.{module}").read(source, selection)
         is_trace = module in ("examples", "logs")
-        if is_file and ("=" in str(source) or (is_trace and selection.all_kinds)):
+        if is_file and "=" in str(source):
             from tfops.data import partitions
 
-            stream = partitions.complete(stream, source, selection, is_trace)
+            stream = partitions.complete(stream, source, selection)
         rows, converter = 0, None
         selection.plain = {}
         for block in stream:

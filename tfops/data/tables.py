@@ -1,78 +1,150 @@
 """Reads typed tables into blocks: Parquet files, frames and dicts of arrays."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from tfops.data import ahead, blocks, frames, kinds, paths
-from tfops.data.cells import Where
+from tfops.data import ahead, blocks, frames, paths
 from tfops.data.options import Selection
 
+# The bytes in a row are judged from this many rows, in each of this many row groups of a file.
+_SAMPLE_ROWS = 64
+_SAMPLE_GROUPS = 8
 
-def read(source: Any, selection: Selection) -> Iterator[blocks.Block]:
+
+def read(source: paths.File | frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each row of a Parquet file, or of what is in memory."""
     if isinstance(source, paths.File):
         return _parquet(source, selection)
     return _in_memory(source, selection)
 
 
-def _block_rows(columns: int) -> int:
-    return max(512, 2 * blocks.BLOCK_BYTES // (8 * max(columns, 1)))
+def _block_rows(columns: int, row_bytes: float) -> int:
+    """The rows in a block. Each column costs a little in each block, so wide blocks grow."""
+    size = max(2 * blocks.BLOCK_BYTES, 512 * 8 * columns)
+    return max(int(size // max(row_bytes, 8 * columns, 8)), 1)
 
 
-def _numbered(first: int, source: object) -> Where:
+def _numbered(first: int, source: object) -> Callable[[int], str]:
     return lambda row: f"{source}, row {first + row}"
+
+
+def _unwanted_index(index: Iterable[str], selection: Selection) -> list[str]:
+    """The levels of a pandas index that are no columns: those that the caller did not name."""
+    excluded = selection.options.exclude
+    return [name for name in index if not (selection.is_named(name) or name in excluded)]
+
+
+def _tell_of_index(names: Iterable[str], source: str, selection: Selection) -> None:
+    for name in names if selection.options.columns is None else ():
+        selection.options.notice(
+            f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
+        )
 
 
 def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     source, first = str(file), 1
-    converter = kinds.Converter(selection, source)
     with file.open_seekable() as stream:
         if not stream.size():
             raise ValueError(f"{file} is empty.")
         try:
-            parquet = pyarrow.parquet.ParquetFile(
-                stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+            parquet = pq.ParquetFile(
+                stream,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Spark's times would overflow as nanoseconds, outside the years 1677 to 2262.
+                coerce_int96_timestamp_unit="us",
             )
-            # pandas stores a frame's row labels as columns.
-            names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
+            names = _column_names(parquet.schema_arrow, source, selection)
             chosen = {names[i]: name for i, name in selection.choose(names, source).items()}
-            batches = parquet.iter_batches(_block_rows(len(chosen)), columns=list(chosen))
-            for batch in ahead.fetched(batches):
+            rows = _block_rows(len(chosen), _row_bytes(stream, parquet, list(chosen)))
+            for batch in ahead.fetched(parquet.iter_batches(rows, columns=list(chosen))):
                 stored = dict(zip(batch.schema.names, batch.columns, strict=True))
-                named = {name: stored[key] for key, name in chosen.items()}
-                columns = converter.convert(named, _numbered(first, source))
-                yield blocks.Block(source, columns, len(batch))
+                columns = {name: stored[key] for key, name in chosen.items()}
+                yield blocks.Block(source, columns, len(batch), where=_numbered(first, source))
                 first += len(batch)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise ValueError(f"{file} is cut off, corrupt or not Parquet: {error}") from error
 
 
+def _column_names(schema: pa.Schema, source: str, selection: Selection) -> list[str]:
+    """A table's columns. pandas stores a frame's row labels among them."""
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    skipped = _unwanted_index([name for name in index if name in names], selection)
+    _tell_of_index(skipped, source, selection)
+    return [name for name in names if name not in skipped]
+
+
+def _row_bytes(stream: pa.NativeFile, parquet: pq.ParquetFile, names: list[str]) -> float:
+    """How large a row may be once it is decoded, as far as text and lists decide that.
+
+    A file's own figure counts a repeated text once. So a few rows are read with their
+    dictionaries, which show the longest text in the row group.
+    """
+    types = {field.name: field.type for field in parquet.schema_arrow}
+    varying = [name for name in names if not pa.types.is_primitive(types[name])]
+    if not varying:
+        return 0
+    sampler = pq.ParquetFile(
+        stream,
+        metadata=parquet.metadata,
+        buffer_size=1 << 16,
+        pre_buffer=False,
+        read_dictionary=[name for name in varying if not pa.types.is_nested(types[name])],
+    )
+    sizes = [0.0]
+    for group in range(0, parquet.num_row_groups, 1 + parquet.num_row_groups // _SAMPLE_GROUPS):
+        if sample := next(sampler.iter_batches(_SAMPLE_ROWS, [group], varying), None):
+            stored = parquet.metadata.row_group(group)
+            sizes += [stored.total_byte_size / stored.num_rows, sum(map(_cell_bytes, sample))]
+    return max(sizes)
+
+
+def _cell_bytes(cells: frames.Column) -> float:
+    """About how many bytes each of a column's cells takes."""
+    if isinstance(cells, pa.DictionaryArray) and not pa.types.is_primitive(cells.type.value_type):
+        return float(pc.max(pc.binary_length(cells.dictionary)).as_py() or 0)
+    if getattr(cells, "dtype", None) == object:  # noqa: E721
+        sample = np.asarray(cells)[:: 1 + len(cells) // _SAMPLE_ROWS].ravel()
+        return float(np.mean([len(c) if isinstance(c, str | bytes) else 8 for c in sample]))
+    return float(cells.nbytes / len(cells))
+
+
 def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
-    source, first, converter = str(stream), 0, None
+    source, first = str(stream), 0
     for part in stream.start if stream.once and selection.is_ahead else stream:
-        is_pandas = hasattr(part, "iloc")
-        if is_pandas or isinstance(part, dict):
-            names, whole = zip(*part.items(), strict=True) if len(part.keys()) else ((), ())
-        else:
-            # A lazy frame has no rows until it is collected.
-            table = pa.table(part.collect() if hasattr(part, "collect") else part)
-            names, whole = table.column_names, table.columns
-        # pandas leaves a column as text if one stray word is in it, so its text is parsed.
-        if is_pandas and not converter and selection.all_kinds and not selection.options.columns:
-            for name in filter(None, part.index.names):
-                selection.options.notice(
-                    f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
-                )
-        converter = converter or kinds.Converter(selection, source, loose=is_pandas)
-        rows, step = len(whole[0]) if whole else 0, _block_rows(len(names))
+        is_pandas = frames.is_pandas(part)
+        named = frames.named_columns(part)
+        if is_pandas:
+            index = [n for n in part.index.names if isinstance(n, str) and n not in part.columns]
+            skipped = _unwanted_index(index, selection)
+            _tell_of_index(skipped if first == 0 else (), source, selection)
+            named += [(name, part.index.to_frame()[name]) for name in index if name not in skipped]
+        elif isinstance(part, pa.Table):
+            kept = set(_column_names(part.schema, source, selection))
+            named = [(name, column) for name, column in named if name in kept]
+        names = [name for name, _ in named]
+        if not named or not (rows := len(named[0][1])):
+            continue
+        step = rows
+        if rows > _SAMPLE_ROWS:
+            chosen = [named[position][1] for position in selection.choose(names, source)]
+            step = _block_rows(len(names), sum(map(_cell_bytes, chosen)))
         for start in range(0, rows, step):
-            named = {
-                name: (whole[i].iloc if is_pandas else whole[i])[start : start + step]
-                for i, name in selection.choose([str(name) for name in names], source).items()
+            columns = {
+                name: (named[i][1].iloc if is_pandas else named[i][1])[start : start + step]
+                for i, name in selection.choose(names, source).items()
             }
-            columns = converter.convert(named, _numbered(first + start, source))
-            yield blocks.Block(source, columns, min(step, rows - start))
+            yield blocks.Block(
+                source,
+                columns,
+                min(step, rows - start),
+                where=_numbered(first + start, source),
+                origin="pandas" if is_pandas else "typed",
+            )
         first += rows

@@ -1,0 +1,161 @@
+"""Splits the lines of a text table into cells, with pyarrow.
+
+pyarrow lets any quote at the start of a cell open it, and so one stray quote would swallow the
+rows below. `requote` first rewrites such cells as a program would have written them.
+"""
+
+import codecs
+import collections
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+
+class Row(NamedTuple):
+    """A row's cells, and the first and last line that it stands on."""
+
+    cells: list[str]
+    line: int
+    last_line: int
+
+
+def columns(
+    content: bytes,
+    separator: str,
+    width: int,
+    types: Mapping[int, str] | None = None,
+    gaps: Sequence[str] = (),
+) -> list[pa.Array] | None:
+    """The cells by column, or None unless every row has `width` cells that fit their `types`.
+
+    A column with no type is text. An empty cell is null, and so is one of `gaps` among numbers.
+    An empty line is a row of nulls.
+    """
+    # pyarrow goes over a piece once for each column, so the piece should fit the cache.
+    piece = max(1 << 19, width << 12)
+    try:
+        table = _parse(content, separator, width, piece, types or {}, gaps)
+    except pa.ArrowInvalid:
+        return None
+    found = [column.combine_chunks() for column in table.columns]
+    if not types:
+        return found
+    return [c if i in types else pc.if_else(pc.equal(c, ""), None, c) for i, c in enumerate(found)]
+
+
+def rows(content: bytes, separator: str, first_line: int = 1) -> list[Row]:
+    """The cells by row, for rows of any lengths. This is slower than `columns`."""
+    content.decode()  # pyarrow cannot report bad bytes from the handler below.
+    widths: dict[int, int] = {}
+    texts = collections.defaultdict(list)
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        widths[row.number] = row.actual_columns
+        texts[row.actual_columns].append(row.text + "\n")
+        return "skip"
+
+    def by_row(table: pa.Table) -> Iterator[tuple[str | None, ...]]:
+        return zip(*(column.to_pylist() for column in table.columns), strict=True)
+
+    if not content:
+        return []
+    # pyarrow takes rows of one length, so each length has a pass of its own.
+    piece = len(content) + 8
+    single = _parse(content, separator, 1, piece, on_misfit=set_aside)
+    by_width = {1: by_row(single)}
+    for width, some in texts.items():
+        by_width[width] = by_row(_parse("".join(some).encode(), separator, width, piece))
+    found, line = [], first_line
+    for number in range(1, len(single) + len(widths) + 1):
+        cells = [cell or "" for cell in next(by_width[widths.get(number, 1)])]
+        found.append(Row(cells, line, line + "".join(cells).count("\n")))
+        line = found[-1].last_line + 1
+    return found
+
+
+def _parse(
+    content: bytes,
+    separator: str,
+    width: int,
+    piece: int,
+    types: Mapping[int, str] = {},
+    gaps: Sequence[str] = (),
+    on_misfit: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
+) -> pa.Table:
+    names = [str(position) for position in range(width)]
+    if content.startswith(codecs.BOM_UTF8):
+        content = codecs.BOM_UTF8 + content  # pyarrow drops one, but this one is a cell's.
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=piece, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_misfit,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types={name: types.get(i, "string") for i, name in enumerate(names)},
+            null_values=["", *gaps] if types else [""],
+            strings_can_be_null=not types,
+        ),
+    )
+
+
+def is_well_quoted(content: bytes, separator: str) -> bool:
+    """Whether `requote` would surely leave these lines as they are. This takes a quick pass."""
+    if separator == " ":
+        return False
+    if b'"' not in content:
+        return True
+    ends = rf"\x{ord(separator):02x}\n"
+    quoted = r'"(?:[^"\t]|"")*"' if separator == "\t" else r'"(?:[^"]|"")*"'
+    unquoted = rf' *(?:[^" {ends}][^{ends}]*)?'
+    pattern = rf"\A(?:(?:{quoted}|{unquoted})[{ends}])*\z"
+    return bool(pc.match_substring_regex(pa.array([content], pa.binary()), pattern)[0].as_py())
+
+
+def requote(content: bytes, separator: str, width: int, close: bool = False) -> tuple[bytes, bytes]:
+    """The rows with their quotes in order, and the rest: a last row whose quote is still open.
+
+    A quote opens a cell only if another closes that cell at its end. Any other quote is text.
+    Spaces around a quoted cell are dropped, and so are repeats of a space that parts cells.
+    With `close`, a quote that is still open at the end is text as well.
+    """
+    ends = rb"\x%02x\n" % ord(separator)
+    padding = b"" if separator == " " else b" *+"
+    opening = rb'(?<![^%b])(?: ++| *+(?="))' if separator == " " else rb'(?<![^%b]) *+(?=")'
+    next_opening = re.compile(opening % ends).search
+    quoted_cell = re.compile(rb'("(?:[^"]++|"")*+(?:"|\Z))%b(?![^%b])' % (padding, ends)).match
+    plain_cell = re.compile(rb"[^%b]*" % ends).match
+    done = bytearray()
+    position = row_start = done_rows = 0
+    while found := next_opening(content, position):
+        done += content[position : found.start()]
+        if (line_end := content.rfind(b"\n", position, found.start())) >= 0:
+            row_start, done_rows = line_end + 1, len(done) - (found.start() - line_end - 1)
+        cell = quoted_cell(content, found.end())
+        if cell and close and cell.end() == len(content):
+            cell = None
+        if cell and not (separator == "\t" and _joins_whole_lines(content, cell, width)):
+            if cell.end() == len(content):
+                return bytes(done[:done_rows]), content[row_start:]
+            done += cell[1]
+        else:
+            cell = plain_cell(content, found.end())
+            assert cell
+            done += b'"' + cell[0].replace(b'"', b'""') + b'"'
+        position = cell.end()
+    return bytes(done + content[position:]), b""
+
+
+def _joins_whole_lines(content: bytes, cell: re.Match[bytes], width: int) -> bool:
+    """Whether a quoted cell has tabs, though each line that it touches is a row without it."""
+    if b"\t" not in cell[0]:
+        return False
+    start, end = content.rfind(b"\n", 0, cell.start()) + 1, content.find(b"\n", cell.end() - 1)
+    return all(line.count(b"\t") == width - 1 for line in content[start:end].split(b"\n") if line)
