@@ -46,6 +46,7 @@ setup(
         "threadpoolctl",
         "google-crc32c",
         "gymnasium>=1.0",
+        "filelock>=4.7",
         "isal",
         "protobuf>=4.25",
         "psutil",

@@ -17,6 +17,7 @@ from tfops import vocab
 from tfops.cli import startup
 from tfops.formats import logformat
 from tfops.llvm import advisors, compiling, evaluation, linking, sizes
+from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.learning import Learner, Learning
@@ -24,7 +25,7 @@ from tfops.training import runs
 from tfops.workers import threads
 
 
-def forest(experience: Experience, names: list[str]) -> compiling.Advisor:
+def forest(experience: Experience, names: list[str]) -> Advisor:
     """40 trees predict what leaving clang's choice saves, clipped to 200 bytes."""
     default = names.index("inlining_default")
     saving = experience.costs * np.where(experience.observations[:, default], 1, -1)
@@ -44,7 +45,7 @@ def forest(experience: Experience, names: list[str]) -> compiling.Advisor:
     return advisor
 
 
-def contenders(run: Path) -> Iterator[tuple[str, compiling.Advisor]]:
+def contenders(run: Path) -> Iterator[tuple[str, Advisor]]:
     saved = runs.read_checkpoint(run)
     assert saved is not None, f"{run} holds no run"
     experience, names = Experience.from_arrays(saved.arrays), saved.state["names"]
@@ -55,7 +56,7 @@ def contenders(run: Path) -> Iterator[tuple[str, compiling.Advisor]]:
     yield "random forest", forest(experience, names)
 
 
-def linked(corpus: Corpus, advisor: compiling.Advisor | None) -> dict[str, sizes.Size]:
+def linked(corpus: Corpus, advisor: Advisor | None) -> dict[str, sizes.Size]:
     objects = threads.commands_in_order(
         lambda module: compiling.compile_module(module, advisor, flags=linking.SECTION_FLAGS),
         corpus,

@@ -46,7 +46,7 @@ def test_the_features_are_those_that_clang_sends(tmp_path, kind):
         "void g(int); static void f(int x) { g(x); g(x); }"
         f"void h(long *p) {{ {loads} for (int i = 0; i < p[99]; i++) {{ {sums} }} }}"
     )
-    decision = getattr(channel, kind)
+    decision = getattr(decisions, kind)
     command = ["clang-22", "-Oz", "-c", str(tmp_path / "a.c"), "-o", str(tmp_path / "a.o")]
     with channel.Channel(command, decision) as opened:
         next(iter(opened))

@@ -5,7 +5,7 @@ import pytest
 from tests.llvm import policies, programs
 from tfops import encodings as columns
 from tfops.formats import logformat
-from tfops.llvm import advisors, channel, compiling, recording
+from tfops.llvm import advisors, compiling, decisions, recording
 from tfops.llvm.wrapper import policy_file
 
 LOADERS = pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_policy_with_other_actions_is_refused(load, tmp_path):
 @pytest.mark.clang
 def test_eviction_obeys_the_mask_for_a_policy_that_has_none(tmp_path):
     advisor, decision = advisors.load(policies.saved(policies.evict_first(), tmp_path))
-    assert decision is channel.EVICTION
+    assert decision is decisions.EVICTION
     episode = recording.record_module(programs.module(programs.CROWDED), advisor, decision).episode
     assert episode["index_to_evict"].tolist() == episode["mask"].argmax(axis=1).tolist()
     assert episode["index_to_evict"].max() > 0

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.llvm import policies, programs
-from tfops.llvm import cache, channel, linkage
+from tfops.llvm import cache, channel, decisions, linkage
 
 BODY = "(int x) { return external(x) * external(x + 1) + external(x + 2); }"
 # Each callee is called a different number of times, which tells their decisions apart.
@@ -33,7 +33,7 @@ def observe(decision, source, *flags):
 
 @pytest.mark.clang
 def test_each_callee_comes_with_its_linkage():
-    seen, _, diagnostics = observe(channel.INLINING_WITH_LINKAGE, KINDS)
+    seen, _, diagnostics = observe(decisions.INLINING_WITH_LINKAGE, KINDS)
     rows = [(each["callee_users"], *(each[name] for name in linkage.FEATURES)) for each in seen]
     # LLVM counts one more user for a function that other modules can see.
     assert rows == [(2, 0, 0, 0), *[(3, 1, 0, 0)] * 3, *[(4, 0, 1, 0)] * 3, *[(5, 0, 1, 1)] * 4]
@@ -44,8 +44,8 @@ def test_each_callee_comes_with_its_linkage():
 @pytest.mark.parametrize("flags", [(), ("-g",), ("-O2",), ("-mllvm", "-inline-threshold=500")])
 def test_clangs_own_features_and_object_stay_as_they_are(flags):
     source = KINDS + programs.TEMPLATES
-    plain, expected, _ = observe(channel.INLINING, source, *flags)
-    seen, made, _ = observe(channel.INLINING_WITH_LINKAGE, source, *flags)
+    plain, expected, _ = observe(decisions.INLINING, source, *flags)
+    seen, made, _ = observe(decisions.INLINING_WITH_LINKAGE, source, *flags)
     assert [{name: each[name] for name in plain[0]} for each in seen] == plain
     assert made == expected
 
@@ -55,14 +55,14 @@ def test_a_list_longer_than_the_fifo_holds_arrives_whole():
     names = [f"{'f' * 500}{number}" for number in range(300)]
     source = "int external(int);" + "".join(f"inline int {name}{BODY}" for name in names)
     source += f"int entry(int x) {{ return {' + '.join(f'{name}(x)' for name in names)}; }}"
-    seen, _, _ = observe(channel.INLINING_WITH_LINKAGE, source)
+    seen, _, _ = observe(decisions.INLINING_WITH_LINKAGE, source)
     assert [each["callee_is_linkonce"] for each in seen] == [1] * 300
 
 
 @pytest.mark.clang
 def test_a_users_own_dump_still_reaches_them():
     flags = ("-mllvm", "-print-after=forceattrs")
-    seen, _, diagnostics = observe(channel.INLINING_WITH_LINKAGE, KINDS, *flags)
+    seen, _, diagnostics = observe(decisions.INLINING_WITH_LINKAGE, KINDS, *flags)
     assert "define internal" in diagnostics
     assert {each[name] for each in seen for name in linkage.FEATURES} == {0}
 

@@ -23,10 +23,10 @@ _NAMES_IN_A_MESSAGE = 3
     multiple=True,
     help="Add a flag to each command of compile_commands.json, as in --flag=-Oz.",
 )
-@click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
+@click.option("--workers", "--jobs", "-j", type=click.IntRange(1), help="[default: cores]")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
-    build_dir: Path, out: Path, flags: tuple[str, ...], jobs: int | None, as_json: bool
+    build_dir: Path, out: Path, flags: tuple[str, ...], workers: int | None, as_json: bool
 ) -> None:
     """Turn a finished build into a corpus of modules, in MLGO's format.
 
@@ -38,7 +38,7 @@ def command(
     skipped: list[extraction.Unusable] = []
     found = extraction.candidates(build_dir, flags)
     if found:
-        corpus.write(out, _usable(found, jobs, skipped))
+        corpus.write(out, _usable(found, workers, skipped))
     elif (build_dir / corpus.DESCRIPTION).exists():
         corpus.copy(corpus.Corpus(build_dir), out)
     else:
@@ -75,11 +75,11 @@ def _for_size(spec: corpus.ModuleSpec) -> bool:
 
 
 def _usable(
-    found: list[extraction.Candidate], jobs: int | None, skipped: list[extraction.Unusable]
+    found: list[extraction.Candidate], workers: int | None, skipped: list[extraction.Unusable]
 ) -> Iterator[corpus.LoadedModuleSpec]:
     with console.progress("Reading the build", len(found)) as update:
         for done, result in enumerate(
-            threads.commands_in_order(extraction.Candidate.load, found, jobs), 1
+            threads.commands_in_order(extraction.Candidate.load, found, workers), 1
         ):
             update(done, result.name)
             if isinstance(result, extraction.Unusable):

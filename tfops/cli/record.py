@@ -11,7 +11,7 @@ import numpy as np
 from tfops import data
 from tfops.cli import console
 from tfops.formats import atomic, ownership
-from tfops.llvm import advisors, channel, corpus, recording
+from tfops.llvm import advisors, channel, corpus, decisions, recording
 from tfops.workers import threads
 
 TRACES = "traces.tfrecord.gz"
@@ -33,10 +33,10 @@ _OUTPUT = atomic.Output("recording", (TRACES,), _recognise)
 @click.option("--policy", default="default", help="An exported policy, to decide in clang's place.")
 @click.option(
     "--decision",
-    type=click.Choice(list(channel.DECISIONS)),
+    type=click.Choice(list(decisions.DECISIONS)),
     help="What to record. [default: the policy's own, or inlining]",
 )
-@click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
+@click.option("--workers", "--jobs", "-j", type=click.IntRange(1), help="[default: cores]")
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
@@ -50,7 +50,7 @@ def command(
     out: Path,
     policy: str,
     decision: str | None,
-    jobs: int | None,
+    workers: int | None,
     timeout: float,
     as_json: bool,
 ) -> None:
@@ -59,10 +59,10 @@ def command(
     The result compares the objects' code and data with what clang makes alone.
     """
     modules = corpus.Corpus(corpus_dir)
-    advisor, kind = None, channel.DECISIONS[decision or "inlining"]
+    advisor, kind = None, decisions.DECISIONS[decision or "inlining"]
     if policy != "default":
         advisor, kind = advisors.load(policy)
-        if decision and channel.DECISIONS[decision].action != kind.action:
+        if decision and decisions.DECISIONS[decision].action != kind.action:
             raise ValueError(f"The policy in {policy} decides {kind.name}, not {decision}.")
     totals: collections.Counter[str] = collections.Counter()
     failures: list[str] = []
@@ -76,7 +76,7 @@ def command(
     def episodes() -> Iterator[dict[str, np.ndarray]]:
         with console.progress(f"Recording {kind.name}", len(modules)) as update:
             for done, result in enumerate(
-                threads.commands_in_order(record, range(len(modules)), jobs), 1
+                threads.commands_in_order(record, range(len(modules)), workers), 1
             ):
                 if isinstance(result, channel.CompileError):
                     failures.append(str(result))

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +11,6 @@ PREFIX = ".tfops-"
 PATIENCE_SECONDS = 10.0
 _LOCK = "lock"
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_held: set[int] = set()
 
 
 class BusyError(RuntimeError):
@@ -22,54 +20,29 @@ class BusyError(RuntimeError):
 @contextlib.contextmanager
 def held(folder: Path, destination: object, *, wait: bool = True) -> Iterator[None]:
     """Makes `folder` and locks it. What a killed writer left in it is still there."""
-    deadline = time.monotonic() + PATIENCE_SECONDS * wait
-    while (lock := _try_lock(folder)) is None:
-        if time.monotonic() >= deadline:
-            raise BusyError(f"Another run is using {destination}. Wait, or write elsewhere.")
-        time.sleep(0.02)
-    _held.add(lock)
+    import filelock  # It takes 50 ms to import, which a command that only reads need not pay.
+
+    if folder.is_symlink() or folder.is_file():
+        raise NotADirectoryError(f"tfops needs the name {folder}. Received a link or a file.")
+    lock = filelock.FileLock(folder / _LOCK, thread_local=False)
+    try:
+        while not lock.is_locked:
+            # The last holder removes the folder, perhaps just as we come.
+            with contextlib.suppress(FileNotFoundError):
+                lock.acquire(PATIENCE_SECONDS if wait else 0, poll_interval=0.02)
+    except filelock.Timeout:
+        raise BusyError(f"Another run is using {destination}. Wait, or write elsewhere.") from None
+    except OSError as error:
+        # Some cluster file systems have no locks, and must still be writable.
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
     try:
         yield
     finally:
         with contextlib.suppress(OSError):
             (folder / _LOCK).unlink()
             folder.rmdir()
-        _held.discard(lock)
-        os.close(lock)
-
-
-def _try_lock(folder: Path) -> int | None:
-    import fcntl
-
-    with contextlib.suppress(FileExistsError):
-        folder.mkdir(parents=True)
-    if folder.is_symlink():
-        raise NotADirectoryError(f"tfops needs the name {folder}. Received a link by that name.")
-    # The last holder removes the file, so a lock counts only if the file is still in place.
-    with contextlib.suppress(FileNotFoundError, BlockingIOError), contextlib.ExitStack() as undo:
-        lock = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        undo.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            # Some cluster file systems have no locks, and must still be writable.
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                raise
-        if os.path.samestat(os.fstat(lock), (folder / _LOCK).stat()):
-            undo.pop_all()
-            return lock
-    return None
-
-
-def _let_go_in_child() -> None:
-    """A forked worker that outlives a killed run must not keep its folder locked."""
-    while _held:
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), _held.pop(), inheritable=False)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_let_go_in_child)
+        lock.release()
 
 
 def clear(folder: Path) -> None:

@@ -6,44 +6,23 @@ import numpy as np
 
 from tfops import runtime
 from tfops.formats import atomic, logformat
-from tfops.llvm import compiling, decisions, observations
+from tfops.llvm import decisions, observations
+from tfops.llvm.advisor_types import Advisor, Decide
 
-__all__ = ["decision_of", "from_policy", "load"]
-
-
-def decision_of(policy: runtime.Policy) -> decisions.Decision:
-    """What a policy decides.
-
-    >>> from tfops.llvm.wrapper.driver import SHIPPED
-    >>> decision_of(runtime.load(SHIPPED)).name
-    'inlining_with_linkage'
-
-    Args:
-        policy: An export, as `runtime.load` opens it.
-    """
-    return decisions.of(policy.description)
+__all__ = ["from_policy"]
 
 
-def load(directory: atomic.StrPath) -> tuple[compiling.Advisor, decisions.Decision]:
-    """The advisor for an exported policy, and what it decides.
-
-    >>> from tfops.llvm.wrapper.driver import SHIPPED
-    >>> advisor, decision = load(SHIPPED)
-    >>> decision.action
-    'inlining_decision'
-
-    Args:
-        directory: The export's folder, or a run that holds one.
-    """
+def load(directory: atomic.StrPath) -> tuple[Advisor, decisions.Decision]:
+    """The advisor for an export's folder, or for a run that holds one, and what it decides."""
     policy = runtime.load(directory)
-    decision, stored = decision_of(policy), policy.to_bytes()
+    decision, stored = decisions.of(policy.description), policy.to_bytes()
     # A policy's scratch arrays serve one compile at a time, and bytes can go to any worker.
     return lambda header: from_policy(runtime.from_bytes(stored), decision)(header), decision
 
 
 def from_policy(
     policy: runtime.Policy, decision: decisions.Decision = decisions.INLINING
-) -> compiling.Advisor:
+) -> Advisor:
     """An advisor that follows `policy`, also after its `set_parameters`.
 
     The compiler may add or reorder features. One that the policy needs and the compiler lacks is
@@ -60,7 +39,7 @@ def from_policy(
         decision: What it decides.
     """
 
-    def advisor(header: logformat.Header) -> Callable[[bytes], int]:
+    def advisor(header: logformat.Header) -> Decide:
         layout = [(name, spec.dtype, spec.shape) for name, spec in header.features.items()]
         if decision.mask is None:
             return _checked(policy.bind(layout), decision)
@@ -81,15 +60,13 @@ def from_policy(
     return advisor
 
 
-def _checked(
-    choose: Callable[[bytes], object], decision: decisions.Decision
-) -> Callable[[bytes], int]:
+def _checked(choose: Callable[[bytes], object], decision: decisions.Decision) -> Decide:
     def decide(observation: bytes) -> int:
         action = choose(observation)
         if type(action) is not int or not 0 <= action < decision.num_actions:
-            replies = " or ".join(map(str, range(decision.num_actions)))
             raise ValueError(
-                f"A policy for {decision.name} must answer {replies}. Received {action!r:.60}."
+                f"A policy for {decision.name} must answer {decision.replies}. "
+                f"Received {action!r:.60}."
             )
         return action
 

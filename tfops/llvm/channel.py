@@ -18,32 +18,15 @@ import time
 
 from tfops.formats import logformat
 from tfops.llvm import cache, decisions, jobs, linkage, process
-from tfops.llvm.decisions import (
-    DECISIONS,
-    EVICTION,
-    INLINING,
-    INLINING_WITH_LINKAGE,
-    REPLAY_FLAGS,
-    Decision,
-)
+from tfops.llvm.decisions import INLINING, REPLAY_FLAGS  # noqa: F401
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping, Sequence
 
-    Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
+    from tfops.llvm.advisor_types import Advisor, Decide
 
-__all__ = [
-    "DECISIONS",
-    "EVICTION",
-    "INLINING",
-    "INLINING_WITH_LINKAGE",
-    "REPLAY_FLAGS",
-    "Channel",
-    "CompileError",
-    "Decision",
-    "default_advisor",
-]
+__all__ = ["Channel", "CompileError", "default_advisor"]
 
 DEFAULT_TIMEOUT = 600.0
 _LONGEST_POLL_SECONDS = 2e6
@@ -62,7 +45,7 @@ class CompileError(RuntimeError):
     """
 
 
-def default_advisor(header: logformat.Header) -> Callable[[bytes], int]:
+def default_advisor(header: logformat.Header) -> Decide:
     """Replays clang's own inlining choices.
 
     An advisor takes the compiler's header, and returns a function from an observation to a reply.
@@ -74,35 +57,39 @@ def default_advisor(header: logformat.Header) -> Callable[[bytes], int]:
     Args:
         header: The layout of the compiler's observations.
     """
-    offset = header.offsets[INLINING.default or ""]
+    offset = header.offsets[decisions.INLINING.default or ""]
     return lambda observation: struct.unpack_from("=q", observation, offset)[0]
 
 
-class Rehearsal:
-    """Keeps an advisor's replies in one compile, to give them again in another.
+class Transcript:
+    """Keeps what an advisor was asked in a compile and what it replied.
 
     IR that is written out would keep the linkage's marks. So the advisor answers a compile that
-    has them and whose output is thrown away, and the real compile has none.
+    has them and whose output is thrown away, and `replay` answers the real one, which has none.
     """
 
     def __init__(self, advisor: Advisor) -> None:
-        self._advisor, self._replies, self._given = advisor, list[int](), 0
+        self.header: logformat.Header | None = None
+        self.observations: list[bytes] = []
+        self.replies: list[int] = []
+        self._advisor, self._replayed = advisor, 0
 
-    def record(self, header: logformat.Header) -> Callable[[bytes], int]:
-        decide = self._advisor(header)
+    def record(self, header: logformat.Header) -> Decide:
+        self.header, decide = header, self._advisor(header)
 
         def reply(observation: bytes) -> int:
-            self._replies.append(decide(observation))
-            return self._replies[-1]
+            self.observations.append(observation)
+            self.replies.append(decide(observation))
+            return self.replies[-1]
 
         return reply
 
-    def replay(self, header: logformat.Header) -> Callable[[bytes], int]:
+    def replay(self, header: logformat.Header) -> Decide:
         def reply(observation: bytes) -> int:
-            self._given += 1
-            if self._given > len(self._replies):
+            self._replayed += 1
+            if self._replayed > len(self.replies):
                 raise CompileError("Clang asked more than in its first run. Did a source change?")
-            return self._replies[self._given - 1]
+            return self.replies[self._replayed - 1]
 
         return reply
 
@@ -140,7 +127,7 @@ class Channel:
     def __init__(
         self,
         command: Sequence[str],
-        decision: Decision | None = INLINING,
+        decision: decisions.Decision | None = decisions.INLINING,
         *,
         add_flags: bool = True,
         stdin: bytes = b"",
@@ -236,6 +223,13 @@ class Channel:
             self.reply(decide(observation))
             count += 1
         return count
+
+    def run(self, advisor: Advisor | None) -> bytes:
+        """`answer`, if there is an advisor, and then `finish` and `close`."""
+        with self:
+            if advisor:
+                self.answer(advisor)
+            return self.finish()
 
     def wait(self) -> int:
         """The compiler's exit code, or minus the signal that ended it."""

@@ -10,8 +10,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfops.llvm import decisions
 
-__all__ = ["check", "find"]
-
 _NAMES = ("clang-22", "clang")
 
 # Any working inliner wants the first call inlined: it is the only call to a tiny private function.
@@ -25,11 +23,7 @@ _checked: set[tuple[str, bool]] = set()
 
 
 def find() -> str:
-    """The path of the compiler: `TFOPS_CLANG` if set, else `clang-22` or `clang` on the PATH.
-
-    >>> "clang" in find()
-    True
-    """
+    """The path of the compiler: `TFOPS_CLANG` if set, else `clang-22` or `clang` on the PATH."""
     chosen = os.environ.get("TFOPS_CLANG")
     # shutil.which would do, but importing it takes longer than the rest of the wrapper.
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -91,15 +85,10 @@ def usual_target(compiler: str) -> str | None:
 
 
 def check(compiler: str, decision: decisions.Decision | None = None) -> None:
-    """Raises unless `compiler` sends what tfops counts on. A pass is remembered on disk.
+    """Raises unless `compiler` sends what `decision` needs. A pass is remembered on disk.
 
-    >>> check(find())
-
-    Args:
-        compiler: Its path.
-        decision: What it will be asked. For inlining it must report its own choice, and with
-            linkage it must also hand back the marks that carry a callee's linkage. The default
-            is inlining with linkage.
+    For inlining it must report its own choice. With linkage, which is the default, it must also
+    hand back the marks that carry a callee's linkage.
     """
     from tfops.llvm import decisions
 

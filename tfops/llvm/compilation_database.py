@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import logging
 import os
 import re
@@ -38,12 +37,7 @@ class Entry:
 
 def read(path: Path) -> list[Entry]:
     """The entries, in order."""
-    try:
-        items = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(items, list):
-        raise ValueError(f"{path} must hold a JSON list. Received {items!r:.60}.")
+    items = corpus.read_json(path, list)
     entries = []
     for number, item in enumerate(items, 1):
         try:
@@ -56,7 +50,7 @@ def read(path: Path) -> list[Entry]:
     return entries
 
 
-def _entry(item: dict, folder: Path) -> Entry:
+def _entry(item: dict[str, str], folder: Path) -> Entry:
     directory = folder / item["directory"]
     words = list(map(os.fspath, item.get("arguments") or shlex.split(item["command"])))
     words = arguments.expand(jobs.without_launchers(words), str(directory))
@@ -82,8 +76,8 @@ def module(entry: Entry, extra_flags: Sequence[str], name: str) -> corpus.Loaded
         command += jobs.without(options, {"-emit-obj", "-emit-llvm-bc", "-S"}, set(), ())
         command += ["-fembed-bitcode=all", "-disable-llvm-passes", "-emit-llvm"]
         command += [f"-fmodules-cache-path={scratch}", "-o", "-", "-x", language, source]
-        with channel.Channel(command, None, name=str(entry.source)) as compiler:
-            bitcode, _ = embedded.in_ir(compiler.finish())
+        printed = channel.Channel(command, None, name=str(entry.source)).run(None)
+    bitcode, _ = embedded.in_ir(printed)
     return corpus.LoadedModuleSpec(name, bitcode, None, replay.anchored(options, [entry.directory]))
 
 

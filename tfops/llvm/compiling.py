@@ -1,19 +1,17 @@
 """Compiles a corpus module to an object in memory, plainly or with an advisor deciding."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tfops.formats import logformat
-from tfops.llvm import channel, clang, corpus, process
+from tfops.llvm import channel, clang, corpus, decisions, process
+from tfops.llvm.advisor_types import Advisor
 
-__all__ = ["Advisor", "compile_module", "for_link", "start"]
-
-Advisor = Callable[[logformat.Header], Callable[[bytes], int]]
+__all__ = ["compile_module", "for_link", "start"]
 
 
 def start(
     module: corpus.LoadedModuleSpec,
-    decision: channel.Decision | None = channel.INLINING_WITH_LINKAGE,
+    decision: decisions.Decision | None = decisions.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,
@@ -52,7 +50,7 @@ def start(
 def compile_module(
     module: corpus.LoadedModuleSpec,
     advisor: Advisor | None = None,
-    decision: channel.Decision = channel.INLINING_WITH_LINKAGE,
+    decision: decisions.Decision = decisions.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,
@@ -70,16 +68,13 @@ def compile_module(
         flags: More `-cc1` flags.
         timeout: The seconds that clang may take, not counting those spent on replies.
     """
-    with start(module, decision if advisor else None, flags=flags, timeout=timeout) as compiler:
-        if advisor:
-            compiler.answer(advisor)
-        return compiler.finish()
+    return start(module, decision if advisor else None, flags=flags, timeout=timeout).run(advisor)
 
 
 def for_link(
     module: corpus.LoadedModuleSpec,
     advisor: Advisor | None = None,
-    decision: channel.Decision = channel.INLINING_WITH_LINKAGE,
+    decision: decisions.Decision = decisions.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,
@@ -103,15 +98,9 @@ def for_link(
     if build.lto not in ("full", "thin"):
         return compile_module(module, advisor, decision, flags=flags, timeout=timeout)
 
-    def run(advisor: Advisor | None, decision: channel.Decision) -> bytes:
-        asked = decision if advisor else None
-        with start(module, asked, flags=flags, timeout=timeout, bitcode=True) as compiler:
-            if advisor:
-                compiler.answer(advisor)
-            return compiler.finish()
-
-    if not (advisor and decision.linkage and build.markable):
-        return run(advisor, decision)
-    rehearsal = channel.Rehearsal(advisor)
-    run(rehearsal.record, decision)
-    return run(rehearsal.replay, channel.INLINING)
+    if advisor and decision.linkage and build.markable:
+        rehearsal = channel.Transcript(advisor)
+        start(module, decision, flags=flags, timeout=timeout, bitcode=True).run(rehearsal.record)
+        advisor, decision = rehearsal.replay, decisions.INLINING
+    asked = decision if advisor else None
+    return start(module, asked, flags=flags, timeout=timeout, bitcode=True).run(advisor)

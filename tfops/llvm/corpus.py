@@ -5,31 +5,23 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from copy import copy as shallow_copy
 from pathlib import Path, PurePosixPath
-from typing import overload
+from typing import TypeVar, overload
 
 from tfops.formats import atomic
 from tfops.llvm import builds, clang, replay
 
-__all__ = ["Corpus", "LoadedModuleSpec", "ModuleSpec", "compile_command", "write"]
+__all__ = ["Corpus", "LoadedModuleSpec", "write"]
 
 DESCRIPTION = "corpus_description.json"
 _SUFFIXES = (".bc", ".cmd", ".thinlto.bc")
+_Container = TypeVar("_Container", list, dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModuleSpec:
-    """A module that is still on disk.
-
-    >>> ModuleSpec("src/a", 2048, ("-cc1", "-Oz")).has_thinlto
-    False
-
-    Args:
-        name: Its path in the corpus, with no suffix.
-        size: The bytes of its bitcode.
-        command_line: How the build compiled it.
-        has_thinlto: Whether it is from a ThinLTO back end, and so has an index.
-    """
+    """A module that is still on disk. `size` is the bytes of its bitcode."""
 
     name: str
     size: int = 0
@@ -92,6 +84,12 @@ class Corpus(Sequence[LoadedModuleSpec]):
             return [self.load_module_spec(spec) for spec in self.module_specs[index]]
         return self.load_module_spec(self.module_specs[index])
 
+    def subset(self, positions: Iterable[int]) -> "Corpus":
+        """The modules at these positions, which are still read only when they are asked for."""
+        part = shallow_copy(self)
+        part.module_specs = tuple(self.module_specs[position] for position in positions)
+        return part
+
     def load_module_spec(self, spec: ModuleSpec) -> LoadedModuleSpec:
         """Reads one of `module_specs` into memory."""
         index = self._file(spec.name, ".thinlto.bc").read_bytes() if spec.has_thinlto else None
@@ -121,17 +119,24 @@ def split_command(content: bytes) -> tuple[str, ...]:
     return tuple(os.fsdecode(content).rstrip("\0").split("\0"))
 
 
+def read_json(path: Path, kind: type[_Container]) -> _Container:
+    """The list or the dict in a JSON file."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(content, kind):
+        wanted = "list" if kind is list else "object"
+        raise ValueError(f"{path} must hold a JSON {wanted}. Received {content!r:.60}.")
+    return content
+
+
 def _read_description(path: Path) -> tuple[list[str], bool, tuple[str, ...]]:
     if not path.is_file():
         raise FileNotFoundError(
             f"{path.parent} is not a corpus: it has no {DESCRIPTION}. `tfops corpus` makes one."
         )
-    try:
-        description = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(description, dict):
-        raise ValueError(f"{path} must hold a JSON object. Received {description!r:.60}.")
+    description = read_json(path, dict)
     names, override = description.get("modules"), description.get("global_command_override")
     override = [] if override is None else override
     for key, value in (("modules", names), ("global_command_override", override)):
@@ -215,21 +220,15 @@ def compile_command(
 ) -> list[str]:
     """The command that turns the module's bitcode into the object that its build made.
 
-    >>> compile_command(LoadedModuleSpec("a", b"BC", None, ("-cc1", "-Oz", "-MT", "a.o")))[1:]
-    ['-cc1', '-Oz', '-emit-obj', '-x', 'ir', '-', '-o', '-']
-
-    Args:
-        module: What to compile.
-        extra_flags: `-cc1` flags, which come after the module's own.
-        source: The bitcode's file. The default is standard input.
-        output: The object's file. The default is standard output.
-        thinlto_index: The file that holds the module's index, if it has one.
-        bitcode: Whether to stop where an LTO build does, short of machine code.
+    `source` and `output` are files, by default the standard streams. With `bitcode` it stops
+    where an LTO build does, short of machine code.
     """
     kept = replay.options_for(module.orig_options or ("-cc1", "-Oz"))
     # A `global_command_override` may be written for the driver.
-    actions = ("-emit-obj", "-emit-llvm-bc") if kept[:1] == ["-cc1"] else ("-c", "-c")
-    kept.append(actions[bitcode])
+    if kept[:1] != ["-cc1"]:
+        kept.append("-c")
+    else:
+        kept.append("-emit-llvm-bc" if bitcode else "-emit-obj")
     if thinlto_index:
         kept += [f"-fthinlto-index={thinlto_index}", "-mllvm", "-thinlto-assume-merged"]
     return [clang.find(), *kept, *extra_flags, "-x", "ir", source, "-o", output]

@@ -12,16 +12,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-__all__ = [
-    "DECISIONS",
-    "EVICTION",
-    "INLINING",
-    "INLINING_IN_BACKENDS",
-    "INLINING_WITH_LINKAGE",
-    "Decision",
-    "of",
-]
-
 # The compiler reaches the channel's folder by a descriptor's number, so that its command line,
 # which an object may record, is the same on every machine.
 FOLDER = process.FIRST_INHERITED - 3
@@ -32,9 +22,6 @@ REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
 
 class Decision:
     """A kind of decision that clang can hand over.
-
-    >>> EVICTION.action, EVICTION.num_actions, EVICTION.mask
-    ('index_to_evict', 33, 'mask')
 
     Args:
         name: What commands and exports call it.
@@ -65,6 +52,7 @@ class Decision:
         self.name, self.action, self.mask, self.options = name, action, mask, options
         self.num_actions, self.default, self.teacher = num_actions, default, teacher
         self.signs, self.linkage, self.backends = frozenset(signs), linkage, backends
+        self.replies = " or ".join(map(str, range(num_actions)))
 
     def flags(self, arguments: Iterable[str] = ()) -> list[str]:
         """What opens the channel for a command, for the driver and for `-cc1` alike."""
@@ -72,7 +60,9 @@ class Decision:
         return [flag for option in (*self.options, *marks) for flag in ("-mllvm", option)]
 
 
-def _inlining(name: str, **settings: Any) -> Decision:
+def _inlining(
+    name: str, *, signs: Iterable[str] = (), linkage: bool = False, backends: bool = False
+) -> Decision:
     return Decision(
         name,
         "inlining_decision",
@@ -81,7 +71,9 @@ def _inlining(name: str, **settings: Any) -> Decision:
         f"-inliner-interactive-channel-base={_BASE}",
         "-inliner-interactive-include-default",
         default="inlining_default",
-        **settings,
+        signs=signs,
+        linkage=linkage,
+        backends=backends,
     )
 
 
@@ -110,16 +102,7 @@ DECISIONS = {
 
 
 def of(description: Mapping[str, Any]) -> Decision:
-    """What an exported policy decides: the kind that it names, or else that of its features.
-
-    >>> of({"decision": "eviction"}).action
-    'index_to_evict'
-    >>> of({"inputs": [{"name": "callee_is_local"}]}).name
-    'inlining_with_linkage'
-
-    Args:
-        description: A runtime policy's `description`.
-    """
+    """What an exported policy decides: the kind that it names, or else that of its features."""
     if (name := description.get("decision")) is not None:
         return named(name)
     names = {each["name"] for each in description["inputs"]}

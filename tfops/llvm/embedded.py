@@ -82,7 +82,8 @@ def from_backend(name: str, imported: Path) -> corpus.LoadedModuleSpec:
     options = ["-cc1", "-triple", triple, "-O2", "-vectorize-loops", "-vectorize-slp"]
     options += ["-ffunction-sections", "-fdata-sections", "-faddrsig", "-mrelocation-model"]
     options += ["pic", "-pic-level", "2"] if '!"PIC Level"' in text else ["static"]
-    options += ["-pic-is-pie"] * ('!"PIE Level"' in text)
+    if '!"PIE Level"' in text:
+        options.append("-pic-is-pie")
     return corpus.LoadedModuleSpec(name, bitcode, index.read_bytes(), tuple(options))
 
 

@@ -8,7 +8,7 @@ import hashlib
 import os
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gin
 import numpy as np
@@ -16,6 +16,9 @@ import numpy as np
 from tfops.formats import atomic
 from tfops.llvm import channel, compiling, decisions, observations, recording, sizes
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
+
+if TYPE_CHECKING:
+    from tf_agents.environments import PyEnvironment
 
 __all__ = ["CompilerEnvironment", "modules", "py_environment"]
 
@@ -68,8 +71,8 @@ class CompilerEnvironment:
         self._compiler: channel.Channel | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[Observation | None, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Mapping[str, LoadedModuleSpec] | None = None
+    ) -> tuple[Observation | None, dict[str, str]]:
         """Starts on `options["task"]`, or else on a random module that has a decision to make.
 
         The observation is None for a task that has none.
@@ -87,17 +90,13 @@ class CompilerEnvironment:
             f"No module has an {self._decision.name} decision to make. Was it built with -Oz?"
         )
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, int]]:
         """Replies, and returns the observation, reward, terminated, truncated and info."""
         if self._compiler is None:
             raise RuntimeError("No compile is under way. Call `reset` first.")
         action, mask = int(action), self._decision.mask
         if not 0 <= action < self.num_actions or (mask and not self._observation[mask][action]):
-            rule = (
-                f"one that `{mask}` allows"
-                if mask
-                else " or ".join(map(str, range(self.num_actions)))
-            )
+            rule = f"one that `{mask}` allows" if mask else self._decision.replies
             raise ValueError(f"The action must be {rule}. Received {action}.")
         self._compiler.reply(action)
         if (result := self._advance()) is None:
@@ -146,7 +145,7 @@ class CompilerEnvironment:
 
 def py_environment(
     corpus: atomic.StrPath | Sequence[LoadedModuleSpec], decision: str = "inlining"
-) -> Any:
+) -> "PyEnvironment":
     """A TF-Agents PyEnvironment over a corpus. Its specs come from the compiler's header.
 
     >>> ir = b"define internal void @g() { fence seq_cst ret void }"

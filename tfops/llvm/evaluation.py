@@ -1,11 +1,13 @@
 """Measures a policy against clang's own choices, module by module and after linking."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
-from tfops.llvm import builds, channel, compiling, linking, sizes
+from tfops.llvm import builds, channel, compiling, decisions, linking, sizes
+from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import LoadedModuleSpec
 from tfops.llvm.link_command import LinkCommand
 from tfops.workers import threads
@@ -25,7 +27,7 @@ class Comparison:
     def growth(self) -> int:
         return self.policy.total - self.baseline.total
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, float]:
         return {
             "baseline_bytes": self.baseline.total,
             "policy_bytes": self.policy.total,
@@ -62,7 +64,7 @@ class Evaluation:
         grown = [module for module in self.modules if module.growth > 0]
         return sorted(grown, key=lambda module: -module.growth)[:_WORST_SHOWN]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         lists = {"projects": self.projects, "worst": self.worst, "modules": self.modules}
         return {
             **self.total.as_json(),
@@ -74,14 +76,26 @@ class Evaluation:
         }
 
 
+class _Object(NamedTuple):
+    content: bytes
+    seconds: float
+
+
+class _Compiled(NamedTuple):
+    name: str
+    build: builds.Build
+    baseline: _Object
+    policy: _Object
+
+
 def percent_smaller(baseline: float, policy: float) -> float:
     return 100 * (baseline - policy) / baseline if baseline else 0.0
 
 
 def evaluate(
     modules: Sequence[LoadedModuleSpec],
-    advisor: compiling.Advisor,
-    decision: channel.Decision = channel.INLINING_WITH_LINKAGE,
+    advisor: Advisor,
+    decision: decisions.Decision = decisions.INLINING_WITH_LINKAGE,
     *,
     flags: Sequence[str] = (),
     projects: bool = False,
@@ -97,45 +111,51 @@ def evaluate(
     """
     common = linking.flags_for(link)
 
-    def both(index: int) -> tuple[str, builds.Build, list[tuple[bytes, float]] | Exception]:
-        module, results = modules[index], []
-        sides = [(None, common), (advisor, (*common, *flags))]
-        for who, extra in sides[: 1 + applies(module.build)]:
-            start = time.perf_counter()
-            try:
-                made = compiling.for_link(module, who, decision, flags=extra, timeout=timeout)
-            except channel.CompileError as error:
-                return module.name, module.build, error
-            results.append((made, time.perf_counter() - start))
-        return module.name, module.build, [results[0], results[-1]]
+    def compile_both(index: int) -> _Compiled | channel.CompileError:
+        module = modules[index]
 
-    objects: tuple[dict[str, bytes], dict[str, bytes]] = ({}, {})
-    seconds, failures, options = [0.0, 0.0], [], {}
-    outcomes = threads.commands_in_order(both, range(len(modules)), jobs)
-    for done, (name, build, results) in enumerate(outcomes, 1):
+        def timed(who: Advisor | None, flags: Sequence[str]) -> _Object:
+            start = time.perf_counter()
+            content = compiling.for_link(module, who, decision, flags=flags, timeout=timeout)
+            return _Object(content, time.perf_counter() - start)
+
+        try:
+            baseline = timed(None, common)
+            policy = timed(advisor, (*common, *flags)) if applies(module.build) else baseline
+        except channel.CompileError as error:
+            return error
+        return _Compiled(module.name, module.build, baseline, policy)
+
+    compiled, failures = [], []
+    outcomes = threads.commands_in_order(compile_both, range(len(modules)), jobs)
+    for done, outcome in enumerate(outcomes, 1):
         on_module(done)
-        if isinstance(results, Exception):
-            failures.append(str(results))
-            continue
-        options[name] = build
-        for side, (made, took) in enumerate(results):
-            objects[side][name] = made
-            seconds[side] += took
+        if isinstance(outcome, channel.CompileError):
+            failures.append(str(outcome))
+        else:
+            compiled.append(outcome)
+    options = {each.name: each.build for each in compiled}
     if not options:
         raise RuntimeError(f"No module compiled. {failures[0]}")
     kinds = {build.lto for build in options.values()}
     if decision.backends and kinds.isdisjoint(("thin", "backend")):
         raise ValueError("The policy is for ThinLTO's back ends, and the corpus has no ThinLTO.")
-    each = [
-        Comparison(name, *(sizes.measure(side[name]) for side in objects))
-        for name, build in options.items()
-        if build.lto not in ("full", "thin")
+    unlinked = [
+        Comparison(c.name, sizes.measure(c.baseline.content), sizes.measure(c.policy.content))
+        for c in compiled
+        if c.build.lto not in ("full", "thin")
     ]
-    in_link = advisor if decision.backends and "thin" in kinds else None
-    before, after = (
-        linking.linked_sizes(side, projects, link=link, options=options, advisor=who)
-        for side, who in zip(objects, (None, in_link), strict=True)
+    link_sizes = functools.partial(
+        linking.linked_sizes, projects=projects, link=link, options=options
     )
-    linked = [Comparison(name, before[name], after[name]) for name in before]
-    left = sum(not applies(build) for build in options.values())
-    return Evaluation(linked, each, seconds[0], seconds[1], failures, left)
+    in_link = advisor if decision.backends and "thin" in kinds else None
+    before = link_sizes({each.name: each.baseline.content for each in compiled})
+    after = link_sizes({each.name: each.policy.content for each in compiled}, advisor=in_link)
+    return Evaluation(
+        projects=[Comparison(name, before[name], after[name]) for name in before],
+        modules=unlinked,
+        baseline_seconds=sum(each.baseline.seconds for each in compiled),
+        policy_seconds=sum(each.policy.seconds for each in compiled),
+        failures=failures,
+        left_to_clang=sum(not applies(each.build) for each in compiled),
+    )

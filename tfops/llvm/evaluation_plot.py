@@ -1,7 +1,5 @@
 """Draws an evaluation: what each module gained or lost, by its size."""
 
-from typing import Any
-
 from matplotlib.figure import Figure
 
 from tfops.formats import atomic
@@ -22,12 +20,8 @@ def draw(evaluation: Evaluation, path: atomic.StrPath) -> None:
         axes.plot(size, gain, "o", color="tab:red" if gain < 0 else "tab:blue", alpha=0.6)
     for module in evaluation.worst[:_WORST_NAMED]:
         if module.name in points:
-            style: dict[str, Any] = {
-                "xytext": (-6, -10),
-                "textcoords": "offset points",
-                "ha": "right",
-            }
-            axes.annotate(module.name, points[module.name], fontsize=8, parse_math=False, **style)
+            place = {"xytext": (-6, -10), "textcoords": "offset points", "ha": "right"}
+            axes.annotate(module.name, points[module.name], size=8, parse_math=False, **place)  # type: ignore[arg-type]
     total = evaluation.total
     linked = percent_smaller(total.baseline.total, total.policy.total)
     axes.axhline(0, color="black", linewidth=0.8)

@@ -1,14 +1,13 @@
 """A teacher for register eviction, whose channel does not tell clang's own choice."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tfops.formats import logformat
 from tfops.llvm import observations
+from tfops.llvm.advisor_types import Decide
 
 
-def weight_advisor(header: logformat.Header) -> Callable[[bytes], int]:
+def weight_advisor(header: logformat.Header) -> Decide:
     """Takes a free register, or else gives up the allowed live range that is used least densely.
 
     The last position stands for the range being allocated: choosing it evicts nothing. This is

@@ -10,23 +10,13 @@ from pathlib import Path
 from tfops.formats import atomic
 from tfops.llvm import channel, compilation_database, corpus, embedded
 
-__all__ = ["Candidate", "Unusable", "candidates"]
-
 # Gives the module, under the name that it is given.
 Source = Callable[[str], corpus.LoadedModuleSpec]
 
 
 @dataclasses.dataclass(frozen=True)
 class Unusable:
-    """An object that gives no module, and why.
-
-    >>> Unusable("a.o", "it has no embedded bitcode").name
-    'a.o'
-
-    Args:
-        name: Its path in the build.
-        reason: What is wrong, and what would put it right.
-    """
+    """An object that gives no module: its path in the build, and what would put it right."""
 
     name: str
     reason: str
@@ -34,15 +24,9 @@ class Unusable:
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """What may become a module.
+    """What may become a module. `label` is its path in the build, and `name` that in a corpus.
 
-    >>> Candidate("a.o", "a", (lambda name: corpus.LoadedModuleSpec(name, b"BC"),)).load()
-    LoadedModuleSpec(name='a')
-
-    Args:
-        label: Its path in the build.
-        name: Its name in a corpus.
-        sources: Functions from that name to the module. The first that succeeds wins.
+    The first of its `sources` that succeeds gives the module.
     """
 
     label: str
@@ -61,16 +45,9 @@ class Candidate:
 def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[Candidate]:
     """A build's objects, archive members and compile commands, in name order.
 
-    If lld has left the inputs of ThinLTO's back ends in the build, they are taken instead.
-
-    >>> os.mkdir("empty")
-    >>> candidates("empty")
-    []
-
-    Args:
-        build: A folder, or a compile_commands.json.
-        extra_flags: Added to each compile command. Without any, a command is run only if its
-            object holds no bitcode.
+    `build` is a folder or a compile_commands.json. If lld has left the inputs of ThinLTO's back
+    ends in it, they are taken instead. `extra_flags` are added to each compile command. Without
+    any, a command is run only if its object holds no bitcode.
     """
     path = Path(build).resolve()
     if not path.exists():
@@ -79,9 +56,8 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
         raise NotADirectoryError(
             f"The build must be a folder or a {compilation_database.NAME}. Received {build}."
         )
-    root, database = (
-        (path, path / compilation_database.NAME) if path.is_dir() else (path.parent, path)
-    )
+    database = path / compilation_database.NAME if path.is_dir() else path
+    root = database.parent
     files = sorted(_files(root)) if path.is_dir() else []
     sources: dict[Path, list[Source]] = {}
     if backends := [file for file in files if file.name.endswith(embedded.IMPORTED)]:
@@ -104,7 +80,8 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
                 output = output.with_name(f"{entry.source.stem}-{output.name}")
             again = functools.partial(compilation_database.module, entry, extra_flags)
             compiled.add(entry.output.name)
-            sources[output] = [*([] if extra_flags else sources.get(output, [])[:1]), again]
+            built = [] if extra_flags else sources.get(output, [])[:1]
+            sources[output] = [*built, again]
     elif extra_flags:
         raise ValueError(f"Extra flags need {database}: embedded bitcode is already compiled.")
     if archives := [file for file in files if file.suffix == ".a"]:

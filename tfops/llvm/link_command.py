@@ -63,7 +63,8 @@ class LinkCommand:
                 value = next(remaining, "")
             elif not option.startswith(_WRITING):
                 kept.append(word)
-            output = value if name in ("o", "output") else output
+            if name in ("o", "output"):
+                output = value
         return cls(tuple(kept), Path.cwd(), Path.cwd() / output, by_driver)
 
     def to(self, output: Path, options: Iterable[str] = ()) -> list[str]:

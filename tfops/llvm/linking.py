@@ -1,12 +1,14 @@
 """The bytes that the linker keeps of a corpus's objects, by the user's link or by one like it."""
 
 import collections
+import contextlib
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tfops.llvm import builds, channel, clang, compiling, decisions, jobs, sizes, substitution
+from tfops.llvm import builds, channel, clang, decisions, jobs, sizes, substitution
+from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.link_command import LinkCommand
 
 # Without these, the linker can drop or keep only whole objects.
@@ -34,7 +36,7 @@ def linked_sizes(
     *,
     link: LinkCommand | None = None,
     options: Mapping[str, builds.Build] | None = None,
-    advisor: compiling.Advisor | None = None,
+    advisor: Advisor | None = None,
 ) -> dict[str, sizes.Size]:
     """Links each project's objects, which are given by module name.
 
@@ -74,11 +76,13 @@ def _usual_links(files: list[Path], build: builds.Build, scratch: Path) -> Itera
         yield link(linker, "--gc-keep-exported", *_AS_A_LIBRARY)
         return
     lld = [clang.tool("ld.lld")]
-    lld += [f"-plugin-opt=mcpu={cpu}" for cpu in [build.values.get("-target-cpu")] if cpu]
+    if cpu := build.values.get("-target-cpu"):
+        lld.append(f"-plugin-opt=mcpu={cpu}")
     if build.shared:
         yield link(*lld, "-shared", *_AS_A_LIBRARY)
         return
-    lld += ["-pie"] * ("-pic-level" in build.values)
+    if "-pic-level" in build.values:
+        lld.append("-pie")
     # LTO drops all that a program does not call, so one `main` makes it a program.
     yield link(*lld, "--entry=main", "--fatal-warnings")
     listing = ["env", f"--chdir={scratch}", clang.tool("llvm-nm"), "-gUWj", "--quiet", "@inputs"]
@@ -94,7 +98,7 @@ def _machine(file: Path) -> bytes:
 
 
 def _first_that_links(
-    attempts: Iterable[LinkCommand], output: Path, advisor: compiling.Advisor | None
+    attempts: Iterable[LinkCommand], output: Path, advisor: Advisor | None
 ) -> sizes.Size:
     for attempt in attempts:
         command, decision = attempt.to(output), None
@@ -102,12 +106,8 @@ def _first_that_links(
             # The channel serves one module at a time.
             decision = decisions.INLINING_IN_BACKENDS
             command += ["--thinlto-jobs=1", *decision.flags()]
-        with channel.Channel(command, decision, add_flags=False, timeout=None) as linker:
-            if advisor:
-                linker.answer(advisor)
-            try:
-                linker.finish()
-                return sizes.section_bytes(output)
-            except channel.CompileError:
-                printed = linker.diagnostics
-    raise RuntimeError(f"The objects did not link: {jobs.first_error(printed)}")
+        linker = channel.Channel(command, decision, add_flags=False, timeout=None)
+        with contextlib.suppress(channel.CompileError):
+            linker.run(advisor)
+            return sizes.section_bytes(output)
+    raise RuntimeError(f"The objects did not link: {jobs.first_error(linker.diagnostics)}")

@@ -5,9 +5,10 @@ import pkgutil
 
 import numpy as np
 
-from tfops.llvm import channel, compiling, corpus, observations, sizes
+from tfops.llvm import channel, compiling, corpus, decisions, observations, sizes
+from tfops.llvm.advisor_types import Advisor
 
-__all__ = ["Recording", "record_module", "size_reward"]
+__all__ = ["record_module"]
 
 _DELTA = 0.01
 
@@ -16,10 +17,7 @@ _DELTA = 0.01
 class Recording:
     """One compile's decisions, and what came of them.
 
-    >>> Recording({"reward": np.zeros(3)}, policy_bytes=90, baseline_bytes=100).steps
-    3
-
-    Args:
+    Attributes:
         episode: Each feature, the action and `reward` as `[steps, ...]`, or nothing.
         policy_bytes: The object's code and data.
         baseline_bytes: The same when clang decides alone.
@@ -35,22 +33,14 @@ class Recording:
 
 
 def size_reward(policy_bytes: float, baseline_bytes: float) -> float:
-    """The share of the baseline's size that was saved, as MLGO defines it.
-
-    >>> round(size_reward(90, 100), 3)
-    0.1
-
-    Args:
-        policy_bytes: The size with the policy.
-        baseline_bytes: The size without it.
-    """
+    """The share of the baseline's size that was saved, as MLGO defines it."""
     return 1 - (policy_bytes + _DELTA) / (baseline_bytes + _DELTA)
 
 
 def record_module(
     module: corpus.LoadedModuleSpec,
-    advisor: compiling.Advisor | None = None,
-    decision: channel.Decision = channel.INLINING,
+    advisor: Advisor | None = None,
+    decision: decisions.Decision = decisions.INLINING,
     *,
     timeout: float | None = channel.DEFAULT_TIMEOUT,
 ) -> Recording:
@@ -69,23 +59,17 @@ def record_module(
         timeout: The seconds that clang may take, not counting those spent on replies.
     """
     replay = advisor is None and decision.default is not None
-    advisor = advisor or pkgutil.resolve_name(decision.teacher)
-    seen: list[bytes] = []
-    actions = []
-    flags = channel.REPLAY_FLAGS if replay else ()
-    with compiling.start(module, decision, flags=flags, timeout=timeout) as compiler:
-        for observation in compiler:
-            if not seen:
-                decide = advisor(compiler.header)
-            seen.append(observation)
-            actions.append(decide(observation))
-            compiler.reply(actions[-1])
-        size = baseline = sizes.object_bytes(compiler.finish())
-    if not seen:
+    transcript = channel.Transcript(advisor or pkgutil.resolve_name(decision.teacher))
+    flags = decisions.REPLAY_FLAGS if replay else ()
+    made = compiling.compile_module(
+        module, transcript.record, decision, flags=flags, timeout=timeout
+    )
+    size = baseline = sizes.object_bytes(made)
+    if transcript.header is None:
         return Recording({}, size, baseline)
     if not replay:
         baseline = sizes.object_bytes(compiling.compile_module(module, timeout=timeout))
-    episode = observations.stacked(seen, observations.layout(compiler.header))
-    episode[decision.action] = np.array(actions, np.int64)
-    episode["reward"] = np.full(len(seen), size_reward(size, baseline), np.float32)
+    episode = observations.stacked(transcript.observations, observations.layout(transcript.header))
+    episode[decision.action] = np.array(transcript.replies, np.int64)
+    episode["reward"] = np.full(len(transcript.replies), size_reward(size, baseline), np.float32)
     return Recording(episode, size, baseline)

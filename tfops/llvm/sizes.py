@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from elftools.common.exceptions import ELFError
+from elftools.construct import Container
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
@@ -41,7 +42,7 @@ class Functions:
     shared: frozenset[str]
 
 
-def _sections(content: bytes) -> tuple[ELFFile, list[tuple[str, Any]]]:
+def _sections(content: bytes) -> tuple[ELFFile, list[tuple[str, Container]]]:
     """The file, and each section's name and header."""
     try:
         elf = ELFFile(stream := io.BytesIO(content))
@@ -100,7 +101,7 @@ def functions(content: bytes) -> Functions:
     return Functions({n: size for n, size in sizes.items() if n in code}, frozenset(shared))
 
 
-def _unwind_bytes(elf: ELFFile, sections: list[tuple[str, Any]]) -> collections.Counter[int]:
+def _unwind_bytes(elf: ELFFile, sections: list[tuple[str, Container]]) -> collections.Counter[int]:
     """Section index -> the bytes that describe how to unwind the code in it."""
     found = collections.Counter[int]()
     for index, (name, header) in enumerate(sections):

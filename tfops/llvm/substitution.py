@@ -97,8 +97,5 @@ def _archive_for(word: str, link: LinkCommand) -> str:
     folders = (link.folder / each[2:] for each in link.words if each.startswith("-L"))
     files = (folder / f"lib{word[2:]}{suffix}" for folder in folders for suffix in (".so", ".a"))
     found = next(filter(Path.is_file, files), Path())
-    return (
-        str(found)
-        if found.suffix == ".a" and not found.resolve().is_relative_to("/usr/lib")
-        else word
-    )
+    is_the_users = found.suffix == ".a" and not found.resolve().is_relative_to("/usr/lib")
+    return str(found) if is_the_users else word

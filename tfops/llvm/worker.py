@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import gin
 
 from tfops import runtime
-from tfops.llvm import advisors, channel, compiling, linking, sizes
+from tfops.llvm import advisors, channel, compiling, decisions, linking, sizes
 from tfops.llvm.corpus import LoadedModuleSpec
 
 __all__ = ["InliningWorker"]
@@ -51,7 +51,7 @@ class InliningWorker:
         modules: Sequence[LoadedModuleSpec],
         make: Callable[..., bytes] = compiling.compile_module,
     ) -> dict[str, bytes]:
-        advisor, decision = None, channel.INLINING
+        advisor, decision = None, decisions.INLINING
         if parameters is not None:
             if self._policy is None:
                 raise ValueError(
@@ -59,7 +59,7 @@ class InliningWorker:
                     "Pass `policy=runtime.load(folder).to_bytes()`."
                 )
             self._policy.set_parameters(parameters)
-            decision = advisors.decision_of(self._policy)
+            decision = decisions.of(self._policy.description)
             advisor = advisors.from_policy(self._policy, decision)
         return {
             f"{number:09} {module.name}": make(

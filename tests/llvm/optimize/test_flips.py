@@ -4,7 +4,7 @@ import pytest
 
 from tests.llvm import programs
 from tests.llvm.optimize import sources
-from tfops.llvm import channel, compiling, sizes
+from tfops.llvm import channel, compiling, decisions, sizes
 from tfops.llvm.optimize import flips, tracing
 
 pytestmark = pytest.mark.clang
@@ -26,7 +26,7 @@ def trace(module, advisor=channel.default_advisor):
 def bytes_with_flips(module, base, chosen):
     """All functions of the whole object, with nothing shared out."""
     flipper = flips.Flipper(channel.default_advisor, base, chosen)
-    flags = ["-ffunction-sections", *channel.REPLAY_FLAGS]
+    flags = ["-ffunction-sections", *decisions.REPLAY_FLAGS]
     content = compiling.compile_module(module, flipper, flags=flags)
     return sum(sizes.functions(content).sizes.values())
 

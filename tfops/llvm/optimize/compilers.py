@@ -87,7 +87,7 @@ class Compilers:
         return sum(size.total for size in linked.values())
 
     def _map(
-        self, method: str, batch: Sequence[int], arguments: Callable[[int], tuple[Any, ...]]
+        self, method: str, batch: Sequence[int], arguments: Callable[[int], tuple[object, ...]]
     ) -> dict[int, Any]:
         # The largest go first, so that no worker is left alone with one at the end.
         batch = sorted(batch, key=lambda at: -self.corpus.module_specs[at].size)

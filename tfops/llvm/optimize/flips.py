@@ -10,12 +10,12 @@ import collections
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from tfops.formats import logformat
-from tfops.llvm import compiling
+from tfops.llvm.advisor_types import Advisor, Decide
 from tfops.llvm.optimize.tracing import Trace
 
 MODULE_WIDE = ("node_count", "edge_count")
@@ -77,7 +77,7 @@ class Flipper:
     n-th with its features. One taken for its twin is a flip all the same; `flipped` has the truth.
     """
 
-    def __init__(self, advisor: compiling.Advisor, base: Trace, chosen: Iterable[int]) -> None:
+    def __init__(self, advisor: Advisor, base: Trace, chosen: Iterable[int]) -> None:
         self._advisor = advisor
         self._steady = _steady(base)
         rows = base.observations[:, self._steady]
@@ -87,7 +87,7 @@ class Flipper:
             self.forced[rows[index].tobytes(), twins] = int(not base.actions[index])
         self.flipped: list[int] = []
 
-    def __call__(self, header: logformat.Header) -> Callable[[bytes], int]:
+    def __call__(self, header: logformat.Header) -> Decide:
         decide = self._advisor(header)
         seen: collections.Counter[bytes] = collections.Counter()
         position = -1
@@ -95,10 +95,8 @@ class Flipper:
         def reply(observation: bytes) -> int:
             nonlocal position
             position += 1
-            key, own = (
-                np.frombuffer(observation, np.int64)[self._steady].tobytes(),
-                decide(observation),
-            )
+            key = np.frombuffer(observation, np.int64)[self._steady].tobytes()
+            own = decide(observation)
             action = self.forced.get((key, seen[key]), own)
             seen[key] += 1
             if action != own:

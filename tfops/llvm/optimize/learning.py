@@ -13,7 +13,7 @@ import gin
 import numpy as np
 
 from tfops import vocab
-from tfops.llvm import channel
+from tfops.llvm import decisions
 from tfops.llvm.optimize import flips
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.start import Start
@@ -84,7 +84,7 @@ class Learner:
             ops = {name: layers.PiecewiseLinear(_thinned(fitted[name].edges)) for name in names}
         self.policy = agents.make_policy(
             {name: tf.TensorSpec((), tf.int64) for name in names},
-            specs.BoundedTensorSpec((), tf.int64, 0, 1, channel.INLINING.action),
+            specs.BoundedTensorSpec((), tf.int64, 0, 1, decisions.INLINING.action),
             fitted,
             hidden=start.hidden if start else learning.hidden,
             encoding=learning.encoding,

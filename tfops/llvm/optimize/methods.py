@@ -4,14 +4,13 @@ import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Sequence
-from typing import Protocol, overload
+from typing import Protocol
 
 import gin
 
 from tfops import es
-from tfops.llvm import channel
-from tfops.llvm.corpus import Corpus, LoadedModuleSpec
+from tfops.llvm import decisions
+from tfops.llvm.corpus import Corpus
 from tfops.llvm.environment import CompilerEnvironment
 from tfops.llvm.optimize.study import Study
 from tfops.llvm.worker import InliningWorker
@@ -110,7 +109,7 @@ class PPO:
         from tfops import agents
 
         training, validation = _modules(study)
-        budget, decision = study.budget, channel.INLINING_WITH_LINKAGE.name
+        budget, decision = study.budget, decisions.INLINING_WITH_LINKAGE.name
         result = agents.train_ppo(
             functools.partial(CompilerEnvironment, decision=decision, timeout=budget.timeout),
             study.run.directory / "ppo",
@@ -144,27 +143,7 @@ def _minutes_after_cloning(study: Study) -> float | None:
     return max(study.budget.minutes * 60 - spent, 1.0) / 60
 
 
-def _modules(study: Study) -> tuple["_Part", "_Part"]:
-    compilers = study.compilers
-    training, validation = compilers.split.training, compilers.validation
-    return _Part(compilers.corpus, training), _Part(compilers.corpus, validation)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Part(Sequence[LoadedModuleSpec]):
-    """Some modules of a corpus, read only when asked for."""
-
-    corpus: Corpus
-    positions: list[int]
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    @overload
-    def __getitem__(self, index: int) -> LoadedModuleSpec: ...
-    @overload
-    def __getitem__(self, index: slice) -> "_Part": ...
-    def __getitem__(self, index: int | slice) -> "LoadedModuleSpec | _Part":
-        if isinstance(index, slice):
-            return _Part(self.corpus, self.positions[index])
-        return self.corpus[self.positions[index]]
+def _modules(study: Study) -> tuple[Corpus, Corpus]:
+    """Those to train on, and those to validate on."""
+    corpus, compilers = study.compilers.corpus, study.compilers
+    return corpus.subset(compilers.split.training), corpus.subset(compilers.validation)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfops import data, vocab
-from tfops.llvm import channel, evaluation
+from tfops.llvm import channel, decisions, evaluation
 from tfops.llvm.optimize import start
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.experience import Experience
@@ -171,6 +171,6 @@ def _episode(survey: Survey) -> dict[str, np.ndarray]:
     trace = survey.trace
     return {
         **dict(zip(trace.names, trace.observations.T, strict=True)),
-        channel.INLINING.action: trace.actions.astype(np.int64),
+        decisions.INLINING.action: trace.actions.astype(np.int64),
         "reward": np.zeros(len(trace.actions), np.float32),
     }

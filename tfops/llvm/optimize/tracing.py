@@ -3,12 +3,11 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable
 
 import numpy as np
 
-from tfops.formats import logformat
-from tfops.llvm import channel, compiling, sizes
+from tfops.llvm import channel, compiling, decisions, sizes
+from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import LoadedModuleSpec
 
 # The channel does not name the functions. The inliner's remarks do, after the event.
@@ -37,33 +36,21 @@ class Trace:
     functions: sizes.Functions
 
 
-def trace(module: LoadedModuleSpec, advisor: compiling.Advisor, timeout: float | None) -> Trace:
+def trace(module: LoadedModuleSpec, advisor: Advisor, timeout: float | None) -> Trace:
     """Compiles `module` with each function in a section of its own."""
-    names: list[str] = []
-    rows: list[bytes] = []
-    actions: list[int] = []
-
-    def recording(header: logformat.Header) -> Callable[[bytes], int]:
-        names[:] = header.features
-        if header.nbytes != 8 * len(names):
-            raise ValueError("Learning from flips needs inlining features of one int64 each.")
-        decide = advisor(header)
-
-        def record(observation: bytes) -> int:
-            rows.append(observation)
-            actions.append(decide(observation))
-            return actions[-1]
-
-        return record
-
+    transcript = channel.Transcript(advisor)
     # A file in memory leaves nothing behind when a worker is killed.
     with open(os.memfd_create("remarks"), errors="replace") as file:
         path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
         # Many flips at once may double a small module, and the inliner must go on asking.
-        flags = [*channel.REPLAY_FLAGS, "-ffunction-sections", "-opt-record-file", path]
+        flags = [*decisions.REPLAY_FLAGS, "-ffunction-sections", "-opt-record-file", path]
         flags += ["-opt-record-passes", "inline-ml", "-opt-record-format", "yaml"]
-        content = compiling.compile_module(module, recording, flags=flags, timeout=timeout)
+        content = compiling.compile_module(module, transcript.record, flags=flags, timeout=timeout)
         remarks = file.read().split("\n...\n")[:-1]
+    rows, actions = transcript.observations, transcript.replies
+    names = list(transcript.header.features) if transcript.header else []
+    if rows and len(rows[0]) != 8 * len(names):
+        raise ValueError("Learning from flips needs inlining features of one int64 each.")
     observations = np.frombuffer(b"".join(rows), np.int64).reshape(len(rows), len(names))
     calls, inlined = _read_remarks(remarks, names, observations, actions, module.name)
     functions = sizes.functions(content)

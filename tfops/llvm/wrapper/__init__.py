@@ -9,26 +9,14 @@ import sys
 
 from tfops.llvm import cache
 
-__all__ = ["cc", "cxx"]
-
 
 def cc() -> None:
-    """The `tfops-cc` command. It takes `sys.argv`, and ends the process as clang did.
-
-    >>> import subprocess
-    >>> subprocess.run("tfops-cc -Oz -c -x c -".split(), input=b"int x;").returncode
-    0
-    """
+    """The `tfops-cc` command. It takes `sys.argv`, and ends the process as clang did."""
     _run("tfops-cc")
 
 
 def cxx() -> None:
-    """The `tfops-c++` command, which is to `tfops-cc` as clang++ is to clang.
-
-    >>> import subprocess
-    >>> subprocess.run("tfops-c++ -Oz -c -x c++ -".split(), input=b"class A {};").returncode
-    0
-    """
+    """The `tfops-c++` command, which is to `tfops-cc` as clang++ is to clang."""
     _run("tfops-c++")
 
 

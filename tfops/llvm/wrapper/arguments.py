@@ -58,7 +58,8 @@ class Request:
             plain &= not word.startswith(_SPECIAL)
             if takes_value:
                 value = next(remaining, None)
-                self.output = value if word == "-o" else self.output
+                if word == "-o":
+                    self.output = value
                 self.sure &= after_whole or not (value or "").startswith("-")
             elif word in _MAKE_NO_CODE:
                 self.level = None

@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from tfops.llvm import channel, decisions
+    from tfops.llvm import decisions
+    from tfops.llvm.advisor_types import Advisor
 
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "shipped")
 
@@ -58,7 +59,7 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     from tfops.llvm import channel, decisions
     from tfops.llvm.wrapper import policy_file
 
-    advisor: channel.Advisor
+    advisor: Advisor
     if policy == "default":
         advisor, decision = channel.default_advisor, decisions.INLINING
     else:
@@ -69,7 +70,9 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
         _become([*driver, *request.arguments])
     clang.check(compiler, decision)
 
-    flags = [*decision.flags(), *decisions.REPLAY_FLAGS * (policy == "default")]
+    flags = decision.flags()
+    if policy == "default":
+        flags += decisions.REPLAY_FLAGS
     if decision.linkage and not in_link and all(build.markable for build in compiles):
         if any(build.writes_ir for build in compiles):
             advisor, decision = _rehearse(does.jobs, advisor, decision)
@@ -78,8 +81,9 @@ def _run(compiler: str, driver: list[str], given: list[str]) -> int:
     ours = [word for flag in flags for word in ("-Xlinker" if in_link else "-Xclang", flag)]
     # Marked so that a command that only links or assembles gives no warning about them.
     ours = ["--start-no-unused-arguments", *ours, "--end-no-unused-arguments"]
-    # The channel serves one module at a time.
-    command = [*driver, *ours, *request.arguments, *["-Wl,--thinlto-jobs=1"] * in_link]
+    command = [*driver, *ours, *request.arguments]
+    if in_link:
+        command.append("-Wl,--thinlto-jobs=1")  # The channel serves one module at a time.
     with channel.Channel(
         command, decision, add_flags=False, timeout=None, capture=False
     ) as running:
@@ -113,12 +117,12 @@ def _become(command: list[str]) -> NoReturn:
 
 
 def _rehearse(
-    found: list[list[str]], advisor: channel.Advisor, decision: decisions.Decision
-) -> tuple[channel.Advisor, decisions.Decision]:
+    found: list[list[str]], advisor: Advisor, decision: decisions.Decision
+) -> tuple[Advisor, decisions.Decision]:
     """Lets the policy decide in compiles that leave nothing, and returns what repeats it."""
     from tfops.llvm import cache, channel, decisions, jobs
 
-    rehearsal, scratch = channel.Rehearsal(advisor), cache.scratch()
+    rehearsal, scratch = channel.Transcript(advisor), cache.scratch()
     try:
         compiles = (job for job in found if job[1:2] == ["-cc1"])
         diverted = jobs.diverted(compiles, f"/proc/{os.getpid()}/fd/{scratch}")

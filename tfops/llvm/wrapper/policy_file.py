@@ -10,19 +10,18 @@ import os
 import struct
 import zlib
 
-from tfops.llvm import cache, channel, decisions
+from tfops.llvm import cache, decisions
 from tfops.runtime.fixed_point.policy import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from tfops.formats import logformat
+    from tfops.llvm.advisor_types import Advisor, Decide
 
 _FILE_NAME = "policy.tfops"
 
 
-def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
+def load(directory: str) -> tuple[Advisor, decisions.Decision]:
     """The advisor for an export's folder, or for a run that holds one, and what it decides."""
     if not os.path.exists(directory):
         relative = "" if os.path.isabs(directory) else f" in {os.getcwd()}; give its full path"
@@ -38,27 +37,27 @@ def load(directory: str) -> tuple[channel.Advisor, channel.Decision]:
     except (NotImplementedError, OSError, ValueError, LookupError, TypeError, struct.error):
         return _with_numpy(directory)
 
-    def advisor(header: logformat.Header) -> Callable[[bytes], int]:
-        slowly: list[Callable[[bytes], int]] = []
+    def advisor(header: logformat.Header) -> Decide:
+        slowly: Decide | None = None
         try:
             quickly = bind(policy, header)
         except (NotImplementedError, OverflowError):
             return _with_numpy(directory)[0](header)
 
         def decide(observation: bytes) -> int:
+            nonlocal slowly
             try:
                 return quickly(observation)
             except OverflowError:
-                if not slowly:
-                    slowly.append(_with_numpy(directory)[0](header))
-                return slowly[0](observation)
+                slowly = slowly or _with_numpy(directory)[0](header)
+                return slowly(observation)
 
         return decide
 
     return advisor, decisions.of(policy.description)
 
 
-def _with_numpy(directory: str) -> tuple[channel.Advisor, channel.Decision]:
+def _with_numpy(directory: str) -> tuple[Advisor, decisions.Decision]:
     # One decision at a time gains nothing from threads, and the build has other uses for cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from tfops.llvm import advisors
@@ -80,7 +79,7 @@ def _latest(content: bytes) -> bytes:
         return file.read()
 
 
-def bind(policy: Policy, header: logformat.Header) -> Callable[[bytes], int]:
+def bind(policy: Policy, header: logformat.Header) -> Decide:
     """The action for an observation. A value too large for it raises OverflowError."""
     layout = {(spec.code, spec.size) for spec in header.features.values()}
     if layout != {("q", 1)} or policy.actions != 2:
