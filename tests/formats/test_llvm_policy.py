@@ -38,7 +38,7 @@ def test_a_mode_loads_only_what_it_feeds(inputs, read, refused):
 @pytest.mark.clang
 @pytest.mark.parametrize("kind", ["INLINING_WITH_LINKAGE", "EVICTION"])
 def test_the_features_are_those_that_clang_sends(tmp_path, kind):
-    from tfops.llvm import channel
+    from tfops.llvm import channel, decisions
 
     loads = "".join(f"long v{i} = p[{i}];" for i in range(30))
     sums = "".join(f"v{i} += v{(7 * i + 1) % 30}; p[{i}] = v{i}; f(i);" for i in range(30))

@@ -17,7 +17,7 @@ from tests.outputs.mishaps import files
 from tests.outputs.writers import WRITERS
 from tfops import vocab
 from tfops.cli.main import main
-from tfops.formats import scratch
+from tfops.outputs import scratch
 
 MINE = {f"{at}mine.txt": b"mine" for at in ("", "variables/", "assets/", "policy/variables/")}
 REFUSED = (ValueError, OSError, RuntimeError)

@@ -17,8 +17,8 @@ def complete(
     """The blocks with those columns. A column that the file holds itself comes first."""
     # One partition may be read alone, by a caller who needs all the columns of the whole.
     above = paths.partitions(file.path.parent.parts)
-    keyed = {key: (value, [value]) for key, value in above.items() if selection.is_named(key)}
-    keyed |= file.partitions
+    named = {key: (value, [value]) for key, value in above.items() if selection.is_named(key)}
+    keyed = {**named, **file.partitions}
     keys = list(keyed)
     for block in stream:
         columns = dict(block.columns)

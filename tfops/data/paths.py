@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
-from tfops.formats.atomic import StrPath
+from tfops.outputs.atomic import StrPath
 
 if TYPE_CHECKING:
     import pyarrow as pa

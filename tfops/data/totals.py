@@ -65,7 +65,8 @@ class Finder:
         if not labels:
             return rows
         self._catch_up()
-        numbers, added, skipped = _numbers(columns), 0, []
+        numbers, added = _numbers(columns), 0
+        skipped: list[int] = []
         for row, label in sorted(labels.items()):
             if label in self._false_labels and row not in closing:
                 continue
@@ -112,7 +113,7 @@ class Finder:
         """Whether each of a row's numbers is the sum or the mean of a group that ends above it."""
         if not (_SUM.search(label) or _MEAN.search(label)):
             return False
-        groups = np.array([self._tally - start for start in (0, *self._starts)])
+        groups = np.array([self._tally, *(self._tally - start for start in self._starts)])
         sums, counts = groups[:, 0], groups[:, 1]
         # A spreadsheet saves numbers as it shows them: a mean is rounded, and so are amounts.
         rounding = np.minimum(0.005 * np.sqrt(counts), 0.001 * abs(sums)) * (sums % 1 != 0)

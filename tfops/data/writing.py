@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from numpy.typing import ArrayLike
 
-from tfops.formats import atomic
+from tfops.outputs import atomic
 
 
 def write_episodes(path: atomic.StrPath, episodes: Iterable[Mapping[str, ArrayLike]]) -> int:

@@ -1,4 +1,4 @@
-"""What every stored format shares: atomic writes and the version check. Also LLVM's log format.
+"""Formats that several packages read: the version of ours, and LLVM's logs and policies.
 
 Nothing is imported here, since the compiler wrapper loads this package for each file.
 """

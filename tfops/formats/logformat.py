@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-__all__ = ["CONTEXT", "HEADER", "OBSERVATION", "OUTCOME", "Header", "Reader", "TensorSpec"]
+__all__ = ["Header", "Reader"]
 
 HEADER, CONTEXT, OBSERVATION, OUTCOME = "features", "context", "observation", "outcome"
 
@@ -39,17 +39,10 @@ _TYPES = {
 
 
 class TensorSpec:
-    """One tensor of a header. `code` is its type for `struct`, and `dtype` for NumPy.
+    """One tensor of a header.
 
-    >>> from tfops.formats import logformat
-    >>> mask = logformat.TensorSpec("mask", "int64_t", (1, 33))
-    >>> mask.dtype, mask.size, mask.nbytes
-    ('int64', 33, 264)
-
-    Args:
-        name: The tensor's name.
-        type: LLVM's name for its elements' type, such as "float" or "int64_t".
-        shape: Its length along each axis.
+    `type` is LLVM's name for its elements' type, such as "int64_t". `code` is the same for
+    `struct`, and `dtype` for NumPy.
     """
 
     __slots__ = ("code", "dtype", "name", "nbytes", "shape", "size", "type")

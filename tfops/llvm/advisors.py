@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tfops import runtime
-from tfops.formats import atomic, logformat
+from tfops.formats import logformat
 from tfops.llvm import decisions, observations
 from tfops.llvm.advisor_types import Advisor, Decide
+from tfops.outputs import atomic
 
 __all__ = ["from_policy"]
 

@@ -9,8 +9,8 @@ from copy import copy as shallow_copy
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, overload
 
-from tfops.formats import atomic
 from tfops.llvm import builds, clang, replay
+from tfops.outputs import atomic
 
 __all__ = ["Corpus", "LoadedModuleSpec", "write"]
 

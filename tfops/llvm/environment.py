@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import gin
 import numpy as np
 
-from tfops.formats import atomic
 from tfops.llvm import channel, compiling, decisions, observations, recording, sizes
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
+from tfops.outputs import atomic
 
 if TYPE_CHECKING:
     from tf_agents.environments import PyEnvironment

@@ -2,8 +2,8 @@
 
 from matplotlib.figure import Figure
 
-from tfops.formats import atomic
 from tfops.llvm.evaluation import Evaluation, percent_smaller
+from tfops.outputs import atomic
 
 _WORST_NAMED = 3
 

@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 
-from tfops.formats import atomic
 from tfops.llvm import channel, compilation_database, corpus, embedded
+from tfops.outputs import atomic
 
 # Gives the module, under the name that it is given.
 Source = Callable[[str], corpus.LoadedModuleSpec]

@@ -11,7 +11,7 @@ from elftools.construct import Container
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from tfops.formats.atomic import StrPath
+from tfops.outputs.atomic import StrPath
 
 _COUNTED = (".text", ".rodata", ".data", ".eh_frame", ".gcc_except_table")
 # With -ffunction-sections, these are followed by the name of the function that they serve.

@@ -4,15 +4,18 @@ import contextlib
 import secrets
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gin
 
-from tfops.formats.arguments import require_positive
+from tfops.arguments import require_positive
 from tfops.workers.pool import Outcome, Pool, checked_timeout
 from tfops.workers.process import pack, unpack
 from tfops.workers.recipe import Recipe
 from tfops.workers.threads import started_ahead
+
+if TYPE_CHECKING:
+    import distributed
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2.0
 
@@ -39,11 +42,11 @@ class DaskPool(Pool):
 
     def __init__(
         self,
-        worker_factory: Callable[[], Any],
+        worker_factory: Callable[[], object],
         address: str,
         timeout: float | None = None,
         *,
-        security: Any = None,
+        security: "distributed.Security | dict[str, object] | None" = None,
         patience: float = 30.0,
     ) -> None:
         try:
@@ -92,11 +95,11 @@ class DaskPool(Pool):
     def size(self) -> int:
         return max(self._threads(), 1)
 
-    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
         return self._gather(self._submit(method, arguments))
 
     def imap(
-        self, method: str, arguments: Iterable[Sequence[Any]]
+        self, method: str, arguments: Iterable[Sequence[object]]
     ) -> Generator[Outcome, None, None]:
         calls = (self._submit(method, [args]) for args in arguments)
         # Dask drops the calls whose futures are no longer referred to.
@@ -106,7 +109,9 @@ class DaskPool(Pool):
     def _threads(self) -> int:
         return sum(self._client.nthreads().values()) if self._client.status == "running" else 0
 
-    def _submit(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Any]:
+    def _submit(
+        self, method: str, arguments: Iterable[Sequence[object]]
+    ) -> list["distributed.Future"]:
         import dask
 
         from tfops.workers import dask_plugins
@@ -120,7 +125,7 @@ class DaskPool(Pool):
                 dask_plugins.call, packed, pure=False, pool=self._name, method=method
             )
 
-    def _gather(self, futures: list[Any]) -> list[Outcome]:
+    def _gather(self, futures: list["distributed.Future"]) -> list[Outcome]:
         try:
             self._wait(futures)
             finished = [future for future in futures if future.status == "finished"]
@@ -133,7 +138,7 @@ class DaskPool(Pool):
             for future in futures:
                 future.release()
 
-    def _wait(self, futures: list[Any]) -> None:
+    def _wait(self, futures: list["distributed.Future"]) -> None:
         import distributed
 
         staffed = time.monotonic()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from tfops.formats.arguments import warn_ignored
+from tfops.arguments import warn_ignored
 from tfops.workers.cluster import DaskPool
 from tfops.workers.local import InProcessPool, LocalPool
 from tfops.workers.pool import Pool
@@ -14,23 +14,16 @@ _WORKER_SECONDS = 300.0
 
 
 def open_pool(
-    worker_factory: Callable[[], Any],
+    worker_factory: Callable[[], object],
     num_workers: int | None = None,
     scheduler: str | None = None,
     timeout: float | None = None,
 ) -> Pool:
     """Opens the pool that a trainer's settings ask for.
 
-    >>> with open_pool(dict, num_workers=0) as pool:
-    ...     type(pool).__name__
-    'InProcessPool'
-
-    Args:
-        worker_factory: A class, or a function that makes a worker.
-        num_workers: Local processes, by default one for each usable core. With 0, the
-            calling process is the worker.
-        scheduler: The address of a Dask scheduler, to use its workers instead.
-        timeout: Seconds that one call may take in another process.
+    There are `num_workers` local processes, by default one for each usable core. With 0, the
+    calling process is the worker. With the address of a Dask `scheduler`, its workers are used
+    instead. `timeout` is the seconds that one call may take in another process.
     """
     if scheduler is not None:
         warn_ignored("a cluster has its own workers", num_workers=num_workers)
@@ -41,24 +34,15 @@ def open_pool(
 
 
 class Job(NamedTuple):
-    """A call of a plain function, for `in_order`.
-
-    >>> Job("the first file", len, ("abc",)).name
-    'the first file'
-
-    Args:
-        name: What an error calls the job.
-        function: What to call.
-        arguments: Its positional arguments.
-    """
+    """A call of a plain function, for `in_order`. `name` is what an error calls it."""
 
     name: str
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
 
 
 class _Caller:
-    def call(self, job: Job) -> tuple[Any, Exception | None]:
+    def call(self, job: Job) -> tuple[object, Exception | None]:
         try:
             return job.function(*job.arguments), None
         except Exception as error:
@@ -70,13 +54,7 @@ def in_order(
 ) -> Generator[Any, None, None]:
     """Yields the jobs' results in order, or raises a job's error. Closing it stops the work.
 
-    >>> list(in_order([Job("a", abs, (-1,)), Job("b", abs, (-2,))], workers=1))
-    [1, 2]
-
-    Args:
-        jobs: What to run.
-        workers: The number of local processes.
-        dask: The address of a Dask scheduler, to use its workers instead.
+    They run in `workers` local processes, or else on the Dask scheduler at the address `dask`.
     """
     if dask is None:
         pool: Pool = LocalPool(_Caller, workers)

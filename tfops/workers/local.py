@@ -3,9 +3,8 @@
 import bdb
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any
 
-from tfops.formats.arguments import require_count
+from tfops.arguments import require_count
 from tfops.workers import threads
 from tfops.workers.cores import usable_cores
 from tfops.workers.pool import Outcome, Pool, checked_timeout, describe
@@ -29,7 +28,7 @@ class LocalPool(Pool):
 
     def __init__(
         self,
-        worker_factory: Callable[[], Any],
+        worker_factory: Callable[[], object],
         num_workers: int | None = None,
         timeout: float | None = None,
     ) -> None:
@@ -41,18 +40,18 @@ class LocalPool(Pool):
     def size(self) -> int:
         return self.num_workers
 
-    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
         return list(self._outcomes(method, arguments, math.inf))
 
     def imap(
-        self, method: str, arguments: Iterable[Sequence[Any]]
+        self, method: str, arguments: Iterable[Sequence[object]]
     ) -> Generator[Outcome, None, None]:
         return self._outcomes(method, arguments, 2 * self.size - 1)
 
     def _outcomes(
-        self, method: str, arguments: Iterable[Sequence[Any]], ahead: float
+        self, method: str, arguments: Iterable[Sequence[object]], ahead: float
     ) -> Generator[Outcome, None, None]:
-        def call(args: Sequence[Any]) -> Outcome:
+        def call(args: Sequence[object]) -> Outcome:
             return unpack(self._crew.call(method, pack(args)))
 
         try:
@@ -66,24 +65,16 @@ class LocalPool(Pool):
 
 
 class InProcessPool(Pool):
-    """One worker in the calling process, where a debugger can reach it. It has no time limit.
+    """One worker in the calling process, where a debugger can reach it. It has no time limit."""
 
-    >>> with InProcessPool(lambda: {"a": 1}) as pool:
-    ...     pool.map("get", [("a",)])
-    [Outcome(value=1, error=None)]
-
-    Args:
-        worker_factory: A class, or a function that makes the worker.
-    """
-
-    def __init__(self, worker_factory: Callable[[], Any]) -> None:
+    def __init__(self, worker_factory: Callable[[], object]) -> None:
         self._worker = worker_factory()
         self._closed = False
 
-    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
         return [self._call(method, args) for args in arguments]
 
-    def _call(self, method: str, args: Sequence[Any]) -> Outcome:
+    def _call(self, method: str, args: Sequence[object]) -> Outcome:
         try:
             return Outcome(getattr(self._worker, method)(*args))
         except bdb.BdbQuit:

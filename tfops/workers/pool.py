@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, Self
 
-from tfops.formats.arguments import require_positive
+from tfops.arguments import require_positive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Pool(abc.ABC):
         return 1
 
     @abc.abstractmethod
-    def map(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
         """Calls `worker.method(*args)` for each tuple, on whichever worker is free.
 
         Outcomes are in the order of `arguments`. A call that raises, hangs or loses its
@@ -52,7 +52,7 @@ class Pool(abc.ABC):
         """
 
     def imap(
-        self, method: str, arguments: Iterable[Sequence[Any]]
+        self, method: str, arguments: Iterable[Sequence[object]]
     ) -> Generator[Outcome, None, None]:
         """Like `map`, but yields each outcome in its turn, so that results do not pile up.
 

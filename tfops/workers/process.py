@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any
+from collections.abc import Iterable
 
 import cloudpickle
 import psutil
@@ -27,7 +27,7 @@ _BOOT = (
 )
 
 
-def pack(arguments: Any) -> bytes:
+def pack(arguments: Iterable[object]) -> bytes:
     try:
         return cloudpickle.dumps(tuple(arguments))
     except Exception as error:
@@ -74,7 +74,7 @@ class _Process:
             self._built = True
         return self._ask(timeout or math.inf, "call", method, arguments)
 
-    def _ask(self, limit: float, *request: Any) -> Reply:
+    def _ask(self, limit: float, *request: object) -> Reply:
         deadline, error = time.monotonic() + limit, None
         with contextlib.suppress(OSError, EOFError):
             self._pipe.send(request)

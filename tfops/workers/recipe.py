@@ -10,7 +10,6 @@ import pickle
 import re
 import types
 from collections.abc import Callable
-from typing import Any
 
 import cloudpickle
 import gin
@@ -30,14 +29,14 @@ class _Packer(cloudpickle.Pickler):
         self.selectors: set[str] = set()
         self._names = {id(getattr(gin.config, name)): name for name in (*_GIN_STATE, "REQUIRED")}
 
-    def persistent_id(self, value: Any) -> str | None:
+    def persistent_id(self, value: object) -> str | None:
         if isinstance(value, types.FunctionType) and value.__code__.co_name == "gin_wrapper":
             self.selectors.add(inspect.getclosurevars(value).nonlocals["selector"])
         return self._names.get(id(value))
 
 
 class _Unpacker(pickle.Unpickler):
-    def persistent_load(self, name: str) -> Any:
+    def persistent_load(self, name: str) -> object:
         return getattr(gin.config, name)
 
 
@@ -48,7 +47,7 @@ class Recipe:
     selectors: frozenset[str]
 
     @classmethod
-    def of(cls, factory: Callable[[], Any]) -> "Recipe":
+    def of(cls, factory: Callable[[], object]) -> "Recipe":
         if not callable(factory):
             raise ValueError(
                 "A pool needs a worker class, or a function that makes a worker. "
@@ -65,7 +64,7 @@ class Recipe:
         bindings = _TENSORFLOW_IMPORTS.sub("", gin.config_str())
         return cls(packed.getvalue(), bindings, frozenset(packer.selectors))
 
-    def build(self) -> Any:
+    def build(self) -> object:
         # Unpacking imports the worker's module, which makes its names known to gin.
         factory = _Unpacker(io.BytesIO(self.factory)).load()
         gin.parse_config(self.bindings, skip_unknown=True)

@@ -5,7 +5,6 @@ import gc
 import os
 import sys
 from multiprocessing.connection import Connection
-from typing import Any
 
 import cloudpickle
 
@@ -35,7 +34,7 @@ class _Resident:
     def build(self, recipe: Recipe) -> None:
         self._worker = recipe.build()
 
-    def call(self, method: str, arguments: bytes) -> Any:
+    def call(self, method: str, arguments: bytes) -> object:
         return getattr(self._worker, method)(*cloudpickle.loads(arguments))
 
     def retire(self) -> None:

@@ -10,8 +10,7 @@ from typing import Any
 import gin
 
 from tfops import workers
-from tfops.formats import atomic
-from tfops.formats.arguments import require_count, require_positive
+from tfops.arguments import require_count, require_positive
 from tfops.llvm import channel, clang, decisions
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.link_command import LinkCommand
@@ -20,6 +19,7 @@ from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.explorer import Explorer
 from tfops.llvm.optimize.learning import Learning
 from tfops.llvm.optimize.study import TRACES, VOCABULARY, Budget, Progress, Standing, Study
+from tfops.outputs import atomic
 from tfops.runtime import manifest
 from tfops.training import runs
 from tfops.vocab.folder import OUTPUT as VOCABULARY_FILES

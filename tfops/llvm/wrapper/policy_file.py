@@ -72,7 +72,7 @@ def _latest(content: bytes) -> bytes:
     path = f"{cache.folder()}/policy-2-{len(content)}-{zlib.crc32(content)}"
     if not os.path.exists(path):
         from tfops import runtime
-        from tfops.formats import atomic
+        from tfops.outputs import atomic
 
         atomic.write_bytes(path, runtime.from_bytes(content).to_bytes())
     with open(path, "rb") as file:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tfops.formats import arguments
+from tfops import arguments
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tfops.formats import atomic, scratch
+from tfops.outputs import atomic, scratch
 
 
 def contents(folder):
