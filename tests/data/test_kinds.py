@@ -153,7 +153,7 @@ def test_a_unit_holds_across_sources_and_into_new_rows(read, tmp_path):
         read([tmp_path / "a.csv", pa.table({"x": [1], "c": [0.125]})])
     assert read({"x": [1], "c": [0.5]}, found)["c"] == [0.5]
     assert "to mean 0.5 %" in read.notices[-1]
-    with pytest.raises(ValueError, match="column 'c' has '5 kg' after '%'"):
+    with pytest.raises(ValueError, match="has '5 kg'. The column had the unit '%' before"):
         read(column("5 kg"), found)
 
 
@@ -181,7 +181,9 @@ def test_a_cell_that_is_no_date_is_named(read, cell, message):
 def test_numbers_forced_to_be_dates(read):
     assert read(column(20240301), {"c": "date"})["c"] == [MARCH]
     assert read({"c": [1709251200]}, {"c": "date"})["c"] == [MARCH]
-    with pytest.raises(ValueError, match="line 2: column 'c' holds dates, but has 2024"):
+    with pytest.raises(
+        ValueError, match="line 2: column 'c' holds dates, but has .2024.*spreadsheet"
+    ):
         read(column(2024), {"c": "date"})
 
 
@@ -248,7 +250,7 @@ def test_a_column_forced_to_be_numbers_refuses_words(read):
     ("options", "message"),
     [
         ({"kinds": "words"}, "`kinds` must be 'all' or a dict"),
-        ({"kinds": {"c": "text"}}, "Received 'text' for 'c'"),
+        ({"kinds": {"c": "string"}}, "Received 'string' for 'c'"),
         ({"kinds": {"cc": "word"}}, "no column 'cc'. The nearest name is 'c'"),
         ({"day_first": "yes"}, "`day_first` must be True or False"),
     ],

@@ -50,9 +50,7 @@ def test_a_sheet_is_read_as_the_table_that_it_shows(read):
 
 def test_a_decimal_mark_is_for_text_and_never_changes_a_stored_number(read):
     sheets = {"S": [["x", "y"], [1.234, 1], ["2,5", 1]]}
-    assert read(sheets, decimal=",")[0]["x"] == [1.234, 2.5]
-    with pytest.raises(ValueError, match="--decimal"):
-        read(sheets)
+    assert read(sheets, decimal=",")[0]["x"] == read(sheets)[0]["x"] == [1.234, 2.5]
 
 
 def test_other_sheets_are_named_and_can_be_chosen(read):

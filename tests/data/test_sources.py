@@ -76,7 +76,7 @@ def test_only_batches_with_gaps_are_masked(write):
     [
         ("x\n1\n", "b.csv has no column 'y', which a.csv has"),
         ("x,y,z\n1,2,3\n", "b.csv has a column 'z' .*--columns"),
-        ("x,y\n1,word\n", "'y' holds text in b.csv, after numbers in a.csv"),
+        ("x,y\n1,word\n", "b.csv, line 2: column 'y' holds numbers, but has 'word'"),
     ],
 )
 def test_files_that_disagree_are_both_named(write, second, message):

@@ -7,6 +7,7 @@ import json
 import pickle
 import subprocess
 import sys
+import zlib
 from decimal import Decimal
 
 import numpy as np
@@ -127,9 +128,9 @@ REFUSED = [
     (DATE, "24-03-13", "--year-first"),
     (DATE, "24-Mar-13", "--year-first"),
     (DATE, "16-07-55", "--last-year"),
-    (DATE, "2024-02-30", "--missing"),
+    *((DATE, cell, "--missing") for cell in ("2024-02-30", "01032024")),
     (BIRTH, "03/14/2024", "day is taken to come first"),
-    *((DATE, cell, "spreadsheet") for cell in ("01032024", 202403, 45352, 45352.5, 2024, 1e30)),
+    *((DATE, cell, "spreadsheet") for cell in (1032024, 202403, 45352, 45352.5, 2024, 1e30)),
     (DATE, 200_000_000_000, "fraction of a second"),
     (TIME, "25:00", "times of day"),
     (TIME, 0.5, "times of day"),
@@ -193,7 +194,8 @@ def test_text_is_the_crc_of_its_words_and_then_of_their_pieces():
     rule = Rule("text", length=5, buckets=2**24, piece=0)
     # 0xCBF43926 is the published check value of CRC-32, and 0xE8B7BE43 is that of "a".
     check, a = (1 + crc % (2**24 - 1) for crc in (0xCBF43926, 0xE8B7BE43))
-    assert rule.value("A, a 123456789!") == [a, check, 0, 0, 0]
+    pairs = [1 + zlib.crc32(pair) % (2**24 - 1) for pair in (b"a a", b"a 123456789")]
+    assert rule.value("A, a 123456789!") == [a, check, *pairs, 0]
     rows = Rule("text", length=5).apply(pa.array(["tea", "teas", None, "N/A"]))
     assert np.count_nonzero(rows, axis=1).tolist() == [3, 4, 0, 0]  # tea, <tea, tea>
     assert rows[0, 1] == rows[1, 1] and rows[0, 0] != rows[1, 0]

@@ -30,12 +30,12 @@ def load_with(path, text):
 
 def test_it_is_strict_json(original):
     document = json.loads(original[1], parse_constant=pytest.fail)
-    assert (document["version"], document["features"][0]["max"]) == (2, "inf")
+    assert (document["version"], document["features"][0]["max"]) == (3, "inf")
 
 
 def test_a_newer_version_is_refused(original):
-    newer = {"format": "tfops-vocabulary", "version": 3, "features": "anything"}
-    with pytest.raises(ValueError, match="has format version 3.*Upgrade tfops"):
+    newer = {"format": "tfops-vocabulary", "version": 4, "features": "anything"}
+    with pytest.raises(ValueError, match="has format version 4.*Upgrade tfops"):
         load_with(original[0], json.dumps(newer))
 
 

@@ -13,17 +13,18 @@ from tfops import vocab
 from tfops.cli import console, reading
 from tfops.cli.inspect import health_as_json, print_health
 from tfops.data import sources
-from tfops.data.options import KINDS, Options
+from tfops.data.options import NAMED_KINDS, Options, once
 from tfops.formats import atomic
+from tfops.schema import ColumnError
 from tfops.vocab import folder, limits
-from tfops.vocab.files import once
 
 
 def _kinds(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
     pairs = [each.rpartition("=") for each in given]
     for each, (name, _, kind) in zip(given, pairs, strict=True):
-        if not name or kind.lower() not in KINDS:
-            raise click.BadParameter(f"{each!r} is not COLUMN=number, COLUMN=word or COLUMN=date.")
+        if not name or kind.lower() not in NAMED_KINDS:
+            kinds = ", ".join(NAMED_KINDS)
+            raise click.BadParameter(f"{each!r} is not COLUMN=KIND, where KIND is one of {kinds}.")
     return {name: kind.lower() for name, _, kind in pairs}
 
 
@@ -48,7 +49,7 @@ def _kinds(context: click.Context, option: click.Parameter, given: tuple[str, ..
     multiple=True,
     callback=_kinds,
     metavar="COLUMN=KIND",
-    help="Fit a column as a number, word or date.  [default: found from its values]",
+    help="Fit a column as a number, word, date, text, tags, time or id.  [default: by its values]",
 )
 @reading.options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -109,13 +110,11 @@ def _fit(
         try:
             vocabulary = fit(exclude=exclude)
             break
-        except ValueError as error:
-            others = set(sources.names(resolved, plain)).difference(numbers, named, exclude)
-            blamed = [name for name in sorted(others) if f"olumn {name!r}" in str(error)]
-            if not blamed:
+        except ColumnError as error:
+            if error.column in {"", *numbers, *named, *exclude}:
                 raise
-            exclude.append(blamed[0])
-            console.notice(f"Skipped column {blamed[0]!r}. {error}")
+            exclude.append(error.column)
+            console.notice(f"Skipped column {error.column!r}. {error}")
 
     unstored = vocabulary.keys() - numbers - named
     vocabulary = vocabulary.select(vocabulary.kinds.keys() - unstored)

@@ -13,8 +13,9 @@ import click
 from tfops import vocab
 from tfops.cli import console, reading
 from tfops.data import sources
-from tfops.data.options import DATE, Options
+from tfops.data.options import Options
 from tfops.formats import atomic
+from tfops.schema import DATE
 from tfops.vocab import drift, files, manifest, page, report
 from tfops.vocab.health import DatesHealth, WordsHealth
 
@@ -52,8 +53,14 @@ def command(
     dask: str | None,
     **options: Any,
 ) -> None:
-    """Report a vocabulary's health, and its drift against new data."""
+    """Report a vocabulary's health, and its drift against new data.
+
+    VOCAB is a folder that `tfops fit` or `tfops train` wrote.
+    """
     _check_usage(more, against, max_drift)
+    # `tfops train` keeps the vocabulary beside the export.
+    if not Path(folder, manifest.FILE_NAME).exists() and not any(Path(folder).glob("*.buckets")):
+        folder = str(Path(folder, "vocab")) if Path(folder, "vocab").is_dir() else folder
     vocabulary = _chosen(_load(folder), options["columns"], options["exclude"])
     health = vocab.check_health(vocabulary, "all")
     settings = Options(notice=console.notice, **options)

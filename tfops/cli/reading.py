@@ -52,9 +52,22 @@ _PARSING = [
     click.option(
         "--missing", multiple=True, metavar="WORD", help="Another word for a missing value."
     ),
+    click.option(
+        "--no-default-missing",
+        "default_missing",
+        flag_value=False,
+        default=True,
+        help="Take NA, null and the like for values.",
+    ),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the largest]"),
     click.option(
         "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
+    ),
+    click.option(
+        "--year-first/--year-last", default=None, help="How to read a date such as 24-03-13."
+    ),
+    click.option(
+        "--last-year", type=int, metavar="YEAR", help="The latest year that two digits can mean."
     ),
 ]
 _SPREADING = [
@@ -66,7 +79,11 @@ _SPREADING = [
         help="Spread the files over N local processes.",
     ),
     click.option(
-        "--dask", metavar="ADDRESS", help="Spread the files over this Dask scheduler's workers."
+        "--scheduler",
+        "--dask",
+        "dask",
+        metavar="ADDRESS",
+        help="Spread the files over this Dask scheduler's workers.",
     ),
 ]
 

@@ -8,10 +8,10 @@ import importlib
 from tfops.data import padding
 from tfops.data.datasets import dataset, from_batches
 from tfops.data.frames import is_table
-from tfops.data.options import LateKindError
 from tfops.data.paths import files
 from tfops.data.reading import episodes, read, to_batches
 from tfops.data.writing import write_episodes
+from tfops.schema.errors import LateKindError
 
 __all__ = [
     "LateKindError",

@@ -2,15 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Literal
 
 import numpy as np
+
+from tfops.schema.cells import Cells
+from tfops.schema.cells import missing_like as missing_like
+from tfops.schema.cells import scatter as scatter
+from tfops.schema.evidence import Origin
 
 Batch = dict[str, np.ndarray]
 
 # Readers parse about this much at once: enough to hide Python's overhead, and no more.
 BLOCK_BYTES = 4 << 20
-_MISSING = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +23,8 @@ class Unusable:
     holds: str
 
 
-# None is a column with no value in this block, whose type the block cannot tell.
-Column = np.ndarray | Unusable | None
+# A reader delivers cells as its source has them. None is a column with no value in this block.
+Column = Cells | Unusable | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Block:
     # Names a row with its source, as in "a.csv, line 7".
     where: Callable[[int], str] | None = None
     # How the source stores its cells. In "text", nobody chose to store a cell as text.
-    origin: Literal["text", "json", "pandas", "typed"] = "typed"
+    origin: Origin = "typed"
     # What stands between the cells of a text table.
     separator: str = ""
 
@@ -46,28 +49,6 @@ class Block:
 def block_bytes(columns: int) -> int:
     """How much to parse at once. Each column costs a little in each block, so wide ones grow."""
     return BLOCK_BYTES * (1 + columns // 1024)
-
-
-def missing_like(example: np.ndarray, rows: int) -> np.ndarray:
-    """Rows of `example`'s type and shape with no values: NaN, NaT, "" or masked integers."""
-    shape = (rows, *example.shape[1:])
-    if example.dtype.kind in _MISSING:
-        return np.full(shape, _MISSING[example.dtype.kind], example.dtype)
-    return np.ma.MaskedArray(np.zeros(shape, example.dtype), mask=True)
-
-
-def is_empty(numbers: np.ndarray) -> bool:
-    """Whether a column of numbers has no value but NaN and masked ones."""
-    return all(np.ma.filled(part != part, True).all() for part in (numbers[:1], numbers))
-
-
-def scatter(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Puts `values` in the rows where `present` is true, and leaves the others missing."""
-    if present.all():
-        return values
-    column = missing_like(values, len(present))
-    column[present] = values
-    return column
 
 
 def convert(column: np.ndarray, dtype: np.dtype) -> np.ndarray:

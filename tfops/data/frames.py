@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfops.data import blocks
+from tfops.schema import cells
 
 # Small batches are joined to this many rows, since a column's kind is judged from a block.
 _JOINED_ROWS = 8192
@@ -96,9 +97,7 @@ def as_array(column: Column) -> np.ndarray:
     if is_pandas(column) and isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     if any(hasattr(column, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "isna")):
-        from tfops.data import typed
-
-        return typed.to_numpy(typed.from_objects(column))
+        return cells.as_column(column).to_numpy()
     if hasattr(column, "flat_values"):  # A RaggedTensor.
         column = column.flat_values
     elif hasattr(column, "dense_shape"):
@@ -107,8 +106,11 @@ def as_array(column: Column) -> np.ndarray:
         return np.asarray(column)
     try:
         values = np.asarray(column)
-        # NumPy would spell the numbers beside a word as text, and round integers beside a NaN.
-        if values.dtype.kind in "biuM" or (values.dtype.kind == "f" and not np.isnan(values).any()):
+        # NumPy would spell the numbers beside a word as text, and True as 1 beside a number,
+        # and would round large integers beside a float.
+        is_exact = values.dtype.kind == "f" and (np.abs(values) < 2**53).all()
+        has_booleans = values.dtype.kind != "b" and bool in set(map(type, column))
+        if (values.dtype.kind in "biuM" or is_exact) and not has_booleans:
             return values
     except ValueError:  # Rows of different lengths.
         pass

@@ -2,32 +2,25 @@
 
 import collections
 import dataclasses
-import difflib
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypedDict
 
+from tfops.formats import arguments
+from tfops.schema import DATE, NUMBER, TAGS, TEXT, TIME, WORD, Rule, old_formats
+
 MAX_COLUMNS = 65_536
-NUMBER, WORD, DATE = KINDS = "number", "word", "date"
+# The kinds of array in a batch.
+KINDS = NUMBER, WORD, DATE
+# A fit gives integers that the caller calls IDs a rule for numbers that knows them.
+ID = "id"
+NAMED_KINDS = (*KINDS, TEXT, TAGS, TIME, ID)
 
-# "all", or for some columns a kind or what an earlier read found.
-Kinds = str | Mapping[str, str | Mapping[str, Any]] | None
-
-
-class LateKindError(ValueError):
-    """A column began as numbers or dates, and proved to hold words after rows had been read.
-
-    >>> LateKindError("Column 'zip' holds words.", {"zip": "word"}).kinds
-    {'zip': 'word'}
-
-    Args:
-        message: What was found, and where.
-        kinds: What to add to `read`'s `kinds` in order to read the source from its start.
-    """
-
-    def __init__(self, message: str, kinds: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.kinds = dict(kinds or {})
+Notice = Callable[[str], None]
+# "all", or for some columns a kind's name, a rule, or what an earlier read found.
+Kinds = str | Mapping[str, str | Rule | Mapping[str, Any]] | None
+# For all columns, or for some by name.
+Order = bool | Mapping[str, bool | None] | None
 
 
 class ReadOptions(TypedDict, total=False):
@@ -45,7 +38,22 @@ class ReadOptions(TypedDict, total=False):
     sheet: str | None
     missing: Sequence[str]
     kinds: Kinds
-    day_first: bool | Mapping[str, bool | None] | None
+    default_missing: bool
+    day_first: Order
+    year_first: Order
+    last_year: int | None
+
+
+def once(notice: Notice) -> Notice:
+    """`notice`, but for what it has said already, since blocks, shards and passes repeat."""
+    said: set[str] = set()
+
+    def say(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            notice(message)
+
+    return say
 
 
 def _warn(message: str) -> None:
@@ -54,7 +62,12 @@ def _warn(message: str) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """`ReadOptions`, checked and with their defaults."""
+    """`ReadOptions`, checked and with their defaults, and two that only `tfops predict` uses.
+
+    Attributes:
+        raw: Columns whose cells a chunk also holds as the source has them.
+        every_row: Whether to keep totals and rows of bare separators.
+    """
 
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
@@ -67,16 +80,19 @@ class Options:
     encoding: str = "utf-8"
     missing: Sequence[str] = ()
     kinds: Kinds = None
-    day_first: bool | Mapping[str, bool | None] | None = None
+    default_missing: bool = True
+    day_first: Order = None
+    year_first: Order = None
+    last_year: int | None = None
     sheet: str | None = None
-    # Keeps totals, and blank rows between others, for a caller who answers each row.
+    raw: Sequence[str] = ()
     every_row: bool = False
 
     def __post_init__(self) -> None:
-        for field in ("columns", "exclude", "text", "missing"):
-            names = getattr(self, field)
-            if names is not None:
-                object.__setattr__(self, field, (names,) if isinstance(names, str) else (*names,))
+        for field in ("columns", "exclude", "text", "missing", "raw"):
+            if (names := getattr(self, field)) is not None:
+                is_one = isinstance(names, str | int | float)
+                object.__setattr__(self, field, (names,) if is_one else (*names,))
         if self.columns == ():
             raise ValueError("`columns` must name at least one column, or be None for all.")
         if self.separator in ("tab", r"\t"):
@@ -98,33 +114,48 @@ class Options:
             ) from None
         if not (self.kinds in (None, "all") or isinstance(self.kinds, Mapping)):
             raise ValueError(f"`kinds` must be 'all' or a dict. Received {self.kinds!r}.")
-        for name, entry in self.forced().items():
-            if entry.get("kind") not in KINDS:
-                raise ValueError(
-                    f"`kinds` must give each column one of {', '.join(map(repr, KINDS))}. "
-                    f"Received {entry.get('kind')!r} for {name!r}."
-                )
-        orders = (
-            self.day_first.values() if isinstance(self.day_first, Mapping) else [self.day_first]
-        )
-        if any(order not in (None, True, False) for order in orders):
-            raise ValueError(f"`day_first` must be True or False. Received {self.day_first!r}.")
+        for field in "day_first", "year_first":
+            given = getattr(self, field)
+            orders = given.values() if isinstance(given, Mapping) else [given]
+            if any(order not in (None, True, False) for order in orders):
+                raise ValueError(f"`{field}` must be True or False. Received {given!r}.")
+        # Making the rules checks what they are made of.
+        self.rule("", DATE)
+        self.given_rules()
 
-    def forced(self) -> dict[str, dict[str, Any]]:
-        """A new entry for each column that is read and whose kind the caller gave."""
+    def given_rules(self) -> dict[str, Rule]:
+        """The rule of each column that is read and that `kinds` names."""
         given = self.kinds if isinstance(self.kinds, Mapping) else {}
         wanted = set(given if self.columns is None else self.columns) - set(self.exclude)
-        return {
-            name: dict(kind) if isinstance(kind, Mapping) else {"kind": kind}
-            for name, kind in given.items()
-            if name in wanted
+        return {name: self.rule(name, kind) for name, kind in given.items() if name in wanted}
+
+    def rule(self, name: str, given: str | Rule | Mapping[str, Any]) -> Rule:
+        """A column's rule from its entry in `kinds`, with what the other options say."""
+        if not isinstance(given, Rule):
+            found = given if isinstance(given, Mapping) else {"kind": given}
+            if found.get("kind") not in NAMED_KINDS:
+                raise ValueError(
+                    f"`kinds` must give each column one of {', '.join(map(repr, NAMED_KINDS))}. "
+                    f"Received {found.get('kind')!r} for {name!r}."
+                )
+            given = Rule(NUMBER) if found["kind"] == ID else old_formats.from_description(found)
+        told: dict[str, Any] = {
+            "missing": (*given.missing, *self.missing) if self.missing else None,
+            "default_missing": None if self.default_missing else False,
         }
+        if given.kind == NUMBER:
+            told["decimal"] = self.decimal
+        elif given.kind == DATE:
+            for field in "day_first", "year_first", "last_year":
+                value = getattr(self, field)
+                told[field] = value.get(name) if isinstance(value, Mapping) else value
+        told = {field: value for field, value in told.items() if value is not None}
+        return dataclasses.replace(given, **told) if told else given
 
 
 def nearest(name: str, known: Collection[str]) -> str:
-    """A sentence that suggests the known name most like `name`."""
-    close = difflib.get_close_matches(name, known, n=1, cutoff=0)
-    return f"The nearest name is {close[0]!r}." if close else ""
+    """A sentence that suggests a known name that is much like `name`, or "" if there is none."""
+    return arguments.nearest(name, known, "The nearest name is {}.", close=True).strip()
 
 
 class Selection:
@@ -137,33 +168,23 @@ class Selection:
         self.text = set(options.text)
         # If set, no other column is parsed.
         self.only: set[str] | None = None
-        self.missing = [str(word).strip().lower() for word in options.missing]
         self.all_kinds = options.kinds is not None
-        # Each column's kind, and what else it takes to read more rows in the same way.
-        self.found = options.forced()
-        self.forced = set(self.found)
-        for name, entry in self.found.items():
-            if entry["kind"] == DATE:
-                given = self.day_first(name)
-                entry["day_first"] = entry.get("day_first") if given is None else given
-        # Each column's unit, or "", and the first cell that had it.
-        self.units: dict[str, tuple[str, str]] = {}
-        # Columns of words that began with no number among them.
-        self.only_words: set[str] = set()
-        # Whether this pass only looks ahead for another, and how to start one for a column's text.
+        # The kind of each column that `kinds` names.
+        self.given = {name: rule.kind for name, rule in options.given_rules().items()}
+        # Whether this pass only looks ahead for another.
         self.is_ahead = False
-        self.text_ahead: Callable[[str], Iterable[Any]] = lambda name: ()
-        self.on_empty: Callable[[str], None] = lambda source: None
         # The columns of this source whose next cells may be parsed as "int64" or "float64" with
         # no look at their text, and the marks for missing that such a parser may take.
         self.plain: dict[str, str] = {}
         self.plain_gaps: list[str] = [""]
         # Whether a leading zero could still turn a column of integers into one of words.
         self.seeks_codes = False
-        self._named = dict.fromkeys([*(options.columns or ()), *options.text, *self.found])
+        self._converted = dict.fromkeys([*(options.columns or ()), *options.text, *self.given])
+        self._named = self._converted | dict.fromkeys(options.raw)
         self._excluded = set(options.exclude)
         self._spellings = dict.fromkeys([*self._named, *options.exclude])
-        self._seen: set[str] = set()
+        # The names of all the columns so far, chosen or not.
+        self.seen: set[str] = set()
 
     def choose(self, names: Sequence[str], source: str) -> dict[int, str]:
         """The positions to read among a source's column names, with the name for each."""
@@ -171,7 +192,7 @@ class Selection:
             raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
         chosen = {}
         for position, name in enumerate(self._respell(names)):
-            self._seen.add(name)
+            self.seen.add(name)
             unwanted = self.options.columns is not None and name not in self._named
             unwanted |= self.only is not None and name not in self.only
             if name and not (unwanted or name in self._excluded or name in self.skipped):
@@ -202,23 +223,17 @@ class Selection:
         """Whether the caller named this column, and so wants it even if it is text."""
         return name in self._named
 
-    def day_first(self, name: str) -> bool | None:
-        """What the caller said of the order of day and month in this column."""
-        given = self.options.day_first
-        return given.get(name) if isinstance(given, Mapping) else given
-
-    def remedies(self, name: str) -> str:
-        """What to do about a cell that is not of its column's kind."""
-        as_words = f"read the column as words with `kinds={{{name!r}: 'word'}}` (--kind), "
-        return (
-            "Correct it, declare it a missing value with `missing` (--missing), "
-            f"{as_words if self.all_kinds and name not in self.forced else ''}"
-            "or leave the column out with `exclude` (--exclude)."
-        )
+    def is_only_raw(self, name: str) -> bool:
+        """Whether the caller wants this column's cells, and not their values."""
+        return name in self.options.raw and name not in self._converted
 
     def check_names(self, source: str) -> None:
         """Refuses a name from the caller that no column has had so far."""
-        orders = self.options.day_first if isinstance(self.options.day_first, Mapping) else {}
-        for name in [*self._spellings, *(n for n in orders if self.options.columns is None)]:
-            if name not in self._seen:
-                raise ValueError(f"{source} has no column {name!r}. {nearest(name, self._seen)}")
+        names = list(self._spellings)
+        for order in self.options.day_first, self.options.year_first:
+            if isinstance(order, Mapping) and self.options.columns is None:
+                names += order
+        for name in names:
+            if name not in self.seen:
+                hint = nearest(name, self.seen - set(self._named))
+                raise ValueError(f"{source} has no column {name!r}. {hint}".strip())

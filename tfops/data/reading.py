@@ -1,7 +1,7 @@
 """Batches and episodes as NumPy arrays."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,18 +9,25 @@ import numpy as np
 from tfops.data import blocks, frames, sources
 from tfops.data.options import Options, ReadOptions
 from tfops.formats.arguments import require_count
+from tfops.schema import Rule, old_formats
 
 
 class Batches(Iterator[blocks.Batch]):
-    """The batches of one `read`. `found` says what each column holds, once one has been read."""
+    """The batches of one `read`."""
 
     def __init__(self, chunks: Iterable[sources.Chunk], batch_size: int) -> None:
-        self.found: dict[str, dict[str, Any]] = {}
+        # Gives each column's rule so far.
+        self.rules: Callable[[], dict[str, Rule]] = dict
         self._batches = blocks.batches(map(self._note, chunks), batch_size)
 
     def _note(self, chunk: sources.Chunk) -> blocks.Batch:
-        self.found = chunk.found
+        self.rules = chunk.rules
         return chunk.batch
+
+    @property
+    def found(self) -> dict[str, dict[str, Any]]:
+        """What each column holds, once a batch has been read."""
+        return {name: old_formats.describe(rule) for name, rule in self.rules().items()}
 
     def __next__(self) -> blocks.Batch:
         # A joined column is new. Any other may be part of the caller's frame, or read-only.
@@ -58,9 +65,13 @@ def read(
         columns: The columns to read; by default, all that hold numbers, or all with `kinds`.
         exclude: Columns to leave out.
         kinds: "all" reads words and dates as well as numbers, and finds each column's kind. A
-            dict does the same, but fixes some columns as "number", "word" or "date".
+            dict does the same, but fixes some columns as "number", "word" or "date". A `Schema`,
+            or a `Rule` in the dict, reads columns just as a fit read them.
         day_first: Whether 01/02/2024 is in February, for all columns or as a dict for some. By
             default it is found from the other dates in the column.
+        year_first: Whether 24-03-13 is in 2024, likewise.
+        last_year: The latest year that two digits can stand for. By default they mean 1969 and
+            later, and a year more than five years from now is refused.
         text: Columns to read as text, exactly as they are written.
         notice: Called with a sentence about anything skipped; by default, a warning.
         format: tfrecord, log, csv, tsv, parquet, jsonl or xlsx; by default, from the extension.
@@ -69,7 +80,8 @@ def read(
         header_line: The line with the column names, or 0 if there is none.
         encoding: The encoding of text files.
         sheet: The name of the sheet to read in a workbook; by default, the largest.
-        missing: Words for a missing value, besides the usual ones such as NA.
+        missing: Marks for a missing value. A number or a date counts in any spelling and type.
+        default_missing: Whether the usual marks, such as NA, stand for a missing value too.
     """
     require_count("batch_size", batch_size)
     settings = Options(**options)

@@ -35,8 +35,12 @@ def _from_pandas(series: Cells) -> Column:
         # Periods and intervals, as from `cut`, mean something only as pandas spells them.
         if "extension<pandas." not in str(array.type):
             return as_column(array)
-    column = cells.as_column(list(series))
-    column.is_category = dtype == "category"
+    if dtype != "category":
+        return cells.as_column(list(series))
+    categorical = getattr(series, "cat", series)
+    categories = np.fromiter([*categorical.categories, None], object)  # type: ignore[union-attr]
+    column = cells.as_column(categories[np.asarray(categorical.codes)])  # type: ignore[union-attr]
+    column.is_category = True
     return column
 
 
@@ -143,16 +147,6 @@ def respelt_numbers(
     for old, new in replacements.items():
         text = pc.replace_substring(text, old, new)
     return _numbers(text)
-
-
-def first_padded(text: pa.Array) -> int | None:
-    """The first index of digits with a leading zero, such as 007."""
-    # Most columns have no such cell, and a regular expression is slow to show that.
-    trimmed = pc.utf8_ltrim_whitespace(text)
-    if not _any(pc.and_(pc.starts_with(trimmed, "0"), pc.not_equal(trimmed, "0"))):
-        return None
-    index = pc.index(pc.match_substring_regex(trimmed, r"^0[0-9]+\s*$"), True).as_py()
-    return None if index < 0 else int(index)
 
 
 def iso_dates(text: pa.Array, marks: Collection[str]) -> np.ndarray | None:

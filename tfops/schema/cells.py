@@ -104,6 +104,18 @@ class Column:
         kind = "O" if self.is_arrow else self.flat.dtype.kind
         return {"O": "objects", "M": "dates", "m": "durations"}.get(kind, "numbers")
 
+    @property
+    def is_all_null(self) -> bool:
+        """Whether no cell holds anything, not even a mark."""
+        if self.is_arrow:
+            return bool(self.flat.null_count == len(self.flat))
+        if self.stored == "objects":
+            return all(builtin(cell) is None for cell in self.flat)
+        # The first cell nearly always answers.
+        return not any(
+            np.ma.filled(each == each, False).any() for each in (self.flat[:1], self.flat)
+        )
+
     def keep(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """`compute()`, which runs once for each `key`."""
         if key not in self._kept:
@@ -162,6 +174,13 @@ class Column:
             error.index = int(np.argmax(codes == len(values)))
             raise
         return values
+
+    def to_numpy(self) -> np.ndarray:
+        """The cells as they are, in one array. A row that was a list is an array itself."""
+        flat = self.flat.to_numpy(zero_copy_only=False) if self.is_arrow else self.flat
+        if self.lengths is None:
+            return flat.reshape(self.shape)
+        return np.fromiter(np.split(flat, np.cumsum(self.lengths)[:-1]), object, len(self.lengths))
 
     def in_rows(self, values: np.ndarray) -> np.ndarray:
         """Flat values in the column's own shape. A row that was an empty list is missing."""

@@ -27,7 +27,7 @@ _FIRST_DAY, _LAST_DAY = (np.array(["0001-01-01", "9999-12-31"], "M8[D]").view(np
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SECOND = datetime.timedelta(seconds=1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:[0-5]\d)?)?")
-_NUMERAL = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]*)?")
+_NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]*)?")
 # A two-digit year that lies further ahead than this is as likely to be a century earlier.
 _YEARS_AHEAD = 5
 
@@ -232,7 +232,10 @@ class DateReader:
         for length in 8, 14:
             rows = np.flatnonzero((counts >= 10 ** (length - 1)) & (counts < 10**length))
             spelt = _from_digits(counts[rows])
-            seconds[rows] = np.where(spelt > MISSING_DATE, spelt, seconds[rows])
+            is_spelt = spelt > MISSING_DATE
+            if self._rule.near_1970:  # Seconds spell a date by chance, but seldom a likely one.
+                is_spelt &= np.isin(year_of(spelt) // 100, (19, 20, 99))
+            seconds[rows] = np.where(is_spelt, spelt, seconds[rows])
 
         refused = ~is_missing & (~is_whole_range | (seconds == MISSING_DATE))
         if refused.any():

@@ -233,6 +233,8 @@ def _in_range(number: float) -> float:
 def _as_array(values: list[float]) -> np.ndarray:
     """int64, masked where values are missing, if all the others are integers; or else float64."""
     present = [value for value in values if value == value]
-    if not present or not all(isinstance(value, int) for value in present):
+    if not all(isinstance(value, int) for value in present):
         return np.array(values, np.float64)
-    return cells.scatter(np.array(present, np.int64), np.array([each == each for each in values]))
+    return cells.scatter(
+        np.array(present, np.int64), np.array([each == each for each in values], bool)
+    )

@@ -1,11 +1,28 @@
-"""Makes rules of the descriptions that releases before the schema stored, as `found` has them."""
+"""The short descriptions of columns in `data.read(...).found`, which earlier releases stored."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfops.schema.date_spellings import USUAL_LAST_YEAR
-from tfops.schema.rule import DATE, NUMBER, Rule
+from tfops.schema.rule import DATE, NUMBER, WORD, Rule
 from tfops.schema.table import Schema
+
+_DESCRIBED = ("decimal", "unit", "day_first", "year_first")
+
+
+def describe(rule: Rule) -> dict[str, Any]:
+    """A rule's kind, as one of the three that a batch can hold, and its spelling."""
+    found: dict[str, Any] = {"kind": rule.kind if rule.kind in (NUMBER, DATE) else WORD}
+    if rule.kind == DATE:
+        found["day_first"] = None
+    return found | {
+        key: value for key in _DESCRIBED if (value := getattr(rule, key)) not in (None, "")
+    }
+
+
+def from_description(found: Mapping[str, Any]) -> Rule:
+    """The rule that `describe` described. It is not settled."""
+    return Rule(found.get("kind", ""), **{key: found.get(key) for key in _DESCRIBED})
 
 
 def upgrade(

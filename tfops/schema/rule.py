@@ -117,7 +117,7 @@ class Rule:
             "ids": tuple(map(int, self.ids)),
             "words": None if self.words is None else tuple(self.words),
             "spellings": dict(self.spellings),
-            "seen": self.seen and Seen(*self.seen),
+            "seen": None if self.seen is None else Seen(*self.seen),
         }
         for name, value in frozen.items():
             object.__setattr__(self, name, value)
@@ -127,6 +127,10 @@ class Rule:
         self._require("unit", isinstance(self.unit, str | None), "text")
         self._require("words", all(isinstance(text, str) for text in texts_held), "text")
         self._require("separator", isinstance(self.separator, str) and self.separator != "", "text")
+        counts, ends = (self.seen[:3], self.seen[3:]) if self.seen else ((), ())
+        are_counts = all(isinstance(count, int) and count >= 0 for count in counts)
+        are_ends = all(isinstance(end, int | float | None) for end in ends)
+        self._require("seen", are_counts and are_ends, "three counts and two numbers")
         for name in "day_first", "year_first":
             self._require(name, getattr(self, name) in (None, True, False), "True or False")
         ranges = {"length": (1, _MAX_LENGTH), "buckets": (2, _MAX_BUCKETS), "piece": (0, 16)}
@@ -194,7 +198,7 @@ class Rule:
     def _refusal(
         self, error: Unreadable, cell: object, name: str, row: int, where: Where | None
     ) -> CellError:
-        cell = cells.builtin(cell)
+        cell = cell.strip() if isinstance(cell, str) else cells.builtin(cell)
         subject = f"{where(row)}: column" if where else "Column"
         if name:
             subject += f" {name!r}"
@@ -232,7 +236,7 @@ class Rule:
         """The rule that `to_json` described."""
         try:
             return cls(**stored)
-        except TypeError as error:
+        except (TypeError, OverflowError) as error:
             raise ValueError(f"A rule cannot be {stored!r:.100}: {error}.") from None
 
 

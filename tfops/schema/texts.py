@@ -97,7 +97,9 @@ class _RowReader:
 
 
 class TextReader(_RowReader):
-    """Gives the different IDs of a text's words, and then those of its words' pieces.
+    """Gives the different IDs of a text's words, then of its pairs of words, then of their pieces.
+
+    A pair is two neighbouring words with a space between them.
 
     A token's ID is `1 + crc32(its UTF-8) % (buckets - 1)`, with the CRC-32 of zlib and PNG.
     """
@@ -106,18 +108,20 @@ class TextReader(_RowReader):
         super().__init__(rule, rule.buckets)
         self._ids_of = functools.lru_cache(1 << 16)(self._hash_word)
 
+    def _hash(self, token: str) -> int:
+        return 1 + zlib.crc32(token.encode(errors="surrogatepass")) % (self._limit - 1)
+
     def _hash_word(self, word: str) -> tuple[int, list[int]]:
-        tokens = [word, *pieces_of(word, self._rule.piece)]
-        hashes = (zlib.crc32(token.encode(errors="surrogatepass")) for token in tokens)
-        whole, *pieces = (1 + each % (self._limit - 1) for each in hashes)
-        return whole, pieces
+        return self._hash(word), list(map(self._hash, pieces_of(word, self._rule.piece)))
 
     def ids(self, cell: object) -> Iterable[int]:
         text = cell if type(cell) is str else " ".join(map(words.spell, cells.leaves(cell)))
         if text.strip().lower() in self._marks:
             return []
-        found = list(map(self._ids_of, dict.fromkeys(words_in(text))))
-        return itertools.chain([whole for whole, _ in found], *(pieces for _, pieces in found))
+        in_order = words_in(text)
+        found = list(map(self._ids_of, dict.fromkeys(in_order)))
+        pairs = map(self._hash, map(" ".join, itertools.pairwise(in_order)))
+        return itertools.chain([whole for whole, _ in found], pairs, *(each for _, each in found))
 
 
 class TagReader(_RowReader):

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfops.data import sources
-from tfops.data.options import DATE, NUMBER, WORD, Options
+from tfops.data.options import Options
+from tfops.schema import DATE, NUMBER, WORD
 from tfops.vocab import files, sketch
 from tfops.vocab.counts import Counts
 from tfops.vocab.feature import Feature
@@ -73,10 +74,17 @@ def measure_drift(vocabulary: Vocabulary, data: Any) -> list[Drift]:
     """
     if isinstance(data, Sketch):
         new = data
-    elif vocabulary.words or vocabulary.dates:
-        new, _ = files.sketch_like(vocabulary, sources.resolve(data, Options()), Options())
+    elif isinstance(data, Mapping) and not (vocabulary.words or vocabulary.dates):
+        # As for `fit`, the arrays may have any shapes.
+        rules = vocabulary.schema
+        new = Sketch().update(
+            {
+                n: rules[n].apply(x, n) if n in rules and rules[n].settled else x
+                for n, x in data.items()
+            }
+        )
     else:
-        new = Sketch().update(data)
+        new, _ = files.sketch_like(vocabulary, sources.resolve(data, Options()), Options())
     if len(vocabulary) and not sketch.tallies(new).keys() & {*vocabulary.words, *vocabulary.dates}:
         vocabulary = vocabulary.select(vocabulary)
     return compare(vocabulary, new)

@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfops.data import blocks, frames, sources
-from tfops.data.options import LateKindError, Options
+from tfops.data.options import ID, Options, once
 from tfops.formats.arguments import require_count
+from tfops.schema import TAGS, TEXT, TIME, Rule
+from tfops.schema.errors import LateKindError
 from tfops.vocab import limits, sketch
 from tfops.vocab.sketch import Sketch
 from tfops.vocab.vocabulary import Vocabulary
@@ -35,7 +37,9 @@ def fit_table(source: Any, num_quantiles: int = 1000, **options: Any) -> Vocabul
         num_quantiles: Gives `num_quantiles - 1` edges to each column of numbers or dates.
         **options: Those of `fit_files` and `tfops.data.read`. `columns` or `exclude` fits only
             some columns, `kinds={name: "word"}` sets one's kind, and `day_first` says how to
-            read 01/02/2024.
+            read 01/02/2024. Besides "number", "word" and "date", a kind may be "text", "tags",
+            "time" or "id". With `kinds=` an earlier fit's schema, its rules stay, and take in
+            new words.
     """
     return fit_files(source, num_quantiles, **{**options, "kinds": options.get("kinds") or "all"})
 
@@ -110,12 +114,19 @@ def sketch_files(
     streams = [file for file in files if isinstance(file, frames.Stream)]
     if any(stream.once for stream in streams) and (workers > 1 or dask is not None):
         raise ValueError("`workers` and `dask` spread files or frames. Received an iterator.")
+    named_kinds = _named_kinds(options)
+    if isinstance(options.kinds, Mapping):
+        kinds = {name: _as_counted(given) for name, given in options.kinds.items()}
+        options = dataclasses.replace(options, kinds=kinds)
     options = dataclasses.replace(options, notice=once(options.notice))
     while True:
         try:
             if dask is None and min(workers, len(files)) == 1:
-                return _read(files, options, None, progress, exact, num_quantiles)[0]
-            return _spread(files, options, workers, dask, progress, exact, num_quantiles)
+                found = _read(files, options, None, progress, exact, num_quantiles)[0]
+            else:
+                found = _spread(files, options, workers, dask, progress, exact, num_quantiles)
+            sketch.note_named_kinds(found, named_kinds)
+            return found
         except LateKindError as error:
             if any(stream.once for stream in streams):
                 raise
@@ -129,10 +140,7 @@ def sketch_like(
     vocabulary: Vocabulary, files: Sequence[Any], options: Options, **how: Any
 ) -> tuple[Sketch, list[str]]:
     """The sketch of new data, read as the vocabulary's was, and the names that are new in it."""
-    known = vocabulary.kinds
-    if not (vocabulary.words or vocabulary.dates):
-        found = sketch_files(files, options, **how)
-        return found, sorted(sketch.tallies(found).keys() - known.keys())
+    known = vocabulary.schema
     names = [name for name in sources.names(files, options) if name not in options.exclude]
     folded = {name.casefold() for name in names}
     kinds = {name: entry for name, entry in known.items() if name.casefold() in folded}
@@ -144,16 +152,18 @@ def sketch_like(
     return sketch_files(files, options, **how), new
 
 
-def once(notice: Callable[[str], None]) -> Callable[[str], None]:
-    """`notice`, but for what it has said already, since shards and second passes repeat."""
-    said: set[str] = set()
+def _as_counted(given: Any) -> Any:
+    """An entry of `kinds`, such that text, tags and times come as words, which a sketch counts."""
+    is_split = isinstance(given, Rule) and given.kind in (TEXT, TAGS, TIME)
+    return dataclasses.replace(given, settled=False) if is_split else given
 
-    def say(message: str) -> None:
-        if message not in said:
-            said.add(message)
-            notice(message)
 
-    return say
+def _named_kinds(options: Options) -> dict[str, str]:
+    given = options.kinds if isinstance(options.kinds, Mapping) else {}
+    return {
+        name: ID if given[name] == ID or rule.ids else rule.kind
+        for name, rule in options.given_rules().items()
+    }
 
 
 def _spread(
@@ -209,9 +219,10 @@ def _read(
         try:
             sketch.add(found, chunk.batch, borrow=True)
         except ValueError as error:
-            raise ValueError(f"{chunk.source}: {error}") from None
+            error.args = (f"{chunk.source}: {error}",)
+            raise
         rows += blocks.size(chunk.batch)
         progress(rows)
     if rows:
-        sketch.add(found, {}, chunk.found)
+        sketch.note_rules(found, chunk.rules())
     return found, rows

@@ -6,10 +6,11 @@ import re
 import unicodedata
 import urllib.parse
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tfops.formats import atomic
+from tfops.schema import Rule
 from tfops.vocab import buckets, limits, manifest
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
@@ -32,7 +33,7 @@ def _listed(root: Path) -> list[str]:
 OUTPUT = atomic.Output("vocabulary", ("*" + buckets.SUFFIX, manifest.FILE_NAME), _listed)
 
 
-def write(columns: Columns, directory: atomic.StrPath) -> None:
+def write(columns: Columns, schema: Mapping[str, Rule], directory: atomic.StrPath) -> None:
     """Replaces the vocabulary in `directory`, and leaves its other files alone."""
     features, words, dates = columns
     if not any(columns):
@@ -44,12 +45,12 @@ def write(columns: Columns, directory: atomic.StrPath) -> None:
         for name, feature in features.items():
             (staged / files[name]).write_bytes(buckets.to_text(feature.edges).encode())
         (staged / manifest.FILE_NAME).write_bytes(
-            manifest.to_text(features, files, words, dates).encode()
+            manifest.to_text(features, files, words, dates, schema).encode()
         )
 
 
-def read(directory: atomic.StrPath) -> Columns:
-    """The columns in `directory`. A file that was edited or added has edges alone."""
+def read(directory: atomic.StrPath) -> tuple[Columns, dict[str, Rule]]:
+    """The columns in `directory`, and their rules. An edited or added file has edges alone."""
     root = Path(directory)
     if not root.is_dir():
         if root.exists():
@@ -59,11 +60,12 @@ def read(directory: atomic.StrPath) -> Columns:
         return _read(root)
 
 
-def _read(root: Path) -> Columns:
+def _read(root: Path) -> tuple[Columns, dict[str, Rule]]:
     paths = sorted(filter(_is_buckets, root.iterdir()))
     limits.check(len(paths), limits.MAX_FEATURES, "features", str(root))
     described = root / manifest.FILE_NAME
-    listed, words, dates = manifest.read(described) if described.is_file() else ({}, {}, {})
+    found = manifest.read(described) if described.is_file() else manifest.Manifest({}, {}, {}, {})
+    listed, words, dates, schema = found
     if not (paths or words or dates):
         raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
     # Some file systems and archives respell accented names.
@@ -84,7 +86,7 @@ def _read(root: Path) -> Columns:
     for name in sorted(features.keys() & {*words, *dates}):
         warnings.warn(f"Feature {name!r} is read as numbers: {root} has its edges.", stacklevel=4)
         (words if name in words else dates).pop(name)
-    return features, words, dates
+    return (features, words, dates), schema
 
 
 def _feature(path: Path, record: manifest.Record | None) -> Feature:

@@ -1,6 +1,7 @@
 """The manifest: the names, statistics, words and dates that `.buckets` files have no room for.
 
-Version 1 had "features" alone. Version 2 adds "words" and "dates", and two statistics.
+Version 1 had "features" alone. Version 2 adds "words" and "dates", and two statistics. Version 3
+adds "rules", by which the columns were read.
 """
 
 import dataclasses
@@ -14,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfops.formats import versions
+from tfops.schema import WORD, Rule
 from tfops.vocab import limits
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Crowd, Feature, Landmark, statistics
 from tfops.vocab.words import Words, fields
 
 FILE_NAME = "tfops_vocabulary.json"
-VERSION = 2
+VERSION = 3
 _FORMAT = "tfops-vocabulary"
 # JSON has no infinity.
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -42,6 +44,7 @@ class Manifest(NamedTuple):
     records: dict[str, Record]
     words: dict[str, Words]
     dates: dict[str, Dates]
+    rules: dict[str, Rule]
 
 
 def checksum(edges: np.ndarray) -> str:
@@ -54,6 +57,7 @@ def to_text(
     files: Mapping[str, str],
     words: Mapping[str, Words],
     dates: Mapping[str, Dates],
+    rules: Mapping[str, Rule],
 ) -> str:
     """JSON with one column a line, so that it reads well in a diff."""
     sections = {
@@ -78,6 +82,7 @@ def to_text(
             }
             for name, each in dates.items()
         ],
+        "rules": [_rule_as_json(name, rules[name], words.get(name)) for name in sorted(rules)],
     }
     text = f'{{"format": "{_FORMAT}", "version": {VERSION}'
     for key, entries in sections.items():
@@ -85,6 +90,26 @@ def to_text(
         text += f', "{key}": [{lines}\n]'
     limits.check(len(text) + 2, limits.MAX_MANIFEST_BYTES, "bytes a manifest", "the vocabulary")
     return text + "}\n"
+
+
+def _rule_as_json(name: str, rule: Rule, words: Words | None) -> dict[str, Any]:
+    entry = {"name": name, **rule.to_json()}
+    if words and rule.kind == WORD and rule.words == words.values:
+        del entry["words"]  # They are listed once, with their counts.
+    return entry
+
+
+def _rule(entry: dict[str, Any], words: Mapping[str, Words]) -> Rule:
+    stored = {key: value for key, value in entry.items() if key != "name"}
+    if stored.get("kind") == WORD and entry["name"] in words:
+        stored.setdefault("words", words[entry["name"]].values)
+    return Rule.from_json(stored)
+
+
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """An earlier version lacks some sections, and is otherwise the same."""
+    added = {"words": 2, "dates": 2, "rules": 3}
+    return document | {key: [] for key, version in added.items() if document["version"] < version}
 
 
 def _statistics(feature: Feature) -> dict[str, Any]:
@@ -105,10 +130,10 @@ def read(path: Path) -> Manifest:
         document = json.loads(path.read_bytes())
         _field(document, "format", _expect(lambda value: value == _FORMAT))
         versions.check(_field(document, "version", _positive), VERSION, path)
-        if document["version"] == 1:
-            return Manifest(_records(document), {}, {})
-        others = _named(document, "words", _words), _named(document, "dates", _dates)
-        found = Manifest(_records(document), *others)
+        document = _upgraded(document)
+        words, dates = _named(document, "words", _words), _named(document, "dates", _dates)
+        rules = _named(document, "rules", lambda entry: _rule(entry, words))
+        found = Manifest(_records(document), words, dates, rules)
         names = [record.name for record in found.records.values()]
         limits.check_columns({"numbers": names, "words": found.words, "dates": found.dates})
         return found

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tfops.data.options import DATE, WORD
+from tfops.schema import DATE, WORD
 from tfops.vocab import dates
 from tfops.vocab.drift import Drift
 from tfops.vocab.health import DatesHealth, Health, WordsHealth, spell, spell_apart

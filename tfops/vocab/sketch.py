@@ -7,8 +7,8 @@ import numpy as np
 
 from tfops import data as reading
 from tfops.data import frames
-from tfops.data.options import DATE, NUMBER, WORD
-from tfops.vocab import inputs, limits, threads
+from tfops.schema import DATE, NUMBER, WORD, Rule
+from tfops.vocab import inputs, limits, rules, threads
 from tfops.vocab.dates import DateTally
 from tfops.vocab.tally import Tally, Whole
 from tfops.vocab.vocabulary import Vocabulary
@@ -41,7 +41,9 @@ class Sketch:
         self._kinds, self._exact = kinds, exact
         # Each is a Tally, a Whole, a WordTally or a DateTally.
         self._tallies: dict[str, Any] = {}
-        self._spellings: dict[str, dict[str, Any]] = {}
+        # How the columns were read, if a reader read them, and the kinds that its caller named.
+        self._rules: dict[str, Rule] = {}
+        self._named_kinds: dict[str, str] = {}
 
     def __repr__(self) -> str:
         return f"Sketch({len(self._tallies)} feature{'s' * (len(self._tallies) != 1)})"
@@ -58,7 +60,8 @@ class Sketch:
         for part in frames.parts(batches):
             if frames.is_table(part):
                 for columns in (read := reading.read(part, kinds=self._kinds)):
-                    add(self, columns, read.found, borrow=borrow)
+                    add(self, columns, borrow=borrow)
+                note_rules(self, read.rules() if self._kinds else {})
             else:
                 add(
                     self,
@@ -73,10 +76,11 @@ class Sketch:
             raise ValueError(f"`other` must be a Sketch. Received a {type(other).__name__}.")
         if self._exact and not other._exact:
             raise ValueError("A sketch with `exact=True` can only take in another such sketch.")
+        merged_rules = rules.merged(self._rules, other._rules)
         self._admit({name: kind_of(tally) for name, tally in other._tallies.items()})
         for name, tally in other._tallies.items():
             self._tallies[name].merge(tally)
-        self._note(other._spellings)
+        self._rules = merged_rules
         return self
 
     def finish(self, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
@@ -97,13 +101,17 @@ class Sketch:
             [(tally,) for tally in numbers.values()],
             sum(tally.size for tally in numbers.values()),
         )
-        orders = {name: entry.get("day_first") for name, entry in self._spellings.items()}
-        return Vocabulary(
+        orders = {name: rule.day_first for name, rule in self._rules.items()}
+        entries = Vocabulary(
             dict(zip(numbers, features, strict=True)),
             {name: tally.finish() for name, tally in words.items()},
             {name: each.finish(parts, distinct, orders.get(name)) for name, each in dates.items()},
-            spellings=self._spellings,
         )
+        # Only a fit of all kinds looks for IDs.
+        schema = rules.settled(
+            self._rules, entries, numbers if self._kinds else {}, self._named_kinds
+        )
+        return Vocabulary(entries, schema=schema) if schema else entries
 
     def _admit(self, kinds: Mapping[str, str]) -> None:
         """Starts a tally for each new column, or refuses before it changes anything."""
@@ -118,22 +126,11 @@ class Sketch:
             tally: Any = WordTally() if kinds[name] == WORD else Whole() if self._exact else Tally()
             self._tallies[name] = DateTally(tally) if kinds[name] == DATE else tally
 
-    def _note(self, spellings: Mapping[str, Mapping[str, Any]]) -> None:
-        for name, entry in spellings.items():
-            known = {key: value for key, value in entry.items() if value is not None}
-            self._spellings[name] = known | self._spellings.get(name, {})
-
 
 # The functions from here to `fit` give this package's other modules a sketch's private state.
 
 
-def add(
-    sketch: Sketch,
-    columns: Mapping[str, np.ndarray],
-    spellings: Mapping[str, Mapping[str, Any]] | None = None,
-    *,
-    borrow: bool = False,
-) -> None:
+def add(sketch: Sketch, columns: Mapping[str, np.ndarray], *, borrow: bool = False) -> None:
     """Adds one batch of arrays.
 
     With `borrow`, an exact sketch keeps those very arrays, and leaves NaN for its sort to find.
@@ -160,7 +157,16 @@ def add(
         else:
             tally.add(values)
     threads.each(lambda tally, values: tally.add(values), due, work)
-    sketch._note(spellings or {})
+
+
+def note_rules(sketch: Sketch, read_by: Mapping[str, Rule]) -> None:
+    """Records how the columns that were added had been read."""
+    sketch._rules = rules.merged(sketch._rules, read_by)
+
+
+def note_named_kinds(sketch: Sketch, kinds: Mapping[str, str]) -> None:
+    """Records the kinds that the user gave, which `finish` then does not judge."""
+    sketch._named_kinds = dict(kinds)
 
 
 def kind_of(tally: Any) -> str:
@@ -183,6 +189,7 @@ def forget(sketch: Sketch, names: Collection[str]) -> None:
     """Takes columns out of a sketch."""
     for name in names:
         del sketch._tallies[name]
+        sketch._rules.pop(name, None)
 
 
 def check_edges(columns: int, num_quantiles: int) -> None:

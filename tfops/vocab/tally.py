@@ -53,6 +53,9 @@ class Whole:
     def distribution(self) -> Counts:
         return counts.count_sorted(self._sorted())
 
+    def exact_counts(self) -> Counts:
+        return self.distribution()
+
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
         values = self._sorted()
         firsts = counts.firsts(values)
@@ -182,6 +185,10 @@ class Tally:
         """The values seen: exact counts, and a sample past the exact limit."""
         ahead = self._settled()
         return counts.combine(ahead._counts, ahead._sample.points())
+
+    def exact_counts(self) -> Counts:
+        """The values that are counted one by one: all, or past the exact limit the frequent."""
+        return self._settled()._counts
 
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
         """The entry for the values so far, of which one must be finite."""

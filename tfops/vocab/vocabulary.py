@@ -1,13 +1,14 @@
 """A fitted vocabulary: an immutable mapping from a feature's name to its entry."""
 
+import functools
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tfops.data.options import DATE, NUMBER, WORD
 from tfops.formats.arguments import nearest
 from tfops.formats.atomic import StrPath
-from tfops.vocab import folder, limits
+from tfops.schema import DATE, NUMBER, Rule, Schema, old_formats
+from tfops.vocab import folder, limits, rules
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
 from tfops.vocab.words import Words
@@ -32,13 +33,8 @@ class Vocabulary(Mapping[str, Feature]):
         features: A `Feature`, or sorted edges, for each column of numbers.
         words: A `Words` for each column of words.
         dates: A `Dates` for each column of dates.
-        spellings: What `data.read` found of how the source wrote each column, for `kinds`.
+        schema: The rule by which each column was read, where that is known.
     """
-
-    # A vocabulary that was pickled before it had these lacks them.
-    _words: dict[str, Words] = {}
-    _dates: dict[str, Dates] = {}
-    _spellings: dict[str, dict[str, Any]] = {}
 
     def __init__(
         self,
@@ -46,15 +42,21 @@ class Vocabulary(Mapping[str, Feature]):
         words: Mapping[str, Words] | None = None,
         dates: Mapping[str, Dates] | None = None,
         *,
-        spellings: Mapping[str, Mapping[str, Any]] | None = None,
+        schema: Mapping[str, Rule] | None = None,
     ) -> None:
-        whole = features if isinstance(features, Vocabulary) else None
-        words = (whole.words if whole is not None else {}) if words is None else words
-        dates = (whole.dates if whole is not None else {}) if dates is None else dates
+        if isinstance(features, Vocabulary):
+            words = features.words if words is None else words
+            dates = features.dates if dates is None else dates
+            schema = features._rules if schema is None else schema
+        words, dates = words or {}, dates or {}
         limits.check_columns({"numbers": features, "words": words, "dates": dates})
         self._features = {name: _feature(name, features[name]) for name in sorted(features)}
         self._words, self._dates = _checked(words, Words), _checked(dates, Dates)
-        self._spellings = {name: dict(entry) for name, entry in (spellings or {}).items()}
+        self._rules = {
+            name: rule
+            for name, rule in Schema(schema).items()
+            if name in {NUMBER: features, DATE: dates}.get(rule.kind, words)
+        }
         total = sum(feature.edges.size for feature in self._features.values())
         limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", "the vocabulary")
 
@@ -68,34 +70,43 @@ class Vocabulary(Mapping[str, Feature]):
         """The columns of dates, in name order."""
         return types.MappingProxyType(self._dates)
 
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """Every column's rule, in name order, to read new rows just as the fitted ones were."""
+        names = sorted([*self._features, *self._words, *self._dates])
+        return Schema({n: self._rules.get(n) or rules.open_rule(self.entry(n)) for n in names})
+
     @property
     def kinds(self) -> dict[str, dict[str, Any]]:
-        """Every column, as `data.read(kinds=)` takes it to read new rows in the same way.
+        """Every column's kind and spelling, as in the `found` of `data.read`."""
+        return {name: old_formats.describe(rule) for name, rule in self.schema.items()}
 
-        After a fit it also notes each decimal mark and unit. Those are not saved.
-        """
-        kinds: dict[str, dict[str, Any]] = {name: {"kind": NUMBER} for name in self._features}
-        kinds |= {name: {"kind": WORD} for name in self._words}
-        kinds |= {n: {"kind": DATE, "day_first": each.day_first} for n, each in self._dates.items()}
-        return {name: self._spellings.get(name, {}) | kinds[name] for name in sorted(kinds)}
+    def entry(self, name: str) -> Feature | Words | Dates:
+        """What one column of any kind holds."""
+        for column in self._columns():
+            if name in column:
+                return column[name]
+        hint = nearest(name, [name for column in self._columns() for name in column], close=True)
+        raise KeyError(f"The vocabulary has no feature {name!r}.{hint}")
 
     def select(self, names: Iterable[str]) -> "Vocabulary":
         """A vocabulary of the columns in `names`, of any kind."""
-        kinds, chosen = self.kinds, dict.fromkeys([names] if isinstance(names, str) else names)
-        for name in chosen:
-            if name not in kinds:
-                raise KeyError(f"The vocabulary has no feature {name!r}.{nearest(name, kinds)}")
-        columns = ({n: each[n] for n in chosen if n in each} for each in self._columns())
-        return Vocabulary(*columns, spellings={name: kinds[name] for name in chosen})
+        chosen = {name: self.entry(name) for name in ([names] if isinstance(names, str) else names)}
+        return _of_entries(chosen, self._rules)
 
     def __or__(self, other: "Vocabulary") -> "Vocabulary":
         if not isinstance(other, Vocabulary):
             return NotImplemented
-        rest = self.select(self.kinds.keys() - other.kinds.keys())
-        pairs = zip(rest._columns(), other._columns(), strict=True)
-        return Vocabulary(*({**a, **b} for a, b in pairs), spellings=rest.kinds | other.kinds)
+        others = {name: entry for column in other._columns() for name, entry in column.items()}
+        own = {name: entry for column in self._columns() for name, entry in column.items()}
+        kept = {name: rule for name, rule in self._rules.items() if name not in others}
+        return _of_entries(own | others, kept | other._rules)
 
-    def _columns(self) -> tuple[Any, Any, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        entries = {name: entry for column in self._columns() for name, entry in column.items()}
+        return _of_entries, (entries, self._rules)
+
+    def _columns(self) -> folder.Columns:
         return self._features, self._words, self._dates
 
     def __getitem__(self, name: str) -> Feature:
@@ -134,7 +145,14 @@ class Vocabulary(Mapping[str, Feature]):
 
         They replace the vocabulary in `directory`, all of it or none. Other files stay.
         """
-        folder.write(self._columns(), directory)
+        folder.write(self._columns(), self._rules, directory)
+
+
+def _of_entries(entries: Mapping[str, rules.Entry], schema: Mapping[str, Rule]) -> Vocabulary:
+    features = {name: each for name, each in entries.items() if isinstance(each, Feature)}
+    words = {name: each for name, each in entries.items() if isinstance(each, Words)}
+    dates = {name: each for name, each in entries.items() if isinstance(each, Dates)}
+    return Vocabulary(features, words, dates, schema=schema)
 
 
 def _feature(name: str, given: Any) -> Feature:
@@ -162,4 +180,5 @@ def load(directory: StrPath) -> Vocabulary:
     Args:
         directory: The vocabulary's folder. Loading it runs no code.
     """
-    return Vocabulary(*folder.read(directory))
+    columns, schema = folder.read(directory)
+    return Vocabulary(*columns, schema=schema)

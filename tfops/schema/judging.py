@@ -1,0 +1,132 @@
+"""Tells from a column's cells whether it holds numbers, words or dates."""
+
+import datetime
+import decimal
+import numbers as python_numbers
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfops.schema import cells, date_spellings, numbers
+from tfops.schema.cells import Column
+from tfops.schema.rule import DATE, NUMBER, WORD
+
+_SAMPLE_CELLS = 1000
+# Postal codes and the like, which would lose their zero as numbers.
+_PADDED = re.compile(r"0[0-9]+")
+_DIGITS = re.compile(r"-?[0-9]+")
+_FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9]")
+_LIKE_A_DATE = re.compile(r"(\d\d?\W+\w+\W+(19|20)\d\d|(19|20)\d\d\W\w+\W\d\d?)\b.{0,40}")
+
+
+class Verdict(NamedTuple):
+    """A column's kind.
+
+    Attributes:
+        holds: What the cells are, for a message, if they are not numbers.
+        remark: What the user should know, if the column was nearly of another kind.
+    """
+
+    kind: str | None
+    holds: str = ""
+    remark: str = ""
+
+
+def sample(column: Column, marks: frozenset[str]) -> list[object]:
+    """Cells from all parts of a column of objects, trimmed, and none of them missing."""
+    different, codes = column.coded
+    present = np.array([_trimmed(cell, marks) is not None for cell in different], bool)
+    rows = codes[present[codes]]
+    evenly = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_CELLS), dtype=int)
+    return [_trimmed(different[code], marks) for code in rows[evenly].tolist()]
+
+
+def _trimmed(cell: object, marks: frozenset[str]) -> object:
+    cell = cell if type(cell) is str else cells.builtin(cell)
+    if not isinstance(cell, str):
+        return cell
+    return None if cell.strip().lower() in marks else cell.strip()
+
+
+def are_numbers(some: Sequence[object]) -> np.ndarray:
+    """Which trimmed cells could be numbers."""
+
+    def is_number(cell: object) -> bool:
+        if isinstance(cell, str):
+            return cell.isdecimal() or numbers.is_number(cell)
+        return isinstance(cell, python_numbers.Real | decimal.Decimal)
+
+    return np.array(list(map(is_number, some)), bool)
+
+
+def are_dates(some: Sequence[object]) -> np.ndarray:
+    """Which trimmed cells could be dates."""
+    is_typed = np.array([isinstance(cell, datetime.date) for cell in some], bool)
+    return is_typed | date_spellings.are_dates([str(cell) for cell in some])
+
+
+def by_most_cells(some: Sequence[object]) -> Verdict:
+    """The kind that half of a sample's cells or more have, or else words."""
+    if others := [cell for cell in some if isinstance(cell, dict | complex)]:
+        return Verdict(None, f"{type(others[0]).__name__} values")
+    values = [cell for cell, fits in zip(some, are_numbers(some), strict=True) if fits]
+    if 2 * len(values) >= len(some):
+        units = [(unit, cell) for cell in map(str, values) if (unit := numbers.unit_of(cell))]
+        spellings = list(dict(units).values())
+        if 2 * len(units) <= len(values) or len(spellings) == 1:
+            return Verdict(NUMBER)
+        holds = f"text, or numbers in several units, such as {spellings[0]!r} and {spellings[1]!r}"
+        return Verdict(WORD, holds, f"It holds {holds}.")
+    is_typed = isinstance(some[0], datetime.date | datetime.time)
+    holds = "dates or times" if is_typed else "text"
+    if 2 * are_dates(some).sum() >= len(some):
+        return Verdict(DATE, holds)
+    if all(_LIKE_A_DATE.fullmatch(str(cell)) for cell in some):
+        advice = "write them as 2024-03-01 or 2024-03-01T10:00+01:00"
+        return Verdict(WORD, holds, f"If cells such as {some[0]!r} are dates, {advice}.")
+    return Verdict(WORD, holds)
+
+
+def are_all_integers(column: Column, stored_as: type = object) -> bool:
+    """Whether every cell that is not null is an integer, in digits alone, and has this type."""
+    spellings = (cells.builtin(column.cell(index)) for index in column.examples)
+    return all(
+        isinstance(cell, stored_as) and _DIGITS.fullmatch(str(cell).strip())
+        for cell in spellings
+        if cell is not None
+    )
+
+
+def _first_spelt(column: Column, pattern: re.Pattern[str]) -> int | None:
+    spellings = ((index, str(column.cell(index)).strip()) for index in column.examples)
+    return next((index for index, text in spellings if pattern.fullmatch(text)), None)
+
+
+def first_code(column: Column, marks: frozenset[str]) -> int | None:
+    """The first index of a cell such as 007, which shows a column of digits to hold codes."""
+    values = numbers.plain(column, marks)
+    if column.stored != "objects" or (values is not None and values.dtype.kind == "f"):
+        return None
+    index = _first_spelt(column, _PADDED)
+    return None if index is None or _trimmed(column.cell(index), marks) is None else index
+
+
+def first_misfit(column: Column, kind: str, marks: frozenset[str]) -> int | None:
+    """The first index of a cell that is not of this kind, if such cells show the column's words.
+
+    They do if they are too many to be slips or a placeholder: there are several, and they make a
+    tenth of the different values. Fractions are never codes, whatever stands beside them.
+    """
+    if column.stored != "objects" or numbers.plain(column, marks) is not None:
+        return None
+    if kind == NUMBER and _first_spelt(column, _FRACTION) is not None:
+        return None
+    different, codes = column.coded
+    trimmed = {code: _trimmed(cell, marks) for code, cell in enumerate(different)}
+    present = {code: cell for code, cell in trimmed.items() if cell is not None}
+    fit: Callable[[Sequence[object]], np.ndarray] = are_numbers if kind == NUMBER else are_dates
+    misfits = np.array(list(present), np.intp)[~fit(list(present.values()))]
+    rows = np.flatnonzero(np.isin(codes, misfits))
+    return int(rows[0]) if len(rows) > 1 and 10 * len(misfits) >= len(present) else None
