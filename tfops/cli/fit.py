@@ -14,7 +14,7 @@ from tfops.cli import console, reading
 from tfops.cli.inspect import health_as_json, print_health
 from tfops.data import sources
 from tfops.data.options import NAMED_KINDS, Options, once
-from tfops.formats import atomic
+from tfops.outputs import atomic
 from tfops.schema import ColumnError
 from tfops.vocab import folder, limits
 

@@ -14,7 +14,7 @@ from tfops import vocab
 from tfops.cli import console, reading
 from tfops.data import sources
 from tfops.data.options import Options
-from tfops.formats import atomic
+from tfops.outputs import atomic
 from tfops.schema import DATE
 from tfops.vocab import drift, files, manifest, page, report
 from tfops.vocab.health import DatesHealth, WordsHealth

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from tfops.arguments import require_count
 from tfops.data import blocks, sources
 from tfops.data.options import Options, ReadOptions
-from tfops.formats.arguments import require_count
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypedDict
 
-from tfops.formats import arguments
+from tfops import arguments
 from tfops.schema import DATE, NUMBER, TAGS, TEXT, TIME, WORD, Rule, old_formats
 
 MAX_COLUMNS = 65_536

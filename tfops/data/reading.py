@@ -6,9 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from tfops.arguments import require_count
 from tfops.data import blocks, frames, sources
 from tfops.data.options import Options, ReadOptions
-from tfops.formats.arguments import require_count
 from tfops.schema import Rule, old_formats
 
 

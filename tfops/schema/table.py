@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tfops.arguments import nearest
 from tfops.formats import versions
-from tfops.formats.arguments import nearest
 from tfops.schema.cells import Cells
 from tfops.schema.errors import ColumnError, Unreadable, Where
 from tfops.schema.rule import Rule, Value

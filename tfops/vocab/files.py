@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tfops.arguments import require_count
 from tfops.data import blocks, frames, sources
 from tfops.data.options import ID, Options, once
-from tfops.formats.arguments import require_count
 from tfops.schema import TAGS, TEXT, TIME, Rule
 from tfops.schema.errors import LateKindError
 from tfops.vocab import limits, sketch

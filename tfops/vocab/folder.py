@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from tfops.formats import atomic
+from tfops.outputs import atomic
 from tfops.schema import Rule
 from tfops.vocab import buckets, limits, manifest
 from tfops.vocab.dates import Dates

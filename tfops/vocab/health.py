@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfops.formats.arguments import require_choice
+from tfops.arguments import require_choice
 from tfops.vocab import dates
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature

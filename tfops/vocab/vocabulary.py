@@ -5,8 +5,8 @@ import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tfops.formats.arguments import nearest
-from tfops.formats.atomic import StrPath
+from tfops.arguments import nearest
+from tfops.outputs.atomic import StrPath
 from tfops.schema import DATE, NUMBER, Rule, Schema, old_formats
 from tfops.vocab import folder, limits, rules
 from tfops.vocab.dates import Dates
