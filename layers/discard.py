@@ -6,6 +6,7 @@ from typing import Any
 from tfops.encodings import Encoding, Zeros
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.exact import Config
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -29,5 +30,5 @@ class Discard(ColumnLayer):
     def encodings(self) -> tuple[Encoding, ...]:
         return (Zeros(self.width),)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "width": self.width}

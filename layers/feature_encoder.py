@@ -1,5 +1,6 @@
 """The FeatureEncoder layer."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -7,18 +8,30 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-import tensorflow as tf
+import numpy as np
 
 from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import eager, tensors
-from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
-from tfops.layers.backend.tracing import is_eager, is_inferring_shapes, plain_python
+from tfops.layers.backend.framework import (
+    IS_LEGACY_KERAS,
+    NOT_TENSORFLOW,
+    is_tf_tensor,
+    keras,
+    tf,
+)
+from tfops.layers.backend.tracing import (
+    is_building_tf_graph,
+    is_eager,
+    is_inferring_shapes,
+    plain_python,
+)
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.base.exact import ExactLayer
+from tfops.layers.base.exact import Config, ExactLayer, Inputs
 from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.stateful import State
 from tfops.layers.discard import Discard
 from tfops.layers.fitting import encoder_fit
 from tfops.layers.fused import embeddings, graph, keras_layers
@@ -35,8 +48,10 @@ class _Features:
     Attributes:
         ops, default: As given, so that a second `adapt` starts from the same templates.
         layers: Each feature's own layer, in name order, and `ours` those that are fused.
+        learned: The copies of templates whose weights the encoder holds.
         needed: The features that give columns.
         plain: Whether the tables are all there is, with no lookup, weight or layer of Keras.
+        frame_order: The columns of the frame that `adapt` read, unless they were in name order.
         sizes: Each feature's elements; for one of Keras' layers, its columns.
     """
 
@@ -44,8 +59,10 @@ class _Features:
     default: ColumnLayer
     layers: dict[str, keras.layers.Layer] = dataclasses.field(default_factory=dict)
     ours: Sequence[ColumnLayer] = ()
+    learned: dict[str, ColumnLayer] = dataclasses.field(default_factory=dict)
     needed: Sequence[str] = ()
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    frame_order: Sequence[str] = ()
     ready: bool = False
     plain: bool = True
 
@@ -91,13 +108,12 @@ class FeatureEncoder(ExactLayer):
         encoder_fit.check_settings(vocab, ops, default)
         self._features = _Features(ops, default)
         # In a list, Keras finds their weights, and no feature's name becomes a path in a file.
-        self.keras_layers = [
-            ops[name] for name in sorted(ops) if not isinstance(ops[name], ColumnLayer)
-        ]
+        given = list({id(ops[name]): ops[name] for name in sorted(ops)}.values())
+        self.keras_layers = [each for each in given if not isinstance(each, ColumnLayer)]
         self.learned_layers = [
-            layer
-            for _, layer in sorted(ops.items())
-            if isinstance(layer, ColumnLayer) and layer._embeddings.have_weights
+            each
+            for each in given
+            if isinstance(each, ColumnLayer) and each._embeddings.have_weights
         ]
         self._set_layers(encoder_fit.from_vocabulary(vocab, ops, default))
         model_hooks.install()
@@ -110,6 +126,16 @@ class FeatureEncoder(ExactLayer):
     @property
     def input_names(self) -> Sequence[str]:
         return tuple(sorted(self._features.layers))
+
+    @property
+    def needs_float64(self) -> bool:
+        return any(layer.needs_float64 for layer in self._features.ours)
+
+    @property
+    def compute_dtype(self) -> str:
+        """Keras 3 casts a Sequential's matrix to this if it has no Input, so it must hold it."""
+        is_ready = hasattr(self, "_features")  # Keras also asks in `__init__`.
+        return "float64" if is_ready and self.needs_float64 else "float32"
 
     @property
     def column_names(self) -> list[str]:
@@ -141,6 +167,8 @@ class FeatureEncoder(ExactLayer):
         layers, samples = encoder_fit.from_data(data, state.ops, state.default, axes)
         self._set_layers(layers)
         self._note_inputs(samples)
+        names = host.names_of(data)
+        state.frame_order = () if list(names) == sorted(names) else names
         state.sizes = {
             name: math.prod(x.shape[axes:])
             for name, x in samples.items()
@@ -148,22 +176,28 @@ class FeatureEncoder(ExactLayer):
         }
         self._warn_if_traced()
 
+    def check_matrix(self, x: object) -> None:
+        """Refuses a bare array that may as well be the adapted frame without its names."""
+        order = list(self._features.frame_order)
+        if order and type(x) is np.ndarray:
+            raise ValueError(
+                f"Layer {self.name!r} takes an array's columns in name order, and was adapted on a "
+                f"frame in the order {order!r:.200}, so this array could be in either. Pass a "
+                "frame or a dict, or sort the frame's columns by name before `adapt`."
+            )
+
     @plain_python
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Array:
         if frames.has_names(inputs):
-            inputs = host.columns_of(inputs)
-            layers = self._ready_layers()
-            features.check_names(inputs, layers, self._features.needed)
-            for name, x in inputs.items():
-                if NOT_TENSORFLOW or not isinstance(x, tf.Tensor):
-                    convert = getattr(layers[name], "_as_tensor", tensors.as_tensor)
-                    inputs[name] = convert(x, f"Input {name!r}")
+            inputs = self._as_inputs(host.columns_of(inputs))
             arrays = list(inputs.values())
         else:
-            arrays = [inputs := tensors.as_tensor(inputs)]
+            self.check_matrix(inputs)
+            inputs = tensors.as_tensor(inputs)
+            arrays = [inputs]
         # Keras' own checks of each input take longer than encoding a small batch does.
-        plain = self.built and self._features.plain and tf.executing_eagerly()
-        if plain and all(isinstance(x, tf.Tensor) for x in arrays):
+        is_plain = self.built and self._features.plain
+        if is_plain and all(map(is_tf_tensor, arrays)) and not is_building_tf_graph():
             return self.call(inputs)
         return self._call(inputs, arrays, *args, **kwargs)
 
@@ -171,11 +205,12 @@ class FeatureEncoder(ExactLayer):
         self._ready_layers()
         for at, layer in enumerate(self.learned_layers):
             if not layer.built:
-                with tf.name_scope(f"op{at}"):  # Legacy Keras' HDF5 files need different names.
+                # Legacy Keras' HDF5 files need a different name for each weight.
+                with tf.name_scope(f"op{at}") if IS_LEGACY_KERAS else contextlib.nullcontext():
                     layer.build(None)
         super().build(input_shape)
 
-    def compute_output_spec(self, inputs: Any) -> Any:
+    def compute_output_spec(self, inputs: Inputs) -> Array:
         for name, layer in self._ready_layers().items() if NOT_TENSORFLOW else ():
             x = inputs.get(name) if isinstance(inputs, Mapping) else inputs
             if x is not None and isinstance(layer, ColumnLayer) and not isinstance(layer, Discard):
@@ -186,12 +221,12 @@ class FeatureEncoder(ExactLayer):
         return super().compute_output_spec(inputs)
 
     @plain_python
-    def call(self, inputs: Any) -> Array:
+    def call(self, inputs: Inputs) -> Array:
         layers, is_dict = self._ready_layers(), isinstance(inputs, Mapping)
         first = next(iter(inputs.values()), None) if is_dict else inputs
         if not is_eager(first):
             for each in (self, *self._features.ours):
-                each._note_trace(first)
+                each._traces.note(first)
         if not (self._features.plain and is_eager(first)):
             if is_dict:
                 features.check_names(inputs, layers, self._features.needed)
@@ -208,7 +243,9 @@ class FeatureEncoder(ExactLayer):
         names, arrays = tuple(inputs), list(inputs.values())
         axes = 1 if self.batch_dims is None else self.batch_dims
         if not eager.same_rows(arrays, axes):
-            features.check_batches({n: x.shape for n, x in inputs.items() if x.shape.rank}, axes)
+            features.check_batches(
+                {n: tuple(x.shape) for n, x in inputs.items() if x.shape.rank}, axes
+            )
         return self._eager.run(
             lambda traced, may_compile: self._encode(
                 dict(zip(names, traced, strict=True)), may_compile
@@ -218,17 +255,19 @@ class FeatureEncoder(ExactLayer):
             key=(names, key),
         )
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         state = self._features
+        ops = nested.save_each(state.ops)
         return {
             **super().get_config(),
             "batch_dims": self.batch_dims,
+            "frame_order": list(state.frame_order),
             "default": nested.save(state.default),
             "features": [
                 {
                     "feature": name,
                     "size": state.sizes.get(name),
-                    "op": nested.save(state.ops[name]) if name in state.ops else None,
+                    "op": ops.get(name),
                     "fitted": None if layer is state.ops.get(name) else nested.save(layer),
                 }
                 for name, layer in state.layers.items()
@@ -236,11 +275,12 @@ class FeatureEncoder(ExactLayer):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         cls._check_version(config)
         config = dict(config)
+        frame_order = config.pop("frame_order", ())
         saved = {each["feature"]: each for each in config.pop("features")}
-        ops = {name: nested.load(each["op"]) for name, each in saved.items() if each["op"]}
+        ops = nested.load_each({name: each["op"] for name, each in saved.items() if each["op"]})
         encoder = super().from_config(
             {**config, "ops": ops, "default": nested.load(config["default"])}
         )
@@ -249,19 +289,20 @@ class FeatureEncoder(ExactLayer):
         }
         encoder._set_layers({**ops, **fitted})
         encoder._features.sizes = {n: each["size"] for n, each in saved.items() if each["size"]}
+        encoder._features.frame_order = tuple(frame_order)
         return encoder
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         layers = self._features.layers
         return {
             name: each._state() for name, each in layers.items() if isinstance(each, FittedLayer)
         }
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         layers = self._features.layers
         fitted = {name: each for name, each in layers.items() if isinstance(each, FittedLayer)}
-        for name in sorted(fitted.keys() ^ state.keys()):
-            raise ValueError(f"Only one of the two has fitted the feature {name!r}.")
+        if unshared := fitted.keys() ^ state.keys():
+            raise ValueError(f"Only one of the two has fitted the feature {min(unshared)!r}.")
         for name, layer in fitted.items():
             try:
                 layer._restorable(state[name])
@@ -271,6 +312,16 @@ class FeatureEncoder(ExactLayer):
             layer._restore(state[name])
         self._set_layers(layers)
 
+    def _as_inputs(self, columns: dict[str, Any]) -> dict[str, Array]:
+        """Checks the names of a caller's columns, and makes each a tensor."""
+        layers = self._ready_layers()
+        features.check_names(columns, layers, self._features.needed)
+        for name, x in columns.items():
+            if NOT_TENSORFLOW or not is_tf_tensor(x):
+                convert = getattr(layers[name], "_as_tensor", tensors.as_tensor)
+                columns[name] = convert(x, f"Input {name!r}")
+        return columns
+
     def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
         """The features, in the order of their columns."""
         return sorted(layers)
@@ -278,8 +329,16 @@ class FeatureEncoder(ExactLayer):
     def _set_layers(self, layers: Mapping[str, keras.layers.Layer]) -> None:
         state, layers = self._features, {name: layers[name] for name in self._order(layers)}
         ours = {name: each for name, each in layers.items() if isinstance(each, ColumnLayer)}
-        copies = [each for name, each in ours.items() if each is not state.ops.get(name)]
-        self._embeddings.hold([d for each in copies for d in each._embeddings.of], self.name)
+        copies = {name: each for name, each in ours.items() if each is not state.ops.get(name)}
+        for name, each in copies.items():
+            if name in state.learned and not state.learned[name].trainable:
+                each._trainable = False  # A frozen feature stays so when it is adapted again.
+        learned = {name: each for name, each in copies.items() if each._embeddings.have_weights}
+        encodings = [encoding for each in copies.values() for encoding in each._embeddings.of]
+        self._embeddings.hold(encodings, self.name, _frozen_encodings(learned))
+        state.learned = learned
+        for each in learned.values():
+            each._embeddings.held_by = self
         state.layers, state.ours, state.ready = layers, list(ours.values()), False
         state.needed = [
             n for n, each in layers.items() if not isinstance(each, Discard) or each.width
@@ -290,6 +349,16 @@ class FeatureEncoder(ExactLayer):
             self.lookups = lookups
             self.supports_jit = all(getattr(each, "supports_jit", True) for each in state.ours)
         state.plain = not (self.keras_layers or any(each._embeddings.of for each in state.ours))
+
+    def _note_frozen(self) -> None:
+        """Follows a change of `trainable` in one of `feature_layers`."""
+        if self._embeddings.freeze(self, _frozen_encodings(self._features.learned)):
+            self._traces.retrace_models()
+
+    def _frozen_apart(self) -> list[str]:
+        learned = self._features.learned
+        frozen = [name for name, layer in learned.items() if not layer.trainable]
+        return frozen if len(frozen) < len(learned) else []
 
     def _ready_layers(self) -> dict[str, keras.layers.Layer]:
         state = self._features
@@ -322,9 +391,9 @@ class FeatureEncoder(ExactLayer):
                 each = len(layer.encodings()) == size
                 first = layer._encodings_for((size,) if each else shape or (1,))[0]
                 rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
-                block = graph.Block(
-                    rows, _element_encodings(layer, size), [name], f"Input {name!r}"
-                )
+                is_guarded = self._calls.in_model or layer._is_from_data()
+                encodings = _element_encodings(layer, size)
+                block = graph.Block(rows, encodings, [name], f"Input {name!r}", is_guarded)
                 table = self._embeddings.of.get(first) or layer._embeddings.of.get(first)
             else:
                 block = keras_layers.block(name, layer, x, axes)
@@ -339,23 +408,29 @@ class FeatureEncoder(ExactLayer):
 
     def _encode_stacked(self, x: Array, may_compile: bool) -> Array:
         layers, shape = self._features.layers, tensors.shape_of(x)
-        if not shape.rank or shape[-1] != len(layers):
+        if not shape or shape[-1] != len(layers):
             raise ValueError(
                 f"The input must be a dict, or a tensor whose last axis holds the "
                 f"{len(layers)} features in name order. Received shape {shape}."
             )
-        rows, names = features.as_rows(x, shape.rank - 1, [len(layers)]), sorted(layers)
+        rows, names = features.as_rows(x, len(shape) - 1, [len(layers)]), sorted(layers)
         if not self._features.plain or any(len(e.encodings()) > 1 for e in layers.values()):
-            apart = tf.unstack(rows, axis=1) if tf.is_tensor(rows) else rows.T
+            apart = tf.unstack(rows, axis=1) if is_tf_tensor(rows) else rows.T
             encoded = self._encode(dict(zip(names, apart, strict=True)), may_compile)
         else:
             if list(layers) != names:
                 ops = tensors.ops_of(rows)
                 rows = ops.select(rows, ops.constant([*map(names.index, layers)], ops.index))
             encodings = [layer.encodings()[0] for layer in layers.values()]
-            encoded = graph.encode([graph.Block(rows, encodings, list(layers))], may_compile)
+            is_guarded = self._calls.in_model or any(e._is_from_data() for e in layers.values())
+            block = graph.Block(rows, encodings, list(layers), guarded=is_guarded)
+            encoded = graph.encode([block], may_compile)
         self._note_inputs(x)
-        return graph.restore_axes(encoded, x, shape.rank - 1, encoded.shape[-1])
+        return graph.restore_axes(encoded, x, len(shape) - 1, encoded.shape[-1])
+
+
+def _frozen_encodings(layers: Mapping[str, ColumnLayer]) -> set[Encoding]:
+    return {each for layer in layers.values() if not layer.trainable for each in layer.encodings()}
 
 
 def _element_encodings(layer: ColumnLayer, size: int) -> tuple[Encoding, ...]:

@@ -1,7 +1,7 @@
 """The QuantileNormalize layer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ import numpy as np
 from tfops.encodings import Quantile
 from tfops.encodings.edges import has_wide_tie
 from tfops.layers.backend.framework import keras
+from tfops.layers.backend.tensors import Shape
+from tfops.layers.base.exact import Config
 from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.stateful import State
 from tfops.layers.saving import preprocessing
 
 
@@ -85,16 +88,16 @@ class QuantileNormalize(FittedLayer):
         self._preprocessing = preprocessing.resolve(preprocessing_fn)
         self._accept(edges)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {
             **super().get_config(),
             "preprocessing_fn": preprocessing.name_of(self._preprocessing),
         }
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return {**super()._state(), "round_edges": self.round_edges}
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         self._restorable(state)
         self.round_edges = state.get("round_edges")
         super()._restore(state)
@@ -125,7 +128,7 @@ class QuantileNormalize(FittedLayer):
             round_edges=bool(self.round_edges),
         )
 
-    def _widths(self, shape: Any) -> list[int]:
+    def _widths(self, shape: Shape) -> list[int]:
         if not self.is_fitted:  # The width is known, so a model can be built before `adapt`.
             return [len(self._encoding(np.zeros(1)).names)]
         return super()._widths(shape)

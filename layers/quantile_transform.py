@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from tfops.arguments import require_choice
 from tfops.encodings import Encoding, Transform
 from tfops.encodings.edges import with_extremes
 from tfops.encodings.evaluation.arrays import Array
 from tfops.encodings.transform import OUTPUTS
-from tfops.formats.arguments import require_choice
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import (
+    is_tf_tensor,
+    keras,
+    tf,
+)
+from tfops.layers.backend.tensors import Shape
 from tfops.layers.base.fitted import FittedLayer
 
 
@@ -67,7 +71,7 @@ class QuantileTransform(FittedLayer):
         settings: dict[str, Any] = {**self._settings(), "inverted": not self.inverted}
         return QuantileTransform(**settings, **self._state())
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         if self.is_fitted:
             self._encodings_for(input_shape)
         return tuple(input_shape)
@@ -80,13 +84,14 @@ class QuantileTransform(FittedLayer):
         return with_extremes(feature)
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Transform]:
-        for edge in (e for edges in parts for e in edges[~np.isfinite(edges)]):
-            raise ValueError(f"`edges` must be finite. Received {edge}.")
+        for edges in parts:
+            if np.isinf(edges).any():
+                raise ValueError(f"`edges` must be finite. Received {edges[np.isinf(edges)][0]}.")
         return [Transform(edges, self.distribution, self.inverted) for edges in parts]
 
     def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
         encoded = self._columns(x, encodings, may_compile)
-        if not tf.is_tensor(x):
+        if not is_tf_tensor(x):
             return tensors.reshape(encoded, x.shape)
         if x.shape.rank is None or x.shape.as_list().count(None) > 1 or 0 in x.shape:
             return tf.ensure_shape(tf.reshape(encoded, tf.shape(x)), x.shape)

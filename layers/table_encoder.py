@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import vocab as vocabularies
+from tfops.arguments import require_count
 from tfops.data import blocks, frames
 from tfops.data.options import DATE, KINDS, NUMBER, WORD
 from tfops.encodings.evaluation.arrays import Array
-from tfops.formats.arguments import require_count
 from tfops.layers.backend import precision
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras
 from tfops.layers.backend.tracing import plain_python
@@ -452,9 +452,7 @@ class TableEncoder(FeatureEncoder):
             for name, column in columns.items()
             if isinstance(layers[name], ColumnLayer)
         }
-        self._traces.inputs = {
-            name: tf.TensorSpec([None, *c.shape], c.dtype, name) for name, c in columns.items()
-        }
+        self._declare_inputs({name: (c.shape, c.dtype) for name, c in columns.items()})
 
     def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
         return sorted(layers, key=lambda n: (KINDS.index(getattr(layers[n], "reads", NUMBER)), n))

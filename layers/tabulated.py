@@ -11,6 +11,7 @@ from tfops import vocab
 from tfops.encodings import Stored, Table
 from tfops.encodings.edges import as_edges
 from tfops.layers.backend.framework import keras
+from tfops.layers.base.exact import Config
 from tfops.layers.base.fitted import FittedLayer
 
 Tables = Sequence[Table]
@@ -96,7 +97,7 @@ class Tabulated(FittedLayer):
         return layer
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         whole, config = config, dict(config)
         tables, columns = config.pop("tables"), config.pop("columns", ())
         settings = {name: config.pop(name) for name in FittedLayer.setting_names}

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfops import layers, vocab
-from tfops.formats.atomic import StrPath
+from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
 from tfops.layers.backend.tracing import plain_python
 from tfops.layers.base.column import ColumnLayer
+from tfops.outputs.atomic import StrPath
 
 __all__ = ["build_quantile_map", "discard_fn", "get_normalize_fn", "identity_fn"]
 
@@ -29,7 +30,7 @@ def build_quantile_map(directory: StrPath) -> dict[str, list[float]]:
 
 
 @plain_python
-def discard_fn(obs: Any) -> tf.Tensor:
+def discard_fn(obs: ArrayLike) -> Array:
     """No columns, on a new last axis.
 
     >>> from tfops import feature_ops
@@ -43,7 +44,7 @@ def discard_fn(obs: Any) -> tf.Tensor:
 
 
 @plain_python
-def identity_fn(obs: Any) -> tf.Tensor:
+def identity_fn(obs: ArrayLike) -> Array:
     """The value as one float32 column, on a new last axis.
 
     >>> from tfops import feature_ops
@@ -62,7 +63,7 @@ def get_normalize_fn(
     with_z_score_normalization: bool,
     eps: float = 1e-8,
     preprocessing_fn: Any = None,
-) -> Callable[[Any], tf.Tensor]:
+) -> Callable[[ArrayLike], Array]:
     """A function from values to q, q², √q and z, on a new last axis.
 
     As in MLGO, the edges are rounded to a float value's type, so float32 0.7 is on the edge 0.7.
@@ -92,7 +93,7 @@ def get_normalize_fn(
     return plain_python(lambda obs: _apply(layer, obs))
 
 
-def _apply(layer: ColumnLayer, obs: Any) -> tf.Tensor:
+def _apply(layer: ColumnLayer, obs: ArrayLike) -> Array:
     """Only a functional model needs the layer's own bookkeeping."""
     obs = tensors.as_tensor(obs)
     if tensors.is_keras_tensor(obs):

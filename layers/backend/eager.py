@@ -6,14 +6,16 @@ This is the one place that uses private methods of tensors and concrete function
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from tfops.encodings.evaluation.arrays import Array
+from tfops.layers.backend.framework import (
+    tf,
+)
 from tfops.layers.fused.graph import COMPILE_FROM
 
 _MAX_GRAPHS = 32
 
 
-def same_rows(tensors: Sequence[tf.Tensor], axes: int) -> bool:
+def same_rows(tensors: Sequence[Array], axes: int) -> bool:
     """Whether eager tensors agree in their first `axes` axes."""
     return len({x._shape_tuple()[:axes] for x in tensors}) <= 1
 
@@ -28,14 +30,17 @@ class Graphs:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Graphs, ()
 
+    def clear(self) -> None:
+        self._traced.clear()
+
     def run(
         self,
-        build: Callable[[Sequence[tf.Tensor], bool], tf.Tensor],
-        tensors: Sequence[tf.Tensor],
+        build: Callable[[Sequence[Array], bool], Array],
+        tensors: Sequence[Array],
         *,
         free_axes: int,
         key: Hashable = None,
-    ) -> tf.Tensor:
+    ) -> Array:
         """`build(tensors, may_compile)`, traced once for all sizes of the first `free_axes`."""
         shapes = [x._shape_tuple() for x in tensors]
         large = tensors[0]._num_elements() * len(tensors) >= COMPILE_FROM

@@ -43,3 +43,12 @@ tree = tf.nest if IS_LEGACY_KERAS else keras.tree
 def tensorflow_is_loaded() -> bool:
     """Whether a value could be TensorFlow's. Ask this first, so that `tf` stays unloaded."""
     return "tensorflow" in sys.modules
+
+
+def is_tf_tensor(value: object) -> bool:
+    """Whether `value` is a dense TensorFlow tensor, in a graph or outside."""
+    return "tensorflow" in sys.modules and isinstance(value, tf.Tensor)
+
+
+def is_tf_dataset(value: object) -> bool:
+    return "tensorflow" in sys.modules and isinstance(value, tf.data.Dataset)

@@ -4,45 +4,65 @@ Under JAX and PyTorch there are three: NumPy for arrays on the host, since Keras
 them to 32 bits; TensorFlow inside tf.data; and the back end itself.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tfops.encodings.evaluation.arrays import NUMPY, Array
-from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, keras
-from tfops.layers.backend.tensorflow import TENSORFLOW
+from tfops.encodings.evaluation.arrays import NUMPY, Array, Ops
+from tfops.layers.backend.framework import (
+    BACKEND,
+    NOT_TENSORFLOW,
+    is_tf_tensor,
+    keras,
+    tensorflow_is_loaded,
+    tf,
+)
+from tfops.layers.backend.tracing import is_building_tf_graph
 from tfops.layers.inputs.host import as_array
 
+# A size is None if it is not known until the graph runs.
+Shape = tuple[int | None, ...]
 
-def ops_of(x: Array) -> Any:
-    """The `Ops` of the library that `x` belongs to."""
+
+def ops_of(x: Array) -> Ops:
+    """The operations of the library that `x` belongs to."""
     if isinstance(x, np.ndarray | np.generic):
         return NUMPY
-    if not NOT_TENSORFLOW or isinstance(x, tf.Tensor):
+    if BACKEND == "tensorflow" or is_tf_tensor(x):
+        return _ops("tensorflow")
+    return _ops(BACKEND, x.device if BACKEND == "torch" else None)
+
+
+@functools.cache
+def _ops(library: str, device: object = None) -> Ops:
+    """Imports a back end when the first of its tensors is met."""
+    if library == "tensorflow":
+        from tfops.layers.backend.tensorflow import TENSORFLOW
+
         return TENSORFLOW
-    if BACKEND == "jax":
+    if library == "jax":
         from tfops.layers.backend.jax import JAX
 
         return JAX
-    from tfops.layers.backend import torch
+    from tfops.layers.backend.torch import Torch
 
-    return torch.on_device(x.device)
+    return Torch(device)
 
 
 def native(x: Array) -> Array:
     """`x`, as a tensor of Keras' back end if it is NumPy's."""
     if not isinstance(x, np.ndarray):
         return x
-    if not NOT_TENSORFLOW or not tf.executing_eagerly():
+    if BACKEND == "tensorflow" or is_building_tf_graph():
         return tf.constant(x)
     return ops_of(keras.ops.zeros(0)).accept(x)
 
 
-def goes_around_keras(tensors: Sequence[Any]) -> bool:
+def goes_around_keras(inputs: Sequence[Array]) -> bool:
     """Whether Keras' `__call__` would harm these, by making them tensors of its own back end."""
-    return NOT_TENSORFLOW and any(isinstance(x, np.ndarray | tf.Tensor) for x in tensors)
+    return NOT_TENSORFLOW and any(isinstance(x, np.ndarray) or is_tf_tensor(x) for x in inputs)
 
 
 def is_keras_tensor(value: object) -> bool:
@@ -54,30 +74,38 @@ def is_text(x: Array) -> bool:
     return ops_of(x).dtype(x).kind in "OSUT"
 
 
-def shape_of(x: Array) -> tf.TensorShape:
+def has_known_rank(x: Array) -> bool:
+    """Only a tensor in a TensorFlow graph can have an unknown number of axes."""
+    return getattr(x.shape, "rank", 0) is not None
+
+
+def shape_of(x: Array, label: str = "The input") -> Shape:
     """The sizes that are known while a graph is built."""
-    if isinstance(x.shape, tf.TensorShape):
-        return x.shape
-    return tf.TensorShape([size if isinstance(size, int) else None for size in x.shape])
+    if not has_known_rank(x):
+        raise ValueError(f"{label} must have a known rank. Set it with `ensure_shape`.")
+    return tuple(size if isinstance(size, int) else None for size in x.shape)
 
 
 def reshape(x: Array, shape: Sequence[Any]) -> Array:
     return ops_of(x).xp.reshape(x, tuple(shape))
 
 
-def as_tensor(value: Any, name: str = "The input") -> Any:
+def as_tensor(value: Any, name: str = "The input") -> Array:
     """A tensor of the value's own type. TensorFlow would read Python floats as float32."""
-    on_host = NOT_TENSORFLOW and tf.executing_eagerly()
-    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+    if tensorflow_is_loaded() and isinstance(value, tf.RaggedTensor | tf.SparseTensor):
         raise ValueError(f"{name} must be a dense tensor. Received a {type(value).__name__}.")
-    if is_keras_tensor(value) or (isinstance(value, tf.Tensor) and not on_host):
+    if is_keras_tensor(value):
         return value
-    if on_host and not isinstance(value, np.ndarray) and keras.ops.is_tensor(value):
+    stays_on_host = NOT_TENSORFLOW and not is_building_tf_graph()
+    if stays_on_host:
+        if not isinstance(value, np.ndarray) and keras.ops.is_tensor(value):
+            return value
+    elif isinstance(value, tf.Tensor):
         return value
-    if not on_host and any(tf.is_tensor(each) for each in tf.nest.flatten(value)):
+    elif any(map(tf.is_tensor, tf.nest.flatten(value))):
         return tf.convert_to_tensor(value)
     try:
         array = as_array(value)
-        return array if on_host else tf.convert_to_tensor(array)
+        return array if stays_on_host else tf.convert_to_tensor(array)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of one type. Received {value!r:.60}.") from error

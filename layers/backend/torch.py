@@ -3,7 +3,6 @@
 It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,10 +23,6 @@ class Torch(Ops):
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-
-    def accept(self, value: np.ndarray) -> Array:
-        """A NumPy array as one of the back end's."""
-        return self.constant(value)
 
     def dtype(self, x: Array) -> np.dtype:
         return np.dtype(str(x.dtype).removeprefix("torch."))
@@ -50,6 +45,3 @@ class Torch(Ops):
 
     def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
         return plan.cached(self, sources, slots)
-
-
-on_device = functools.cache(Torch)

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.data import frames
-from tfops.data.options import NUMBER
+from tfops.data.options import DATE, NUMBER
 from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
+from tfops.layers.backend.tensors import Shape
 from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.exact import Config
+from tfops.layers.base.stateful import State
 from tfops.layers.fitting import adapting
 from tfops.layers.fused import graph
 from tfops.layers.hooks import model_hooks
@@ -27,12 +29,14 @@ class _Fit:
 
     Attributes:
         parts: What was fitted, for all values or for each column, and `names` the columns' names.
+        is_from_data: Whether the parts came from `adapt` or a vocabulary.
         running: A fit in progress, with the number and the names of its columns.
     """
 
     parts: tuple[Any, ...] = ()
     encodings: tuple[Encoding, ...] = ()
     names: tuple[str, ...] = ()
+    is_from_data: bool = False
     running: tuple[adapting.Fit, int, tuple[str, ...]] | None = None
 
 
@@ -90,12 +94,14 @@ class FittedLayer(ColumnLayer):
         return self._fit.names
 
     @property
+    def needs_float64(self) -> bool:
+        return self.reads != DATE and not all(each.suits_float32 for each in self._fit.encodings)
+
+    @property
     def compute_dtype(self) -> str:
         """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
-        known = self._fit.encodings if hasattr(self, "_fit") else ()  # Keras asks in __init__.
-        lists = (each.knots for each in known if each.knots.size)
-        large = (e for e in lists if max(-float(e[0]), float(e[-1])) > 2**24)
-        return "float64" if any((e == np.round(e)).all() for e in large) else "float32"
+        is_ready = hasattr(self, "_fit")  # Keras also asks in `__init__`.
+        return "float64" if is_ready and self.needs_float64 else "float32"
 
     def encodings(self) -> tuple[Encoding, ...]:
         if not self._fit.encodings:
@@ -138,7 +144,7 @@ class FittedLayer(ColumnLayer):
         fit, columns, names = self._fit.running
         entries = fit.finish()
         self._learn([entries[name] for name in names or _numbered(columns)])
-        self._fit.names = names
+        self._fit.names, self._fit.is_from_data = names, True
         self.reset_state()
         self._warn_if_traced()
 
@@ -149,12 +155,13 @@ class FittedLayer(ColumnLayer):
             layer._learn([feature])
         else:
             layer._set_parts([layer._part_of(feature)])
+        layer._fit.is_from_data = adapted or hasattr(feature, "edges")
         return layer
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), **self._settings(), **self._state()}
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = tuple(input_shape)
         widths = self._widths(shape)
         if not self.flatten or len(shape) < 2:
@@ -180,7 +187,7 @@ class FittedLayer(ColumnLayer):
     def _parse(self, given: Any) -> list[Any]:
         """The parts in the constructor's argument."""
         given = getattr(given, "edges", given)
-        given = given.numpy() if tf.is_tensor(given) else given
+        given = given.numpy() if hasattr(given, "numpy") else given
         nested = isinstance(given, Sequence | np.ndarray) and np.iterable(given) and len(given)
         name = self.fitted_argument
         if nested and np.ndim(given[0]):
@@ -191,16 +198,16 @@ class FittedLayer(ColumnLayer):
         """A part in JSON's types."""
         return part.tolist()
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         parts = [self._spell(each) for each in self._fit.parts]
         state = {self.fitted_argument: parts if len(parts) > 1 else (parts[0] if parts else None)}
         return {**state, "columns": list(self._fit.names)} if self._fit.names else state
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         self._set_parts(self._restorable(state))
         self._fit.names = tuple(state.get("columns", ()))
 
-    def _restorable(self, state: Mapping[str, Any]) -> list[Any]:
+    def _restorable(self, state: State) -> list[Any]:
         """The parts in `state`, if they give as many columns and rows as this layer has."""
         if state.get(self.fitted_argument) is None:
             raise ValueError(f"The saved layer has no {self.fitted_argument}.")
@@ -257,9 +264,13 @@ class FittedLayer(ColumnLayer):
     def _fixed_axes(self) -> int:
         return int(self.flatten or len(self._fit.parts) > 1)
 
-    def _encodings_for(self, shape: Any) -> tuple[Encoding, ...]:
-        encodings, shape = self.encodings(), tf.TensorShape(shape)
-        if len(encodings) > 1 and not shape[-1:].is_compatible_with([len(encodings)]):
+    def _is_from_data(self) -> bool:
+        return self._fit.is_from_data
+
+    def _encodings_for(self, shape: Shape | None) -> tuple[Encoding, ...]:
+        encodings = self.encodings()
+        may_fit = shape is None or tuple(shape[-1:]) in [(None,), (len(encodings),)]
+        if len(encodings) > 1 and not may_fit:
             raise ValueError(
                 f"Layer {self.name!r} has edges for {len(encodings)} columns, so the input's "
                 f"last axis must have that size. Received shape {shape}."
@@ -267,9 +278,9 @@ class FittedLayer(ColumnLayer):
         return encodings
 
     def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
-        shape = tensors.shape_of(x)
-        if not self.flatten or (shape.rank or 0) < 2:
+        if not self.flatten or not tensors.has_known_rank(x) or len(x.shape) < 2:
             return super()._encode(x, encodings, may_compile)
+        shape = tensors.shape_of(x)
         width = self.compute_output_shape(shape)[-1]
         if width is None:
             raise ValueError(f"`flatten` needs a last axis of known size. Received {shape}.")

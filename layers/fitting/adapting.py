@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import vocab
 from tfops.data.frames import has_names
 from tfops.data.options import DATE, WORD
+from tfops.layers.backend.framework import (
+    is_tf_dataset,
+    tf,
+)
 from tfops.layers.inputs import host
 from tfops.vocab import sketch as sketches
 
@@ -83,7 +86,7 @@ class Fit:
 
 def batches(data: Any) -> Iterator[Any]:
     """The batches of a dataset or an iterator, less any labels. Anything else is one batch."""
-    if isinstance(data, tf.data.Dataset):
+    if is_tf_dataset(data):
         data = _batched(data)
     elif is_one_batch(data):
         yield data
@@ -101,7 +104,7 @@ def is_one_batch(data: Any) -> bool:
     return has_names(data) or hasattr(data, "__array__")
 
 
-def _batched(data: tf.data.Dataset) -> tf.data.Dataset:
+def _batched(data: "tf.data.Dataset") -> "tf.data.Dataset":
     """Batches a dataset whose elements are single rows."""
     count = data.cardinality()
     if count == tf.data.INFINITE_CARDINALITY:
@@ -112,7 +115,7 @@ def _batched(data: tf.data.Dataset) -> tf.data.Dataset:
     return data.batch(1 + _VALUES_A_BATCH // max(*sizes, 1))
 
 
-def _was_batched(data: tf.data.Dataset) -> bool:
+def _was_batched(data: "tf.data.Dataset") -> bool:
     """Shapes cannot tell rows from batches made with `drop_remainder`; the pipeline can."""
     step = type(data).__name__.lower()
     return "unbatch" not in step and ("batch" in step or any(map(_was_batched, data._inputs())))

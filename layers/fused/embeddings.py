@@ -1,16 +1,16 @@
 """The second step of an encoding: from a position to a row that is one-hot or learned."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings import Encoding, Rows
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, keras
+from tfops.layers.backend import tensors, variables
+from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, is_tf_tensor, keras, tf
 from tfops.layers.fused.graph import Block
 
 # Each feature's rows are multiplied by 1 + this * its gate. A gate starts at 0, and lets training
@@ -18,11 +18,20 @@ from tfops.layers.fused.graph import Block
 _GATE_PACE = 30.0
 
 
+class Learned(NamedTuple):
+    """One feature's part of a table's two weights. Each keeps its first axis."""
+
+    rows: np.ndarray
+    gates: np.ndarray
+
+
 class EmbeddingTable:
     """The rows of several features. They share two weights, so an optimizer has few to update."""
 
-    def __init__(self, rows_of: dict[Encoding, Rows]) -> None:
-        self.weights: Sequence[Any] = ()
+    def __init__(self, rows_of: dict[Encoding, Rows], trainable: bool) -> None:
+        self.weights: Sequence[Array] = ()
+        self.encodings = list(rows_of)
+        self._trainable = trainable
         self._places = {encoding: at for at, encoding in enumerate(rows_of)}
         self._rows = rows = list(rows_of.values())
         self._counts = np.array([each.count for each in rows])
@@ -37,20 +46,29 @@ class EmbeddingTable:
             self.shape = ()
 
     def build(self, layer: keras.layers.Layer, name: str) -> None:
-        def initial(shape: Any, dtype: Any = None) -> Any:
+        def initial(shape: Sequence[int], dtype: str | None = None) -> Array:
             noise = keras.initializers.RandomUniform(-1.0, 1.0)(shape, dtype)
             spreads = np.concatenate([each.spread for each in self._rows], dtype=np.float32)
             return noise * tensors.native(spreads.reshape(*self.shape[:-1], 1))
 
         if self.shape:
+            add = functools.partial(layer.add_weight, trainable=self._trainable)
+            gates = (len(self._rows), self._rows[0].members)
             self.weights = (
-                layer.add_weight(name=f"rows_{name}", shape=self.shape, initializer=initial),
-                layer.add_weight(
-                    name=f"gates_{name}",
-                    shape=(len(self._rows), self._rows[0].members),
-                    initializer="zeros",
-                ),
+                add(name=f"rows_{name}", shape=self.shape, initializer=initial),
+                add(name=f"gates_{name}", shape=gates, initializer="zeros"),
             )
+
+    def split(self, rows: np.ndarray, gates: np.ndarray) -> dict[Encoding, Learned]:
+        """Each feature's part of two arrays that are shaped like `weights`."""
+        cuts = self._counts.cumsum()[:-1] if self._basis is None else len(self._rows)
+        parts = map(Learned, np.split(rows, cuts), np.split(gates, len(gates)))
+        return dict(zip(self.encodings, parts, strict=True))
+
+    def join(self, learned: Mapping[Encoding, Learned]) -> list[np.ndarray]:
+        """Reverses `split`."""
+        parts = [learned[each] for each in self.encodings]
+        return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
     def __call__(self, positions: Array, encodings: Sequence[Encoding]) -> Array:
         """From [rows, len(encodings)] to all their columns."""
@@ -62,7 +80,7 @@ class EmbeddingTable:
             )
             wanted = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
             return ops.cast(abs(spread - wanted) < 0.5, np.float32)
-        if NOT_TENSORFLOW and isinstance(positions, tf.Tensor):
+        if NOT_TENSORFLOW and is_tf_tensor(positions):
             raise ValueError(
                 f"A layer with weights cannot run in tf.data on {BACKEND}, where it would "
                 "not be trained. Make it a part of the model."
@@ -91,44 +109,125 @@ class EmbeddingTable:
 
 
 class Embeddings:
-    """One layer's tables. Keras does not look into this object."""
+    """One layer's embedding tables. Keras does not look into this object.
+
+    Attributes:
+        of: Each encoding's table.
+        frozen: The encodings whose tables are not trained.
+        held_by: The encoder that holds this layer's weights in its own tables, if one does.
+    """
 
     def __init__(self) -> None:
         self.of: dict[Encoding, EmbeddingTable] = {}
-        self._embeddings: list[EmbeddingTable] = []
+        self.frozen: Collection[Encoding] = frozenset()
+        self.held_by: Any = None
+        self._tables: list[EmbeddingTable] = []
+        self._encodings: list[Encoding] = []
         self._built = False
 
     @property
     def have_weights(self) -> bool:
-        return any(table.shape for table in self._embeddings)
+        return bool(_with_weights(self._tables))
 
-    def hold(self, encodings: Iterable[Encoding], name: str) -> None:
+    def hold(
+        self, encodings: Iterable[Encoding], name: str, frozen: Collection[Encoding] = frozenset()
+    ) -> None:
         """Takes the encodings of layer `name`. Any weights stay, so their shapes must too."""
-        groups: dict[Hashable, dict[Encoding, Rows]] = {}
-        for each in encodings:
-            if rows := each.rows:
-                parameters = None if rows.basis is None else rows.basis.shape[1]
-                key = None if rows.spread is None else (len(rows.names), rows.members, parameters)
-                groups.setdefault(key, {})[each] = rows
-        tables = [EmbeddingTable(rows_of) for rows_of in groups.values()]
-        old, new = ([table for table in each if table.shape] for each in (self._embeddings, tables))
-        if self._built and (had := [b.shape for b in old]) != (needs := [b.shape for b in new]):
+        encodings = [each for each in encodings if each.rows]
+        tables = _grouped(encodings, frozen)
+        old, new = _with_weights(self._tables), _with_weights(tables)
+        if self._built and (had := [t.shape for t in old]) != (needs := [t.shape for t in new]):
             raise ValueError(
                 f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
                 f"{needs}. Adapt a new layer, and build the model from that."
             )
         for before, after in zip(old, new, strict=False):
             after.weights = before.weights
-        self._embeddings = tables
-        self.of = {
-            e: table for table, group in zip(tables, groups.values(), strict=True) for e in group
-        }
+        self._set(encodings, tables, frozen)
 
     def build(self, layer: keras.layers.Layer) -> None:
         """Gives `layer` the weights, once."""
-        for at, table in enumerate([] if self._built else self._embeddings):
-            table.build(layer, str(at))
+        if not self._built:
+            for at, table in enumerate(self._tables):
+                table.build(layer, str(at))
         self._built = True
+
+    def freeze(self, layer: keras.layers.Layer, frozen: Collection[Encoding]) -> bool:
+        """Moves the `frozen` features to weights that are not trained. Tells whether any moved."""
+        if frozen == self.frozen:
+            return False
+        self.rebuild(layer, self._encodings, frozen, self.read() if self._built else {})
+        return True
+
+    def rebuild(
+        self,
+        layer: keras.layers.Layer,
+        encodings: Iterable[Encoding],
+        frozen: Collection[Encoding],
+        learned: Mapping[Encoding, Learned],
+    ) -> None:
+        """Gives `layer` new weights for these encodings, which start as `learned` where it says."""
+        old = [weight for table in self._tables for weight in table.weights]
+        encodings = [each for each in encodings if each.rows]
+        self._set(encodings, _grouped(encodings, frozen), frozen)
+        if self._built:
+            self._built = False
+            with variables.replacing(layer, old):
+                self.build(layer)
+            self.write({**self.read(), **learned})
+
+    def read(self) -> dict[Encoding, Learned]:
+        """What each feature has learned."""
+        learned = {}
+        for table in _with_weights(self._tables):
+            learned |= table.split(*(weight.numpy() for weight in table.weights))
+        return learned
+
+    def write(self, learned: Mapping[Encoding, Learned]) -> None:
+        """Reverses `read`."""
+        for table in _with_weights(self._tables):
+            for weight, array in zip(table.weights, table.join(learned), strict=True):
+                weight.assign(array)
+
+    def as_if_none_were_frozen(self) -> list[np.ndarray]:
+        """The weights as a file holds them, so that it loads whichever features are frozen."""
+        if not self._built:
+            return []
+        learned, tables = self.read(), _with_weights(_grouped(self._encodings, ()))
+        return [array for table in tables for array in table.join(learned)]
+
+    def load(self, arrays: Sequence[np.ndarray], name: str) -> None:
+        """Reverses `as_if_none_were_frozen`."""
+        saved = [array.shape for array in arrays]
+        if saved != (own := [array.shape for array in self.as_if_none_were_frozen()]):
+            raise ValueError(f"Layer {name!r} has weights of shapes {own}. Received {saved}.")
+        learned = {}
+        tables = _with_weights(_grouped(self._encodings, ()))
+        for table, rows, gates in zip(tables, arrays[::2], arrays[1::2], strict=False):
+            learned |= table.split(rows, gates)
+        if learned:
+            self.write(learned)
+
+    def _set(
+        self, encodings: list[Encoding], tables: list[EmbeddingTable], frozen: Collection[Encoding]
+    ) -> None:
+        self._encodings, self._tables, self.frozen = encodings, tables, frozen
+        self.of = {encoding: table for table in tables for encoding in table.encodings}
+
+
+def _grouped(encodings: Iterable[Encoding], frozen: Collection[Encoding]) -> list[EmbeddingTable]:
+    """One table for all one-hot encodings, and one for each set of learned ones that are alike."""
+    groups: dict[tuple[Hashable, bool], dict[Encoding, Rows]] = {}
+    for each in encodings:
+        if rows := each.rows:
+            parameters = None if rows.basis is None else rows.basis.shape[1]
+            form = None if rows.spread is None else (len(rows.names), rows.members, parameters)
+            groups.setdefault((form, each not in frozen), {})[each] = rows
+    return [EmbeddingTable(rows_of, trainable) for (_, trainable), rows_of in groups.items()]
+
+
+def _with_weights(tables: Iterable[EmbeddingTable]) -> list[EmbeddingTable]:
+    return [table for table in tables if table.shape]
 
 
 def encode(

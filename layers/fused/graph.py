@@ -3,18 +3,19 @@
 import contextlib
 import contextvars
 import dataclasses
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings import Encoding, Zeros
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import NUMPY, Array
 from tfops.layers.backend import precision, tensors
-from tfops.layers.backend.tensorflow import TENSORFLOW
+from tfops.layers.backend.framework import (
+    is_tf_tensor,
+    tf,
+)
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
 COMPILE_FROM = 2**12
@@ -25,13 +26,17 @@ _PASS_THROUGH = {"BroadcastTo", "Cast", "ExpandDims", "Identity", "Reshape", "Sq
 class Block:
     """A tensor of [rows, len(encodings)], or of [rows] with one encoding.
 
-    `names` has the feature's name, or a name for each column.
+    Attributes:
+        names: The feature's name, or a name for each column.
+        guarded: Whether to refuse values whose type cannot tell the edges apart. Only a direct
+            call on edges that were typed in is taken as it comes.
     """
 
     values: Array
     encodings: Sequence[Encoding]
     names: Sequence[str] = ("",)
     label: str = "The input"
+    guarded: bool = False
 
     def __post_init__(self) -> None:
         dtype = tensors.ops_of(self.values).dtype(self.values)
@@ -55,16 +60,18 @@ observer = contextvars.ContextVar("observer", default=None)
 
 def is_constant(x: Array) -> bool:
     """Whether `x` is known while a TensorFlow graph is built."""
+    if not is_tf_tensor(x):
+        return True
     while tf.is_symbolic_tensor(x) and x.op.type in _PASS_THROUGH:
         x = x.op.inputs[0]
     return not tf.is_symbolic_tensor(x) or x.op.type == "Const"
 
 
 def restore_axes(encoded: Array, like: Array, axes: int | None, width: int) -> Array:
-    """Reshapes `encoded` to the first `axes` axes of `like`, then `width`."""
-    if axes == 1 and encoded.shape[-1] == width:
+    """Reshapes `encoded` to the first `axes` axes of `like`, or all if None, then `width`."""
+    if encoded.shape[-1] == width and tensors.has_known_rank(like) and len(like.shape[:axes]) == 1:
         return encoded
-    if not isinstance(like, tf.Tensor):
+    if not is_tf_tensor(like):
         return tensors.reshape(encoded, (*like.shape[:axes], width))
     known = like.shape[:axes].concatenate([width])
     if known.is_fully_defined():
@@ -91,7 +98,9 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
         plan.Source(ops.dtype(x), len(block.encodings), is_constant(x))
         for x, block in zip(values, blocks, strict=True)
     ]
-    slots, narrow = [], ops not in (NUMPY, TENSORFLOW) and precision.is_narrow()
+    on_tensorflow = is_tf_tensor(values[0])
+    is_narrow = ops is not NUMPY and not on_tensorflow and precision.is_narrow()
+    slots = []
     for at, block in enumerate(blocks):
         given: dict[Any, int | None] = {None: None}
         for position, encoding in enumerate(block.encodings):
@@ -103,11 +112,13 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
                 sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
             slots.append(plan.Slot(at, position, encoding.tables, given[encoding.function]))
         for encoding in dict.fromkeys(block.encodings):
-            _check_type(encoding, block.label, sources[at].dtype, narrow)
+            precision.check_type(encoding, sources[at].dtype, block.label, block.guarded, is_narrow)
     if ops is NUMPY:
         return tensors.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
-    if ops is not TENSORFLOW:
-        return ops.plan(tuple(sources), tuple(slots))(values)
+    if not on_tensorflow:
+        return ops.plan(  # type: ignore[attr-defined]
+            tuple(sources), tuple(slots)
+        )(values)
     sizes = [x.shape.num_elements() for x in values]
     large = None in sizes or sum(sizes) >= COMPILE_FROM
     compiled = may_compile and large and not tf.executing_eagerly()
@@ -118,23 +129,3 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
 
 def _is_words(x: Array) -> bool:
     return isinstance(x, np.ndarray) and tensors.is_text(x)
-
-
-def _check_type(encoding: Encoding, label: str, dtype: np.dtype, narrow: bool) -> None:
-    """Keras casts a model's inputs to the type of its Input, which is float32 by default."""
-    if dtype.itemsize == 8 or (dtype.kind in "biu" and not narrow):
-        return
-    cuts = encoding.whole_cuts
-    with np.errstate(all="ignore"):
-        lost = cuts[cuts.astype("i4" if dtype.kind in "biu" else dtype).astype(cuts.dtype) != cuts]
-    if not lost.size:
-        return
-    problem = f"{label} is {dtype.name}, which cannot hold the edge {int(lost[0])}."
-    if narrow:
-        raise ValueError(f"{problem} {precision.X64_REMEDY}")
-    warnings.warn(
-        f"{problem} If the values are integers, keep them so, as with "
-        '`keras.Input(..., dtype="int64")`.',
-        RuntimeWarning,
-        stacklevel=2,
-    )

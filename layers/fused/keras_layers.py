@@ -1,14 +1,18 @@
 """Keras' own layers, such as StringLookup, as features of a FeatureEncoder."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfops.encodings import Raw
+from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import (
+    keras,
+    tensorflow_is_loaded,
+    tf,
+)
 from tfops.layers.fused import graph
 from tfops.layers.inputs import features
 
@@ -25,26 +29,29 @@ def needs_adapting(layer: keras.layers.Layer) -> bool:
 
 def adapt(layer: keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -> None:
     """Adapts `layer` to a feature's values, shaped as `block` will pass them."""
-    rows = [features.as_rows(tf.constant(x), axes, x.shape[axes:] or (1,)) for x in batches]
-    layer.adapt(tf.data.Dataset.from_tensor_slices(tf.concat(rows, axis=0)).batch(4096))
+    rows = np.concatenate([x.reshape(-1, *x.shape[axes:] or (1,)) for x in batches])
+    if tensorflow_is_loaded():  # Legacy Keras would take an array 32 rows at a time.
+        rows = tf.data.Dataset.from_tensor_slices(rows).batch(4096)
+    layer.adapt(rows)
 
 
-def block(name: str, layer: keras.layers.Layer, x: tf.Tensor, axes: int) -> graph.Block:
+def block(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> graph.Block:
     """The flattened result of `layer` on [rows, ...], where a scalar feature is [rows, 1]."""
     encoded = layer(features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,)))
-    if isinstance(encoded, tf.SparseTensor):
+    if tensorflow_is_loaded() and isinstance(encoded, tf.SparseTensor):
         encoded = tf.sparse.to_dense(encoded)
-    is_dense = hasattr(encoded, "shape") and not isinstance(encoded, tf.RaggedTensor)
-    width = tensors.shape_of(encoded)[1:].num_elements() if is_dense else None
-    if width is None or tensors.is_text(encoded):
+    is_dense = hasattr(encoded, "shape") and not hasattr(encoded, "row_splits")
+    row = tuple(encoded.shape)[1:] if is_dense and tensors.has_known_rank(encoded) else (None,)
+    if None in row or tensors.is_text(encoded):
         raise ValueError(
             f"The layer for {name!r} must return one tensor of numbers, with a known width. "
             f"Received {encoded!r:.120}."
         )
+    width = math.prod(row)
     return graph.Block(features.as_rows(encoded, 1, [width]), [_RAW] * width, [name])
 
 
-def column_labels(layer: Any, width: int) -> list[str]:
+def column_labels(layer: keras.layers.Layer, width: int) -> list[str]:
     """A lookup's tokens where it has a column for each, and numbers otherwise."""
     if getattr(layer, "output_mode", "int") != "int" and hasattr(layer, "get_vocabulary"):
         tokens = [str(token) for token in np.asarray(layer.get_vocabulary())]
@@ -53,7 +60,7 @@ def column_labels(layer: Any, width: int) -> list[str]:
     return [str(index) for index in range(width)]
 
 
-def scalar_width(name: str, layer: Any) -> int:
+def scalar_width(name: str, layer: keras.layers.Layer) -> int:
     """The number of columns that `layer` gives a scalar feature."""
     if getattr(layer, "output_mode", "int") != "int" and hasattr(layer, "vocabulary_size"):
         padded = getattr(layer, "pad_to_max_tokens", False)

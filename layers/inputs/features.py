@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
-import tensorflow as tf
 
+from tfops import arguments
 from tfops.encodings.evaluation.arrays import Array
-from tfops.formats import arguments
-from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.tensors import shape_of
+from tfops.layers.backend.framework import is_tf_tensor, keras, tf
+from tfops.layers.backend.tensors import Shape, reshape, shape_of
 from tfops.layers.fused import graph
 
 
@@ -37,53 +36,54 @@ def count_batch_axes(inputs: Mapping[str, Array]) -> int:
     """One, or as many as it takes to cover every axis of unknown size. Scalars have none."""
     axes = 0
     for name, x in inputs.items():
-        if (shape := shape_of(x)).rank is None:
-            raise ValueError(f"Input {name!r} must have a known rank. Set it with `ensure_shape`.")
+        shape = shape_of(x, f"Input {name!r}")
         unknown = [axis + 1 for axis, size in enumerate(shape) if size is None]
-        axes = max(axes, min(shape.rank, 1), *unknown)
+        axes = max(axes, min(len(shape), 1), *unknown)
     return axes
 
 
-def check_batches(shapes: Mapping[str, Sequence[int | None]], axes: int) -> None:
+def check_batches(shapes: Mapping[str, Shape], axes: int) -> None:
     """Refuses inputs whose first `axes` axes differ."""
     first = next(iter(shapes))
     for name, shape in shapes.items():
-        leading = tf.TensorShape(shape[:axes])
-        if len(shape) < axes or not leading.is_compatible_with(shapes[first][:axes]):
+        pairs = zip(shape[:axes], shapes[first], strict=False)
+        if len(shape) < axes or any(None not in pair and pair[0] != pair[1] for pair in pairs):
             raise ValueError(
                 f"All inputs must share their first {axes} batch axes. Received shape "
-                f"{tuple(shape)} for {name!r} and {tuple(shapes[first])} for {first!r}."
+                f"{shape} for {name!r} and {shapes[first]} for {first!r}."
             )
 
 
 def align(inputs: Mapping[str, Array], axes: int) -> tuple[dict[str, Array], Array]:
     """Repeats scalars and one-row constants for every row. Also returns a tensor with all rows."""
+    shapes = {name: shape_of(x, f"Input {name!r}") for name, x in inputs.items()}
 
-    def stands_for_all(x: Array) -> bool:
-        one_row = len(x.shape) >= axes and shape_of(x)[:axes].num_elements() == 1
-        return not len(x.shape) or (one_row and graph.is_constant(x))
+    def stands_for_all(name: str) -> bool:
+        has_one_row = shapes[name][:axes] == (1,) * axes
+        return not shapes[name] or (has_one_row and graph.is_constant(inputs[name]))
 
-    full = {name: x for name, x in inputs.items() if not stands_for_all(x)}
-    full = full or {name: x for name, x in inputs.items() if len(x.shape)} or dict(inputs)
-    check_batches({name: shape_of(x).as_list() for name, x in full.items()}, axes)
-    like, aligned = next(iter(full.values())), dict(inputs)
+    full = {name: shape for name, shape in shapes.items() if not stands_for_all(name)}
+    full = full or {name: shape for name, shape in shapes.items() if shape} or shapes
+    check_batches(full, axes)
+    like, aligned = inputs[next(iter(full))], dict(inputs)
     for name in inputs.keys() - full.keys():
-        x, batch = inputs[name], like.shape[:axes]
-        if isinstance(like, tf.Tensor) and not batch.is_fully_defined():
+        x, batch = inputs[name], tuple(like.shape[:axes])
+        if is_tf_tensor(like) and None in batch:
             batch = tf.unstack(tf.shape(like)[:axes])
-        library = np if isinstance(x, np.ndarray) else tf if tf.is_tensor(x) else keras.ops
+        library = np if isinstance(x, np.ndarray) else tf if is_tf_tensor(x) else keras.ops
         aligned[name] = library.broadcast_to(x, [*batch, *x.shape[axes:]])
     return aligned, like
 
 
 def element_shape(name: str, x: Array, axes: int) -> tuple[int, ...]:
     """The shape of one row of a feature."""
-    if not shape_of(x)[axes:].is_fully_defined():
+    shape = shape_of(x)[axes:]
+    if None in shape:
         raise ValueError(
             f"Input {name!r} must have known sizes after its {axes} batch axes. "
             f"Received shape {x.shape}."
         )
-    return tuple(x.shape[axes:])
+    return cast(tuple[int, ...], shape)
 
 
 def as_rows(x: Array, axes: int, shape: Sequence[int]) -> Array:
@@ -91,6 +91,6 @@ def as_rows(x: Array, axes: int, shape: Sequence[int]) -> Array:
     if axes == 1 and tuple(x.shape[1:]) == tuple(shape):
         return x
     if math.prod(shape):
-        return tensors.reshape(x, [-1, *shape])
-    rows = tf.reduce_prod(tf.shape(x)[:axes]) if tf.is_tensor(x) else math.prod(x.shape[:axes])
-    return tensors.reshape(x, [rows, *shape])
+        return reshape(x, [-1, *shape])
+    rows = tf.reduce_prod(tf.shape(x)[:axes]) if is_tf_tensor(x) else math.prod(x.shape[:axes])
+    return reshape(x, [rows, *shape])

@@ -5,16 +5,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from tfops.arguments import nearest
 from tfops.data import frames
-from tfops.formats.arguments import nearest
+from tfops.layers.backend.framework import is_tf_tensor, tree
+
+
+class Ordered(np.ndarray):
+    """A matrix whose columns are known to be in the order that a layer takes."""
 
 
 def is_on_host(value: Any) -> bool:
     """Whether `value` is an array, a list or a frame's column, with no tensor in it."""
     if isinstance(value, list | tuple):
-        return not any(map(tf.is_tensor, tf.nest.flatten(value)))
+        return not any(map(is_tf_tensor, tree.flatten(value)))
     return isinstance(value, np.ndarray | str) or hasattr(value, "to_numpy")
 
 
@@ -24,11 +28,11 @@ def columns_of(batch: Any) -> dict[Any, Any]:
         return dict(batch)
     batch = batch.collect() if hasattr(type(batch), "collect") else batch  # A lazy frame.
     names = column_names(batch)
-    for name in names if len(set(names)) < len(names) else ():
-        if names.count(name) > 1:
-            raise ValueError(
-                f"A frame's columns must have different names. Received {name!r} twice."
-            )
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(
+            f"A frame's columns must have different names. Received {repeated!r} twice."
+        )
     return {name: batch[name] for name in names}
 
 
@@ -93,14 +97,13 @@ def as_matrix(frame: Any, order: Sequence[str]) -> np.ndarray:
     """A frame's columns side by side: in `order`, if both have names."""
     columns = [frame] if hasattr(frame, "iloc") and not order else columns_of(frame).values()
     if order and (names := names_of(frame)):
-        for name in sorted({*names} ^ {*order}):
-            given, others = (
-                name in names,
-                {*order} - {*names} if name in names else {*names} - {*order},
-            )
+        extra, lacking = {*names} - {*order}, {*order} - {*names}
+        if extra or lacking:
+            name = min(extra | lacking)
+            which, others = ("with", lacking) if name in extra else ("without", extra)
             raise ValueError(
-                f"The layer takes the columns {list(order)!r:.200}. Received a frame with"
-                f"{'' if given else 'out'} {name!r}.{nearest(name, others)}"
+                f"The layer takes the columns {list(order)!r:.200}. Received a frame {which} "
+                f"{name!r}.{nearest(name, others)}"
             )
         columns = [*map(dict(zip(names, columns, strict=True)).get, order)]
     return np.column_stack([as_array(np.asarray(c) if c is frame else c) for c in columns])

@@ -6,28 +6,29 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from tfops.encodings.evaluation.arrays import Array
 from tfops.encodings.scale import NAMED_PREPROCESSING, Preprocessing
-from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend import tensors, tracing
+from tfops.layers.backend.framework import (
+    keras,
+    tensorflow_is_loaded,
+    tf,
+)
 
-_ALIASES = {
-    "log1p": (math.log1p, np.log1p, tf.math.log1p),
-    "square": (np.square, tf.math.square),
-}
+_ALIASES = {math.log1p: "log1p", np.log1p: "log1p", np.square: "square"}
 
 
 @dataclasses.dataclass(frozen=True)
 class TensorFunction:
     """A user's function. It gets a float32 tensor, even when NumPy code calls it."""
 
-    function: Callable[[tf.Tensor], tf.Tensor]
+    function: Callable[[Array], Array]
 
-    def __call__(self, x: Any) -> tf.Tensor:
+    def __call__(self, x: Array) -> Array:
         if not isinstance(x, np.ndarray):
             return self.function(x)
-        with tf.init_scope():
+        with tracing.outside_graphs():
             return np.asarray(self.function(tensors.native(x)))
 
     def __repr__(self) -> str:
@@ -38,8 +39,11 @@ def resolve(given: Any) -> Preprocessing:
     """None, a built-in name, or the function that `given` is or names."""
     if given is None or (isinstance(given, str) and given in NAMED_PREPROCESSING):
         return given
-    for name, aliases in _ALIASES.items():
-        if any(given is alias for alias in aliases):
+    aliases = dict(_ALIASES)
+    if tensorflow_is_loaded():
+        aliases |= {tf.math.log1p: "log1p", tf.math.square: "square"}
+    for alias, name in aliases.items():
+        if given is alias:
             return name
     function = keras.utils.get_registered_object(given) if isinstance(given, str) else given
     if not callable(function):

@@ -79,9 +79,30 @@ def test_fit_matches_training_and_validation_frames():
     assert history == {"loss": [0], "val_loss": [0]}
 
 
-def test_a_stacked_array_is_in_name_order():
+def test_a_stacked_array_is_in_name_order_and_is_refused_after_a_frame_in_another_order():
     stacked = np.array([NEW["area"], NEW["rooms"]]).T
-    np.testing.assert_allclose(sequential(encoder()).predict(stacked, verbose=0), RANKS)
+    np.testing.assert_allclose(sequential(encoder(dict)).predict(stacked, verbose=0), RANKS)
+    for call in encoder(), sequential(encoder()).predict, functional(encoder()):
+        with pytest.raises(ValueError, match="this array could be in either"):
+            call(pd.DataFrame(NEW).to_numpy())
+
+
+@pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="Legacy Keras has no such wrapper.")
+@pytest.mark.parametrize("frame", [pd.DataFrame, dict])
+def test_keras_scikit_learn_wrapper_swaps_no_columns(frame):
+    import keras
+
+    def regressor(layer):
+        first = keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant([[1], [0]]))
+        model = keras.Sequential([keras.Input((2,)), layer, first])
+        model.compile(keras.optimizers.SGD(0.0), "mae")
+        return keras.wrappers.SKLearnRegressor(model, warm_start=True, fit_kwargs={"verbose": 0})
+
+    with pytest.raises(ValueError, match="takes the columns .'area', 'rooms'.*another order"):
+        regressor(encoder(frame)).fit(pd.DataFrame(NEW), [1.0, 0.0])
+    in_order = pd.DataFrame(flipped(NEW))
+    fitted = regressor(encoder(lambda x: frame(flipped(x)))).fit(in_order, [1.0, 0.0])
+    assert fitted.predict(in_order).tolist() == [1, 0]
 
 
 def test_a_model_that_may_use_positions_refuses_another_order():

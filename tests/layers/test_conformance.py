@@ -171,8 +171,8 @@ def test_a_model_trains_through_it(name):
 @pytest.mark.parametrize("name", TABLE)
 def test_refuses_a_newer_config(name):
     layer = TABLE[name][0]()
-    with pytest.raises(ValueError, match="has format version 3, and this tfops reads up to 2"):
-        type(layer).from_config({**layer.get_config(), "version": 3})
+    with pytest.raises(ValueError, match="has format version 4, and this tfops reads up to 3"):
+        type(layer).from_config({**layer.get_config(), "version": 4})
 
 
 def test_the_table_holds_every_public_layer():

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests.layers import exact, runtimes
+from tfops.encodings import Encoding
 from tfops.layers import FeatureEncoder, PiecewiseLinear, QuantileNormalize
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.filterwarnings("ignore:.*cannot hold the edge")]
@@ -80,8 +81,14 @@ def hard_features(dtypes, ties="upper"):
     return FeatureEncoder(edges, default=template), inputs, expected
 
 
+@pytest.fixture
+def any_type(monkeypatch):
+    """A model refuses a type that merges edges. The arithmetic must be exact even for those."""
+    monkeypatch.setattr(Encoding, "confused_in", lambda self, dtype: None)
+
+
 @pytest.mark.parametrize("run", runtimes.ALL)
-def test_every_runtime_picks_the_exact_bucket(run):
+def test_every_runtime_picks_the_exact_bucket(run, any_type):
     encoder, inputs, expected = hard_features(["int64", "float32", "float64"])
     np.testing.assert_array_equal(run(encoder, inputs)[:, ::2], expected)
 
@@ -89,7 +96,7 @@ def test_every_runtime_picks_the_exact_bucket(run):
 @pytest.mark.parametrize(
     ("run", "ties"), [(runtimes.eager, "mid"), (runtimes.numpy, "mid"), (runtimes.tflite, "upper")]
 )
-def test_every_type_gets_the_exact_bucket(run, ties):
+def test_every_type_gets_the_exact_bucket(run, ties, any_type):
     encoder, inputs, expected = hard_features(["bool", *INTEGERS, *FLOATS], ties)
     np.testing.assert_array_equal(run(encoder, inputs)[:, ::2], expected)
 

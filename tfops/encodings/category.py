@@ -27,6 +27,8 @@ class Categories(Encoding):
     Integers find their row in the table. Words are looked up first, so x is their row's position.
     """
 
+    matches_exactly = True
+
     values: Sequence[Any]
     dim: int | None = None
     members: int = 1

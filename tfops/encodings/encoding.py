@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tfops.encodings import rounding
 from tfops.encodings.evaluation import arrays, plan
 from tfops.encodings.table import Table
 
@@ -41,9 +42,11 @@ class Encoding:
     Attributes:
         kind: With the dataclass's fields, lets an export be made into layers again. An export
             runs from its tables, so an encoding needs no kind.
+        matches_exactly: Whether a value must equal a knot to count as it, as an ID must.
     """
 
     kind: ClassVar[str | None] = None
+    matches_exactly: ClassVar[bool] = False
 
     def tabulate(self) -> Sequence[Table]:
         """The tables whose columns, side by side, are the encoding's."""
@@ -86,6 +89,18 @@ class Encoding:
         steps = (t for t in self.tables if t.slopes is None and not (t.round_cuts or t.period))
         cuts = next((table.cuts for table in steps if table.cuts.size), np.zeros(0))
         return cuts[np.abs(cuts) <= 2**64] if (cuts == np.round(cuts)).all() else cuts[:0]
+
+    @functools.cached_property
+    def suits_float32(self) -> bool:
+        """Whether rounding a value to float32 leaves its columns as good as unchanged."""
+        return not self.confused_in(np.dtype(np.float32)) and rounding.is_slight(self.knots)
+
+    def confused_in(self, dtype: np.dtype) -> tuple[float, float] | None:
+        """Two values that the columns must tell apart and `dtype` cannot, if there are any."""
+        known = vars(self).setdefault("_confused", {})
+        if dtype not in known:
+            known[dtype] = rounding.confused(self.knots, dtype, self.matches_exactly)
+        return known[dtype]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """The float32 columns of `x`, on a new last axis."""

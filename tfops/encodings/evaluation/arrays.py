@@ -33,6 +33,10 @@ class Ops:
     def constant(self, value: Any, dtype: DTypeLike | None = None) -> Array:
         return np.asarray(value, dtype)
 
+    def accept(self, value: np.ndarray) -> Array:
+        """A caller's array as one of the back end's."""
+        return self.constant(value)
+
     def cast(self, x: Array, dtype: DTypeLike) -> Array:
         return x.astype(dtype, copy=False)
 
