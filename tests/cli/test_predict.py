@@ -3,10 +3,12 @@
 import csv
 import gzip
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -16,6 +18,7 @@ from click.testing import CliRunner
 
 from tfops import export, layers, runtime
 from tfops.cli.main import main
+from tfops.schema import Rule, Schema, Seen
 
 L = tf.keras.layers
 
@@ -44,8 +47,10 @@ def dense(kernel, activation=None):
     return L.Dense(len(kernel[0]), activation, kernel_initializer=start)
 
 
-def saved(folder, inputs, outputs, **description):
-    export.to_runtime(tf.keras.Model(inputs, outputs), description=description).save(folder)
+def saved(folder, inputs, outputs, classes=None, **rules):
+    description = {"schema": Schema(rules).to_json()} if rules else None
+    model = tf.keras.Model(inputs, outputs)
+    export.to_runtime(model, classes=classes, description=description).save(folder)
     return folder
 
 
@@ -125,17 +130,15 @@ def test_classes_are_given_as_words(tmp_path, kernel, activation, header):
 def test_columns_are_read_as_they_were_in_training(tmp_path):
     x = {"sold": tf.keras.Input([], dtype="int64"), "zip": tf.keras.Input([], dtype="string")}
     outputs = {"seconds": x["sold"] + 0, "zip": L.StringLookup(vocabulary=["75"])(x["zip"])}
-    columns = {"sold": {"kind": "date", "day_first": True}, "zip": {"kind": "word"}}
-    found = rows(
-        predict(saved(tmp_path, x, outputs, columns=columns), "zip,sold\n75.0,02/01/1970\n")
-    )
+    model = saved(tmp_path, x, outputs, sold=Rule("date", day_first=True), zip=Rule("word"))
+    found = rows(predict(model, "zip,sold\n75.0,02/01/1970\n"))
     assert found == [["seconds", "zip"], ["86400", "1"]]
 
 
 def test_a_matrix_takes_the_columns_that_are_named(tmp_path):
     x = tf.keras.Input([2], name="x")
     model, text = saved(tmp_path, x, dense([[1, 0], [10, 1]])(x)), "a,b\n1,2\n"
-    assert "Name its columns in order with --columns" in predict(model, text).stderr
+    assert "Name its columns in order with `columns` (--columns)" in predict(model, text).stderr
     assert "must name 2 columns. Received 3" in predict(model, text, "--columns", "a,b,a").stderr
     found = rows(predict(model, text, "--columns", "b,a"))
     assert found == [["prediction_0", "prediction_1"], ["12", "1"]]
@@ -185,10 +188,10 @@ def test_a_matrix_takes_its_columns_by_the_names_that_its_encoder_knows(tmp_path
     assert rows(predict(model, "rooms,area\n1,35\n"))[1] == ["0.75", "0.5"]
 
 
-def test_a_model_from_jax_takes_words_as_positions_and_dates_in_32_bits(tmp_path):
+def test_a_released_model_from_jax_takes_words_as_positions_and_dates_in_32_bits(tmp_path):
     x = {name: tf.keras.Input([], dtype="int32") for name in ("city", "sold")}
-    columns = {"city": {"kind": "word", "values": ["rome", "oslo"]}, "sold": {"kind": "date"}}
-    model = saved(tmp_path, x, {name: each + 0 for name, each in x.items()}, columns=columns)
+    rules = {"city": Rule("word", words=["rome", "oslo"]), "sold": Rule("date")}
+    model = saved(tmp_path, x, {name: each + 0 for name, each in x.items()}, **rules)
     found = rows(predict(model, "city,sold\noslo,1970-01-02\nbern,\n,1970-01-01\n"))
     assert found[1:] == [["3", "86400"], ["1", str(-(2**31))], ["0", "0"]]
     assert "'sold' must hold int32" in predict(model, "city,sold\noslo,2040-01-01\n").stderr
@@ -226,3 +229,83 @@ def test_a_table_encoders_model_gives_the_same_classes_in_every_runtime():
         np.array(found)[:, 1:].astype(float),
     ):
         np.testing.assert_allclose(result, model.predict(arrays, verbose=0), atol=1e-5)
+
+
+def test_kept_cells_are_unchanged_whatever_the_model_makes_of_them(price):
+    columns = {"rooms": [1, 2], "area": [12345678901234.0, 1.125], "City": ["paris", " x "]}
+    columns |= {"id": [b"\x00\xff", b"a7"], "share": pa.array([0.1, None], pa.float32())}
+    pyarrow.parquet.write_table(pa.table(columns), "new.parquet")
+    found = rows(predict(price, None, "new.parquet", "--keep", "area,CITY,id,share"))
+    assert [row[:-1] for row in found] == [
+        ["area", "CITY", "id", "share"],
+        ["12345678901234", "paris", "00ff", "0.1"],
+        ["1.125", " x ", "a7", ""],
+    ]
+    book = openpyxl.Workbook()
+    for row in (["rooms", "area", "city"], [1, 1.125, "a"], [2, 10.0625, "b"]):
+        book.active.append(row)
+    book.save("new.xlsx")
+    found = rows(predict(price, None, "new.xlsx", "--keep", "area"))
+    assert [row[0] for row in found] == ["area", "1.125", "10.0625"]
+    found = rows(predict(price, "rooms,area,city\n01,1.50,a\n", "--keep", "rooms,area"))
+    assert found[1] == ["01", "1.50", "11.5"]
+
+
+@pytest.fixture(scope="module")
+def rank(tmp_path_factory):
+    """The share of the edges 5 and 9 that `size` reaches, plus 10 for the word Total."""
+    x = {"name": tf.keras.Input([], dtype="string"), "size": tf.keras.Input([])}
+    ops = {"name": layers.Category(["Total"]), "size": layers.QuantileNormalize([5, 9])}
+    output = dense([[0], [0], [10], [1], [0], [0], [0]])(layers.FeatureEncoder(ops=ops)(x))
+    name = Rule("word", words=["Total", "Shell", "BP"], seen=Seen(100, 0))
+    size = Rule("number", missing=["-999"], seen=Seen(90, 10, low=0, high=20))
+    return saved(tmp_path_factory.mktemp("rank"), x, output, name=name, size=size)
+
+
+def test_no_row_is_dropped_and_empty_ones_are_counted(rank):
+    columns = {"name": ["Shell", None, "BP", "Total"], "size": [5, None, 9, 14]}
+    pyarrow.parquet.write_table(pa.table(columns), "new.parquet")
+    for text, files in ("name,size\nShell,5\n,\nBP,9\nTotal,14\n", []), (None, ["new.parquet"]):
+        result = predict(rank, text, *files)
+        assert rows(result)[1:] == [["0.5"], ["0"], ["1"], ["11"]]
+        assert "1 of the rows have no value in any input" in result.stderr
+
+
+def test_it_ends_with_the_columns_that_differ_from_training(rank):
+    text = "name,size\n" + "BP,5\n" * 10 + "Aral,-999\n" * 20 + "bp,50\n" * 10
+    assert predict(rank, text).stdout.splitlines()[1:] == [
+        "These columns differ from the training data:",
+        "  name: 50.0% of the values (20) were unseen, against 0.0% in training.",
+        "  size: 50.0% of the values (20) were missing, against 10.0% in training.",
+        "  size: 25.0% of the values (10) were beyond the training range, against 0.0% in "
+        "training.",
+    ]
+    assert len(json.loads(predict(rank, text, "--json").stdout)["unusual"]) == 3
+
+
+def test_advice_names_only_options_that_the_command_has(rank):
+    own = set(re.findall(r"--[a-z-]+", CliRunner().invoke(main, ["predict", "--help"]).stdout))
+    for text in ("name,size\nBP,5\nBP,big\n", "name,size,size\nBP,1,2\n", "name,x\nBP,1\n"):
+        result = predict(rank, text)
+        assert result.exit_code == 1 and "'size'" in result.stderr
+        assert set(re.findall(r"--[a-z-]+", result.stderr)) <= own
+
+
+@pytest.mark.parametrize(
+    ("kernel", "activation"),
+    [([[1]], "sigmoid"), ([[1]], None), ([[0, 1]], "softmax")],
+)
+def test_a_threshold_is_a_probability_of_the_second_class(tmp_path, kernel, activation):
+    x = tf.keras.Input([1], name="x")
+    model = saved(tmp_path, x, dense(kernel, activation)(x), classes=[0, 1])
+    # The probabilities are 0.27, 0.73 and 0.88.
+    for threshold, expected in {"0.2": "111", "0.5": "011", "0.8": "001", "1": "000"}.items():
+        found = rows(predict(model, "x\n-1\n1\n2\n", "--threshold", threshold))
+        assert "".join(row[0] for row in found[1:]) == expected
+        one = runtime.load(model).predict({"x": 1}, threshold=float(threshold))
+        assert one["prediction"] == int(expected[1])
+
+
+def test_a_threshold_needs_two_classes(price):
+    result = predict(price, "rooms,area,city\n1,2,a\n", "--threshold", "0.3")
+    assert "is for a model that gives the probabilities of two classes" in result.stderr

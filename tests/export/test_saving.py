@@ -152,7 +152,11 @@ def test_classes_are_stored_if_the_output_has_a_score_for_each(tmp_path):
     with pytest.raises(ValueError, match=r"With 3 `classes`.*shape \[\[2\]\]"):
         export.save(model, tmp_path, classes=["a", "b", "c"])
     export.save(model, tmp_path, classes=np.array(["no", "yes"]), verify=False)
-    assert runtime.load(tmp_path).description["classes"] == ["no", "yes"]
+    assert runtime.load(tmp_path).predictor().predictions.names == [
+        "prediction",
+        "score_no",
+        "score_yes",
+    ]
 
 
 def test_a_model_past_the_limits_is_refused_before_it_is_traced(tmp_path):

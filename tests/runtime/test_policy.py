@@ -105,7 +105,10 @@ def test_new_parameters_reach_a_decision_that_is_already_bound(policy):
             "'edge_count' must hold int64. Received 1.5",
         ),
         (lambda p: p({"edge_count": [np.nan], "users": [1]}), "must hold int64. Received nan"),
-        (lambda p: p({"edge_count": "many", "users": 1}), "must hold int64. Received .*many"),
+        (
+            lambda p: p({"edge_count": "many", "users": 1}),
+            "'edge_count' holds numbers, but has 'many'",
+        ),
         (lambda p: p({"edge_count": [1, 2], "users": [1]}), "same number of rows"),
         (lambda p: p(np.zeros(3)), "use `bind`"),
         (lambda p: p.bind(["users"]), "'edge_count', which is missing"),
@@ -128,7 +131,7 @@ def test_bad_input_is_named(policy, use, message):
         (lambda content: content[:-1], "is cut off"),
         (lambda content: b"", "is not a tfops runtime file"),
         (lambda content: content[:-1] + b"\x01", "checksum does not match"),
-        (lambda content: content.replace(b"runtime 2", b"runtime 3"), "has format version 3"),
+        (lambda content: content.replace(b"runtime 3", b"runtime 4"), "has format version 4"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(policy, tmp_path, damage, message):
@@ -139,8 +142,8 @@ def test_a_damaged_or_newer_file_is_refused(policy, tmp_path, damage, message):
 
 def test_the_frozen_manifest_opens_and_a_newer_one_is_refused(sample, tmp_path):
     assert manifest.read(sample).edges == {"edge_count": [2, 3, 4, 5, 8, 16, 51]}
-    (tmp_path / "export.json").write_text('{"version": 3}')
-    with pytest.raises(ValueError, match="export.json has format version 3"):
+    (tmp_path / "export.json").write_text('{"version": 4}')
+    with pytest.raises(ValueError, match="export.json has format version 4"):
         manifest.read(tmp_path)
 
 

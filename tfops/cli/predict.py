@@ -1,6 +1,5 @@
 """`tfops predict`: streams data files through an export, with no TensorFlow."""
 
-import dataclasses
 import functools
 import json
 from pathlib import Path
@@ -10,7 +9,7 @@ import click
 
 from tfops import runtime
 from tfops.cli import console, reading
-from tfops.runtime import predicting
+from tfops.runtime import files as prediction_files
 
 _NAMES_SHOWN = 10
 
@@ -39,6 +38,12 @@ _NAMES_SHOWN = 10
     metavar="A,B",
     help="For a model that takes one matrix: its columns, in order.",
 )
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="For two classes: choose the second from this probability on.  [default: the likelier]",
+)
 @reading.parsing
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def command(
@@ -47,6 +52,7 @@ def command(
     out: Path,
     keep: tuple[str, ...],
     columns: tuple[str, ...] | None,
+    threshold: float | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -55,10 +61,10 @@ def command(
     Each input of the model takes the column of the same name. FILE is a table, a TFRecord or
     an LLVM training log, or a folder or quoted glob of them.
     """
-    policy = runtime.load(model)
+    predictor = runtime.load(model).predictor(threshold)
     with console.progress("Predicting", announce=False) as update:
-        summary = predicting.predict(
-            policy,
+        summary = prediction_files.write(
+            predictor,
             [*map(reading.rereadable, files)],
             out,
             keep=keep,
@@ -69,16 +75,25 @@ def command(
         )
     if summary.unused:
         console.notice(f"Not read by the model, and not kept: {_listed(summary.unused)}")
+    if summary.empty:
+        console.notice(
+            f"{summary.empty:,} of the rows have no value in any input. They got a prediction too."
+        )
     if summary.not_finite:
         console.notice(
             f"{summary.not_finite:,} of the rows have NaN or an infinity in their prediction. "
             "A missing value gives that, unless a tfops layer encodes its column."
         )
     if as_json:
-        click.echo(json.dumps({"out": str(out), **dataclasses.asdict(summary)}, indent=2))
-    else:
-        rows = f"{summary.rows:,} row{'s' * (summary.rows > 1)}"
-        console.say(f"Wrote {rows} to {out}, with the columns {_listed(summary.columns)}")
+        unusual = [each._asdict() for each in summary.unusual]
+        click.echo(json.dumps({"out": str(out), **vars(summary), "unusual": unusual}, indent=2))
+        return
+    rows = "1 row" if summary.rows == 1 else f"{summary.rows:,} rows"
+    console.say(f"Wrote {rows} to {out}, with the columns {_listed(summary.columns)}")
+    if summary.unusual:
+        console.say("These columns differ from the training data:")
+    for each in summary.unusual:
+        console.say(f"  {each}")
 
 
 def _listed(names: list[str]) -> str:

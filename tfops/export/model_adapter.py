@@ -3,17 +3,22 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from tfops.export import internals, limits
-from tfops.formats import arguments
+from tfops import arguments
+from tfops.export import internals, limits, other_backends
+from tfops.export.type_names import Model, Nest
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
+from tfops.layers.base.exact import layers_in
 from tfops.runtime.observations import STEP_TYPE, exactly
 
 # Any length serves to check an axis that a model leaves open, such as time.
 _OPEN_AXIS = 3
+
+Lookup = Callable[[tf.Tensor], tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,28 +32,29 @@ class ModelAdapter:
         pinned: The value that stands in for a feature in every row, by name.
         state: The first value of each part of a policy's state, by name. A policy with state
             also takes the step's type and those parts, and gives the action and the next parts.
+        lookups: For each input of words that the model takes as positions, what finds them.
         autograph: Whether `function` needs AutoGraph to be traced.
     """
 
     kind: str
-    owner: Any
-    function: Callable[[Any], Any]
-    structure: Any
+    owner: Model
+    function: Callable[[Nest], Nest]
+    structure: Nest
     inputs: dict[str, tf.TensorSpec]
     pinned: dict[str, np.ndarray]
     state: dict[str, np.ndarray]
+    lookups: dict[str, Lookup]
     autograph: bool = False
 
-    def __call__(self, features: Mapping[str, tf.Tensor]) -> Any:
+    def __call__(self, features: Mapping[str, tf.Tensor]) -> Nest:
         """Runs it on a batch. Pinned features are accepted and not read."""
         batch = _batch_size(features)
-        flat = [
-            _repeated(self.pinned[name], batch) if name in self.pinned else features[name]
-            for name in self.inputs
-        ]
+        given = {**features, **{name: _repeated(x, batch) for name, x in self.pinned.items()}}
+        given |= {name: lookup(given[name]) for name, lookup in self.lookups.items()}
+        flat = [given[name] for name in self.inputs]
         return self.function(tf.nest.pack_sequence_as(self.structure, flat))
 
-    def output_names(self, outputs: Any) -> tuple[str, list[str]]:
+    def output_names(self, outputs: Nest) -> tuple[str, list[str]]:
         """As the function `output_names`. The next state follows the action, under its names."""
         form, names = output_names(outputs[0] if self.state else outputs)
         return form, [*names, *self.state]
@@ -67,15 +73,22 @@ def closed(spec: tf.TensorSpec) -> tf.TensorSpec:
     return tf.TensorSpec([1, *(_OPEN_AXIS if n is None else n for n in spec.shape[1:])], spec.dtype)
 
 
-def is_policy(value: Any) -> bool:
+def is_policy(value: object) -> bool:
     """Whether `value` is a TF-Agents policy. This package never imports TF-Agents."""
     return hasattr(value, "time_step_spec") and hasattr(value, "action")
 
 
+def needs_tensorflow(model: Model) -> bool:
+    """Whether this is a layer or model of Keras on another back end."""
+    return NOT_TENSORFLOW and isinstance(model, keras.layers.Layer)
+
+
 def describe(
-    model: Any, *, inputs: Any = None, pinned: Mapping[str, Any] | None = None
+    model: Model, *, inputs: Nest = None, pinned: Mapping[str, ArrayLike] | None = None
 ) -> ModelAdapter:
     """The adapter for a Keras model or layer, or for a policy."""
+    if needs_tensorflow(model):
+        raise ValueError(other_backends.REMEDY)
     if is_policy(model):
         if not isinstance(model, tf.Module):
             raise ValueError(f"The policy must be a TFPolicy. Received {type(model).__name__}.")
@@ -96,11 +109,25 @@ def describe(
     if not named or len(named) != len(tf.nest.flatten(structure)):
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")
     limits.check_inputs(len(named))
+    lookups = _word_lookups(model, named)
+    named |= {n: tf.TensorSpec(named[n].shape, tf.string, named[n].name) for n in lookups}
     pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
-    return ModelAdapter(kind, model, function, structure, named, pins, state)
+    return ModelAdapter(kind, model, function, structure, named, pins, state, lookups)
 
 
-def output_names(outputs: Any) -> tuple[str, list[str]]:
+def _word_lookups(model: Model, inputs: Mapping[str, tf.TensorSpec]) -> dict[str, Lookup]:
+    """JAX and PyTorch have no strings, so a model built there takes the positions of words."""
+    inner = layers_in(model) if isinstance(model, keras.layers.Layer) else ()
+    encoders = [each for each in inner if hasattr(each, "word_lookups")]
+    return {
+        name: lookup
+        for encoder in encoders
+        for name, lookup in encoder.word_lookups().items()
+        if name in inputs and inputs[name].dtype != tf.string
+    }
+
+
+def output_names(outputs: Nest) -> tuple[str, list[str]]:
     """Whether the outputs are "single", a "list" or a "dict", and their flat names."""
     if not tf.nest.is_nested(outputs):
         return "single", ["output_0"]
@@ -109,15 +136,17 @@ def output_names(outputs: Any) -> tuple[str, list[str]]:
     return "list", [f"output_{index}" for index in range(len(tf.nest.flatten(outputs)))]
 
 
-def on_features(fn: Any) -> Callable[..., Any]:
+def on_features(fn: Model) -> Callable[..., Nest]:
     """`fn` as `specialize` calls it: a layer or policy gets constants as whole batches."""
     if is_policy(fn):
         return functools.partial(_act_on_constants, fn)
+    if needs_tensorflow(fn):
+        raise ValueError(other_backends.REMEDY)
     if not hasattr(fn, "trainable_weights"):
         return fn
 
     @tf.autograph.experimental.do_not_convert
-    def batched(features: Any) -> Any:
+    def batched(features: Nest) -> Nest:
         known = _declared_inputs(fn)
         return _with_constants(features, known and tf.nest.map_structure(_spec, known))
 
@@ -128,11 +157,11 @@ def _batched(spec: tf.TensorSpec) -> tf.TensorSpec:
     return tf.TensorSpec([None, *spec.shape], spec.dtype, spec.name)
 
 
-def _act(policy: Any, observation: Any) -> Any:
+def _act(policy: Model, observation: Nest) -> Nest:
     return policy.action(_time_step(policy, observation)).action
 
 
-def _act_with_state(policy: Any, inputs: tuple[Any, tf.Tensor, list[tf.Tensor]]) -> Any:
+def _act_with_state(policy: Model, inputs: tuple[Nest, tf.Tensor, list[tf.Tensor]]) -> Nest:
     observation, step_type, state = inputs
     step = policy.action(
         _time_step(policy, observation)._replace(step_type=step_type),
@@ -141,7 +170,7 @@ def _act_with_state(policy: Any, inputs: tuple[Any, tf.Tensor, list[tf.Tensor]])
     return step.action, tf.nest.flatten(step.state)
 
 
-def _time_step(policy: Any, observation: Any) -> Any:
+def _time_step(policy: Model, observation: Nest) -> Nest:
     """The rest of the time step is zero, since a deployed policy is told nothing else."""
     spec = policy.time_step_spec
     first = tf.nest.flatten(observation)[0]
@@ -153,7 +182,7 @@ def _time_step(policy: Any, observation: Any) -> Any:
     return rest._replace(observation=observation)
 
 
-def _act_on_constants(policy: Any, step: Any) -> Any:
+def _act_on_constants(policy: Model, step: Nest) -> Nest:
     adapter = describe(policy)
     if adapter.state:
         raise ValueError("For a policy with state, specialize its `action` method.")
@@ -164,7 +193,7 @@ def _act_on_constants(policy: Any, step: Any) -> Any:
     return policy.action(step._replace(observation=observation)).action
 
 
-def _with_constants(features: Any, known: Any) -> Any:
+def _with_constants(features: Nest, known: Nest) -> Nest:
     """Makes tensors of a dict's constants, with as many rows as its other features have."""
     if not isinstance(features, Mapping):
         is_plain = not any(tf.is_tensor(leaf) for leaf in tf.nest.flatten(features))
@@ -188,12 +217,12 @@ def _with_constants(features: Any, known: Any) -> Any:
     return result
 
 
-def _batch_size(features: Mapping[str, tf.Tensor]) -> Any:
+def _batch_size(features: Mapping[str, tf.Tensor]) -> int | tf.Tensor:
     first = next(iter(features.values()))
     return tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
 
 
-def _repeated(value: np.ndarray, rows: Any) -> tf.Tensor:
+def _repeated(value: np.ndarray, rows: int | tf.Tensor) -> tf.Tensor:
     return tf.broadcast_to(tf.constant(np.asarray(value)[None]), [rows, *np.shape(value)])
 
 
@@ -201,7 +230,7 @@ def _dtype(spec: tf.TensorSpec) -> np.dtype:
     return np.dtype(spec.dtype.as_numpy_dtype)
 
 
-def _pin(name: str, value: Any, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarray:
+def _pin(name: str, value: ArrayLike, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarray:
     if name not in inputs:
         raise ValueError(
             f"Cannot pin {name!r}: it is not an input.{arguments.nearest(name, inputs)}"
@@ -215,13 +244,13 @@ def _pin(name: str, value: Any, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarr
     return np.resize(array, shape.as_list())
 
 
-def _declared_inputs(model: Any) -> Any:
+def _declared_inputs(model: Model) -> Nest:
     """The inputs of a functional or Sequential model, in their nest. Otherwise None."""
     inner = internals.as_functional(model)
     return inner.input if getattr(inner, "inputs", None) else None
 
 
-def _keras_inputs(model: Any) -> Any:
+def _keras_inputs(model: Model) -> Nest:
     declared = _declared_inputs(model)
     if declared is not None:
         return declared
@@ -239,7 +268,7 @@ def _keras_inputs(model: Any) -> Any:
     )
 
 
-def _spec(value: Any) -> tf.TensorSpec:
+def _spec(value: Nest) -> tf.TensorSpec:
     """The spec of a Keras input, a spec or an example batch, with an open batch axis."""
     if not hasattr(value, "shape") or not len(value.shape):
         raise ValueError(f"An input must have a batch axis. Received {value!r:.80}.")
@@ -248,7 +277,7 @@ def _spec(value: Any) -> tf.TensorSpec:
     return tf.TensorSpec([None, *value.shape[1:]], tf.string if is_text else value.dtype, name)
 
 
-def _paths(nest: Any) -> list[str]:
+def _paths(nest: Nest) -> list[str]:
     if isinstance(nest, Mapping):
         parts = [(str(key), nest[key]) for key in sorted(nest)]
     else:
@@ -260,7 +289,7 @@ def _paths(nest: Any) -> list[str]:
     ]
 
 
-def _input_names(structure: Any, kind: str) -> list[str]:
+def _input_names(structure: Nest, kind: str) -> list[str]:
     """A dict's keys, joined by / where it is nested. Otherwise the specs' own names."""
     if not tf.nest.is_nested(structure):
         return [structure.name or ("observation" if kind == "policy" else "inputs")]

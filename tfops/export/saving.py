@@ -18,13 +18,16 @@ from tfops.export import (
     lite,
     llvm_rules,
     model_adapter,
+    other_backends,
     substitutes,
     translation,
     verification,
 )
 from tfops.export.checks.report import Report, VerificationError
-from tfops.formats import atomic
-from tfops.runtime import binding, manifest, observations
+from tfops.export.meaning import Meaning
+from tfops.outputs import atomic
+from tfops.runtime import manifest, observations
+from tfops.runtime.predictions import Class
 
 _logger = logging.getLogger(__name__)
 
@@ -45,7 +48,8 @@ def save(
     inputs: Any = None,
     pinned: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[Class] | None = None,
+    scores: str | None = None,
     verify: bool = True,
     data: Any = None,
     tolerance: float = verification.TOLERANCE,
@@ -69,8 +73,10 @@ def save(
             no `Input` needs it.
         pinned: A constant for each feature to fold in, by name. Its input stays.
         batch_size: A fixed number of rows for the signature. Only None or 1.
-        classes: A classifier's classes, in the order of its scores, for `tfops predict`. The
-            default is those of the last label that the model's `TableEncoder` gave.
+        classes: A classifier's classes, in the order of its scores. A head has its own. A
+            model with no head gets those of the label that `TableEncoder.dataset` gave, if it
+            is a classifier and no other label can have trained it.
+        scores: "probability" or "logit", where neither the last layer nor the loss tells.
         verify: Whether to check that all runtimes agree with `model`.
         data: More inputs for the check, as in `verify`.
         tolerance: The largest relative difference that the check allows.
@@ -86,33 +92,20 @@ def save(
     if batch_size not in (None, 1):
         raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
     atomic.check_directory(directory, manifest.OUTPUT)
+    checking = {"verify": verify, "data": data, "tolerance": tolerance}
+    if model_adapter.needs_tensorflow(model):
+        given = {"inputs": inputs, "pinned": pinned, "classes": classes, "scores": scores}
+        given |= {"directory": directory, "batch_size": batch_size}
+        return other_backends.call(save, model, **given, **checking)
     traced = translation.trace(model_adapter.describe(model, inputs=inputs, pinned=pinned))
     _, outputs = traced.adapter.output_names(traced.function.structured_outputs)
     signature = Signature("serving_default", keys_for(traced.adapter.inputs), keys_for(outputs))
 
-    description = {} if classes is None else {"classes": _classes(classes, traced)}
-
     def write(folder: Path) -> None:
         _write_saved_model(traced, signature, batch_size, folder)
 
-    checking = {"verify": verify, "data": data, "tolerance": tolerance}
-    return publish(traced, signature, write, directory, description=description, **checking)
-
-
-def _classes(classes: Sequence[Any], traced: translation.Trace) -> list[str]:
-    words = [each.decode() if isinstance(each, bytes) else str(each) for each in classes]
-    outputs = [
-        {"shape": [n or 1 for n in tensor.shape], "dtype": tensor.dtype.as_numpy_dtype}
-        for tensor in traced.function.outputs
-    ]
-    if isinstance(classes, str) or len(set(words)) != len(words):
-        raise ValueError(f"`classes` must be a list of distinct words. Received {classes!r:.80}.")
-    if words and (len(outputs) > 1 or not binding.fits(outputs[0], words)):
-        raise ValueError(
-            f"With {len(words)} `classes`, the model must have one output with a score for each. "
-            f"Received outputs of shape {[output['shape'][1:] for output in outputs]}."
-        )
-    return words
+    meanings = traced.meanings(classes, scores)
+    return publish(traced, signature, write, directory, meanings=meanings, **checking)
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:
@@ -178,9 +171,11 @@ def publish(
     data: Any,
     tolerance: float,
     description: Mapping[str, Any] | None = None,
+    meanings: Sequence[Meaning] = (),
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
     adapter, skipped = traced.adapter, {}
+    meanings = meanings or [{} for _ in signature.outputs]
     with atomic.new_directory(directory, manifest.OUTPUT) as folder:
         write_saved_model(folder)
         limits.free_graphs(folder)
@@ -198,7 +193,7 @@ def publish(
         if adapter.kind == "policy" and not skipped:
             llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
         try:
-            translation.translate(traced, description).save(folder)
+            translation.translate(traced, description, meanings).save(folder)
         except ValueError as error:
             skipped["NumPy"] = str(error)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -206,7 +201,11 @@ def publish(
             kind=adapter.kind,
             signature=signature.name,
             inputs=[{"name": name, "key": key} for name, key in signature.inputs.items()],
-            outputs=[{"name": name, "key": key} for name, key in signature.outputs.items()],
+            outputs=[
+                {"name": name, "key": key, **told}
+                for (name, key), told in zip(signature.outputs.items(), meanings, strict=True)
+            ],
+            schema=traced.schema,
             edges=traced.edges(),
             keys=traced.keys(),
             state={name: value.tolist() for name, value in adapter.state.items()},

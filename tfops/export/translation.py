@@ -6,17 +6,27 @@ subclassed models, and TF-Agents' networks, masks and normalizers.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
-from tfops.export import encoders, interception, limits, lowering, model_adapter, substitutes
+from tfops.export import (
+    encoders,
+    interception,
+    limits,
+    lowering,
+    meaning,
+    model_adapter,
+    other_backends,
+    substitutes,
+)
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
 from tfops.runtime import features, observations
+from tfops.schema import Rule, Schema, upgrade
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
 _KEYS_SAMPLED, _EDGES_SAMPLED = 1000, 100_000
@@ -29,6 +39,7 @@ class Trace:
     Attributes:
         encodings: The features behind each output of a tfops layer, by the tensor's name.
         spans: Each layer that was called and the ops it made, inner layers first.
+        heads: What each head says of its result, by that tensor's name.
     """
 
     adapter: model_adapter.ModelAdapter
@@ -37,6 +48,7 @@ class Trace:
     encodings: dict[str, list[encoders.Part]]
     spans: list[tuple[Any, range]]
     networks: list[Any]
+    heads: dict[str, meaning.Meaning]
 
     def sources(self, op: tf.Operation) -> list[tf.Tensor]:
         """What an op's value is made from, with each tfops layer as one step."""
@@ -80,14 +92,32 @@ class Trace:
                         met.setdefault(name, []).extend(observations.plain(keys).tolist())
         return met
 
-    def description(self) -> dict[str, Any]:
-        """What the layers know of their table: how its columns were read, and the classes."""
-        merged: dict[str, Any] = {}
-        for layer, _ in self.spans:
-            for key, value in getattr(layer, "export_description", dict)().items():
-                if value:
-                    merged[key] = {**merged.get(key, {}), **value} if key == "columns" else value
-        return merged
+    @functools.cached_property
+    def _tables(self) -> list[dict[str, Any]]:
+        """What each TableEncoder knows of its table."""
+        layers = {id(layer): layer for layer, _ in self.spans}.values()
+        found = [x.export_description() for x in layers if hasattr(x, "export_description")]
+        for each in found:  # BRIDGE
+            if "schema" not in each:
+                each["schema"] = upgrade(each["columns"], each["missing"]).to_json()
+                each["labels"] = {"": each["classes"]}
+        return found
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any] | None:
+        """How training read the columns, as JSON. None if the model has no TableEncoder."""
+        rules: dict[str, Rule] = {}
+        for table in self._tables:
+            rules |= Schema.from_json(table["schema"])
+        return Schema(rules).to_json() if rules else None
+
+    def meanings(
+        self, classes: Sequence[Any] | None = None, scores: str | None = None
+    ) -> list[meaning.Meaning]:
+        """What each output stands for. The arguments are those of `save`."""
+        labels = {name: each for table in self._tables for name, each in table["labels"].items()}
+        outputs, model = self.function.outputs, self.adapter.owner
+        return meaning.of_outputs(outputs, model, self.heads, labels, classes, scores)
 
     def draws_random_numbers(self) -> bool:
         """Whether the outputs are a sample."""
@@ -123,6 +153,7 @@ def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
     open_layers: list[Any] = []
     edges: dict[Any, int] = {}
     networks: list[Any] = []
+    heads: dict[str, meaning.Meaning] = {}
 
     def around(layer: Any, layer_inputs: Any, proceed: Callable[[], Any]) -> Any:
         graph = tf.compat.v1.get_default_graph()
@@ -138,6 +169,9 @@ def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
         open_layers.append(layer)
         outputs = proceed()
         open_layers.pop()
+        if hasattr(layer, "export_meaning"):
+            outputs = tf.identity(outputs)  # A head may pass its input on, which has no meaning.
+            heads[outputs.name] = layer.export_meaning()
         spans.append((layer, range(start, graph.version)))
         return outputs
 
@@ -159,7 +193,7 @@ def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
     ):
         function = tf.function(one_row, autograph=adapter.autograph)
         function = function.get_concrete_function(*adapter.specs(1).values())
-    return Trace(adapter, function, inputs, encodings, spans, networks)
+    return Trace(adapter, function, inputs, encodings, spans, networks, heads)
 
 
 def to_runtime(
@@ -167,6 +201,8 @@ def to_runtime(
     *,
     inputs: Any = None,
     pinned: Mapping[str, Any] | None = None,
+    classes: Sequence[Any] | None = None,
+    scores: str | None = None,
     description: Mapping[str, Any] | None = None,
 ) -> runtime.Policy:
     """The NumPy runtime's form of a Keras model or a TF-Agents policy. It writes no file.
@@ -181,18 +217,24 @@ def to_runtime(
         model: A Keras model or layer, or a TF-Agents policy that does not sample.
         inputs: As in `save`.
         pinned: As in `save`.
+        classes: As in `save`.
+        scores: As in `save`.
         description: More entries for the result's `description`, as JSON values and arrays.
 
     Raises:
         ValueError: The runtime cannot express one of the layers, which the message names.
     """
-    return translate(
-        trace(model_adapter.describe(model, inputs=inputs, pinned=pinned)), description
-    )
+    if model_adapter.needs_tensorflow(model):
+        given = {"inputs": inputs, "pinned": pinned, "classes": classes, "scores": scores}
+        return other_backends.call(to_runtime, model, description=description, **given)
+    traced = trace(model_adapter.describe(model, inputs=inputs, pinned=pinned))
+    return translate(traced, description, traced.meanings(classes, scores))
 
 
-def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> runtime.Policy:
-    """The runtime's form of a trace, with more entries for its description."""
+def translate(
+    traced: Trace, description: Mapping[str, Any] | None, meanings: Sequence[meaning.Meaning]
+) -> runtime.Policy:
+    """The runtime's form of a trace, with more entries for its description and its outputs."""
     graph, nodes = traced.function.graph, Nodes()
     ops = traced.ops_behind(graph.outputs)
     values, parameters = _starting_values(traced, ops, nodes)
@@ -223,7 +265,7 @@ def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> ru
     ]
     return runtime.Policy(
         {
-            **traced.description(),
+            **({"schema": traced.schema} if traced.schema else {}),
             **(description or {}),
             **({"state": traced.adapter.state} if traced.adapter.state else {}),
             "inputs": [
@@ -231,7 +273,10 @@ def translate(traced: Trace, description: Mapping[str, Any] | None = None) -> ru
                 for name, spec in traced.adapter.inputs.items()
             ],
             "structure": structure,
-            "outputs": [{"name": n, **r} for n, r in zip(names, results_by_row, strict=False)],
+            "outputs": [
+                {"name": name, **result, **told}
+                for name, result, told in zip(names, results_by_row, meanings, strict=False)
+            ],
             "logits": results_by_row[-1] if len(choices) == 1 else None,
             "parameters": parameters,
             "nodes": [{**nodes[i], "inputs": [index[j] for j in nodes[i]["inputs"]]} for i in kept],

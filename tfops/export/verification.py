@@ -26,13 +26,14 @@ from tfops.export.checks import (
 from tfops.export.checks.answers import Answers, Rows, Runner, row_count
 from tfops.export.checks.comparison import Comparison, Judge
 from tfops.export.checks.report import Problem, Report, Result, first_line
-from tfops.formats import atomic
+from tfops.outputs import atomic
 from tfops.runtime import manifest, storage
 
 TOLERANCE = 1e-5
 
 _MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
 _ONE_ROW, _FIXED, _AOT, _LLVM = "NumPy, one row", "Fixed point", "AOT", "LLVM rules"
+_PREDICT = "predict"
 _FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
 _FILES[_NUMPY] = (storage.FILE_NAME,)
 # A few roundings of a network that computes in 16 bits.
@@ -135,6 +136,9 @@ class _Check:
                 self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
                 if bound := numpy_runner.one_at_a_time(policy, self._encodings):
                     self._runners[_ONE_ROW] = bound
+                if contents.schema:
+                    run = self._runners[_NUMPY]
+                    self._runners[_PREDICT] = numpy_runner.through_schema(run, contents.rules())
                 if fixed := numpy_runner.fixed_point(policy):
                     self._runners[_FIXED] = fixed
         widths = {len(encoding.columns) for encoding in self._encodings}
@@ -199,7 +203,7 @@ class _Check:
         # Blame runs the NumPy runtime again, even after it has been dropped.
         runners = dict(self._runners)
         for name in answers:
-            if name == _ONE_ROW and _NUMPY not in self._runners:
+            if name in (_ONE_ROW, _PREDICT) and _NUMPY not in self._runners:
                 self._runners.pop(name)  # It reads the same file, and would repeat its faults.
                 self._results[name] = Result("skipped", note="NumPy failed.")
                 continue
@@ -229,7 +233,7 @@ class _Check:
             able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
             note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
             self._results[_LLVM] = Result("ok", note=note)
-        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _FIXED, _AOT, _LLVM)
+        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _PREDICT, _FIXED, _AOT, _LLVM)
         results = {name: self._results[name] for name in order if name in self._results}
         problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
         return Report(str(self._folder), self._rows, results, tuple(problems), modes)

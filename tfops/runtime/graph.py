@@ -1,7 +1,8 @@
 """Evaluates a policy's nodes, in blocks of rows that stay in the processor's cache."""
 
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Graph:
         self._own = [at for at, each in enumerate(varies) if each]
 
     def evaluate(
-        self, arrays: Mapping[str, np.ndarray], rows: int, wanted: Sequence[Mapping[str, Any]]
+        self, arrays: Mapping[str, np.ndarray], rows: int, wanted: Sequence[operations.Node]
     ) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, as [rows, *shape]."""
         results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
@@ -50,7 +51,10 @@ class Graph:
                 fill(start)
         else:
             fill(0)  # Tables are laid out on first use.
-            _on_threads(fill, starts[1:])
+            from tfops.workers import cores, threads
+
+            with products_on_one_thread() as count:
+                list(threads.in_order(fill, starts[1:], min(count, cores.usable_cores())))
         return results
 
     def _run(
@@ -68,19 +72,16 @@ class Graph:
         return values
 
 
-def _on_threads(work: Callable[[int], None], starts: Sequence[int]) -> None:
-    """Takes over the threads that NumPy's matrix products may use, so that they encode too."""
+@contextlib.contextmanager
+def products_on_one_thread() -> Iterator[int]:
+    """Takes over the threads that NumPy's matrix products may use, and yields their number."""
     try:
         from threadpoolctl import ThreadpoolController
-    except ImportError:  # With NumPy alone, the matrix products keep their threads.
-        for start in starts:
-            work(start)
+    except ImportError:  # With NumPy alone, the products keep their threads.
+        yield 1
         return
-    from tfops.workers import cores, threads
-
     blas = ThreadpoolController().select(user_api="blas")
     count = min((each.num_threads for each in blas.lib_controllers), default=1)
-    count = min(count, cores.usable_cores())
     # The limit is the whole process's. A call that finds it lowered must not restore it later.
     with blas.limit(limits=1 if count > 1 else None):
-        list(threads.in_order(work, starts, count))
+        yield count

@@ -2,14 +2,19 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tfops.formats import atomic, versions
+from tfops.formats import versions
+from tfops.outputs import atomic
 from tfops.runtime import storage
 
+if TYPE_CHECKING:
+    from tfops.schema import Rule
+
 FILE_NAME = "export.json"
-VERSION = 2
+VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +25,8 @@ class Manifest:
         kind: "policy" or "model".
         signature: The name of the signature in the SavedModel and the TFLite file.
         inputs: Each feature's `name`, and its `key` in the signature.
-        outputs: Each output's `name` and `key`, in the order of the runtime's outputs.
+        outputs: Each output's `name` and `key`, in the order of the runtime's outputs. A
+            classifier's also has its `classes`, and what its `scores` are.
         edges: The distinct edges that each feature meets, by name; a sample if they are many.
         pinned: The value of each feature that was folded in, by name.
         skipped: Why a runtime cannot run this model, by the runtime's name.
@@ -28,18 +34,28 @@ class Manifest:
         keys: A sample of the words or integers that each feature is looked up among, by name.
         state: The first value of each part of a policy's state, by name. Each part is also
             listed under `inputs` and `outputs`.
+        schema: How training read each column, if the model has a `TableEncoder`.
+        name: The prefix of the names in the C file.
     """
 
     kind: str
     signature: str
     inputs: list[dict[str, str]]
-    outputs: list[dict[str, str]]
+    outputs: list[dict[str, Any]]
     edges: dict[str, list[Any]]
     pinned: dict[str, Any]
     skipped: dict[str, str]
     sizes: dict[str, int]
     keys: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     state: dict[str, Any] = dataclasses.field(default_factory=dict)
+    schema: dict[str, Any] | None = None
+    name: str = "model"
+
+    def rules(self) -> Mapping[str, "Rule"]:
+        """The schema's rule for each column."""
+        from tfops.schema import Schema
+
+        return Schema.from_json(self.schema) if self.schema else {}
 
     def write(self, directory: Path) -> None:
         content = {"version": VERSION, **dataclasses.asdict(self)}
@@ -82,7 +98,7 @@ OUTPUT = atomic.Output(
     "export",
     (
         *("saved_model.pb", "fingerprint.pb", "variables/variables.*", "model.tflite"),
-        *(storage.FILE_NAME, FILE_NAME),
+        *("model.onnx", "c/model.c", "c/model.h", storage.FILE_NAME, FILE_NAME),
     ),
     _written,
 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfops.formats import arguments
+from tfops import arguments
 
 # The input that tells a policy with state where it is in an episode, and two of its values.
 STEP_TYPE, FIRST_STEP, LATER_STEP = "step_type", 0, 1
@@ -33,6 +33,12 @@ def by_name(observation: Any, inputs: Mapping[str, Input]) -> Mapping[str, Any]:
     """The features of a dict, a nest, or the bare array of a model with one input."""
     if isinstance(observation, Mapping):
         return observation if observation.keys() >= inputs.keys() else _flatten(observation)
+    if hasattr(type(observation), "columns"):
+        from tfops.data import frames
+
+        columns = dict(frames.named_columns(observation))
+        if len(inputs) > 1 or inputs.keys() <= columns.keys():
+            return columns
     if len(inputs) == 1:
         return dict.fromkeys(inputs, observation)
     if isinstance(observation, list | tuple):
@@ -98,6 +104,14 @@ def exactly(values: Any, dtype: np.dtype, name: str) -> np.ndarray:
     if dtype.kind not in "fb" and (changed := array[cast != array]).size:
         raise ValueError(f"Feature {name!r} must hold {dtype}. Received {changed[0]}.")
     return cast
+
+
+def is_numeric(values: object) -> bool:
+    """Whether this is a number, or a NumPy array of numbers."""
+    if isinstance(values, int | float):
+        return True
+    dtype = getattr(values, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def plain(array: np.ndarray) -> np.ndarray:

@@ -5,13 +5,19 @@ import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfops.formats import atomic
-from tfops.runtime import buffers, graph, manifest, masks, observations, row_calls, spaces, storage
+from tfops.outputs import atomic
+from tfops.runtime import buffers, graph, manifest, masks, observations, spaces, storage
 from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Features, Input
+from tfops.runtime.row_calls import RowCalls, bound
+
+if TYPE_CHECKING:
+    from tfops.data.sources import Sources
+    from tfops.runtime.columns import Columns
+    from tfops.runtime.records import Predictor, Record
 
 # An array for a policy or model with one output, and otherwise a list or a dict of them.
 Outputs = np.ndarray | list[np.ndarray] | dict[str, np.ndarray]
@@ -56,19 +62,51 @@ class Policy:
         read = {node["name"] for node in nodes if node["op"] == "input"}
         self.needed = {name: spec for name, spec in self.inputs.items() if name in read}
         self._carried = {name: spec for name, spec in every.items() if name in carried}
+        self._takes_arrays = not (self.initial_state or description.get("schema"))
+        self._predictor: tuple[float | None, Predictor] | None = None
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation, or the actions for a batch of them.
 
-        An observation is a dict of arrays, or one array if the policy has one input.
-        Features that the policy does not read may be absent, and extra ones are ignored.
-        A Keras model gives its outputs, as an array, a list or a dict.
+        An observation is a dict of arrays, a frame, or one array if the policy has one input.
+        Its values may be raw, as in `predict`. Features that the policy does not read may be
+        absent, and extra ones are ignored. A Keras model gives an array, a list or a dict.
         """
         features = observations.by_name(observation, self.inputs)
-        if not self.initial_state and (values := self._row.from_arrays(features)) is not None:
+        if self._takes_arrays and (values := self.row_calls().from_arrays(features)) is not None:
             return self._structured(values)
         action, self._state = self.step(features, self._state)
         return action
+
+    def predict(
+        self,
+        records: "Record | Sequence[Record] | Sources",
+        *,
+        threshold: float | None = None,
+        columns: Sequence[str] = (),
+        **options: Any,
+    ) -> dict[str, Any]:
+        """The columns that `tfops predict` writes, from raw values as JSON or Python give them.
+
+        Each cell is read as it was in training, and None is a missing value.
+
+        Args:
+            records: One dict, which gives a dict of Python values. A list of dicts, a dict of
+                arrays, a frame, or the path of a data file gives a dict of arrays.
+            threshold: For two classes, the least probability at which the second is chosen.
+            columns: For a model that takes one matrix, its columns in order.
+            **options: Those of `data.read`, such as `separator` or `day_first`.
+        """
+        return self.predictor(threshold)(records, columns, options)
+
+    def predictor(self, threshold: float | None = None) -> "Predictor":
+        """What `predict` and `tfops predict` both run. The latest one is kept."""
+        kept = self._predictor
+        if kept is None or kept[0] != threshold:
+            from tfops.runtime.records import Predictor
+
+            self._predictor = kept = threshold, Predictor(self, self._columns, threshold)
+        return kept[1]
 
     @property
     def mask(self) -> str | None:
@@ -88,12 +126,12 @@ class Policy:
             observation: One observation, or one for each of several episodes.
             state: What the last step returned, or None at the start of an episode.
         """
-        values = self._outputs(self._with_state(observation, state))
+        values = self.outputs(self._with_state(observation, state))
         acting = len(values) - len(self.initial_state)
         following = dict(zip(self.initial_state, values[acting:], strict=True))
         return self._structured(values[:acting]), following
 
-    def _outputs(self, features: Features) -> list[np.ndarray]:
+    def outputs(self, features: Features) -> list[np.ndarray]:
         """The value of each output. A row whose mask allows no action is refused."""
         outputs = self.description["outputs"]
         values = self.evaluate(features, [*outputs, *(mask.wanted for mask in self._masks)])
@@ -111,6 +149,8 @@ class Policy:
 
     def _with_state(self, observation: Any, state: Mapping[str, Any] | None) -> Mapping[str, Any]:
         features = observations.by_name(observation, self.inputs)
+        if "schema" in self.description or not all(map(observations.is_numeric, features.values())):
+            features = self._columns.read(features)
         if not self.initial_state:
             return features
         _, batch = observations.as_rows(features, self._given(features))
@@ -162,7 +202,7 @@ class Policy:
             self.needed[f.name].dtype == f.dtype for f in fields if f.name in self.needed
         )
         if as_declared and not self.initial_state and self.description["structure"] == "single":
-            return row_calls.bound(self.description, fields, self._masks, logits=logits)
+            return bound(self.description, fields, self._masks, logits=logits)
 
         def decide(buffer: buffers.Buffer) -> Outputs | int:
             features = buffers.split(buffers.as_bytes(buffer, fields), fields, self.needed)
@@ -224,13 +264,19 @@ class Policy:
     def _masks(self) -> list[masks.Mask]:
         return masks.find(self.description["nodes"])
 
-    @property
-    def _row(self) -> "row_calls.RowCalls":
+    @functools.cached_property
+    def _columns(self) -> "Columns":
+        from tfops.runtime.columns import Columns  # A policy that gets numbers never needs it.
+
+        # With every feature pinned or discarded, the others still count the rows.
+        return Columns(self.description, self.needed or self.inputs)
+
+    def row_calls(self) -> RowCalls:
         """This thread's own arrays for one row."""
         try:
             return self._thread.row
         except AttributeError:
-            self._thread.row = row_calls.RowCalls(self.description, self.needed, self._masks)
+            self._thread.row = RowCalls(self.description, self.needed, self._masks)
             return self._thread.row
 
 

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -86,15 +87,20 @@ class RowCalls:
         self._given[:] = b"".join(stacks)
         return [result.reshape(batch + result.shape).copy()[()] for result in self._run()]
 
-    def from_values(self, values: Mapping[str, float | str]) -> list[np.ndarray] | None:
-        """The outputs for one Python value of each feature. The next call overwrites them."""
+    def from_values(self, values: Mapping[str, Any]) -> list[np.ndarray] | None:
+        """The outputs for a Python value of each feature. The next call overwrites them."""
         self._prepare()
+        numbers = [values[name] for name in self._numbers]
+        if self._has_vectors:
+            numbers = [x for each in numbers for x in (each if type(each) is list else [each])]
         try:
-            self._pack(self._given, 0, *[values[name] for name in self._numbers])
+            self._pack(self._given, 0, *numbers)
         except (struct.error, OverflowError):
             return None
         for name, cell in self._words:
-            cell[0] = values[name]
+            if type(word := values[name]) is not str or len(cell) != 1:
+                return None
+            cell[0] = word
         return self._run()
 
     def _prepare(self) -> None:
@@ -108,6 +114,7 @@ class RowCalls:
         graph = RowGraph(description["nodes"], description["parameters"], layout)
         self._given = graph.memory[: layout[-1].end if layout else 0]
         codes = (f"{field.size}{buffers.struct_code(field.dtype)}" for field in layout)
+        self._has_vectors = any(field.size != 1 for field in layout)
         self._pack = struct.Struct("=" + "".join(codes)).pack_into
         self._words = [(n, x.reshape(-1)) for n, x in graph.inputs.items() if x.dtype == object]
         self._results = [_result(graph, output) for output in description["outputs"]]

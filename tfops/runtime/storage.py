@@ -22,7 +22,7 @@ import numpy as np
 from tfops.formats import versions
 
 FILE_NAME = "policy.tfops"
-VERSION = 2
+VERSION = 3
 
 # The inputs, nodes and outputs of a policy, as JSON values and arrays.
 Description = dict[str, Any]

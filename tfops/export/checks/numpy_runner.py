@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from tfops import runtime
+from tfops import runtime, schema
 from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
 from tfops.runtime import buffers, features, observations, one_row
 from tfops.runtime.fixed_point import policy as fixed
@@ -89,6 +90,23 @@ def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
     """Its intermediates are `layers`, in order."""
     wanted = _wanted(policy, layers)
     return lambda rows: _answers(policy, layers, policy.evaluate(rows, wanted), row_count(rows))
+
+
+def through_schema(run: Runner, rules: Mapping[str, schema.Rule]) -> Runner:
+    """Reads the spellings and marks that the graphs must know as `predict` does, and then runs."""
+    spellings = {name: rule.lookup() for name, rule in rules.items() if rule.kind == schema.WORD}
+
+    def read(name: str, values: np.ndarray) -> np.ndarray:
+        if name in spellings and values.dtype == object:
+            words = [spellings[name].get(word, word) for word in observations.plain(values).flat]
+            return np.array(words, object).reshape(values.shape)
+        if name not in rules or not (marks := rules[name].missing_numbers):
+            return values
+        if rules[name].kind == schema.DATE:
+            return np.where(np.isin(values, marks), np.iinfo(values.dtype).min, values)
+        return rules[name].apply(values) if values.dtype.kind == "f" else values
+
+    return lambda rows: run({name: read(name, values) for name, values in rows.items()})
 
 
 def one_at_a_time(policy: runtime.Policy, layers: list[Encoding]) -> Runner | None:

@@ -10,14 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 import tfops.data
-from tfops.data import blocks
+from tfops.data import blocks, frames
 from tfops.export.checks.answers import Rows, row_count
 from tfops.export.checks.numpy_runner import Encoding
 from tfops.export.checks.tensorflow_runners import BLOCK, SavedModel
 from tfops.export.fake_arguments import fake_arguments
 from tfops.runtime import observations
+from tfops.runtime.columns import Columns
 from tfops.runtime.manifest import Manifest
 from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
+from tfops.schema import Rule
 
 _FAKE_ROWS = 16
 _LEAST_EDGE_ROWS = 96
@@ -26,6 +28,7 @@ _VALUES_AT_ONCE = 1 << 22
 # With more features than this, several share each row that holds an extreme.
 _EXTREME_GROUPS = 48
 _STEPS = 12
+_SPELLINGS = 1000
 _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
 # Values to try, by the positions within a feature that take them.
@@ -126,7 +129,18 @@ def _near(fake: Rows, manifest: Manifest, encodings: Sequence[Encoding]) -> dict
         whole = tuple(range(values[:1].size))
         if not near[name] or whole in near[name]:
             add(name, whole, [*manifest.edges.get(name, ()), *manifest.keys.get(name, ())])
+    for name, rule in manifest.rules().items():
+        if name in fake and (raw := _raw_values(rule, fake[name].dtype)):
+            add(name, next(iter(near[name]), (0,)), raw)
     return near
+
+
+def _raw_values(rule: Rule, dtype: np.dtype) -> Sequence[str | float]:
+    """The marks for missing, and an even sample of the other spellings that training saw."""
+    if dtype.kind != "O":
+        return [mark for mark in rule.missing_numbers if math.isfinite(mark)]
+    others = [text for text, word in rule.lookup().items() if text != word]
+    return [*rule.missing, *others[:: len(others) // _SPELLINGS + 1]]
 
 
 def _rows(
@@ -202,10 +216,11 @@ def batches(
     }
     inputs = {name: spec for name, spec in every.items() if name not in _carried(manifest)}
     needed = [name for name in inputs if name in read]
-    for batch in _iterate(data, needed):
+    columns = Columns({"nodes": [], "schema": manifest.schema}, inputs)
+    for batch in _iterate(data, needed, columns.trained):
         if isinstance(batch, tuple) and not isinstance(data, tuple):
             batch = batch[0]  # As in Keras, a dataset's tuple is (features, labels).
-        features = observations.by_name(batch, inputs)
+        features = columns.read(observations.by_name(batch, inputs))
         given = {name: every[name] for name in every if name in needed or name in features}
         rows, shape = observations.as_rows(features, given)
         count = row_count(rows) if rows else 0
@@ -216,13 +231,12 @@ def batches(
         yield {name: observations.as_bytes(rows[name]) for name in every}
 
 
-def _iterate(data: Any, columns: list[str]) -> Iterator[Any]:
+def _iterate(data: Any, columns: list[str], rules: Mapping[str, Rule]) -> Iterator[Any]:
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return iter(tfops.data.read(paths, batch_size=_ROWS_AT_ONCE, columns=columns))
-    if hasattr(data, "columns"):
-        return iter([{name: data[name] for name in data.columns}])
-    if isinstance(data, Mapping | np.ndarray | tuple | tf.Tensor):
+        kinds = {name: rules[name] for name in columns if name in rules} or None
+        return iter(tfops.data.read(paths, batch_size=_ROWS_AT_ONCE, columns=columns, kinds=kinds))
+    if frames.has_names(data) or isinstance(data, np.ndarray | tuple | tf.Tensor):
         return iter([data])
     return iter(data)
 

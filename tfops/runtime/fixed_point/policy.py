@@ -20,17 +20,20 @@ _CODES: dict[str, Any] = {"float32": "f", "float64": "d", "int64": "q", "uint64"
 
 
 class Policy:
-    """An encoder of scalars, dense ReLU layers and the largest score, in format version 2."""
+    """An encoder of scalars, dense ReLU layers and the largest score, in format version 2 or 3."""
 
     def __init__(self, content: bytes) -> None:
         start = content.index(b"\n") + 1
         end, body = content.index(b"\n", start), memoryview(content)[start:]
-        expected = b"tfops-runtime 2 %d %d\n" % (len(body), zlib.crc32(body))
-        if content[:start] != expected or sys.byteorder != "little":
+        ending = b"%d %d\n" % (len(body), zlib.crc32(body))
+        expected = (b"tfops-runtime 2 " + ending, b"tfops-runtime 3 " + ending)
+        if content[:start] not in expected or sys.byteorder != "little":
             raise NotImplementedError
         self.description = quickjson.loads(content[start:end].decode())
         self._arrays, self._chain = memoryview(content)[end + 1 :], Chain(self.description)
         chain = self._chain
+        if "schema" in self.description:
+            raise NotImplementedError
         if chain.first_action != 0 or any(set(source["shape"]) - {1} for source in chain.sources):
             raise NotImplementedError
         if any(layer["activation"] not in (None, "Relu") for layer in chain.layers):

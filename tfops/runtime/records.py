@@ -1,0 +1,149 @@
+"""Predicts from raw records: one dict, a list of them, a dict of columns, a frame or files."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfops import arguments, schema
+from tfops.runtime.columns import Batch, Binding, Columns, is_sequence
+from tfops.runtime.predictions import Cell, Predictions
+
+if TYPE_CHECKING:
+    from tfops.data.sources import Sources
+    from tfops.runtime.policy import Policy
+
+Record = Mapping[str, Any]
+
+_PLAIN_CELLS = {str, float, int, bool, type(None)}
+# A column of lists may start with missing values.
+_CELLS_SEEN = 100
+
+
+class Predictor:
+    """`Policy.predict`, for one threshold.
+
+    Attributes:
+        columns: How the model reads its inputs, and `predictions` how it names its outputs.
+    """
+
+    def __init__(self, policy: "Policy", columns: Columns, threshold: float | None) -> None:
+        if policy.initial_state:
+            raise ValueError(
+                "This policy has state, so its rows are not independent. "
+                "Play each episode with `runtime.load(...).act`."
+            )
+        self._policy, self.columns = policy, columns
+        self.predictions = Predictions(policy.description, threshold)
+        self._schema = schema.Schema(columns.rules)
+        self._as_written = [name for name in columns.inputs if name not in columns.rules]
+
+    def __call__(
+        self, records: "Record | Sequence[Record] | Sources", order: Sequence[str], options: Record
+    ) -> Batch | dict[str, Cell]:
+        if isinstance(records, Mapping):
+            if not (order or options) and (found := self._quickly(records)) is not None:
+                return found
+            binding = self.columns.bind(list(map(str, records)), order)
+            if not self._is_one_record(records, binding):
+                return self._from_columns(records, binding, order, options)
+            cells = {name: [cell] for name, cell in records.items()}
+            predicted = self._from_columns(cells, binding, order, options)
+            return {name: column.tolist()[0] for name, column in predicted.items()}
+        if isinstance(records, list | tuple) and all(isinstance(r, Mapping) for r in records):
+            present = records[0] if records else order or self.columns.inputs
+            binding = self.columns.bind(list(map(str, present)), order)
+            return self._from_columns(self._by_column(records, binding), binding, order, options)
+        return self._through_readers(records, order, options)
+
+    def answer(self, batch: Batch, binding: Binding) -> Batch:
+        """The predictions for columns that their rules have read."""
+        return self.predictions.columns(
+            self._policy.outputs(self.columns.as_inputs(batch, binding))
+        )
+
+    def _quickly(self, record: Record) -> dict[str, Cell] | None:
+        """The answer for one record with a single cell for each input, and otherwise None."""
+        try:
+            cells = [record[name] for name in self.columns.inputs]
+        except KeyError:
+            return None
+        if not _PLAIN_CELLS.issuperset(map(type, cells)) and any(map(is_sequence, cells)):
+            return None
+        values = self._schema.record(record)
+        for name in self._as_written:
+            values[name] = record[name]
+        outputs = self._policy.row_calls().from_values(values)
+        return None if outputs is None else self.predictions.record(outputs)
+
+    def _is_one_record(self, given: Record, binding: Binding) -> bool:
+        """Whether no value has an axis of rows. A record may hold a vector or a list of tags."""
+        by_name = {str(name).casefold(): cells for name, cells in given.items()}
+        for name, columns in binding.items():
+            rule, shape = self.columns.rules.get(name), self.columns.inputs[name].shape
+            if len(columns) > 1 or (rule and rule.kind == schema.TEXT):
+                axes = 0
+            elif rule and rule.kind == schema.TAGS:
+                axes = 1
+            else:
+                axes = len(shape) if math.prod(shape) > 1 else 0
+            if any(_axes(by_name.get(column.casefold())) > axes for column in columns):
+                return False
+        return True
+
+    def _by_column(self, records: Sequence[Record], binding: Binding) -> dict[str, list[object]]:
+        columns = {}
+        for column in itertools.chain(*binding.values()):
+            try:
+                columns[column] = [record[column] for record in records]
+            except KeyError:
+                find = functools.partial(self._find, column)
+                columns[column] = [find(each, f"Record {at}") for at, each in enumerate(records)]
+        return columns
+
+    def _from_columns(
+        self, given: Record, binding: Binding, order: Sequence[str], options: Record
+    ) -> Batch:
+        columns = {n: self._find(n, given, "The data") for n in itertools.chain(*binding.values())}
+        for name, cells in columns.items():
+            if not is_sequence(cells):
+                raise ValueError(
+                    f"Column {name!r} must have a value for each row, as the others do. "
+                    f"Received {cells!r:.60}."
+                )
+        if options:
+            return self._through_readers(columns, order, options)
+        rules = self.columns.rules_of(binding)
+        batch = {
+            name: rules[name].apply(cells, name) if name in rules else np.asarray(cells, object)
+            for name, cells in columns.items()
+        }
+        return self.answer(batch, binding)
+
+    def _through_readers(self, source: "Sources", order: Sequence[str], options: Record) -> Batch:
+        from tfops.runtime import files  # It needs pyarrow, and plain records do not.
+
+        return files.predict(self, source, order, options)
+
+    def _find(self, column: str, given: Record, whose: str) -> Any:
+        """The entry of this name, or else the only one whose name differs in letter case."""
+        if column in given:
+            return given[column]
+        others = {str(name): name for name in given if name not in self.columns.inputs}
+        alike = [key for name, key in others.items() if name.casefold() == column.casefold()]
+        if len(alike) != 1:
+            hint = arguments.nearest(column, others, close=True) or " A missing value is None."
+            raise ValueError(f"{whose} has no column {column!r}.{hint}")
+        return given[alike[0]]
+
+
+def _axes(cells: Any) -> int:
+    """How deeply lists or arrays are nested."""
+    if not is_sequence(cells):
+        return 0
+    if getattr(cells, "ndim", 1) > 1:
+        return int(cells.ndim)
+    return 1 + max(map(_axes, itertools.islice(cells, _CELLS_SEEN)), default=0)
