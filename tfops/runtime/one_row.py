@@ -6,6 +6,7 @@ with no such call here runs as it does for a batch, so every graph works.
 """
 
 import array
+import bisect
 import functools
 import math
 import operator
@@ -21,9 +22,13 @@ from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.operations import Node
 
 Call = Callable[[], object]
+# From one number to the bytes of its float32 columns.
+Encoder = Callable[[float], bytes]
 
 # Past this many tables and sloped columns in a row, NumPy encodes it faster than Python does.
 _MOST_SCALAR_WORK = 160
+# Up to this many scores, Python takes their softmax faster than NumPy does.
+_FEW_SCORES = 16
 # Past this, the columns depend on where float32 overflows, which Python's floats do not show.
 _LARGEST_SCALAR = 2e19
 # An integer feature repeats its values, so the columns of so many numbers are kept for it.
@@ -132,6 +137,8 @@ class RowGraph:
         if op == "argmax" and out.size == 1:
             largest, lowest, cell = first.argmax, node["first"], out.reshape(1)
             return [lambda: cell.__setitem__(0, int(largest()) + lowest)]
+        if op == "softmax" and out.size == out.shape[-1] <= _FEW_SCORES:
+            return [functools.partial(_softmax, first.reshape(-1), out.reshape(-1))]
         function = ELEMENTWISE.get(op)
         if isinstance(function, np.ufunc) and out.dtype.kind in "fb":
             return [functools.partial(function, *operands, out=out)]
@@ -143,7 +150,7 @@ class RowGraph:
         """Reads all of an encoder's numbers at once, and writes all its columns at once."""
         if node["groups"] != 1:
             raise NotImplementedError
-        encoders: list[Callable[[float], bytes]] = []
+        encoders: list[Encoder] = []
         places: list[tuple[int, np.dtype]] = []
         work = 0
         for feature in map(features.Feature, node["features"]):
@@ -213,13 +220,13 @@ def _reader(memory: memoryview, places: Sequence[tuple[int, np.dtype]]) -> Calla
     return lambda: pick(unpack())
 
 
-def _always(columns: bytes) -> Callable[[float], bytes]:
+def _always(columns: bytes) -> Encoder:
     """The encoder of a feature that is pinned or discarded. It ignores the number it is given."""
     return lambda x: columns
 
 
-def _number_encoder(tables: Sequence[Table], dtype: np.dtype) -> Callable[[float], bytes]:
-    """From one number of this type to the bytes of its float32 columns."""
+def _number_encoder(tables: Sequence[Table], dtype: np.dtype) -> Encoder:
+    """The encoder of numbers of this type."""
     least = None if dtype.kind == "f" else int(np.iinfo(comparison_dtype(dtype)).min)
     evaluators = [scalar_tables.evaluator(_flat(table, dtype), least) for table in tables]
 
@@ -231,10 +238,32 @@ def _number_encoder(tables: Sequence[Table], dtype: np.dtype) -> Callable[[float
             columns += evaluate(x)
         return array.array("f", columns).tobytes()
 
-    if dtype.kind == "f":
-        return encode
     width = sum(len(table.names) for table in tables)
+    if dtype.kind == "f":
+        return _position_encoder(tables[0], encode) if width == 1 else encode
     return functools.lru_cache(_REMEMBERED_NUMBERS // max(width, 16))(encode)
+
+
+def _position_encoder(table: Table, slowly: Encoder) -> Encoder:
+    """A short cut for a table of one column that is level beyond its cuts, as learned bins have."""
+    if table.slopes is None or table.round_cuts or table.slopes[[0, -1]].any():
+        return slowly
+    cuts = table.cuts.astype(np.float64)
+    if not cuts.size or np.abs(cuts).max() >= 2**53:
+        return slowly
+    origins = [cuts[0].item(), *cuts.tolist()]
+    lines = list(zip(table.rows[:, 0].tolist(), table.slopes[:, 0].tolist(), origins, strict=True))
+    if table.strict is not None:
+        cuts = np.where(table.strict, np.nextafter(cuts, np.inf), cuts)
+    starts, pack = cuts.tolist(), struct.Struct("f").pack
+
+    def encode(x: float) -> bytes:
+        if -_LARGEST_SCALAR < x < _LARGEST_SCALAR:
+            height, slope, origin = lines[bisect.bisect_right(starts, x)]
+            return pack(height + slope * (x - origin))
+        return slowly(x)
+
+    return encode
 
 
 def _flat(table: Table, dtype: np.dtype) -> dict[str, object]:
@@ -266,6 +295,14 @@ def _dense(node: Node, parameters: np.ndarray, x: np.ndarray, out: np.ndarray) -
         activation = ELEMENTWISE[node["activation"]]
         calls.append(lambda: y.__setitem__(..., activation(y)))
     return calls
+
+
+def _softmax(x: np.ndarray, out: np.ndarray) -> None:
+    scores = x.tolist()
+    largest = max(scores)
+    powers = [math.exp(score - largest) for score in scores]
+    total = sum(powers)
+    out[:] = [power / total for power in powers]
 
 
 def _lookup(table: np.ndarray, indices: np.ndarray, out: np.ndarray, explain: Call) -> Call:
