@@ -267,7 +267,7 @@ def test_no_row_is_dropped_and_empty_ones_are_counted(rank):
     pyarrow.parquet.write_table(pa.table(columns), "new.parquet")
     for text, files in ("name,size\nShell,5\n,\nBP,9\nTotal,14\n", []), (None, ["new.parquet"]):
         result = predict(rank, text, *files)
-        assert rows(result)[1:] == [["0.5"], ["0"], ["1"], ["11"]]
+        assert rows(result)[1:] == [["0.5"], ["0.5"], ["1"], ["11"]]
         assert "1 of the rows have no value in any input" in result.stderr
 
 

@@ -199,9 +199,11 @@ class Selection:
                 chosen[position] = name
         for name, count in collections.Counter(chosen.values()).items():
             if count > 1:
+                remedy = (
+                    "" if self.is_named(name) else ", or leave them out with `exclude` (--exclude)"
+                )
                 raise ValueError(
-                    f"{source} has {count} columns named {name!r}. "
-                    "Rename them, or leave them out with `exclude` (--exclude)."
+                    f"{source} has {count} columns named {name!r}. Rename them{remedy}."
                 )
         return chosen
 

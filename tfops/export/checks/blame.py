@@ -63,7 +63,7 @@ def _from_columns(rows: Rows, found: Comparison) -> Iterator[Culprit]:
         for at in np.flatnonzero(gap.wrong.any(axis=0)) if gap.encoding else ():
             assert gap.encoding
             column, row = gap.encoding.columns[at], int(gap.wrong[:, at].argmax())
-            elements = rows[column.feature][row].ravel() if column.feature in rows else ()
+            elements = rows[column.feature][[row]].ravel() if column.feature in rows else ()
             value = _plain(elements[column.element]) if column.element < len(elements) else None
             suspects.append((column.name != "q", column.feature, (value, gap, row, int(at))))
     seen = set()

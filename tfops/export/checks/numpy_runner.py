@@ -94,6 +94,8 @@ def runner(policy: runtime.Policy, layers: list[Encoding]) -> Runner:
 
 def through_schema(run: Runner, rules: Mapping[str, schema.Rule]) -> Runner:
     """Reads the spellings and marks that the graphs must know as `predict` does, and then runs."""
+    # A model of an earlier release does not know what its training saw.
+    rules = {name: rule for name, rule in rules.items() if rule.settled}
     spellings = {name: rule.lookup() for name, rule in rules.items() if rule.kind == schema.WORD}
 
     def read(name: str, values: np.ndarray) -> np.ndarray:
