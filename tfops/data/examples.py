@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from tfops.data import blocks, feature_lists, paths, records_pb2, tfrecord
 from tfops.data.options import Selection
 
-_Named = dict[str, bytes]
+_Named = dict[bytes, bytes]
 # `Feature`s by name, and `FeatureList`s by name if the record is a `SequenceExample`.
 _Parts = tuple[_Named, _Named | None]
 _MAX_BLOCK_RECORDS = 8192
@@ -37,11 +37,20 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
 
 def _split(serialized: bytes) -> _Parts:
     """A record's features, each still serialized."""
-    record = records_pb2.Record.FromString(serialized)
-    features = {entry.key: b"".join(entry.value) for entry in record.features.entry}
-    if not record.HasField("feature_lists"):
-        return features, None
-    return features, {entry.key: b"".join(entry.value) for entry in record.feature_lists.entry}
+    merged = records_pb2.MergedRecord.FromString(serialized)
+    strict = records_pb2.StrictRecord.FromString(serialized)
+
+    def named(field: str) -> _Named:
+        entries, checked = getattr(merged, field).entries, getattr(strict, field)
+        keys, values = entries.keys[:], entries.values[:]
+        # Writers give each entry one key and one value, and then the two lists line up. Going
+        # through the entries one by one makes reading Examples take 1.6 times as long.
+        if len(keys) == len(values) == len(checked.entry) and checked.IsInitialized():
+            return dict(zip(keys, values, strict=True))
+        one_by_one = getattr(records_pb2.Record.FromString(serialized), field).entry
+        return {entry.key: b"".join(entry.value) for entry in one_by_one}
+
+    return named("features"), named("feature_lists") if merged.HasField("feature_lists") else None
 
 
 class _Place:
@@ -95,11 +104,16 @@ def _block(records: Sequence[_Parts], place: _Place, selection: Selection) -> bl
 
 
 def _names(records: Sequence[_Named]) -> list[str]:
-    return sorted(set(itertools.chain.from_iterable(records)))
+    return sorted(key.decode() for key in set(itertools.chain.from_iterable(records)))
+
+
+def _values(records: Sequence[_Named], name: str) -> list[bytes]:
+    key = name.encode()
+    return [record.get(key, b"") for record in records]
 
 
 def _per_record(records: Sequence[_Named], key: str, place: _Place) -> np.ndarray | None:
-    as_list = records_pb2.FeatureList(feature=[record.get(key, b"") for record in records])
+    as_list = records_pb2.FeatureList(feature=_values(records, key))
     return feature_lists.decode([as_list.SerializeToString()], place.steps(key, None))[0]
 
 
@@ -109,7 +123,7 @@ def _per_step(
     """The features' values, and the steps of each episode, on which they must agree."""
     decoded, lengths = {}, None
     for key in keys:
-        lists = [episode.get(key, b"") for episode in episodes]
+        lists = _values(episodes, key)
         decoded[key], steps = feature_lists.decode(lists, place.steps(key, lists))
         if lengths is None:
             lengths = steps

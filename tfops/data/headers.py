@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from tfops.data.splitting import Row
 _SEPARATORS = "\t;,|"
 SAMPLE_LINES = 200
 _SAMPLE_ROWS = 100
+_SAMPLE_CELLS = 10_000
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 _GIVE_THE_LINE = "Give its line with `header_line` (--header-line), or 0 if there is none"
 
@@ -124,15 +126,25 @@ def _names_row(sample: Sequence[Row], width: int, source: str, options: Options)
     """The row with the most words among those above the first row of numbers."""
     missing = {*schema.USUAL_MARKS, *(str(word).lower() for word in options.missing)}
 
+    @functools.cache
     def kind_of(cell: str) -> str:
-        return "" if cell.lower() in missing else "number" if schema.is_number(cell) else "word"
+        if cell.lower() in missing:
+            return ""
+        return (
+            "number" if cell.replace(".", "", 1).isdecimal() or schema.is_number(cell) else "word"
+        )
 
-    kinds = [[kind_of(cell.strip()) for cell in row.cells[:width]] for row in sample]
-    by_column = itertools.zip_longest(*kinds[len(kinds) // 2 :], fillvalue="")
+    def kinds_of(row: Row) -> list[str]:
+        return [kind_of(cell.strip()) for cell in row.cells[:width]]
+
+    # The second half of the sample is surely data. Of a wide table, fewer rows must do.
+    data = sample[len(sample) // 2 :][: 10 + _SAMPLE_CELLS // width]
+    by_column = itertools.zip_longest(*map(kinds_of, data), fillvalue="")
     numeric = [i for i, c in enumerate(by_column) if c.count("number") >= max(c.count("word"), 1)]
 
     scores, gaps = {}, 0
-    for index, (row, kind) in enumerate(zip(sample, kinds, strict=True)):
+    for index, row in enumerate(sample):
+        kind = kinds_of(row)
         if index and row.line > sample[index - 1].last_line + 1:
             gaps += 1
         if len(row.cells) <= max(numeric, default=0):
@@ -153,7 +165,8 @@ def _names_row(sample: Sequence[Row], width: int, source: str, options: Options)
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
-    if not any(kinds[best][i] == "word" for i in numeric):
+    names = kinds_of(sample[best])
+    if not any(names[i] == "word" for i in numeric):
         _check_names_do_not_recur(sample[best], sample[best + 1 :], source)
     return sample[best]
 

@@ -14,27 +14,43 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tfops/data/records.proto\x12\x05tfops\"\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\"\x1a\n\tFloatList\x12\r\n\x05value\x18\x01 \x03(\x02\"\x1a\n\tInt64List\x12\r\n\x05value\x18\x01 \x03(\x03\"\x89\x01\n\x07\x46\x65\x61ture\x12&\n\nbytes_list\x18\x01 \x01(\x0b\x32\x10.tfops.BytesListH\x00\x12&\n\nfloat_list\x18\x02 \x01(\x0b\x32\x10.tfops.FloatListH\x00\x12&\n\nint64_list\x18\x03 \x01(\x0b\x32\x10.tfops.Int64ListH\x00\x42\x06\n\x04kind\"\x1e\n\x0b\x46\x65\x61tureList\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x03(\x0c\"\xa7\x01\n\x06Record\x12#\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32\x11.tfops.Record.Map\x12(\n\rfeature_lists\x18\x02 \x01(\x0b\x32\x11.tfops.Record.Map\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x03(\x0c\x1a)\n\x03Map\x12\"\n\x05\x65ntry\x18\x01 \x03(\x0b\x32\x13.tfops.Record.Entryb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tfops/data/records.proto\x12\x05tfops\"\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\"\x1e\n\tFloatList\x12\x11\n\x05value\x18\x01 \x03(\x02\x42\x02\x10\x01\"\x1e\n\tInt64List\x12\x11\n\x05value\x18\x01 \x03(\x03\x42\x02\x10\x01\"\x89\x01\n\x07\x46\x65\x61ture\x12&\n\nbytes_list\x18\x01 \x01(\x0b\x32\x10.tfops.BytesListH\x00\x12&\n\nfloat_list\x18\x02 \x01(\x0b\x32\x10.tfops.FloatListH\x00\x12&\n\nint64_list\x18\x03 \x01(\x0b\x32\x10.tfops.Int64ListH\x00\x42\x06\n\x04kind\"\x1e\n\x0b\x46\x65\x61tureList\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x03(\x0c\"\xa7\x01\n\x06Record\x12#\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32\x11.tfops.Record.Map\x12(\n\rfeature_lists\x18\x02 \x01(\x0b\x32\x11.tfops.Record.Map\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x03(\x0c\x1a)\n\x03Map\x12\"\n\x05\x65ntry\x18\x01 \x03(\x0b\x32\x13.tfops.Record.Entry\"\xc7\x01\n\x0cMergedRecord\x12)\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32\x17.tfops.MergedRecord.Map\x12.\n\rfeature_lists\x18\x02 \x01(\x0b\x32\x17.tfops.MergedRecord.Map\x1a\'\n\x07\x45ntries\x12\x0c\n\x04keys\x18\x01 \x03(\x0c\x12\x0e\n\x06values\x18\x02 \x03(\x0c\x1a\x33\n\x03Map\x12,\n\x07\x65ntries\x18\x01 \x01(\x0b\x32\x1b.tfops.MergedRecord.Entries\"\xbf\x01\n\x0cStrictRecord\x12)\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32\x17.tfops.StrictRecord.Map\x12.\n\rfeature_lists\x18\x02 \x01(\x0b\x32\x17.tfops.StrictRecord.Map\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x02(\x0c\x12\r\n\x05value\x18\x02 \x02(\x0c\x1a/\n\x03Map\x12(\n\x05\x65ntry\x18\x01 \x03(\x0b\x32\x19.tfops.StrictRecord.Entry')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tfops.data.records_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
+  _globals['_FLOATLIST'].fields_by_name['value']._options = None
+  _globals['_FLOATLIST'].fields_by_name['value']._serialized_options = b'\020\001'
+  _globals['_INT64LIST'].fields_by_name['value']._options = None
+  _globals['_INT64LIST'].fields_by_name['value']._serialized_options = b'\020\001'
   _globals['_BYTESLIST']._serialized_start=35
   _globals['_BYTESLIST']._serialized_end=61
   _globals['_FLOATLIST']._serialized_start=63
-  _globals['_FLOATLIST']._serialized_end=89
-  _globals['_INT64LIST']._serialized_start=91
-  _globals['_INT64LIST']._serialized_end=117
-  _globals['_FEATURE']._serialized_start=120
-  _globals['_FEATURE']._serialized_end=257
-  _globals['_FEATURELIST']._serialized_start=259
-  _globals['_FEATURELIST']._serialized_end=289
-  _globals['_RECORD']._serialized_start=292
-  _globals['_RECORD']._serialized_end=459
-  _globals['_RECORD_ENTRY']._serialized_start=381
-  _globals['_RECORD_ENTRY']._serialized_end=416
-  _globals['_RECORD_MAP']._serialized_start=418
-  _globals['_RECORD_MAP']._serialized_end=459
+  _globals['_FLOATLIST']._serialized_end=93
+  _globals['_INT64LIST']._serialized_start=95
+  _globals['_INT64LIST']._serialized_end=125
+  _globals['_FEATURE']._serialized_start=128
+  _globals['_FEATURE']._serialized_end=265
+  _globals['_FEATURELIST']._serialized_start=267
+  _globals['_FEATURELIST']._serialized_end=297
+  _globals['_RECORD']._serialized_start=300
+  _globals['_RECORD']._serialized_end=467
+  _globals['_RECORD_ENTRY']._serialized_start=389
+  _globals['_RECORD_ENTRY']._serialized_end=424
+  _globals['_RECORD_MAP']._serialized_start=426
+  _globals['_RECORD_MAP']._serialized_end=467
+  _globals['_MERGEDRECORD']._serialized_start=470
+  _globals['_MERGEDRECORD']._serialized_end=669
+  _globals['_MERGEDRECORD_ENTRIES']._serialized_start=577
+  _globals['_MERGEDRECORD_ENTRIES']._serialized_end=616
+  _globals['_MERGEDRECORD_MAP']._serialized_start=618
+  _globals['_MERGEDRECORD_MAP']._serialized_end=669
+  _globals['_STRICTRECORD']._serialized_start=672
+  _globals['_STRICTRECORD']._serialized_end=863
+  _globals['_STRICTRECORD_ENTRY']._serialized_start=779
+  _globals['_STRICTRECORD_ENTRY']._serialized_end=814
+  _globals['_STRICTRECORD_MAP']._serialized_start=816
+  _globals['_STRICTRECORD_MAP']._serialized_end=863
 # @@protoc_insertion_point(module_scope)

@@ -45,9 +45,9 @@ class Record(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
+        key: bytes
         value: _containers.RepeatedScalarFieldContainer[bytes]
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Iterable[bytes]] = ...) -> None: ...
+        def __init__(self, key: _Optional[bytes] = ..., value: _Optional[_Iterable[bytes]] = ...) -> None: ...
     class Map(_message.Message):
         __slots__ = ("entry",)
         ENTRY_FIELD_NUMBER: _ClassVar[int]
@@ -58,3 +58,43 @@ class Record(_message.Message):
     features: Record.Map
     feature_lists: Record.Map
     def __init__(self, features: _Optional[_Union[Record.Map, _Mapping]] = ..., feature_lists: _Optional[_Union[Record.Map, _Mapping]] = ...) -> None: ...
+
+class MergedRecord(_message.Message):
+    __slots__ = ("features", "feature_lists")
+    class Entries(_message.Message):
+        __slots__ = ("keys", "values")
+        KEYS_FIELD_NUMBER: _ClassVar[int]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        keys: _containers.RepeatedScalarFieldContainer[bytes]
+        values: _containers.RepeatedScalarFieldContainer[bytes]
+        def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    class Map(_message.Message):
+        __slots__ = ("entries",)
+        ENTRIES_FIELD_NUMBER: _ClassVar[int]
+        entries: MergedRecord.Entries
+        def __init__(self, entries: _Optional[_Union[MergedRecord.Entries, _Mapping]] = ...) -> None: ...
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_LISTS_FIELD_NUMBER: _ClassVar[int]
+    features: MergedRecord.Map
+    feature_lists: MergedRecord.Map
+    def __init__(self, features: _Optional[_Union[MergedRecord.Map, _Mapping]] = ..., feature_lists: _Optional[_Union[MergedRecord.Map, _Mapping]] = ...) -> None: ...
+
+class StrictRecord(_message.Message):
+    __slots__ = ("features", "feature_lists")
+    class Entry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: bytes
+        value: bytes
+        def __init__(self, key: _Optional[bytes] = ..., value: _Optional[bytes] = ...) -> None: ...
+    class Map(_message.Message):
+        __slots__ = ("entry",)
+        ENTRY_FIELD_NUMBER: _ClassVar[int]
+        entry: _containers.RepeatedCompositeFieldContainer[StrictRecord.Entry]
+        def __init__(self, entry: _Optional[_Iterable[_Union[StrictRecord.Entry, _Mapping]]] = ...) -> None: ...
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_LISTS_FIELD_NUMBER: _ClassVar[int]
+    features: StrictRecord.Map
+    feature_lists: StrictRecord.Map
+    def __init__(self, features: _Optional[_Union[StrictRecord.Map, _Mapping]] = ..., feature_lists: _Optional[_Union[StrictRecord.Map, _Mapping]] = ...) -> None: ...

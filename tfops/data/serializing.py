@@ -18,7 +18,7 @@ def sequence_example(episode: Mapping[str, ArrayLike]) -> bytes:
         raise ValueError(f"Features must share their first axis, the steps. Received {shapes}.")
     record = records_pb2.Record()
     for name, column in columns.items():
-        record.feature_lists.entry.add(key=name, value=[_feature_list(name, column)])
+        record.feature_lists.entry.add(key=name.encode(), value=[_feature_list(name, column)])
     return bytes(record.SerializeToString())
 
 
