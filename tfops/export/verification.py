@@ -53,6 +53,23 @@ def verify(
 
     A fault is reported, not raised: see `Report.ok`. A policy is also held to LLVM's rules.
 
+    The reference is the model in memory. Without it, it is the SavedModel, unless TFLite and NumPy
+    agree with each other and not with it. On each row:
+
+    - A tfops layer's column may differ by the tolerance times its size, where a size below 0.01
+      counts as 0.01. This passes over a runtime whose converter merged the columns into a larger
+      tensor, and over an export with no NumPy form, which tells where the columns are.
+    - An output or a score may differ by the tolerance times the largest of its size, 1, and the
+      largest number that went into or came out of a sum. Where 10,000 and -9,999 are added, the
+      rounding error is that of 10,000. In float16 this tolerance is at least 0.01, and in bfloat16
+      0.1. A row whose sums exceed 1e18 or hold NaN is passed over, since kernels overflow at
+      different points.
+    - An integer or a word must be equal, unless two scores are within twice that allowance.
+
+    An index gets only valid values, and only a feature with edges gets the infinities and NaN.
+    With no NumPy form, at most 100,000 edges are tried. A policy with state runs episodes of 12
+    steps. In `data`, its last batch axis is time, unless a feature `step_type` marks the episodes.
+
     >>> import tensorflow as tf
     >>> from tfops import export
     >>> model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])

@@ -1,6 +1,8 @@
-"""Evaluates a saved policy with NumPy alone.
+"""Evaluates a saved model or policy with NumPy alone.
 
 from tfops import runtime
+
+answer = runtime.load("model").predict({"area": 48.5, "city": "Oslo"})
 
 policy = runtime.load("policy")
 action = policy({"edge_count": 740, "callee_users": 1})

@@ -14,6 +14,8 @@ STEP_TYPE, FIRST_STEP, LATER_STEP = "step_type", 0, 1
 
 # A number, a word or an array for each feature, by name.
 Features = Mapping[str, Any]
+# Such a dict, a nest of them, a frame, or the one array of a model with one input.
+Observation = Any
 
 
 class Input(NamedTuple):
@@ -29,7 +31,7 @@ def missing_feature(name: str, received: Iterable[str]) -> ValueError:
     return ValueError(f"The policy needs the feature {name!r}, which is missing.{hint}")
 
 
-def by_name(observation: Any, inputs: Mapping[str, Input]) -> Mapping[str, Any]:
+def by_name(observation: Observation, inputs: Mapping[str, Input]) -> Features:
     """The features of a dict, a nest, or the bare array of a model with one input."""
     if isinstance(observation, Mapping):
         return observation if observation.keys() >= inputs.keys() else _flatten(observation)
@@ -63,7 +65,7 @@ def _flatten(nest: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def as_rows(
-    features: Mapping[str, Any], inputs: Mapping[str, Input]
+    features: Features, inputs: Mapping[str, Input]
 ) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
     """Each of `inputs` as [rows, *shape], and the batch shape: () for one observation."""
     arrays, batches = {}, {}
@@ -136,7 +138,7 @@ def _words(values: Any, name: str) -> np.ndarray:
     if set(map(type, cells)) <= {str}:
         return array
 
-    def word(cell: Any) -> str:
+    def word(cell: object) -> str:
         if isinstance(cell, bytes):
             return cell.decode(errors="surrogateescape")
         if isinstance(cell, str):

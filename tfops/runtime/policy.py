@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,15 @@ import numpy as np
 
 from tfops.outputs import atomic
 from tfops.runtime import buffers, graph, manifest, masks, observations, spaces, storage
-from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Features, Input
+from tfops.runtime.observations import (
+    FIRST_STEP,
+    LATER_STEP,
+    STEP_TYPE,
+    Features,
+    Input,
+    Observation,
+)
+from tfops.runtime.operations import Node
 from tfops.runtime.row_calls import RowCalls, bound
 
 if TYPE_CHECKING:
@@ -35,6 +43,8 @@ class Policy:
     >>> policy = export.to_runtime(tf.keras.Model(inputs, encoder(inputs)))
     >>> policy({"users": [2, 40]})[:, 0].tolist()  # The first column is the quantile.
     [0.5, 1.0]
+    >>> policy.predict({"users": "2"})["prediction_0"]
+    0.5
 
     Attributes:
         inputs: The shape and type of each feature in one observation, by name.
@@ -65,7 +75,7 @@ class Policy:
         self._takes_arrays = not (self.initial_state or description.get("schema"))
         self._predictor: tuple[float | None, Predictor] | None = None
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Observation) -> Any:
         """The action for one observation, or the actions for a batch of them.
 
         An observation is a dict of arrays, a frame, or one array if the policy has one input.
@@ -118,7 +128,7 @@ class Policy:
         self._state = None
 
     def step(
-        self, observation: Any, state: Mapping[str, Any] | None = None
+        self, observation: Observation, state: Features | None = None
     ) -> tuple[Any, dict[str, np.ndarray]]:
         """The action and the next state, with no change to the policy itself.
 
@@ -147,7 +157,7 @@ class Policy:
         names = (output["name"] for output in self.description["outputs"])
         return dict(zip(names, values, strict=False))
 
-    def _with_state(self, observation: Any, state: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    def _with_state(self, observation: Observation, state: Features | None) -> Features:
         features = observations.by_name(observation, self.inputs)
         if "schema" in self.description or not all(map(observations.is_numeric, features.values())):
             features = self._columns.read(features)
@@ -165,11 +175,11 @@ class Policy:
                 )
         return filled
 
-    def _given(self, features: Mapping[str, Any]) -> dict[str, Input]:
+    def _given(self, features: Features) -> dict[str, Input]:
         # With every feature pinned or discarded, the others still tell the batch's shape.
         return self.needed or {n: s for n, s in self.inputs.items() if n in features}
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Observation) -> Any:
         """The action for one observation, both as a Gymnasium environment spells them.
 
         The observation may be an array, a number, or a dict or tuple of these. The action is
@@ -178,7 +188,7 @@ class Policy:
         """
         return spaces.as_action(self(spaces.as_inputs(observation, self.inputs)))
 
-    def logits(self, observation: Any) -> np.ndarray:
+    def logits(self, observation: Observation) -> np.ndarray:
         """The scores whose largest is the action, after any mask. A model gives its output."""
         scores = self.description["logits"] or self.description["outputs"][0]
         return self.evaluate(self._with_state(observation, self._state), [scores])[0]
@@ -212,7 +222,7 @@ class Policy:
 
         return decide
 
-    def set_parameters(self, parameters: Any) -> None:
+    def set_parameters(self, parameters: buffers.Buffer) -> None:
         """Overwrites the parameters in place, from an array or from raw float32 bytes."""
         if isinstance(parameters, bytes | bytearray | memoryview):
             if (size := memoryview(parameters).nbytes) != self.parameters.nbytes:
@@ -248,13 +258,11 @@ class Policy:
             raise FileExistsError(f"{path} was not written by tfops. Move it away first.")
         atomic.write_bytes(path, self.to_bytes())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[bytes], "Policy"], tuple[bytes]]:
         # Copying the attributes one by one would cut the views loose from `parameters`.
         return from_bytes, (self.to_bytes(),)
 
-    def evaluate(
-        self, features: Mapping[str, Any], wanted: Sequence[Mapping[str, Any]]
-    ) -> list[np.ndarray]:
+    def evaluate(self, features: Features, wanted: Sequence[Node]) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, after the batch axes."""
         arrays, batch = observations.as_rows(features, self._given(features) | self._carried)
         results = self._graph.evaluate(arrays, math.prod(batch), wanted)
