@@ -11,9 +11,10 @@ from typing import NamedTuple
 import gin
 
 from benchmarks.measuring import print_table
-from tfops import envs, es
+from tfops import es
 from tfops.cli import startup
-from tfops.configs import balancing
+from tfops.envs import cartpole
+from tfops.es import balancing
 from tfops.training import ginconfig
 
 SEEDS = (1, 2, 3)
@@ -38,7 +39,7 @@ def train(skewed: bool, encoding: str, seed: int, **budget: int) -> Trial:
     result = es.evolve(policy, gin.REQUIRED, seed=seed, **budget)
     seconds, cpu = time.perf_counter() - began, sum(os.times()[:4]) - used
     best = export.to_runtime(policy)
-    mean = envs.mean_return(best, 100, skewed=skewed, seed=FRESH_EPISODES_SEED + seed)
+    mean = cartpole.mean_return(best, 100, skewed=skewed, seed=FRESH_EPISODES_SEED + seed)
     trial = Trial(mean, result.step, seconds, cpu)
     print(f"skewed={skewed}, {encoding}, seed {seed}: {trial}", file=sys.stderr)
     return trial

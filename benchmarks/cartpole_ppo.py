@@ -33,7 +33,7 @@ def run(skewed: bool, encoding: str, seed: int) -> tuple[float, int, float, floa
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     policy = export.to_runtime(result.policy)
-    fresh = envs.mean_return(policy, 100, skewed=skewed, seed=[seed, 999])
+    fresh = envs.cartpole.mean_return(policy, 100, skewed=skewed, seed=[seed, 999])
     console.notice(f"skewed={skewed}, {encoding}, seed {seed}: {fresh:.1f} in {cpu:.0f} CPU s")
     return fresh, result.curve[-1]["environment_steps"], wall, cpu, peak
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from tests.llvm import programs
 from tfops.cli.main import main
 from tfops.llvm import sizes
-from tfops.training import checkpoints
+from tfops.training import checkpoints, runs
 
 pytestmark = pytest.mark.clang
 
@@ -127,7 +127,7 @@ def test_outlined_code_computes_the_same_when_tuned(build, target):
 
 def test_a_released_run_resumes_without_the_switch_that_miscompiles(build):
     expected = result("--rounds", "0")
-    saved = checkpoints.read_checkpoint(run := Path("../run"))
+    saved = runs.read_checkpoint(run := Path("../run"))
     saved.settings["switches"] = "a digest"
     saved.state["sizes"]["-enable-ipra"] = 1
     checkpoints.write(run, saved)

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from tfops import envs
+from tfops.envs import cartpole
 
 
 def steady(observation):
-    weights = dict(zip(envs.CartPole.FEATURES, (0.1, 0.5, 10, 2), strict=True))
+    weights = dict(zip(cartpole.CartPole.FEATURES, (0.1, 0.5, 10, 2), strict=True))
     return sum(weights[name] * values for name, values in observation.items()) > 0
 
 
 @pytest.mark.parametrize("randomness", [0, 0.3, 1])
 def test_episodes_are_those_of_gym(randomness):
     gym = pytest.importorskip("gym")
-    peer, ours, random = gym.make("CartPole-v1"), envs.CartPole(), np.random.default_rng(0)
+    peer, ours, random = gym.make("CartPole-v1"), cartpole.CartPole(), np.random.default_rng(0)
     for _ in range(3):
         observation, done = ours.reset(), False
         peer.reset()
@@ -28,18 +28,18 @@ def test_episodes_are_those_of_gym(randomness):
 
 
 def test_starts_are_uniform_within_a_twentieth():
-    starts = np.array([*envs.CartPole(2000).reset().values()])
+    starts = np.array([*cartpole.CartPole(2000).reset().values()])
     assert starts.min(axis=1) == pytest.approx([-0.05] * 4, abs=1e-3)
     assert starts.max(axis=1) == pytest.approx([0.05] * 4, abs=1e-3)
 
 
 def test_a_steady_hand_earns_500_and_a_constant_push_about_9():
-    assert envs.mean_return(steady, 10) == 500
-    assert 8 < envs.mean_return(lambda observation: np.ones(10), 10) < 11
+    assert cartpole.mean_return(steady, 10) == 500
+    assert 8 < cartpole.mean_return(lambda observation: np.ones(10), 10) < 11
 
 
 def test_an_ended_cart_waits_for_its_own_reset():
-    carts = envs.CartPole(2)
+    carts = cartpole.CartPole(2)
     carts.reset()
     carts.state[0, 0] = 2.5
     first, *_ = carts.step([1, 1])
@@ -51,7 +51,7 @@ def test_an_ended_cart_waits_for_its_own_reset():
 
 
 def test_skewed_features_keep_their_order_and_span_six_orders_of_magnitude():
-    plain, skewed = (envs.random_observations(50, skewed=each) for each in (False, True))
+    plain, skewed = (cartpole.random_observations(50, skewed=each) for each in (False, True))
     for name, values in skewed.items():
         assert (np.diff(values[np.argsort(plain[name])]) >= -1e-6 * values.max()).all()
     medians = sorted(np.median(values) for values in skewed.values())
@@ -62,4 +62,4 @@ def test_skewed_features_keep_their_order_and_span_six_orders_of_magnitude():
 @pytest.mark.parametrize("action", [[0], [0, 2], [0.5, 1]])
 def test_a_wrong_action_is_refused(action):
     with pytest.raises(ValueError, match="a 0 or 1 for each of 2 carts"):
-        envs.CartPole(2).step(action)
+        cartpole.CartPole(2).step(action)

@@ -10,14 +10,14 @@ from tfops.envs import CartPoleEnvironment, collector
 
 
 def pool(game, num_workers=0, scheduler=None):
-    return collector.open_pool(
-        game, mask=None, max_steps=500, num_workers=num_workers, scheduler=scheduler, timeout=120
-    )
+    return collector.open_pool(game, num_workers=num_workers, scheduler=scheduler, timeout=120)
 
 
-def collect(tasks, min_steps=1, num_workers=0):
+def collect(tasks, min_steps=1, num_workers=0, side_by_side=1):
     with pool(games.Scripted, num_workers) as players:
-        return collector.Collector(players, 0, tasks).collect(None, 1, 10, min_steps)
+        return collector.Collector(players, 0, tasks).collect(
+            None, 1, 10, min_steps, 1, side_by_side
+        )
 
 
 def test_rounds_go_on_until_there_are_enough_steps():
@@ -25,19 +25,20 @@ def test_rounds_go_on_until_there_are_enough_steps():
 
 
 def test_failed_and_empty_episodes_are_left_out():
-    episodes, failures = collect([0, 2, 2, 2, "fail"], min_steps=100)
+    episodes, failures, _ = collect([0, 2, 2, 2, "fail"], min_steps=100, side_by_side=8)
     assert failures > 0 and {len(episode) for episode in episodes} == {2}
 
 
 def test_a_worker_that_dies_costs_only_its_episode():
-    episodes, failures = collect([2, 2, 2, "die"], num_workers=1)
+    episodes, failures, _ = collect([2, 2, 2, 2, 2, "die"], num_workers=1, side_by_side=10)
     assert failures > 0 and failures + len(episodes) == 10
 
 
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
-        (["fail"], "Under 40% .* 3 rounds in a row.*OSError: the disk is full"),
+        (["fail"], "10 episodes failed by their first step. OSError: the disk is full"),
+        ([1, *["fail"] * 4], "Under 40% .* 3 rounds in a row.*OSError: the disk is full"),
         ([0], "ended before any decision"),
     ],
 )
@@ -53,14 +54,10 @@ def test_local_and_dask_workers_get_the_gin_bindings_and_play_the_same_episodes(
     with loopback_cluster(workers=1) as cluster:
         for where in ((0, None), (2, None), (0, cluster.address)):
             with pool(CartPoleEnvironment, *where) as players:
-                episodes, _ = collector.Collector(players, 7).collect(None, 1, 4, 200)
+                episodes = collector.Collector(players, 7).collect(None, 1, 4, 200).episodes
             played.append([episode.observations["cart_position"].tolist() for episode in episodes])
     assert played[0] == played[1] == played[2]
     assert played[0][0][0] == pytest.approx(1000, rel=0.2)
-
-
-def test_a_policy_cannot_win_by_failing_its_hard_episodes():
-    assert collector.Score(finished=9, mean_return=5.0) < collector.Score(10, 1.0)
 
 
 def test_workers_need_no_tensorflow():

@@ -1,9 +1,7 @@
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces as gs
 
-from tfops import envs
 from tfops.envs import actions, spaces
 from tfops.runtime import spaces as mapping
 
@@ -75,44 +73,16 @@ def test_random_choices_cover_a_discrete_space_and_stay_in_it(space, values):
     assert [set(column) for column in np.reshape(taken, (99, -1)).T.tolist()] == values
 
 
-def test_a_nested_action_is_refused():
-    with pytest.raises(ValueError, match="must be a Discrete, MultiDiscrete.*Received Tuple"):
-        actions.of(gs.Tuple([gs.Discrete(2)]))
+def test_nested_and_bare_observations_get_flat_names():
+    assert mapping.features({"cart": {"x": 1}, "y": 2}) == {"cart/x": 1, "y": 2}
+    assert mapping.features([1, 2]) == {"observation": [1, 2]}
 
 
-def test_an_environment_is_named_by_its_id_or_by_a_function_in_this_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path / "restores-the-path")
-    (tmp_path / "my_pendulum.py").write_text(
-        "import gymnasium\ndef make(): return gymnasium.make('Pendulum-v1', max_episode_steps=7)"
-    )
-    assert envs.Player("CartPole-v1").spaces().threshold == 475
-    for name in ("my_pendulum:make", "my_pendulum.py:make"):
-        (episode,) = envs.Player(name).play(None, [(0, None)])
-        assert episode.discounts.tolist() == [1] * 7  # A time limit is not a failure.
+def test_outputs_that_are_named_by_their_paths_are_nested_again():
+    outputs = {"gear": np.int64(2), **{f"arm/{at}": np.int64(at) for at in reversed(range(11))}}
+    assert mapping.as_action(outputs) == {"gear": 2, "arm": tuple(range(11))}
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("Pendolum-v1", "no environment 'Pendolum-v1'.*Pendulum"),
-        ("absent_module:make", "module 'absent_module' cannot be imported"),
-        ("json:make", "Module 'json' has no function 'make'"),
-    ],
-)
-def test_a_wrong_name_is_explained(name, message):
-    with pytest.raises(ValueError, match=message):
-        envs.factory(name)
-
-
-def test_mujoco_leaves_no_log_in_the_current_folder(tmp_path, monkeypatch, caplog):
-    pytest.importorskip("mujoco")
-    monkeypatch.chdir(tmp_path)
-
-    class Unstable(gym.Wrapper):
-        def step(self, action):
-            self.unwrapped.data.qvel[:] = 1e30
-            return *super().step(action)[:2], True, False, {}
-
-    envs.Player(lambda: Unstable(gym.make("Hopper-v5"))).play(None, [(0, None)])
-    assert not list(tmp_path.iterdir()) and "unstable" in caplog.text
+def test_an_action_of_another_kind_is_refused():
+    with pytest.raises(ValueError, match="must be a Discrete, MultiDiscrete.*Received Text"):
+        actions.of(gs.Tuple([gs.Text(2)]))

@@ -9,9 +9,7 @@ import pytest
 
 from tests.envs import games
 from tests.es import worlds
-from tfops import es, runtime, workers
-from tfops.envs.spaces import Reading
-from tfops.es.control.network import Network
+from tfops import envs, es, runtime, workers
 from tfops.training import runs
 
 
@@ -42,22 +40,12 @@ def test_the_statistics_follow_the_policy(tmp_path):
         assert evolve(out=tmp_path, steps=steps).best_score == pytest.approx(
             20 if steps else 0, abs=1
         )
-        return runs.read_checkpoint(tmp_path).arrays["quantiles.observation"][:, 90]
+        arrays = runs.read_checkpoint(tmp_path).arrays
+        return [arrays[f"edges.observation[{at}]"][14] for at in range(2)]
 
-    # Random steps of deviation 0.7 keep nine places in ten under 4. The second reading is noise.
+    # Random steps of deviation 0.7 keep seven places in eight under 4. The second reading is noise.
     assert top(0) == pytest.approx([3, 0.8], abs=1)
-    assert top(12) == pytest.approx([14, 0.8], abs=4)
-
-
-def test_a_refit_keeps_what_the_weights_do():
-    network = Network({"x": Reading((1,), np.dtype(float))}, outputs=1, hidden=())
-    x = {"x": np.linspace(0, 1, 50)[:, None]}
-    before, after = (
-        network.encoder({"x": np.linspace([0], [top], 1001, axis=1)}) for top in (1, 4)
-    )
-    # Ranks are now a quarter of what they were: old = 4 new + 3 sqrt(3).
-    carried = network.carried(np.float32([2, 1]), before(x), after(x))
-    assert carried == pytest.approx([8, 1 + 6 * 3**0.5], rel=0.01)
+    assert top(12) == pytest.approx([12, 0.8], abs=4)
 
 
 def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, cluster):
@@ -71,9 +59,29 @@ def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, clus
 def test_a_stored_run_resumes(tmp_path, testdata):
     shutil.copytree(testdata / "es" / "environment-run-v2", tmp_path, dirs_exist_ok=True)
     options = {"hidden": (), "max_steps": 5}
-    resumed, whole = (evolve(out=out, options=options, steps=4) for out in (tmp_path, None))
-    assert resumed.resumed_from == 2 and resumed.environment_steps == whole.environment_steps
-    assert resumed.weights == pytest.approx(whole.weights, rel=1e-4)
+    old = runs.read_checkpoint(tmp_path)
+    assert evolve(out=tmp_path, options=options, steps=2).best_score == old.best.value
+    # Unbound, `validation_episodes` stays as it was stored.
+    options["validation_episodes"] = None
+    resumed = evolve(out=tmp_path, options=options, steps=8, validate_every=6)
+    assert resumed.resumed_from == 2 and resumed.best_score > old.best.value
+    assert resumed.curve[-1]["validation_episodes"] == 8
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (worlds.Walk, worlds.Cliff, "`environment` was worlds.Walk and is now worlds.Cliff"),
+        (
+            *(functools.partial(worlds.Walk, fail=x) for x in (0, 0.01)),
+            r"now worlds.Walk\(fail=0.01",
+        ),
+    ],
+)
+def test_a_resume_on_another_environment_is_refused_by_name(tmp_path, first, second, message):
+    evolve(first, tmp_path, steps=0)
+    with pytest.raises(ValueError, match=message):
+        evolve(second, tmp_path)
 
 
 @pytest.mark.parametrize("distort", [lambda x: x * [1e-3, 1e3], np.exp])
@@ -88,27 +96,31 @@ def test_every_space_is_learned_and_played_from_the_export(tmp_path, kind, least
     env, export = functools.partial(worlds.Copy, kind), kind == "multi"
     search = es.Gradient(16, 0.05)
     settings = {"gradient": search, "optimizer": es.Adam(0.05), "validate_every": 10}
-    assert evolve(env, tmp_path, steps=20, export=export, **settings).best_score > least
+    assert evolve(env, tmp_path, steps=30, export=export, **settings).best_score > least
     if export:
         assert played(runtime.load(tmp_path / "policy"), env()) > least
         assert (tmp_path / "policy" / "model.tflite").exists()
 
 
 def test_the_export_is_the_validated_policy_and_can_be_trained_further(tmp_path):
-    class Fading(es.EnvironmentEvaluator):
-        """Only the validation at step 2 counts, while the quantiles go on moving."""
+    class Fading(worlds.Walk):
+        """Pays less after step 2, so that step stays the best while the edges go on moving."""
 
-        def validate(self, pool, policy):
-            self.scores.append(super().validate(pool, policy).value)
-            return es.Outcome(float(len(self.scores) == 2))
+        toll = 0
 
-    evaluator = Fading(worlds.Walk, episodes=1, validation_episodes=4)
-    evaluator.scores = []
+        def step(self, action):
+            seen, reward, *rest = super().step(action)
+            return seen, reward - Fading.toll, *rest
+
+    def on_step(step):
+        Fading.toll = 5 if step.step >= 2 else 0
+
     settings = {"num_workers": 0, "gradient": es.Gradient(4), "validate_every": 2}
-    assert es.evolve(None, evaluator, tmp_path, steps=6, **settings).best_step == 2
+    evaluator = es.EnvironmentEvaluator(Fading, episodes=1, validation_episodes=4)
+    first = es.evolve(None, evaluator, tmp_path, steps=6, on_step=on_step, **settings)
     again = es.EnvironmentEvaluator(worlds.Walk, episodes=1, validation_episodes=4)
     further = es.evolve(tmp_path / "policy", again, steps=10, **settings)
-    assert further.start_score == pytest.approx(evaluator.scores[1], abs=1e-4)
+    assert first.best_step == 2 and further.start_score == pytest.approx(first.best_score, abs=1e-4)
     assert further.best_score > further.start_score + 1
     with pytest.raises(ValueError, match="made for other actions"):
         es.evolve(tmp_path / "policy", env=worlds.LongStride, **settings)
@@ -120,7 +132,27 @@ def test_a_mask_is_obeyed_where_no_space_is_declared():
     assert result.failed_evaluations == 0 and result.best_score > 2.2
 
 
+def test_candidates_share_a_scorer_and_its_export_brings_the_mask_to_another_run(tmp_path):
+    env = envs.factory(games.Queue)
+    options = {"mask": "jobs/is_present", "episodes": 8, "validation_episodes": 50}
+    result = evolve(env, tmp_path, options, export=True)
+    # Three features have three columns each, and there is a bias.
+    assert result.weights.size == 3 * 3 + 1 and result.best_score > 0.9
+    policy = runtime.load(tmp_path / "policy")
+    assert played(policy, env()) > 0.85
+    assert envs.evaluate(policy, env, "random")[1].difference_interval[0] > 0.3
+    again = evolve(env, None, {"validation_episodes": 50}, policy=tmp_path / "policy", steps=1)
+    assert again.start_score == result.best_score
+
+
+def test_a_budget_in_environment_steps_ends_the_run():
+    # Random play takes 2,000 steps, each validation 160, and each step of the search 320.
+    result = evolve(steps=None, environment_steps=3000)
+    assert (result.step, result.environment_steps) == (3, 2000 + 3 * 160 + 3 * 320)
+
+
 def test_a_solved_task_ends_the_run_unless_steps_are_given():
+    # Every episode has the same return once the policy always strides out.
     solved = evolve(worlds.solvable_walk, steps=None)
     assert solved.solved and solved.step < 10 and solved.best_score >= 15
     assert evolve(worlds.solvable_walk, steps=10).step == 10

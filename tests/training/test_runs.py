@@ -46,7 +46,7 @@ def test_a_save_that_fails_leaves_the_earlier_checkpoint(tmp_path):
 
 
 def test_a_second_process_cannot_use_the_folder(tmp_path):
-    code = f"from tfops import runs; runs.Run({str(tmp_path)!r}, 'toy').__enter__()"
+    code = f"from tfops.training import runs; runs.Run({str(tmp_path)!r}, 'toy').__enter__()"
     with runs.Run(tmp_path, "toy"):
         second = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f"Another run is using {tmp_path}" in second.stderr
@@ -145,7 +145,7 @@ def test_a_gain_within_the_noise_is_a_stall(tmp_path):
         assert run.stall() is None
         run.step = 7
         run.offer(20, {}, error=4)
-        assert "not learning: after 7 steps" in run.stall()
+        assert "not learning: after iteration 7" in run.stall()
         run.offer(20.1, {}, error=4)
         assert run.stall() is None
 

@@ -10,8 +10,7 @@ import click
 import gin
 
 from tfops import envs, es
-from tfops.cli import console, startup
-from tfops.es import evolution
+from tfops.cli import console, control, startup
 from tfops.training import ginconfig
 
 _MOST_NOTICES = 5
@@ -21,6 +20,7 @@ _IN_THE_TRAINER = (
     *(f"tfops.es.{name}" for name in ("evolution", "gradients", "optimizers", "searches")),
     "tfops.es.evaluators",
     "tfops.es.control",
+    "tfops.envs.making",
 )
 # A run may be resumed for longer, or on other workers.
 _MAY_CHANGE = [
@@ -31,6 +31,7 @@ _MAY_CHANGE = [
         f"evolve.{name}"
         for name in (
             "steps",
+            "environment_steps",
             "minutes",
             "target",
             "num_workers",
@@ -44,22 +45,18 @@ _MAY_CHANGE = [
 
 
 @click.command("es")
-@click.option("--env", metavar="ID", help="A Gymnasium ID such as CartPole-v1, or module:factory.")
+@control.options
+@click.option(
+    "--iterations",
+    "steps",
+    type=click.IntRange(min=0),
+    help="Stop after this many steps of the search. Without an environment, so does --steps.",
+)
 @click.option(
     "--gin-file", "files", multiple=True, metavar="FILE", help="A path or a shipped name."
 )
 @click.option("--gin-binding", "bindings", multiple=True, metavar="'NAME.PARAMETER = VALUE'")
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The run's folder.")
-@click.option("--seed", type=click.IntRange(min=0), help="Sets evolve.seed.")
-@click.option("--steps", type=click.IntRange(min=0), help="Sets evolve.steps.")
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Sets evolve.minutes.")
-@click.option(
-    "--workers",
-    "num_workers",
-    type=click.IntRange(min=0),
-    help="Local processes; 0 works in this one. [default: all cores]",
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster's workers instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
     files: tuple[str, ...],
@@ -68,19 +65,22 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train a policy by evolution strategies. Run it again to resume.
+    """Train a policy by evolution strategies, on all cores. Run it again to resume.
 
     \b
     tfops es --env CartPole-v1 --out cartpole
     tfops es --gin-file mock_es --out mock
     """
-    ginconfig.parse(files, bindings)
-    with gin.unlock_config():
-        for name, value in options.items():
-            if value is not None:
-                gin.bind_parameter(f"tfops.es.evolve.{name}", value)
+    steps = options.pop("environment_steps")
+    flags = control.bindings(options, "tfops.es.evolve", mask="tfops.es.EnvironmentEvaluator.mask")
+    ginconfig.parse(files, [*bindings, *flags])
     evaluator = getattr(_bound("evaluator"), "selector", "")
     playing = _bound("env") is not None or evaluator.endswith("EnvironmentEvaluator")
+    if steps is not None:
+        with gin.unlock_config():
+            gin.bind_parameter(
+                f"tfops.es.evolve.{'environment_steps' if playing else 'steps'}", steps
+            )
     for name in () if playing else ("policy", "evaluator"):
         if _bound(name) is None:
             examples = [each for each in ginconfig.shipped() if "es" in each.split("_")]
@@ -93,7 +93,12 @@ def command(
     policy = _bound("policy")
     if _bound("export", True) if policy is None else not isinstance(policy, list | tuple):
         startup.start_tensorflow(agents=True)
-    result = _run(out, playing)
+    result = _run(out)
+    if playing and steps and not result.step:
+        console.notice(
+            "--steps counts the environment's steps, and they were spent before the search began. "
+            "--iterations counts the steps of the search."
+        )
     files_written = {**result.files, "config": out / ginconfig.OPERATIVE_CONFIG}
     if as_json:
         figures = {k: v for k, v in vars(result).items() if isinstance(v, int | float | str | None)}
@@ -109,15 +114,14 @@ def _bound(parameter: str, default: Any = None) -> Any:
         return default
 
 
-def _run(out: Path, playing: bool) -> es.Result:
-    minutes = _bound("minutes")
-    steps = _bound("steps", None if minutes else evolution.default_steps(playing))
+def _run(out: Path) -> es.Result:
     # A gin macro is not a number yet.
-    steps, minutes = (x if isinstance(x, int | float) and x else math.inf for x in (steps, minutes))
+    limits = [_bound(name) for name in ("steps", "environment_steps", "minutes")]
+    limits = [each if isinstance(each, int | float) and each else math.inf for each in limits]
     reported: set[str] = set()
     with (
         ginconfig.recorded(out, _MAY_CHANGE) as save_config,
-        console.progress("Evolving", 1 if min(steps, minutes) < math.inf else None) as update,
+        console.progress("Evolving", 1 if min(limits) < math.inf else None) as update,
     ):
 
         @functools.cache
@@ -129,10 +133,11 @@ def _run(out: Path, playing: bool) -> es.Result:
             save_config_once()
             if step.error and step.error not in reported and len(reported) < _MOST_NOTICES:
                 reported.add(step.error)
-                console.notice(f"Step {step.step}: {step.error}")
+                console.notice(f"Iteration {step.step}: {step.error}")
             figures = f"reward {_number(step.reward)}, best {_number(step.best_score)}"
-            done = max(step.step / steps, step.seconds / 60 / minutes)
-            update(min(done, 1), f"step {step.step:,}, {figures}")
+            spent = step.step, step.environment_steps or 0, step.seconds / 60
+            done = max(each / limit for each, limit in zip(spent, limits, strict=True))
+            update(min(done, 1), f"iteration {step.step:,}, {figures}")
 
         return es.evolve(out=out, on_step=show)
 
@@ -144,12 +149,15 @@ def _number(value: float | None) -> str:
 def _report(result: es.Result, files: dict[str, Path]) -> None:
     resumed = "" if result.resumed_from is None else f", resumed at {result.resumed_from:,}"
     rows = [
-        ("Steps", f"{result.step:,} in {result.seconds:,.1f} s{resumed}"),
+        ("Iterations", f"{result.step:,} in {result.seconds:,.1f} s{resumed}"),
         ("Validation score at the start", _number(result.start_score)),
-        ("Best validation score", f"{_number(result.best_score)} at step {result.best_step:,}"),
+        (
+            "Best validation score",
+            f"{_number(result.best_score)} at iteration {result.best_step:,}",
+        ),
         ("Evaluations", f"{result.evaluations:,}, of which {result.failed_evaluations:,} failed"),
         ("Dropped pairs", f"{result.dropped_pairs:,}"),
-        ("Skipped steps", f"{result.skipped_steps:,}"),
+        ("Skipped iterations", f"{result.skipped_steps:,}"),
     ]
     if result.environment_steps is not None:
         rows.insert(1, ("Environment steps", f"{result.environment_steps:,}"))

@@ -1,33 +1,34 @@
-"""`tfops evaluate`: a policy's bytes against clang's own."""
+"""`tfops evaluate`: a policy against its rivals, in an environment or in the compiler."""
 
 import json
+import math
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tfops.cli import console
-from tfops.formats import atomic
-from tfops.llvm import advisors, builds, channel, compiling, corpus, evaluation
-from tfops.llvm.link_command import LinkCommand
-from tfops.llvm.wrapper.driver import SHIPPED, is_shipped
+from tfops import envs
+from tfops.cli import console, control
+from tfops.envs.evaluation import Standing
 
-_REPORT, _PLOT = "evaluation.json", "evaluation.png"
-
-
-def _recognise(folder: Path) -> list[str]:
-    return [_REPORT, _PLOT] * ("policy_seconds" in json.loads((folder / _REPORT).read_bytes()))
-
-
-_OUTPUT = atomic.Output("evaluation", (_REPORT, _PLOT), _recognise)
+_EPISODES = 100
 
 
 @click.command("evaluate")
 @click.argument("policy")
-@click.argument("corpus_dir", metavar="CORPUS", type=click.Path(path_type=Path))
+@click.argument("corpus_dir", metavar="[CORPUS]", type=click.Path(path_type=Path), required=False)
+@control.environment_options
+@click.option(
+    "--against",
+    multiple=True,
+    metavar="RIVAL",
+    help="With --env: another policy, random, or module:function. Each plays the same seeds.",
+)
+@click.option("--episodes", type=click.IntRange(1), help=f"With --env. [default: {_EPISODES}]")
 @click.option(
     "--out",
     type=click.Path(path_type=Path, file_okay=False),
-    help="A folder for the JSON and the plot. [default: tfops-evaluation; none with --json]",
+    help="A folder for a corpus' JSON and plot. [default: tfops-evaluation; none with --json]",
 )
 @click.option("--projects", is_flag=True, help="Link each top folder of the corpus on its own.")
 @click.option(
@@ -36,93 +37,98 @@ _OUTPUT = atomic.Output("evaluation", (_REPORT, _PLOT), _recognise)
     help="Your build's link command, run from here. [default: a usual link with --gc-sections]",
 )
 @click.option("--modules", "list_modules", is_flag=True, help="List every module in the table.")
-@click.option("--jobs", "-j", type=click.IntRange(1), help="Compiles at once. [default: cores]")
+@click.option("--jobs", "-j", type=click.IntRange(1), help="The same as --workers.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
-    policy: str,
-    corpus_dir: Path,
-    out: Path | None,
-    projects: bool,
-    link: str | None,
-    list_modules: bool,
-    jobs: int | None,
-    as_json: bool,
+    policy: str, corpus_dir: Path | None, jobs: int | None, as_json: bool, **options: Any
 ) -> None:
-    """Measure a policy's code and data against clang's own, as the linker would keep them.
+    """Measure a policy against its rivals in an environment, or against clang on a corpus.
 
-    POLICY is an export's folder, `shipped`, or `default` to replay clang's own choices.
+    \b
+    tfops evaluate run --env CartPole-v1 --against random --against rules.py:balance
+    tfops evaluate shipped corpus
+
+    POLICY is an export's folder. With --env it may also be random or module:function. With a
+    CORPUS it may be `shipped`, or `default` to replay clang's own choices.
     """
-    modules = corpus.Corpus(corpus_dir)
-    if out := out or (None if as_json else Path("tfops-evaluation")):
-        atomic.check_directory(out, _OUTPUT)
-    replay, folder = policy == "default", SHIPPED if policy == "shipped" else policy
-    linked_by = None if link is None else LinkCommand.read(link)
-    advisor: compiling.Advisor
-    if replay:
-        advisor, decision = channel.default_advisor, channel.INLINING
+    workers = options.pop("num_workers") or jobs
+    of_corpus = {name: options.pop(name) for name in ("out", "projects", "link", "list_modules")}
+    if (corpus_dir is None) == (options["env"] is None):
+        raise click.UsageError("Give --env or a CORPUS, and not both.")
+    if corpus_dir is None:
+        _refuse(of_corpus, "a CORPUS")
+        _play(policy, as_json, workers or 0, options)
     else:
-        advisor, decision = advisors.load(folder)
-    with console.progress("Compiling with and without the policy", len(modules)) as update:
-        result = evaluation.evaluate(
-            modules,
-            advisor,
-            decision,
-            flags=channel.REPLAY_FLAGS if replay else (),
-            projects=projects,
-            jobs=jobs,
-            on_module=lambda done: update(done, ""),
-            link=linked_by,
-            applies=builds.shipped_helps if is_shipped(folder) else lambda build: True,
+        from tfops.cli import evaluate_corpus
+
+        _refuse(options, "--env")
+        evaluate_corpus.measure(policy, corpus_dir, jobs=workers, as_json=as_json, **of_corpus)
+
+
+def _refuse(options: dict[str, Any], needed: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        source = context.get_parameter_source(str(option.name))
+        if option.name in options and source is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{option.opts[0]} needs {needed}.")
+
+
+def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> None:
+    given = {"episodes": _EPISODES} | {n: v for n, v in options.items() if v is not None}
+    making = {name: given.pop(name) for name in control.FACTORY if name in given}
+    environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
+    with console.progress("Playing", episodes * (1 + len(given["against"]))) as update:
+        ours, *rivals = envs.evaluate(
+            policy, environment, num_workers=workers, progress=lambda n: update(n, ""), **given
         )
-    for failure in result.failures:
-        console.notice(f"Left out of every figure: {failure}")
-    if result.left_to_clang:
-        console.notice(
-            f"The shipped policy leaves {result.left_to_clang:,} of the modules to clang, since it "
-            "has no gain in their kind of build. For an LTO build, try `tfops tune`."
-        )
-    report = json.dumps(result.as_json(), indent=2)
+    for each in (ours, *rivals):
+        if each.failures:
+            console.notice(f"{each.name} failed {each.failures:,} of its episodes. {each.error}")
     if as_json:
-        print(report)
-    else:
-        _print(result, list_modules)
-    if out:
-        from tfops.llvm import evaluation_plot
-
-        with atomic.new_directory(out, _OUTPUT) as staged:
-            (staged / _REPORT).write_text(report + "\n")
-            evaluation_plot.draw(result, staged / _PLOT)
-        (console.notice if as_json else console.say)(f"Wrote {out / _REPORT} and {out / _PLOT}")
-
-
-def _print(result: evaluation.Evaluation, list_modules: bool) -> None:
-    if list_modules:
-        _table("Module, before linking", result.modules)
-    if result.worst:
-        _table("Worst regressions, before linking", result.worst)
-    _table("Linked", [*result.projects, result.total][-1 if len(result.projects) == 1 else 0 :])
-    growth = [module.growth for module in result.modules]
-    smaller, larger = sum(g < 0 for g in growth), sum(g > 0 for g in growth)
-    if growth:
-        console.say(f"Of {len(growth):,} modules, {smaller:,} shrank and {larger:,} grew.")
-    console.say(
-        f"Compiling from bitcode took {result.policy_seconds:.1f} s with the policy and "
-        f"{result.baseline_seconds:.1f} s without: "
-        f"{result.policy_seconds / result.baseline_seconds:.2f} times as long."
-    )
-
-
-def _table(title: str, rows: list[evaluation.Comparison]) -> None:
+        rows = {"policy": _figures(ours), "rivals": [_figures(each) for each in rivals]}
+        print(json.dumps({"environment": environment.name, "episodes": episodes, **rows}))
+        return
     console.table(
-        (title, "Clang's bytes", "Policy's bytes", "Smaller by", ".text alone"),
+        ("Policy", "Mean return", "95% interval", "Failed episodes", "Forbidden actions"),
         [
             (
-                row.name,
-                f"{row.baseline.total:,}",
-                f"{row.policy.total:,}",
-                f"{evaluation.percent_smaller(row.baseline.total, row.policy.total):.2f}%",
-                f"{evaluation.percent_smaller(row.baseline.text, row.policy.text):.2f}%",
+                each.name,
+                f"{each.mean:.5g}",
+                _span(each.interval),
+                each.failures,
+                each.forbidden_actions,
             )
-            for row in rows
+            for each in (ours, *rivals)
         ],
     )
+    for rival in rivals:
+        if rival.difference_interval:
+            console.say(
+                f"Against {rival.name}, the difference is {rival.difference:+.4g} "
+                f"({_span(rival.difference_interval)}) over {episodes:,} episodes. "
+                f"{_verdict(*rival.difference_interval)}"
+            )
+
+
+def _span(interval: tuple[float, float]) -> str:
+    return f"{interval[0]:.4g} to {interval[1]:.4g}"
+
+
+def _verdict(low: float, high: float) -> str:
+    if low > 0:
+        return "The policy is better."
+    if high < 0:
+        return "The policy is worse."
+    return "They earn the same." if low == high else "That may be chance. Play more --episodes."
+
+
+def _figures(standing: Standing) -> dict[str, object]:
+    """JSON has no spelling for NaN or infinity, so those become null."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple | list):
+            return [plain(each) for each in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    figures = vars(standing) | {"returns": standing.returns.tolist()}
+    return {name: plain(value) for name, value in figures.items()}

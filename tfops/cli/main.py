@@ -14,13 +14,13 @@ _COMMANDS = {
     "fit": "Fit a vocabulary of quantiles to data files.",
     "inspect": "Report a vocabulary's health, and its drift against new data.",
     "train": "Train a policy by cloning or PPO, from a gin file.",
-    "es": "Train a policy by evolution strategies, from a gin file.",
+    "es": "Train a policy by evolution strategies.",
     "verify": "Check that every runtime agrees on an export.",
     "predict": "Write an export's predictions for the rows of data files.",
     "corpus": "Turn a finished build into a corpus of modules.",
     "record": "Record the compiler's decisions on a corpus as traces.",
     "optimize": "Train a policy that makes a corpus smaller than -Oz.",
-    "evaluate": "Measure a policy's code size against -Oz.",
+    "evaluate": "Measure a policy against its rivals, in an environment or the compiler.",
     "tune": "Search the linker's switches to make an LTO link smaller.",
 }
 

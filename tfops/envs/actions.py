@@ -1,4 +1,4 @@
-"""The three kinds of action, and how a network's scores become one.
+"""The kinds of action, and how a network's scores become one.
 
 A *choice* is an action in the network's own units: a position from 0, or a number that is -1
 and 1 at the bounds. Arrays have a row for each decision.
@@ -6,10 +6,15 @@ and 1 at the bounds. Arrays have a row for each decision.
 
 import dataclasses
 import functools
+import itertools
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
+
+from tfops.runtime.spaces import Nest, as_action, features
 
 MAX_ACTIONS = 65_536
 # Added to the score of what cannot be chosen. Finite, so that the entropy's 0 * log(0) is 0.
@@ -17,9 +22,51 @@ FORBIDDEN = -1e30
 # Environments spell "no bound" as infinity, or as the largest number of a type.
 _NO_BOUND = 1e9
 
+# A Gymnasium space or a TF-Agents spec. They are told by their attributes, so neither is imported.
+Space = Any
+
+
+class _Choices:
+    """Each element takes the value with the highest score. `counts` has their numbers of values."""
+
+    @property
+    def counts(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def padding(self) -> np.ndarray:
+        """[elements, scores]: 0 for a value that the element has, and `FORBIDDEN` past those."""
+        exists = np.arange(self.counts.max()) < self.counts[:, None]
+        return np.where(exists, 0, FORBIDDEN).astype(np.float32)
+
+    @property
+    def outputs(self) -> int:
+        return self.padding.size
+
+    @property
+    def mask_size(self) -> int:
+        """A mask holds the elements' masks end to end."""
+        return int(self.counts.sum())
+
+    @functools.cached_property
+    def mask_positions(self) -> np.ndarray:
+        """For each score, its place in a mask. Padding repeats the place before it."""
+        return np.cumsum(self.padding.ravel() == 0) - 1
+
+    def allowed(self, masks: np.ndarray) -> np.ndarray:
+        """[rows, elements, scores]: whether each row's mask allows each score to be chosen."""
+        flags = masks.reshape(len(masks), -1) != 0
+        if self.mask_size != self.outputs:
+            flags = flags[:, self.mask_positions] & (self.padding.ravel() == 0)
+        return flags.reshape(-1, *self.padding.shape)
+
+    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
+        # The largest of logit + Gumbel noise is a sample from the softmax.
+        return random.gumbel(size=(steps, self.outputs))
+
 
 @dataclasses.dataclass(frozen=True)
-class Actions:
+class Actions(_Choices):
     """One of the integers from `first` to `first + count - 1`."""
 
     count: int
@@ -36,35 +83,26 @@ class Actions:
     def __str__(self) -> str:
         return f"{self.count} actions from {self.first}"
 
-    @staticmethod
-    def from_spec(spec: Any) -> Any:
-        """Reads a TF-Agents array spec or tensor spec."""
-        return of(spec)
-
     @property
     def shape(self) -> tuple[int, ...]:
         return ()
 
-    @property
-    def outputs(self) -> int:
-        return self.count
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        return np.array([self.count])
 
     @property
-    def bounds(self) -> tuple[Any, Any]:
+    def bounds(self) -> tuple[int, int]:
         return self.first, self.first + self.count - 1
-
-    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
-        # The largest of logit + Gumbel noise is a sample from the softmax.
-        return random.gumbel(size=(steps, self.count))
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(-1)
 
-    def from_choices(self, choices: np.ndarray) -> Any:
+    def from_choices(self, choices: np.ndarray) -> list[int]:
         return (choices + self.first).tolist()
 
-    def to_choices(self, actions: np.ndarray) -> np.ndarray:
-        return actions.reshape(-1).astype(np.int64) - self.first
+    def to_choices(self, actions: npt.ArrayLike) -> np.ndarray:
+        return np.reshape(actions, -1).astype(np.int64) - self.first
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,39 +120,32 @@ class _Elements:
         return " ".join(f"{self.dtype} actions from {low} to {high}".split())
 
     @functools.cached_property
-    def bounds(self) -> tuple[Any, Any]:
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.array(x, self.dtype).reshape(self.shape) for x in (self.low, self.high))
         return low, high
 
 
-class MultiActions(_Elements):
+class MultiActions(_Elements, _Choices):
     """An integer for each element. Each has as many scores as the one with most values."""
 
     @functools.cached_property
-    def padding(self) -> np.ndarray:
-        """[elements, scores]: 0 for a value that the element has, and `FORBIDDEN` past those."""
-        counts = np.subtract(self.high, self.low) + 1
-        return np.where(np.arange(counts.max()) < counts[:, None], 0, FORBIDDEN).astype(np.float32)
-
-    @property
-    def outputs(self) -> int:
-        return self.padding.size
-
-    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
-        return random.gumbel(size=(steps, self.outputs))
+    def counts(self) -> np.ndarray:
+        return np.subtract(self.high, self.low) + 1
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return (scores.reshape(-1, *self.padding.shape) + self.padding).argmax(-1)
 
-    def from_choices(self, choices: np.ndarray) -> Any:
+    def from_choices(self, choices: np.ndarray) -> np.ndarray:
         return (choices.reshape(-1, *self.shape) + self.bounds[0]).astype(self.dtype)
 
-    def to_choices(self, actions: np.ndarray) -> np.ndarray:
-        return actions.reshape(len(actions), -1).astype(np.int64) - self.low
+    def to_choices(self, actions: npt.ArrayLike) -> np.ndarray:
+        return np.reshape(actions, (-1, len(self.low))).astype(np.int64) - self.low
 
 
 class BoxActions(_Elements):
-    """A float32 for each element: `choice * scale + centre`, clipped to the bounds."""
+    """A float for each element: `choice * scale + centre`, clipped to the bounds."""
+
+    mask_size = 0
 
     @property
     def outputs(self) -> int:
@@ -135,27 +166,89 @@ class BoxActions(_Elements):
     def choose(self, scores: np.ndarray) -> np.ndarray:
         return scores.astype(np.float32)
 
-    def from_choices(self, choices: np.ndarray) -> Any:
+    def from_choices(self, choices: np.ndarray) -> np.ndarray:
         (scale, centre), (low, high) = self.line, self.bounds
-        return np.minimum(
-            np.maximum((choices * scale + centre).reshape(-1, *self.shape), low), high
-        )
+        values = (choices * scale + centre).reshape(-1, *self.shape)
+        return np.minimum(np.maximum(values, low), high)
 
-    def to_choices(self, actions: np.ndarray) -> np.ndarray:
+    def to_choices(self, actions: npt.ArrayLike) -> np.ndarray:
         scale, centre = self.line
-        rows = actions.reshape(len(actions), -1)
+        rows = np.reshape(actions, (-1, self.outputs))
         return ((rows - centre) / np.where(scale, scale, 1)).astype(np.float32)
 
 
-AnyActions = Actions | MultiActions | BoxActions
+Part = Actions | MultiActions | BoxActions
 
 
-def of(space: Any) -> AnyActions:
+@dataclasses.dataclass(frozen=True)
+class NestedActions:
+    """A Tuple or Dict of actions, by path. Their scores lie end to end, as do their choices."""
+
+    parts: dict[str, Part]
+    name: str | None = None
+    mask_size = 0
+
+    def __str__(self) -> str:
+        return "; ".join(f"{path}: {part}" for path, part in self.parts.items())
+
+    @property
+    def outputs(self) -> int:
+        return sum(part.outputs for part in self.parts.values())
+
+    def _split(self, values: np.ndarray, widths: Iterable[int]) -> dict[str, np.ndarray]:
+        spans = itertools.pairwise(itertools.accumulate(widths, initial=0))
+        return {path: values[..., a:b] for path, (a, b) in zip(self.parts, spans, strict=True)}
+
+    def split_scores(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        """Each part's scores. This works on tensors too."""
+        return self._split(scores, (part.outputs for part in self.parts.values()))
+
+    def split_choices(self, choices: np.ndarray) -> dict[str, np.ndarray]:
+        """Each part's choices, in the shape and type that its own `choose` gives."""
+        split = self._split(choices, (math.prod(part.shape) for part in self.parts.values()))
+        for path, part in self.parts.items():
+            if not isinstance(part, BoxActions):
+                split[path] = split[path].astype(np.int64)
+            if isinstance(part, Actions):
+                split[path] = split[path][..., 0]
+        return split
+
+    def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
+        return np.hstack([part.noise(random, steps) for part in self.parts.values()])
+
+    def choose(self, scores: np.ndarray) -> np.ndarray:
+        choices = [self.parts[path].choose(x) for path, x in self.split_scores(scores).items()]
+        return np.column_stack(choices).astype(np.float32)
+
+    def flat_from_choices(self, choices: np.ndarray) -> dict[str, np.ndarray]:
+        """Each part's actions, with a row for each decision."""
+        split = self.split_choices(choices).items()
+        return {path: np.asarray(self.parts[path].from_choices(x)) for path, x in split}
+
+    def from_choices(self, choices: np.ndarray) -> list[Nest]:
+        flat = self.flat_from_choices(choices)
+        return [as_action({path: x[at] for path, x in flat.items()}) for at in range(len(choices))]
+
+    def to_choices(self, actions: Sequence[Nest] | Mapping[str, np.ndarray]) -> np.ndarray:
+        """Takes one action for each decision, or what `flat_from_choices` gives."""
+        if not isinstance(actions, Mapping):
+            rows = [features(action, self.parts) for action in actions]
+            actions = {path: np.array([row[path] for row in rows]) for path in self.parts}
+        choices = [part.to_choices(actions[path]) for path, part in self.parts.items()]
+        return np.column_stack(choices).astype(np.float32)
+
+
+AnyActions = Part | NestedActions
+
+
+def of(space: Space) -> AnyActions:
     """The actions of a Gymnasium space, a TF-Agents spec, or a number of actions."""
     if isinstance(space, AnyActions):
         return space
     if isinstance(space, int | np.integer):
         return Actions(int(space))
+    if isinstance(space, Mapping | Sequence) and not isinstance(space, str) and len(space):
+        return NestedActions(_parts(space))
     if hasattr(space, "minimum"):
         dtype = np.dtype(getattr(space.dtype, "name", space.dtype))
         shape = tuple(space.shape)
@@ -169,13 +262,25 @@ def of(space: Any) -> AnyActions:
     elif (bounds := bounds_of(space)) is not None:
         return between(*bounds, space.shape or (), getattr(space, "dtype", np.int64))
     raise ValueError(
-        "An action must be a Discrete, MultiDiscrete, MultiBinary or Box space, or one spec of "
-        f"floats or bounded integers. Received {space!r:.200}."
+        "An action must be a Discrete, MultiDiscrete, MultiBinary or Box space, a spec of floats "
+        f"or bounded integers, or a Tuple or Dict of these. Received {space!r:.200}."
     )
 
 
-def bounds_of(space: Any) -> tuple[Any, Any] | None:
-    """The least and greatest values of a space of one array, told from its attributes."""
+def _parts(space: Space) -> dict[str, Part]:
+    """The parts of a Tuple or Dict, in the order of their paths, as TensorFlow orders a dict."""
+    parts: dict[str, Part] = {}
+    for key, inner in space.items() if isinstance(space, Mapping) else enumerate(space):
+        actions = of(inner)
+        if isinstance(actions, NestedActions):
+            parts |= {f"{key}/{path}": part for path, part in actions.parts.items()}
+        else:
+            parts[str(key)] = dataclasses.replace(actions, name=None)
+    return dict(sorted(parts.items()))
+
+
+def bounds_of(space: Space) -> tuple[npt.ArrayLike, npt.ArrayLike] | None:
+    """The least and greatest values of a space of one array."""
     start = getattr(space, "start", 0)
     if hasattr(space, "low"):
         return space.low, space.high
@@ -187,19 +292,28 @@ def bounds_of(space: Any) -> tuple[Any, Any] | None:
 
 
 def between(
-    low: Any, high: Any, shape: tuple[int, ...], dtype: Any, name: str | None = None
-) -> AnyActions:
-    """The actions of a shape and type that lie from `low` to `high`."""
+    low: npt.ArrayLike,
+    high: npt.ArrayLike,
+    shape: tuple[int, ...],
+    dtype: npt.DTypeLike,
+    name: str | None = None,
+) -> Part:
+    """The actions of a shape and type that lie from `low` to `high`.
+
+    Floats of any width become float32, and bools become int8.
+    """
     dtype, size = np.dtype(dtype), math.prod(shape)
     low, high = (np.broadcast_to(x, shape or np.shape(x)).ravel() for x in (low, high))
+    if dtype.kind == "b":
+        low, high, dtype = low.astype(np.int8), high.astype(np.int8), np.dtype(np.int8)
+    kind: type[BoxActions | MultiActions]
     if dtype.kind == "f":
         outputs, kind = size, BoxActions
         low, high, dtype = -_not_above(-low), _not_above(high), np.dtype(np.float32)
     elif not shape:
         return Actions(high.item() - low.item() + 1, low.item(), dtype.name, name)
     else:
-        outputs = size * int(np.max(high.astype(float) - low, initial=0) + 1)
-        kind = MultiActions  # type: ignore[assignment]
+        outputs, kind = size * int(np.max(high.astype(float) - low, initial=0) + 1), MultiActions
     if not 1 <= outputs <= MAX_ACTIONS:
         raise ValueError(
             f"A policy has 1 to {MAX_ACTIONS:,} outputs. Received {dtype} actions of shape "
@@ -213,3 +327,18 @@ def _not_above(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         near = values.astype(np.float32)
     return np.where(near > values, np.nextafter(near, np.float32(-np.inf)), near)
+
+
+def check_mask(actions: AnyActions, name: str, size: int) -> None:
+    """Refuses a mask of `size` values that does not fit the actions."""
+    if not actions.mask_size:
+        raise ValueError(
+            f"The mask {name!r} needs a Discrete, MultiDiscrete or MultiBinary action. "
+            f"Received {actions}."
+        )
+    if size != actions.mask_size:
+        order = "" if isinstance(actions, Actions) else ", with the elements' masks end to end"
+        raise ValueError(
+            f"The mask {name!r} must have a value for each of {actions.mask_size} actions{order}. "
+            f"Received {size}."
+        )

@@ -151,7 +151,7 @@ def random_observations(episodes: int = 200, *, skewed: bool = False, seed: int 
     return {name: np.concatenate([each[name] for each in seen]) for name in CartPole.FEATURES}
 
 
-@gin.configurable(module="tfops.rollouts")
+@gin.configurable(module="tfops.envs")
 class CartPoleEnvironment:
     """`CartPole` as an environment for `train_ppo`.
 

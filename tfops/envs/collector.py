@@ -1,160 +1,237 @@
 """Hands out episodes to workers, with seeds that do not depend on who plays them."""
 
+import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+import logging
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from tfops import workers as pools
-from tfops.envs import making
+from tfops import arguments, workers
+from tfops.envs import actors, making, masks
+from tfops.envs.actors import Actor, Start
+from tfops.envs.environments import UnusableError
 from tfops.envs.player import Episode, Player
 from tfops.envs.spaces import Spaces
+from tfops.workers.pool import checked_timeout
 
-MIN_SUCCESS = 0.4
-MAX_BAD_ROUNDS = 3
-_TRAINING, _VALIDATION = range(2)
+# Below this share of successes, a result says more about faults than about the policy.
+LEAST_SUCCESS = 0.4
+DEFAULT_MAX_STEPS = 10_000
+# A decision for 32 episodes costs little more than one for 8.
+WIDEST = 32
+_MOST_BAD_ROUNDS, _MOST_EMPTY_EPISODES, _MOST_FAILED_STARTS, _MOST_WARNINGS = 3, 100, 10, 5
+# Each use of episodes draws its seeds from a stream of its own.
+TRAINING, VALIDATION, EVALUATION, _MEETING = range(4)
+_logger = logging.getLogger(__name__)
 
-
-class StartError(ValueError, RuntimeError):
-    """An environment raised when it was made, or has a space that no policy can take."""
+# Episodes that one worker plays together.
+Call = tuple[Actor, Sequence[Start]]
 
 
 class Harvest(NamedTuple):
-    """The episodes with at least one step, and how many others failed."""
+    """The episodes with at least one step, how many others failed, and how often NaN was seen."""
 
     episodes: list[Episode]
     failures: int
+    nan_observations: int
 
 
-class Score(NamedTuple):
-    """Orders policies so that none gains from failing its hard episodes.
-
-    `error` is the standard error of the mean return.
-    """
-
-    finished: int
-    mean_return: float
-    error: float = 0.0
+def worker_factory(environment: making.Source, timeout: float | None = None) -> functools.partial:
+    return functools.partial(Player, making.of(environment), checked_timeout(timeout))
 
 
 def open_pool(
-    environment_fn: Any,
+    environment: making.Source,
     *,
-    mask: str | None,
-    max_steps: int,
-    num_workers: int,
-    scheduler: str | None,
-    timeout: float | None,
-    width: int | None = None,
-) -> pools.Pool:
+    num_workers: int | None = 0,
+    scheduler: str | None = None,
+    timeout: float | None = None,
+) -> workers.Pool:
     """Players on a Dask cluster, in `num_workers` local processes, or in this process for 0."""
-    factory = functools.partial(Player, making.factory(environment_fn), mask, max_steps, width)
-    return pools.open_pool(factory, num_workers, scheduler, timeout)
+    return workers.open_pool(worker_factory(environment, timeout), num_workers, scheduler, timeout)
 
 
 class Collector:
-    """Plays rounds of episodes on a pool of `Player`s.
+    """Plays episodes on a pool of `Player`s. It meets the environment first, or refuses it.
 
     Args:
         tasks: What training episodes are about. Each is given one, drawn at random.
         validation_tasks: Each is played once for a score. By default, draws from `tasks`.
-        side_by_side: Episodes in one call to a player. They fail together.
-        validation_rounds: A call for validation has this many times as many.
+        mask: The mask's name. None finds it by the usual conventions, and False uses none.
+        max_steps: Episodes are cut short here. By default, at the registered limit or 10,000.
+
+    Attributes:
+        spaces: The environment's, with its mask.
+        identity: Settings that tell this environment from others, for a resume's guard.
+        steps: All the steps played so far.
     """
 
     def __init__(
         self,
-        pool: pools.Pool,
+        pool: workers.Pool,
         seed: int,
-        tasks: Sequence[Any] | None = None,
-        validation_tasks: Sequence[Any] | None = None,
-        side_by_side: int = 1,
-        validation_rounds: int = 1,
+        tasks: Sequence[object] | None = None,
+        validation_tasks: Sequence[object] | None = None,
+        mask: masks.Wanted = None,
+        max_steps: int | None = None,
     ) -> None:
         for name, given in (("tasks", tasks), ("validation_tasks", validation_tasks)):
             if given is not None and not len(given):
                 raise ValueError(f"`{name}` must hold at least one task. Received none.")
-        self._pool = pool
-        self._seed = seed
-        self._side_by_side, self._validation_rounds = side_by_side, validation_rounds
-        self._tasks = tasks
-        self._validation_tasks = validation_tasks
+        if max_steps is not None:
+            arguments.require_count("max_steps", max_steps)
+        self._pool, self._seed, self._max_steps = pool, seed, max_steps
+        self._tasks, self.validation_tasks = tasks, validation_tasks
+        self._warnings: dict[str, set[str]] = {}
+        self.steps = 0
+        self.spaces = self._meet(mask)
+        (named,) = pool.map("name", [()])
+        self.identity = {"environment": named.value, "environment's ID": self.spaces.registered}
 
-    def spaces(self) -> Spaces:
-        (outcome,) = self._pool.map("spaces", [()])
-        if outcome.error:
-            raise StartError(f"The environment could not start. {outcome.error}")
-        spaces: Spaces = outcome.value
-        return spaces
+    def _meet(self, mask: masks.Wanted) -> Spaces:
+        random, failures = np.random.default_rng([self._seed, _MEETING]), 0
+        for _ in range(_MOST_EMPTY_EPISODES):
+            (outcome,) = self._pool.map("describe", [(mask, *self._draw(random, 1))])
+            if isinstance(outcome.value, Spaces):
+                return outcome.value
+            error = outcome.error or outcome.value.error
+            if outcome.error is None and outcome.value.is_refusal:
+                raise UnusableError(error)
+            failures += error is not None
+            if failures == _MOST_FAILED_STARTS:
+                raise UnusableError(f"{failures} episodes failed by their first step. {error}")
+        raise RuntimeError(f"{_MOST_EMPTY_EPISODES} episodes in a row ended before any decision.")
 
-    def actions(self) -> Any:
-        return self.spaces().actions
+    def _draw(self, random: np.random.Generator, count: int) -> list[Start]:
+        tasks: list[object] = [None] * count
+        if self._tasks is not None:
+            tasks = [self._tasks[int(i)] for i in random.integers(len(self._tasks), size=count)]
+        seeds = random.integers(2**31, size=count).tolist()
+        return [Start(seed, task) for seed, task in zip(seeds, tasks, strict=True)]
+
+    def starts(self, stream: int, count: int) -> list[Start]:
+        """The first `count` of a list of episodes that is the same every time."""
+        random = np.random.default_rng([self._seed, stream])
+        if stream == VALIDATION and self.validation_tasks is not None:
+            return [Start(int(random.integers(2**31)), task) for task in self.validation_tasks]
+        if self._tasks is None:
+            return self._draw(random, count)
+        return [self._draw(random, 1)[0] for _ in range(count)]
+
+    def play(
+        self, calls: Sequence[Call], width: int = WIDEST, every: int | None = None
+    ) -> list[Episode]:
+        """An episode for each start, in order. `width` and `every` are as for `Player.play`."""
+        episodes = self._dispatch(calls, width, every)
+        self.steps += sum(map(len, episodes))
+        is_unlimited = self._max_steps is None and self.spaces.max_steps is None
+        for episode in episodes:
+            if episode.is_refusal:
+                raise UnusableError(episode.error)
+            for name in episode.nans:
+                self._warn(
+                    "NaN",
+                    f"Feature {name!r} is NaN in some observations, and counts as missing.",
+                )
+            if is_unlimited and len(episode) == DEFAULT_MAX_STEPS:
+                self._warn(
+                    "cut",
+                    "The environment is registered with no time limit, so episodes are cut short "
+                    f"at {DEFAULT_MAX_STEPS:,} steps. `max_steps` sets that.",
+                )
+        return episodes
+
+    def _dispatch(self, calls: Sequence[Call], width: int, every: int | None) -> list[Episode]:
+        limit = self._max_steps or self.spaces.max_steps or DEFAULT_MAX_STEPS
+        spaces = dataclasses.replace(self.spaces, max_steps=limit)
+        outcomes = self._pool.map("play", [(spaces, *call, width, every) for call in calls])
+        episodes: list[Episode] = []
+        for (actor, starts), outcome in zip(calls, outcomes, strict=True):
+            if outcome.error is None:
+                episodes += outcome.value
+            elif len(starts) > 1:
+                # The worker was lost with all its episodes, so each gets a chance on its own.
+                episodes += self._dispatch([(actor, [start]) for start in starts], width, every)
+            else:
+                episodes.append(Episode(total=math.nan, error=outcome.error))
+        return episodes
+
+    def score(
+        self,
+        policy: actors.Policy,
+        starts: Sequence[Start],
+        width: int = WIDEST,
+        every: int | None = 0,
+    ) -> list[Episode]:
+        """Plays the policy's best actions, as it will once deployed."""
+        # Tasks are long, as a compile is, so they go out one by one.
+        width = width if self._tasks is None and self.validation_tasks is None else 1
+        return self.play(_calls(actors.of(policy), starts, width), width, every)
 
     def collect(
-        self, policy: bytes | None, iteration: int, episodes: int, min_steps: int, spread: Any = 1.0
+        self,
+        policy: actors.Policy,
+        iteration: int,
+        episodes: int,
+        min_steps: int,
+        spread: npt.ArrayLike = 1.0,
+        side_by_side: int = 1,
     ) -> Harvest:
-        """Plays rounds of `episodes` until there are `min_steps` steps.
+        """Samples actions in rounds of `episodes`, until there are `min_steps` steps.
 
         A round in which under 40% succeed is dropped, since those left are a biased sample.
+        `spread` is the standard deviation of a continuous choice.
         """
-        random = np.random.default_rng([self._seed, _TRAINING, iteration])
-        kept: list[Episode] = []
+        random = np.random.default_rng([self._seed, TRAINING, iteration])
+        actor, kept = actors.of(policy, spread), list[Episode]()
         steps = failures = bad_rounds = empty = 0
         while steps < max(min_steps, 1):
             # Short episodes of a cheap environment would take more time to hand out than to play.
             rounds = 1
-            if steps and self._side_by_side > 1:
-                rounds = min(-(-(min_steps - steps) * len(kept) // (steps * episodes)), 64)
-            tasks = self._draw(random, episodes * rounds)
-            played, error = self._run("play", policy, random, tasks, rounds, spread)
-            failures += len(tasks) - len(played)
-            if len(played) < MIN_SUCCESS * len(tasks):
+            if steps and side_by_side > 1:
+                rounds = min(math.ceil((min_steps - steps) * len(kept) / (steps * episodes)), 64)
+            starts, size = self._draw(random, episodes * rounds), side_by_side * rounds
+            played = self.play(_calls(actor, starts, size), min(size, max(side_by_side, WIDEST)))
+            errors = self.report_failures(played)
+            failures += len(errors)
+            if len(played) - len(errors) < LEAST_SUCCESS * len(played):
                 bad_rounds += 1
-                if bad_rounds == MAX_BAD_ROUNDS:
+                if bad_rounds == _MOST_BAD_ROUNDS:
                     raise RuntimeError(
-                        f"Under {MIN_SUCCESS:.0%} of episodes succeeded in {bad_rounds} rounds "
-                        f"in a row. The last error: {error}"
+                        f"Under {LEAST_SUCCESS:.0%} of episodes succeeded in {bad_rounds} rounds "
+                        f"in a row. The last error: {errors[-1]}"
                     )
                 continue
             played = [episode for episode in played if len(episode)]
             bad_rounds, empty = 0, 0 if played else empty + episodes
-            if empty >= 100:
+            if empty >= _MOST_EMPTY_EPISODES:
                 raise RuntimeError(f"{empty} episodes in a row ended before any decision.")
             kept += played
             steps += sum(map(len, played))
-        return Harvest(kept, failures)
+        return Harvest(kept, failures, count_nans(kept))
 
-    def validate(self, policy: bytes, episodes: int) -> Score:
-        """Scores the policy's best actions, on the same episodes every time."""
-        random = np.random.default_rng([self._seed, _VALIDATION])
-        given = self._validation_tasks
-        tasks = self._draw(random, episodes) if given is None else given
-        returns, error = self._run("score", policy, random, tasks, self._validation_rounds)
-        if not returns:
-            raise RuntimeError(f"No validation episode succeeded. {error}")
-        error_of_mean = np.std(returns) / max(len(returns) - 1, 1) ** 0.5
-        return Score(len(returns), float(np.mean(returns)), float(error_of_mean))
+    def report_failures(self, episodes: Sequence[Episode]) -> list[str]:
+        """The errors of the failed episodes. The first few distinct ones get a warning."""
+        errors = [episode.error for episode in episodes if episode.error]
+        for error in errors:
+            self._warn("failure", f"An episode failed, and is left out. {error}")
+        return errors
 
-    def _draw(self, random: np.random.Generator, count: int) -> list[Any]:
-        if self._tasks is None:
-            return [None] * count
-        return [self._tasks[int(i)] for i in random.integers(len(self._tasks), size=count)]
+    def _warn(self, topic: str, message: str) -> None:
+        alike = self._warnings.setdefault(topic, set())
+        if message not in alike and len(alike) < _MOST_WARNINGS:
+            alike.add(message)
+            _logger.warning("%s", message)
 
-    def _run(
-        self,
-        method: str,
-        policy: bytes | None,
-        random: np.random.Generator,
-        tasks: Iterable[Any],
-        rounds: int = 1,
-        *more: Any,
-    ) -> tuple[list[Any], str | None]:
-        """The results of the episodes that succeeded, and the last error."""
-        starts = [(int(random.integers(2**31)), task) for task in tasks]
-        size = self._side_by_side * rounds
-        groups = [(policy, starts[at : at + size], *more) for at in range(0, len(starts), size)]
-        outcomes = self._pool.map(method, groups)
-        errors = [outcome.error for outcome in outcomes if outcome.error]
-        results = [each for outcome in outcomes if not outcome.error for each in outcome.value]
-        return results, errors[-1] if errors else None
+
+def count_nans(episodes: Sequence[Episode]) -> int:
+    """How many observations held NaN. Each episode counts its worst feature."""
+    return sum(max(episode.nans.values(), default=0) for episode in episodes)
+
+
+def _calls(actor: Actor, starts: Sequence[Start], size: int) -> list[Call]:
+    return [(actor, starts[at : at + size]) for at in range(0, len(starts), size)]

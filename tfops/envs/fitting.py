@@ -1,17 +1,11 @@
 """Fits a vocabulary to random play."""
 
-import contextlib
-from typing import Any
-
-import numpy as np
-
-from tfops import vocab
-from tfops.envs import player, spaces
-from tfops.formats import arguments
+from tfops import arguments, vocab
+from tfops.envs import collector, making, rows, spaces
 
 
 def vocabulary(
-    environment: Any, episodes: int = 50, *, num_quantiles: int = 32, seed: int = 0
+    environment: making.Source, episodes: int = 50, *, num_quantiles: int = 32, seed: int = 0
 ) -> vocab.Vocabulary:
     """The edges of each element of an environment's observations, for `agents.make_encoder`.
 
@@ -27,11 +21,10 @@ def vocabulary(
         seed: Decides the episodes and the actions.
     """
     arguments.require_count("episodes", episodes)
-    starts = [
-        (int(each), None) for each in np.random.default_rng(seed).integers(2**31, size=episodes)
-    ]
-    with contextlib.closing(player.Player(environment, width=8)) as playing:
-        seen = player.stack([e.observations for e in playing.play(None, starts) if len(e)])
-        declared = playing.spaces()
-    values = declared.numbers(seen) if declared.readings else spaces.elements(seen)
+    with collector.open_pool(environment) as pool:
+        players = collector.Collector(pool, seed)
+        played = players.collect(None, 0, episodes, min_steps=1, side_by_side=8).episodes
+    seen = rows.stack([episode.observations for episode in played])
+    readings = players.spaces.with_readings_of(seen).readings
+    values = spaces.elements({n: seen[n] for n, each in readings.items() if not each.categories})
     return vocab.fit(values, num_quantiles) if values else vocab.Vocabulary({})

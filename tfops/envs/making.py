@@ -1,76 +1,142 @@
 """Turns an environment's ID, or the name of a function, into something that makes it."""
 
+import ast
+import dataclasses
 import functools
 import importlib.util
 import logging
-import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import gin
+
+from tfops import arguments
+from tfops.envs.naming import Named, function, spell, spell_call
+
+# An object with Gymnasium's or TF-Agents' methods. It need not derive from their classes.
+UsersEnvironment = Any
+# A Gymnasium ID, `module:name`, or a function that makes an environment.
+Source = str | Callable[..., UsersEnvironment]
 
 _logger = logging.getLogger(__name__)
 
 
-def factory(environment: Any) -> Callable[[], Any]:
-    """A function that makes the environment, and that can be sent to a worker.
+@dataclasses.dataclass(frozen=True)
+class Factory:
+    """Makes copies of an environment. `name` tells it from other environments on a resume."""
 
-    >>> factory("CartPole-v1")().action_space
-    Discrete(2)
+    make: Callable[[], UsersEnvironment]
+    name: str
+    wrappers: tuple[Callable[[UsersEnvironment], UsersEnvironment], ...] = ()
+    max_length: int | None = None
+
+    def __call__(self) -> UsersEnvironment:
+        environment = self.make()
+        for wrap in self.wrappers:
+            environment = wrap(environment)
+        return environment
+
+
+@gin.configurable(module="tfops.envs")
+def factory(
+    environment: Source,
+    *,
+    args: Mapping[str, object] | None = None,
+    wrappers: Sequence[Source] = (),
+    max_length: int | None = None,
+) -> Factory:
+    """A function that makes the environment, for any trainer. It can be sent to a worker.
+
+    >>> factory("FrozenLake-v1", args={"map_name": "8x8"})().observation_space
+    Discrete(64)
+    >>> factory("CartPole-v1", wrappers=["TimeLimit(max_episode_steps=9)"])().spec.max_episode_steps
+    9
 
     Args:
         environment: A Gymnasium ID, `module:ID` for one that the module registers,
             `module:name` for a class or function in a module, or that class or function
-            itself. The module may be installed, or lie in the current folder.
+            itself. The module may be installed, or be a file's path.
+        args: Keyword arguments for the environment.
+        wrappers: Applied in order. Each is a function of the environment, `module:name`, or a
+            name in `gymnasium.wrappers`. A name may be followed by arguments in brackets.
+        max_length: A Sequence observation is padded to this many items, and a longer one is
+            refused. By default it is the number of actions if there is a mask, and otherwise 64.
     """
-    if callable(environment):
-        return environment
-    if not isinstance(environment, str):
+    if max_length is not None:
+        arguments.require_count("max_length", max_length)
+    make, name = _maker(environment, dict(args or {}))
+    listed = [wrappers] if isinstance(wrappers, str) or callable(wrappers) else wrappers
+    wrapping = [_wrapper(each) for each in listed]
+    if wrapping:
+        name += " in " + " in ".join(spell(each) for each in wrapping)
+    if max_length is not None:
+        name += f", padded to {max_length}"
+    return Factory(make, name, tuple(wrapping), max_length)
+
+
+def of(environment: Source) -> Factory:
+    """`factory` for a trainer's argument, which may have been through it already."""
+    return environment if isinstance(environment, Factory) else factory(environment)
+
+
+def _maker(environment: Source, args: dict[str, object]) -> tuple[Callable[[], Any], str]:
+    if isinstance(environment, str):
+        named = Named.parse(environment)
+        if not (named.module and callable(named.find())):
+            spec = _registered(environment, named)
+            return functools.partial(_from_spec, named, spec, args), spell_call(spec.id, (), args)
+        environment = named
+    if not callable(environment):
         raise ValueError(
             "The environment must be a class, or a function that makes one, or a Gymnasium ID. "
             f"Received {environment!r}. In gin, write `@Name` without brackets."
         )
-    module, _, name = environment.strip().rpartition(":")
-    folder, module = os.path.split(module.removesuffix(".py"))
-    folder = os.path.abspath(folder)
-    if module and callable(_attribute(_import(module, folder), name)):
-        return functools.partial(_from_module, module, folder, name)
-    import gymnasium
+    make = functools.partial(environment, **args)
+    return make, spell(make)
 
+
+def _wrapper(wrapper: Source) -> Callable[[UsersEnvironment], UsersEnvironment]:
+    if not isinstance(wrapper, str):
+        return wrapper
+    name, bracket, rest = wrapper.partition("(")
+    if ":" not in name:
+        module, _, name = name.strip().rpartition(".")
+        name = f"{module or 'gymnasium.wrappers'}:{name}"
     try:
-        versions = [s for s in gymnasium.registry.values() if name in (s.id, s.name)]
-        spec = max(versions, key=lambda s: s.version or 0) if versions else gymnasium.spec(name)
-    except gymnasium.error.Error as error:
-        lacks = f"Module {module!r} has no function {name!r}. " if module else ""
-        raise ValueError(f"There is no environment {environment!r}. {lacks}{error}") from error
-    return functools.partial(_from_spec, module, folder, spec)
-
-
-def _attribute(module: Any, name: str) -> Any:
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-
-
-def _import(module: str, folder: str) -> Any:
-    if folder not in sys.path:
-        sys.path.append(folder)
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
+        call = ast.parse(f"wrapper{bracket or '()'}{rest}", mode="eval").body
+        if not isinstance(call, ast.Call) or call.args:
+            raise ValueError("an argument has no name")
+        options = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+    except (SyntaxError, ValueError) as error:
         raise ValueError(
-            f"The environment's module {module!r} cannot be imported: {error}. It must be "
-            f"installed, or lie in {folder}."
+            "A wrapper's arguments must be named constants, as in "
+            f"'TimeLimit(max_episode_steps=50)'. Received {wrapper!r}."
         ) from error
+    return functools.partial(function(name), **options)
 
 
-def _from_module(module: str, folder: str, name: str) -> Any:
-    return _attribute(_import(module, folder), name)()
+def _registered(text: str, named: Named) -> Any:
+    """The spec that `gymnasium.make` would choose."""
+    import gymnasium
+    from gymnasium.envs import registration
+
+    try:
+        namespace, name, version = registration.parse_env_id(named.name)
+        if version is None:
+            version = registration.find_highest_version(namespace, name)
+        return gymnasium.spec(registration.get_env_id(namespace, name, version))
+    except gymnasium.error.Error as error:
+        lacks = f"Module {named.module!r} has no function {named.name!r}. " if named.module else ""
+        raise ValueError(f"There is no environment {text!r}. {lacks}{error}") from error
 
 
-def _from_spec(module: str, folder: str, spec: Any) -> Any:
+def _from_spec(named: Named, spec: Any, args: Mapping[str, Any]) -> UsersEnvironment:
     import gymnasium
 
-    if module:
-        _import(module, folder)
+    if named.module:
+        named.find()
     if "mujoco" in str(spec.entry_point) and importlib.util.find_spec("mujoco"):
         # A model may warn while it is compiled.
         importlib.import_module("mujoco")
@@ -78,7 +144,7 @@ def _from_spec(module: str, folder: str, spec: Any) -> Any:
     try:
         # A user chose this version once, and each copy would warn that there is a later one.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return gymnasium.make(spec, disable_env_checker=True)
+            return gymnasium.make(spec, **{"disable_env_checker": True, **args})
     except gymnasium.error.DependencyNotInstalled as error:
         raise ValueError(f"{spec.id} needs a package that is missing. {error}") from error
 

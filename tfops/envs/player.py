@@ -1,25 +1,23 @@
-"""The worker that plays episodes."""
+"""The worker that plays episodes, for every trainer and for evaluation."""
 
+import bdb
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfops import runtime
-from tfops.envs import environments, making
-from tfops.envs.actions import Actions, AnyActions
-from tfops.envs.spaces import Spaces
-from tfops.runtime import observations
-from tfops.runtime.spaces import BARE
+from tfops.envs import actors, environments, making, masks, watchdog
+from tfops.envs.actions import Actions, MultiActions
+from tfops.envs.actors import Start
+from tfops.envs.environments import Environment, UnusableError
+from tfops.envs.rows import Features, Layout, Row
+from tfops.envs.spaces import Reading, Spaces
+from tfops.runtime.spaces import Nest, TooLongError
+from tfops.workers.pool import describe
 
-Features = dict[str, np.ndarray]
-# The seed and the task of an episode.
-Start = tuple[int, Any]
-# Given the features of some episodes and their positions among the starts, a row of scores each.
-Decide = Callable[[Features, list[int]], np.ndarray]
+_NONE = np.zeros(0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,260 +25,239 @@ class Episode:
     """An episode of n steps.
 
     Attributes:
+        total: Its return, or NaN if it failed.
         observations: n + 1 rows. The last is where the episode was cut short, and counts
             only if the last discount is not 0. Empty for n = 0.
         choices: Each action in the network's units, as `envs.actions` defines them.
+        nans: For each feature that held NaN, the number of observations in which it did.
+        error: Why it failed. A failed episode has no steps.
+        is_refusal: Whether the failure is of a kind that must end the run.
     """
 
-    observations: Features
-    choices: np.ndarray
-    rewards: np.ndarray
-    discounts: np.ndarray
+    length: int = 0
+    total: float = 0.0
+    observations: Features = dataclasses.field(default_factory=dict)
+    choices: np.ndarray = dataclasses.field(default_factory=lambda: _NONE)
+    rewards: np.ndarray = dataclasses.field(default_factory=lambda: _NONE)
+    discounts: np.ndarray = dataclasses.field(default_factory=lambda: _NONE)
+    nans: dict[str, int] = dataclasses.field(default_factory=dict)
+    error: str | None = None
+    is_refusal: bool = False
 
     def __len__(self) -> int:
-        return len(self.choices)
+        return self.length
 
-    @property
-    def total(self) -> float:
-        return float(self.rewards.sum())
+    def thinned(self, every: int, seed: int) -> "Episode":
+        """Its totals, with one observation in `every`, or with none for 0."""
+        kept = slice(seed % every, self.length, every) if every else slice(0)
+        sample = {name: rows[kept].copy() for name, rows in self.observations.items()}
+        return Episode(self.length, self.total, sample, nans=self.nans)
+
+
+def failed(error: Exception) -> Episode:
+    if isinstance(error, bdb.BdbQuit):
+        raise error
+    if isinstance(error, UnusableError | TooLongError):
+        return Episode(total=math.nan, error=str(error), is_refusal=True)
+    return Episode(total=math.nan, error=describe(error, __file__))
+
+
+class Seat:
+    """One copy of the environment, and the episode that is under way in it."""
+
+    def __init__(self, environment: Environment, spaces: Spaces, layout: Layout) -> None:
+        self.environment, self._spaces, self._layout = environment, spaces, layout
+
+    def begin(self, index: int, start: Start) -> bool:
+        """Starts the episode at `index` among the starts, and says if it has a decision."""
+        self.index = index
+        self.rows: list[Row] = []
+        self.choices: list[Nest] = []
+        self.rewards: list[float] = []
+        self.discounts: list[float] = []
+        observation = self.environment.start(start.seed, start.task)
+        if observation is not None:
+            self._observe(observation)
+        return observation is not None
+
+    def step(self, choice: Nest, action: Nest) -> bool:
+        """Takes an action, and says if the episode is over."""
+        observation, reward, discount, last = self.environment.advance(action)
+        if not math.isfinite(reward):
+            raise ValueError(f"A reward must be finite. Received {reward}.")
+        self.choices.append(choice)
+        self.rewards.append(reward)
+        self.discounts.append(discount)
+        if last and not discount:
+            self.rows.append(self.rows[-1])
+        else:
+            self._observe(observation)
+        return last or len(self.rewards) == self._spaces.max_steps
+
+    def _observe(self, observation: Nest) -> None:
+        self.observation, given = observation, self._layout.named(observation)
+        if self._spaces.mask and (place := self._spaces.mask_place):
+            given = given | {self._spaces.mask: masks.read(self.environment, observation, place)}
+        self.rows.append(self._layout.pack(given))
+
+    def episode(self) -> Episode:
+        seen, rewards, nans = self._layout.batch(self.rows), np.array(self.rewards), {}
+        for name, values in seen.items():
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                nans[name] = int(np.isnan(values[:-1]).reshape(len(rewards), -1).any(axis=1).sum())
+        choices, discounts = np.array(self.choices), np.array(self.discounts)
+        return Episode(len(rewards), float(rewards.sum()), seen, choices, rewards, discounts, nans)
 
 
 class Player:
-    """Owns environments, and replaces them after an error.
+    """Plays the episodes of a call side by side, so that one batch through a policy serves all.
 
-    The episodes of one call are played side by side, each in an environment of its own,
-    so that one batch through the policy serves them all.
+    Each has a copy of the environment to itself. An episode that fails is lost alone, and its
+    copy is replaced.
 
     Args:
-        environment_fn: Makes an environment, or names one as `factory` takes it.
-        mask: The feature that is nonzero for the allowed actions.
-        max_steps: An episode is cut short after this many steps.
-        width: The most episodes to play at once. The others start as those end.
+        environment: Anything that `factory` takes.
+        timeout: The seconds that one `reset` or `step` may take.
     """
 
-    def __init__(
-        self,
-        environment_fn: Any,
-        mask: str | None = None,
-        max_steps: int = 100_000,
-        width: int | None = None,
-    ) -> None:
-        self._environment_fn = making.factory(environment_fn)
-        self._mask = mask
-        self._max_steps = max_steps
-        self._width = width
-        self._environments: list[environments.Environment] = []
-        self._opened: dict[int, environments.Environment] = {}
-        self._closing = contextlib.ExitStack()
-        self._content: bytes | None = None
+    def __init__(self, environment: making.Source, timeout: float | None = None) -> None:
+        self._factory = making.of(environment)
+        self._watchdog = watchdog.Watchdog(timeout)
+        self._copies: list[Environment] = []
 
-    def spaces(self) -> Spaces:
-        return self._environment(0).spaces
+    def name(self) -> str:
+        return self._factory.name
+
+    def describe(self, mask: masks.Wanted, start: Start) -> Spaces | Episode:
+        """The spaces, checked by one random step. Or an episode that failed or had no step."""
+        with self._watchdog.watching():
+            try:
+                environment = self._copies[0] if self._copies else self._open()
+            except Exception as error:
+                cause = f"The environment could not start. {describe(error, __file__)}"
+                return failed(UnusableError(cause))
+            try:
+                if (observation := environment.start(start.seed, start.task)) is None:
+                    return Episode()
+                spaces = masks.find(environment, observation, mask, self._factory.max_length)
+            except Exception as error:
+                self._discard(environment)
+                return failed(error)
+        if self._factory.wrappers:  # A wrapper may change the rewards.
+            spaces = dataclasses.replace(spaces, threshold=None)
+        (tried,) = self.play(dataclasses.replace(spaces, max_steps=1), actors.of(None), [start])
+        return tried if tried.error else spaces
 
     def play(
-        self, policy: bytes | None, starts: Sequence[Start], spread: Any = 1.0
-    ) -> list[Episode]:
-        """Samples actions from a runtime policy, or from all the allowed ones for None.
-
-        `spread` is the standard deviation of a continuous choice.
-        """
-        if policy is None:
-            outputs = self.spaces().actions.outputs
-            return self.run(lambda _, which: np.zeros((len(which), outputs)), starts, spread)
-        self._load(policy)
-        return self.run(self._decide, starts, spread, inputs=self._inputs)
-
-    def score(self, policy: bytes, starts: Sequence[Start]) -> list[float]:
-        """The returns when the policy takes its best actions, as it will once deployed."""
-        self._load(policy)
-        return [episode.total for episode in self.run(self._decide, starts, inputs=self._inputs)]
-
-    def run(
         self,
-        decide: Decide,
+        spaces: Spaces,
+        actor: actors.Actor,
         starts: Sequence[Start],
-        spread: Any = None,
-        *,
-        inputs: Mapping[str, Any] | None = None,
+        width: int = 32,
+        every: int | None = None,
     ) -> list[Episode]:
-        """Plays an episode for each start, by the scores that `decide` gives.
+        """An episode for each start, up to `width` at once, cut short at `spaces.max_steps`.
 
-        The best actions are taken unless there is a `spread`. `inputs` has the shape and type
-        of each feature, which by default are those of the environment's observation space.
+        With `every`, the episodes come back `thinned`.
         """
-        try:
-            return self._run(decide, starts, spread, inputs or self.spaces().readings)
-        except BaseException:
-            self.close()
-            raise
+        inputs = dict(actor.inputs or spaces.readings)
+        if inputs and spaces.mask and spaces.mask not in inputs:
+            inputs[spaces.mask] = Reading((spaces.actions.mask_size,), np.dtype(np.float32))
+        episodes = [Episode()] * len(starts)
+        width = 1 if actor.plays_alone else width
+        with self._watchdog.watching():
+            for index, episode in self._play(spaces, actor, starts, Layout(inputs), width):
+                is_whole = every is None or episode.error
+                episodes[index] = (
+                    episode if is_whole else episode.thinned(every, starts[index].seed)
+                )
+        return episodes
+
+    def _play(
+        self,
+        spaces: Spaces,
+        actor: actors.Actor,
+        starts: Sequence[Start],
+        layout: Layout,
+        width: int,
+    ) -> Iterator[tuple[int, Episode]]:
+        """Yields each episode as it ends, with its position among the starts."""
+        decide, dog = actor.decider(spaces, starts), self._watchdog
+        seats: list[Seat] = []
+        begun = 0
+        while seats or begun < len(starts):
+            while len(seats) < width and begun < len(starts):
+                environment, index = None, begun
+                dog.calls += 1
+                try:
+                    if (environment := self._free_copy(seats)) is None:
+                        width = len(seats)
+                        break
+                    seat = Seat(environment, spaces, layout)
+                    if seat.begin(index, starts[index]):
+                        seats.append(seat)
+                except Exception as error:
+                    self._discard(environment)
+                    yield index, failed(error)
+                begun += 1
+            if not seats:
+                continue
+            dog.calls += 1
+            try:
+                features = layout.batch([seat.rows[-1] for seat in seats])
+                allowed, stuck = allowed_in(spaces, features)
+                if stuck is not None:
+                    cause = f"The mask {spaces.mask!r} must allow an action. Received only zeros."
+                    yield seats.pop(stuck).index, Episode(total=math.nan, error=cause)
+                    continue
+                choices, actions = decide(features, allowed, seats)
+            except Exception as error:
+                yield from ((seat.index, failed(error)) for seat in seats)
+                seats = []
+                continue
+            playing = []
+            for seat, choice, action in zip(seats, choices, actions, strict=True):
+                dog.calls += 1
+                try:
+                    if seat.step(choice, action):
+                        yield seat.index, seat.episode()
+                    else:
+                        playing.append(seat)
+                except Exception as error:
+                    self._discard(seat.environment)
+                    yield seat.index, failed(error)
+            seats = playing
+
+    def _free_copy(self, seats: Sequence[Seat]) -> Environment | None:
+        """None if the factory gives the same environment each time, and that one is in use."""
+        busy = {seat.environment for seat in seats}
+        free = next((each for each in self._copies if each not in busy), None) or self._open()
+        return None if free in busy else free
+
+    def _open(self) -> Environment:
+        made = self._factory()
+        for known in self._copies:
+            if getattr(known.raw, "unwrapped", known.raw) is getattr(made, "unwrapped", made):
+                return known
+        self._copies.append(environments.adapt(made))
+        return self._copies[-1]
+
+    def _discard(self, environment: Environment | None) -> None:
+        if environment is not None:
+            self._copies.remove(environment)
+            # An environment that has failed may fail to close too.
+            with contextlib.suppress(Exception):
+                environment.raw.close()
 
     def close(self) -> None:
-        self._environments.clear()
-        self._opened.clear()
-        self._closing.close()
-
-    def _environment(self, index: int) -> environments.Environment:
-        while len(self._environments) <= index:
-            opened = self._environment_fn()
-            # A function may give the same environment each time, which then has one seat.
-            if (key := id(getattr(opened, "unwrapped", opened))) not in self._opened:
-                if hasattr(opened, "close"):
-                    self._closing.callback(opened.close)
-                self._opened[key] = environments.adapt(opened)
-            self._environments.append(self._opened[key])
-        return self._environments[index]
-
-    def _load(self, content: bytes) -> None:
-        if content != self._content:
-            policy = runtime.from_bytes(content)
-            self._decide, self._inputs, self._content = scorer(policy), policy.inputs, content
-
-    def _run(
-        self, decide: Decide, starts: Sequence[Start], spread: Any, inputs: Mapping[str, Any]
-    ) -> list[Episode]:
-        actions, waiting = self.spaces().actions, iter(enumerate(starts))
-        finished: dict[int, Episode] = {}
-        noises = [] if spread is None else [_noise(actions, seed, spread) for seed, _ in starts]
-
-        def seat(environment: environments.Environment) -> Generator[Any, Any, None]:
-            for index, start in waiting:
-                finished[index] = yield from self._episode(environment, index, start, inputs)
-
-        seats = [
-            *map(seat, dict.fromkeys(map(self._environment, range(len(starts[: self._width])))))
-        ]
-        replies: Any = [None] * len(seats)
-        while True:
-            playing, which, rows = [], [], []
-            for each, reply in zip(seats, replies, strict=True):
-                try:
-                    index, row = each.send(reply)
-                except StopIteration:
-                    continue
-                playing.append(each)
-                which.append(index)
-                rows.append(row)
-            if not (seats := playing):
-                return [finished[index] for index in range(len(starts))]
-            features = stack(rows, np.array)
-            scores = self._masked(decide(features, which), features)
-            if noises:
-                scores = scores + np.array([next(noises[i]) for i in which])
-            choices = actions.choose(scores)
-            replies = zip(choices, actions.from_choices(choices), strict=True)
-
-    def _episode(
-        self,
-        environment: environments.Environment,
-        index: int,
-        start: Start,
-        inputs: Mapping[str, Any],
-    ) -> Generator[tuple[int, Features], Any, Episode]:
-        """Yields each observation, and is sent the choice and the action."""
-        observation = environment.start(*start)
-        if observation is None:
-            return Episode({}, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        rows = [as_row(observation, inputs)]
-        choices, rewards, discounts = [], [], []
-        for _ in range(self._max_steps):
-            choice, action = yield index, rows[-1]
-            observation, reward, discount, last = environment.advance(action)
-            if not math.isfinite(reward):
-                raise ValueError(f"A reward must be finite. Received {reward}.")
-            choices.append(choice)
-            rewards.append(reward)
-            discounts.append(discount)
-            rows.append(rows[-1] if last and not discount else as_row(observation, inputs))
-            if last:
-                break
-        return Episode(stack(rows, np.array), *map(np.array, (choices, rewards, discounts)))
-
-    def _masked(self, scores: np.ndarray, features: Features) -> np.ndarray:
-        if self._mask is None:
-            return scores
-        if self._mask not in features:
-            raise observations.missing_feature(self._mask, features)
-        if not isinstance(actions := self.spaces().actions, Actions):
-            raise ValueError(f"A `mask` needs one discrete action. Received {actions}.")
-        mask = features[self._mask].reshape(len(scores), -1)
-        some = mask.any(axis=1)
-        if mask.shape != scores.shape or not some.all():
-            raise ValueError(
-                f"The mask {self._mask!r} must have a value for each of {actions.count} actions, "
-                f"and allow one at least. Received {mask[some.argmin()].tolist()}."
-            )
-        return np.where(mask != 0, scores, -np.inf)
+        for environment in list(self._copies):
+            self._discard(environment)
 
 
-def _noise(actions: AnyActions, seed: int, spread: Any) -> Iterator[np.ndarray]:
-    """What is added to the scores at each step of an episode."""
-    # The environment may seed a generator of its own with the same number.
-    random, steps = np.random.default_rng([seed, 1]), max(64 // actions.outputs, 1)
-    while True:
-        yield from spread * actions.noise(random, steps)
-
-
-def scorer(policy: runtime.Policy) -> Decide:
-    """Gives what a policy's last dense layer does, before any choice, scaling or clipping."""
-    nodes = policy.description["nodes"]
-    last = max(at for at, node in enumerate(nodes) if node["op"] == "dense")
-    wanted = [{"node": last, "shape": nodes[last]["shape"][-1:]}]
-    scores = policy.description["logits"] or policy.description["outputs"][0]
-    one_row = policy.bind(list(policy.inputs), logits=True) if scores["node"] == last else None
-
-    def decide(features: Features, which: list[int]) -> np.ndarray:
-        if one_row and len(which) == 1:
-            return np.reshape(one_row(b"".join([x.tobytes() for x in features.values()])), (1, -1))
-        return policy.evaluate(features, wanted)[0]
-
-    return decide
-
-
-def as_row(observation: Any, inputs: Mapping[str, Any]) -> Features:
-    """Copies the features, since an environment may write to its arrays again."""
-    spec = inputs.get(BARE) if type(observation) is np.ndarray and len(inputs) == 1 else None
-    if spec is not None and observation.dtype == spec.dtype and observation.shape == spec.shape:
-        return {BARE: observation.copy()}
-    given = environments.features(observation, inputs)
-    if not inputs:
-        return {name: _numbers(name, value) for name, value in given.items()}
-    row = {}
-    for name, spec in inputs.items():
-        if name not in given:
-            raise observations.missing_feature(name, given.keys() - inputs.keys())
-        value = np.array(given[name])
-        if value.dtype != spec.dtype:
-            value = observations.exactly(value, spec.dtype, name)
-        if value.shape != spec.shape:
-            if value.size != math.prod(spec.shape):
-                raise ValueError(
-                    f"Feature {name!r} must have shape {list(spec.shape)}. "
-                    f"Received {list(value.shape)}."
-                )
-            value = value.reshape(spec.shape)
-        row[name] = value
-    return row
-
-
-def _numbers(name: str, value: Any) -> np.ndarray:
-    array = np.array(value)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"Feature {name!r} must hold numbers. Received {value!r}.")
-    return array
-
-
-def stack(
-    parts: list[Features], join: Callable[[list[np.ndarray]], np.ndarray] = np.concatenate
-) -> Features:
-    """Joins the arrays of each feature, which must be in every part with one shape."""
-    for part in parts:
-        if part.keys() != parts[0].keys():
-            name = min(part.keys() ^ parts[0].keys())
-            raise ValueError(f"Feature {name!r} is in some observations and not in others.")
-    joined = {}
-    for name in parts[0]:
-        try:
-            joined[name] = join([part[name] for part in parts])
-        except ValueError as error:
-            raise ValueError(f"Feature {name!r} must keep one shape. {error}") from error
-    return joined
+def allowed_in(spaces: Spaces, features: Features) -> tuple[np.ndarray | None, int | None]:
+    """What each row's mask allows, and the first row in which that is nothing."""
+    if spaces.mask is None or not isinstance(spaces.actions, Actions | MultiActions):
+        return None, None
+    allowed = spaces.actions.allowed(features[spaces.mask])
+    has_choice = allowed.any(axis=2)
+    return allowed, None if has_choice.all() else int(has_choice.all(axis=1).argmin())

@@ -1,5 +1,6 @@
 """`evolve`: trains any policy that a function or a worker can score."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable
@@ -8,6 +9,9 @@ from typing import Any
 
 import gin
 
+from tfops import workers
+from tfops.arguments import require_count, require_instance, require_positive, warn_ignored
+from tfops.envs import making
 from tfops.es import loop, policies, searches
 from tfops.es.control import learner as control
 from tfops.es.control.evaluator import EnvironmentEvaluator
@@ -17,13 +21,11 @@ from tfops.es.gradients import Gradient
 from tfops.es.learner import Learner, Step
 from tfops.es.loop import Result
 from tfops.es.optimizers import Optimizer
-from tfops.formats import atomic
-from tfops.formats.arguments import require_count, require_instance, warn_ignored
-from tfops.training import runs
+from tfops.outputs import atomic
+from tfops.training import Stopping, runs
 
-
-def default_steps(on_environment: bool) -> int:
-    return 300 if on_environment else 100
+_TIMEOUT = 600.0
+_MOST_STEPS = 100
 
 
 @gin.configurable(module="tfops.es", denylist=["out", "on_step"])
@@ -32,19 +34,20 @@ def evolve(
     evaluator: Evaluator | Callable[..., Any] | None = None,
     out: atomic.StrPath | None = None,
     *,
-    env: Any = None,
+    env: making.Source | None = None,
     worker: Callable[..., Any] | None = None,
     gradient: Gradient | None = None,
     optimizer: Optimizer | searches.CMA | None = None,
     bounds: tuple[Any, Any] | None = None,
     steps: int | None = None,
+    environment_steps: int | None = None,
     minutes: float | None = None,
     target: float | None = None,
     validate_every: int | None = None,
     seed: int = 0,
     num_workers: int | None = None,
     scheduler: str | None = None,
-    timeout: float | None = loop.DEFAULT_TIMEOUT,
+    timeout: float | None = _TIMEOUT,
     max_skipped_steps: int = 3,
     in_numpy: bool = False,
     export: bool = True,
@@ -73,8 +76,9 @@ def evolve(
             and for an environment `Momentum` with a momentum of 0.
         bounds: `(low, high)` for the weights, each None, a number or an array. No policy
             outside them is scored. The starting weights must lie within them.
-        steps: Where to stop, counted over all resumes. Without `minutes` it is 100, and for an
-            environment 300 or the step that solves it.
+        steps: The step of the search to stop at, counted over all resumes. With no other limit it
+            is 100. On an environment it is 300, or sooner once the task is solved or level.
+        environment_steps: Stop once the environment has taken this many steps, with validation's.
         minutes: Stop after the step that passes this time, counted over all resumes.
         target: Stop once a validation score reaches this.
         validate_every: Steps between validations. By default it is 10, and an environment's policy
@@ -83,7 +87,7 @@ def evolve(
         num_workers: Local processes, by default one for each core. With 0, this process does
             the work, where a debugger can reach it.
         scheduler: The address of a Dask scheduler, to use its workers instead.
-        timeout: Seconds that one call on a worker may take.
+        timeout: Seconds that one call on a worker, or one step of an environment, may take.
         max_skipped_steps: This many skipped steps in a row stop the run.
         in_numpy: Score a Keras model as a `runtime.Policy`, so workers need no TensorFlow.
         export: Whether to save the best policy in `out`/policy.
@@ -96,15 +100,20 @@ def evolve(
         RuntimeError: With the workers' error, if they keep failing.
     """
     require_count("seed", seed, least=0)
-    evaluator = _as_evaluator(evaluator, env, policy)
-    playing = isinstance(evaluator, EnvironmentEvaluator)
-    fixed = steps is not None or target is not None
-    if steps is None and minutes is None:
-        steps = default_steps(playing)
-    budget = runs.Budget(steps, minutes, target)
+    if minutes is not None:
+        require_positive("minutes", minutes)
+    evaluator, budget = _as_evaluator(evaluator, env, policy), runs.Budget(steps, minutes, target)
+    playing = evaluator if isinstance(evaluator, EnvironmentEvaluator) else None
+    if playing:
+        stopping = control.stopping(budget, environment_steps)
+    else:
+        warn_ignored("the run has no environment", environment_steps=environment_steps is not None)
+        is_limited = num_workers == 0 and scheduler is None and timeout not in (_TIMEOUT, None)
+        warn_ignored("a call in this process cannot be ended", timeout=is_limited)
+        stopping = Stopping(budget, most_iterations=_MOST_STEPS)
     early = (2, 4, 7) if playing and validate_every is None else ()
     every = 10 if validate_every is None else validate_every
-    schedule = loop.Schedule(budget, every, max_skipped_steps, fixed, early)
+    schedule = loop.Schedule(stopping, every, max_skipped_steps, early)
     exporting = export and out is not None
     if out is not None and exporting:
         _keep_start(policy, Path(out))
@@ -112,17 +121,20 @@ def evolve(
     if policy is None and playing:
         warn_ignored("an environment's policy always runs in NumPy", in_numpy=in_numpy)
         if exporting:
-            policies.agent_policies()  # So that a lack of TF-Agents shows before the training.
+            policies.require_tf_agents()
     else:
         start = policies.adapt(policy, in_numpy=in_numpy, exporting=exporting)
         exporting = exporting and type(start) is not policies.Start
-    factory = _worker_factory(evaluator, worker, start)
+    factory = _worker_factory(evaluator, worker, start, timeout)
 
-    with loop.open_pool(factory, num_workers, scheduler, timeout) as pool:
-        if isinstance(evaluator, EnvironmentEvaluator):
-            evaluator.explore(pool, seed, None if start is None else start.structure() or b"")
-            start = start or control.NewPolicy(evaluator, seed)
-            gradient, optimizer = control.search(evaluator.network, gradient, optimizer)
+    with workers.open_pool(factory, num_workers, scheduler, timeout) as pool:
+        if playing:
+            saved = None if out is None else runs.read_checkpoint(out)
+            playing.explore(pool, seed, None if start is None else start.structure() or b"", saved)
+            start = start or control.NewPolicy(playing, seed)
+            gradient, optimizer = control.search(playing.network, gradient, optimizer)
+            stopping = dataclasses.replace(stopping, threshold=playing.spaces.threshold)
+            schedule = dataclasses.replace(schedule, stopping=stopping)
         assert start
         search = searches.choose(gradient, optimizer, len(start.weights))
         limits = searches.Bounds.of(bounds, start.weights, start.shape)
@@ -132,8 +144,7 @@ def evolve(
             loop.train(learner, pool, run, schedule, on_step)
             pool.close()
             result = loop.result(learner, run, schedule, keep=out is not None)
-            learner.finish(run)
-            start.adopt(result.best_weights)
+            start.adopt(run.best_arrays)
             if exporting:
                 result.files["policy"] = run.directory / loop.POLICY
                 start.export(result.files["policy"])
@@ -165,14 +176,17 @@ def _keep_start(policy: Any, out: Path) -> None:
 
 
 def _worker_factory(
-    evaluator: Evaluator, worker: Callable[..., Any] | None, start: policies.Start | None
+    evaluator: Evaluator,
+    worker: Callable[..., Any] | None,
+    start: policies.Start | None,
+    timeout: float | None,
 ) -> Callable[[], Any]:
     if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
         raise ValueError(
             f"A scoring function or an environment needs no `worker`. Received {worker!r}."
         )
     if isinstance(evaluator, EnvironmentEvaluator):
-        return evaluator.worker_factory()
+        return evaluator.worker_factory(timeout)
     assert start
     if isinstance(evaluator, FunctionEvaluator):
         return evaluator.worker_factory(start.loader_factory())

@@ -7,7 +7,7 @@ import gin
 import numpy as np
 import numpy.typing as npt
 
-from tfops.formats.arguments import require_choice, require_count, require_positive
+from tfops.arguments import require_choice, require_count, require_positive
 
 
 def _standardized(rewards: np.ndarray) -> np.ndarray:

@@ -3,20 +3,22 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator
+from tfops.envs.collector import LEAST_SUCCESS
+from tfops.es.evaluators.evaluator import Evaluator
 from tfops.es.optimizers import Moments
 from tfops.es.searches import Ascent, Bounds, Search
-from tfops.formats import arguments, versions
+from tfops.formats import versions
 from tfops.training import runs
 from tfops.workers import Outcome, Pool
 
 # Version 1 also held the step, the time and the best weights, which the run now keeps.
-VERSION = 2
+# Version 2 held an environment's quantiles by feature.
+VERSION = 3
 _MOMENT = "optimizer."
 
 
@@ -33,7 +35,7 @@ class Standing:
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """A row of the learning curve. Step 0 only scores the starting policy.
+    """The curve's row for one step of the search. Step 0 only scores the starting policy.
 
     >>> from tfops import es
     >>> rows = []
@@ -46,12 +48,15 @@ class Step:
         seconds: The time so far, over all resumes.
         reward: The mean over the evaluations that were used.
         validation: The score of the weights after this step, if they were scored.
-        best_score: The highest such score so far.
+        best_score: The score of the best weights so far.
         failed_evaluations: How many of this step's evaluations gave no reward.
         dropped_pairs: How many pairs were left out for that.
         skipped: Whether so many failed that the weights were left as they were.
         error: The most frequent failure of this step, if any.
         environment_steps: The steps taken in an environment so far, if there is one.
+        nan_observations: How many of this step's observations held NaN, in an environment.
+        validation_error: The standard error of `validation`, in an environment.
+        validation_episodes: The number of episodes behind it.
     """
 
     step: int
@@ -64,10 +69,16 @@ class Step:
     skipped: bool = False
     error: str | None = None
     environment_steps: int | None = None
+    nan_observations: int | None = None
+    validation_error: float | None = None
+    validation_episodes: int | None = None
 
 
 class Learner:
     """Draws its random numbers from (seed, step) alone, so a run can resume anywhere."""
+
+    # For each setting that an older checkpoint lacks, the value that its run had.
+    former: Mapping[str, object] = {}
 
     def __init__(
         self, weights: np.ndarray, evaluator: Evaluator, search: Search, bounds: Bounds, seed: int
@@ -124,23 +135,18 @@ class Learner:
         self.standing.skipped_steps += skipped
         return report
 
-    def validate(self, pool: Pool, run: runs.Run) -> Outcome:
-        """Scores the present weights, and offers them to the run as its best."""
+    def validate(self, pool: Pool, run: runs.Run, report: Step) -> Step:
+        """Scores the present weights, offers them as the run's best, and adds that to `report`."""
         score = self._evaluator.validate(pool, self.weights.tobytes())
         if score.error is None:
             run.offer(score.value, {"parameters": self.weights})
-        return score
+        return dataclasses.replace(
+            report, validation=score.value, error=report.error or score.error
+        )
 
     @property
     def environment_steps(self) -> int | None:
         return None
-
-    def solved(self, run: runs.Run) -> bool:
-        """Whether the best policy has met a goal that the problem itself sets."""
-        return False
-
-    def finish(self, run: runs.Run) -> None:
-        """Readies the evaluator for an export of the best policy."""
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. The workers and the length of the run do not."""
@@ -172,11 +178,13 @@ class Learner:
         self._evaluator.restore(state["evaluator"])
         given, self._start = self._start, state.get("start", self._start)
         # A model in memory was left with the best weights, and comes back with them.
-        own = {self._start, *(digest(array.tobytes()) for array in run.best_arrays.values())}
-        arguments.warn_ignored(
-            f"the run in {run.directory} began with other weights, and goes on from its checkpoint",
-            policy=given not in own,
-        )
+        own = [arrays["weights"], *run.best_arrays.values()]
+        if given not in {self._start, *(digest(array.tobytes()) for array in own)}:
+            raise ValueError(
+                f"{run.directory} holds a run that began with other weights than `policy` has. To "
+                "resume it, give its starting weights, as a seed for a new model does, or its "
+                "best. To start from these, choose another folder."
+            )
         self.weights = arrays["weights"]
         self._moments = {
             name.removeprefix(_MOMENT): value

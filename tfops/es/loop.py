@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tfops import workers
+from tfops import arguments, workers
 from tfops.es.learner import Learner, Step
 from tfops.es.policies import Start
-from tfops.formats import arguments, atomic
+from tfops.outputs import atomic
 from tfops.runtime import manifest
-from tfops.training import runs
+from tfops.training import Stopping, runs
 
-DEFAULT_TIMEOUT = 600.0
 POLICY = "policy"
 _STRUCTURE = "policy's structure"
 _WEIGHTS = {"best weights": "best_weights.npy", "final weights": "final_weights.npy"}
@@ -47,7 +46,7 @@ class Result:
         skipped_steps: How many steps left the weights as they were.
         validated_step: The last step that has a validation score.
         start_score: The validation score of the starting policy, if it has one.
-        best_score: The highest validation score.
+        best_score: The validation score of the best policy.
         best_step: The step that earned it.
         weights: The weights after the last step, flat.
         best_weights: Those that earned `best_score`.
@@ -82,32 +81,17 @@ class Result:
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    budget: runs.Budget
+    stopping: Stopping
     validate_every: int
     max_skipped_steps: int
-    # Whether the user named a step or a score to stop at.
-    fixed: bool
     validate_also_at: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        if self.budget.minutes is not None:
-            arguments.require_positive("minutes", self.budget.minutes)
         arguments.require_count("validate_every", self.validate_every)
         arguments.require_count("max_skipped_steps", self.max_skipped_steps)
 
     def over(self, learner: Learner, run: runs.Run) -> bool:
-        """A solved task gets the rest of its minutes, unless every episode has the same return."""
-        if not self.fixed and run.best and learner.solved(run):
-            return self.budget.minutes is None or not run.best.error or self.budget.spent(run)
-        return self.budget.spent(run)
-
-
-def open_pool(
-    factory: Callable[[], Any], count: int | None, scheduler: str | None, timeout: float | None
-) -> workers.Pool:
-    limited = count == 0 and scheduler is None and timeout not in (DEFAULT_TIMEOUT, None)
-    arguments.warn_ignored("a call in this process cannot be ended", timeout=limited)
-    return workers.open_pool(factory, count, scheduler, timeout)
+        return self.stopping.ending(run, learner.environment_steps or 0) is not None
 
 
 @contextlib.contextmanager
@@ -127,7 +111,9 @@ def open_run(
             out = stack.enter_context(tempfile.TemporaryDirectory())
         elif exporting:
             atomic.check_directory(Path(out, POLICY), manifest.POLICY_OUTPUT)
-        yield stack.enter_context(runs.Run(out, "es", settings, [*_WEIGHTS.values()], upgrade))
+        yield stack.enter_context(
+            runs.Run(out, "es", settings, [*_WEIGHTS.values()], upgrade, learner.former)
+        )
 
 
 def train(
@@ -144,12 +130,9 @@ def train(
     def record(step: Step, validate: bool) -> Step:
         nonlocal saved
         if validate:
-            score = learner.validate(pool, run)
-            if score.error is None:
+            step = learner.validate(pool, run, step)
+            if step.validation is not None:
                 learner.standing.validated_step = run.step
-            step = dataclasses.replace(
-                step, validation=score.value, error=step.error or score.error
-            )
         best = run.best.value if run.best else None
         step = dataclasses.replace(
             step, seconds=run.seconds, best_score=best, environment_steps=learner.environment_steps
@@ -166,7 +149,7 @@ def train(
 
     last = None if run.checkpoint else record(Step(0), validate=True)
     while not schedule.over(learner, run):
-        if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := _stall(learner, run, schedule)):
+        if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := _stall(run, schedule)):
             _logger.warning("%s It goes on.", stall)
         step = learner.step(pool, run)
         skipped = skipped + 1 if step.skipped else 0
@@ -178,7 +161,7 @@ def train(
         none_worked = over and learner.standing.skipped_steps == run.step
         if skipped >= schedule.max_skipped_steps or none_worked:
             raise RuntimeError(
-                f"Too few evaluations succeeded in {skipped} step{'s' * (skipped > 1)} in a row. "
+                f"Too few evaluations succeeded in {skipped} steps in a row. "
                 f"The workers said: {step.error}"
             )
         # Validation that has never worked is not worth waiting for.
@@ -198,8 +181,9 @@ def train(
         )
 
 
-def _stall(learner: Learner, run: runs.Run, schedule: Schedule) -> str | None:
-    return None if schedule.budget.reached(run) or learner.solved(run) else run.stall()
+def _stall(run: runs.Run, schedule: Schedule) -> str | None:
+    stopping = schedule.stopping
+    return None if stopping.budget.reached(run) or stopping.passes(run) else run.stall()
 
 
 def result(learner: Learner, run: runs.Run, schedule: Schedule, *, keep: bool) -> Result:
@@ -212,8 +196,9 @@ def result(learner: Learner, run: runs.Run, schedule: Schedule, *, keep: bool) -
             with atomic.new_file(files[name]) as staged:
                 np.save(staged, weights)
         files["curve"] = run.directory / runs.CURVE
-        files["plot"] = run.plot("step", ["reward", "validation"])
-    if stall := _stall(learner, run, schedule):
+        axis = "step" if learner.environment_steps is None else "environment_steps"
+        files["plot"] = run.plot(axis, ["reward", "validation"])
+    if stall := _stall(run, schedule):
         _logger.warning("%s", stall)
     return Result(
         **vars(learner.standing),
@@ -229,5 +214,5 @@ def result(learner: Learner, run: runs.Run, schedule: Schedule, *, keep: bool) -
         files=files,
         stall=stall,
         environment_steps=learner.environment_steps,
-        solved=learner.solved(run),
+        solved=schedule.stopping.passes(run),
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import gin
 import numpy as np
 
-from tfops.formats.arguments import require_fraction, require_positive
+from tfops.arguments import require_fraction, require_positive
 
 Moments = Mapping[str, np.ndarray]
 

@@ -5,17 +5,17 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from tfops import runtime
+from tfops import arguments, runtime
 from tfops.es.evaluators.function import Loader
 from tfops.es.learner import digest
-from tfops.formats import arguments, atomic
+from tfops.outputs import atomic
 from tfops.runtime import features, manifest, storage
 
 
@@ -49,8 +49,8 @@ class Start:
     def loader_factory(self) -> Callable[[], Loader]:
         return functools.partial(_array_loader, self.shape)
 
-    def adopt(self, weights: np.ndarray) -> None:
-        """Gives the weights to the caller's object."""
+    def adopt(self, best: Mapping[str, np.ndarray]) -> None:
+        """Gives the best policy's weights to the caller's object."""
 
     def export(self, directory: Path) -> None:
         """Saves the policy with the adopted weights."""
@@ -88,13 +88,37 @@ class RuntimeStart(Start):
     def loader_factory(self) -> Callable[[], Loader]:
         return functools.partial(_runtime_loader, self.structure())
 
-    def adopt(self, weights: np.ndarray) -> None:
-        self._policy.set_parameters(weights)
+    def adopt(self, best: Mapping[str, np.ndarray]) -> None:
+        self._policy.set_parameters(best["parameters"])
 
     def export(self, directory: Path) -> None:
         # An earlier export's other forms go, since they would hold other weights.
         with atomic.new_directory(directory, manifest.OUTPUT) as staged:
             (staged / storage.FILE_NAME).write_bytes(self._policy.to_bytes())
+
+
+class _AgentStart(RuntimeStart):
+    """A TF-Agents policy, or the folder of its export."""
+
+    def __init__(self, policy: Any) -> None:
+        require_tf_agents()
+        from tfops import agents, export
+
+        if isinstance(policy, str | os.PathLike):
+            saved, policy = runtime.load(policy), agents.load_policy(policy)
+        else:
+            saved = export.to_runtime(policy)
+        super().__init__(saved)
+        self._agent_policy = policy
+        self._variables = agents.network_of(policy).trainable_variables
+
+    def adopt(self, best: Mapping[str, np.ndarray]) -> None:
+        assign(self._variables, best["parameters"])
+
+    def export(self, directory: Path) -> None:
+        from tfops import agents
+
+        agents.PolicySaver(self._agent_policy).save(directory)
 
 
 class _KerasStart(Start):
@@ -121,8 +145,8 @@ class _KerasStart(Start):
         packed = cloudpickle.dumps(classes), cloudpickle.dumps(self._model)
         return functools.partial(_keras_loader, legacy, *packed)
 
-    def adopt(self, weights: np.ndarray) -> None:
-        assign(self._model.trainable_variables, weights)
+    def adopt(self, best: Mapping[str, np.ndarray]) -> None:
+        assign(self._model.trainable_variables, best["parameters"])
 
     def export(self, directory: Path) -> None:
         from tfops import export
@@ -137,8 +161,7 @@ def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
             return RuntimeStart(saved)
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "action_spec"):
         # A folder is rebuilt now, so that one which cannot be exported is refused before training.
-        start: Start = agent_policies().AgentStart(policy)
-        return start
+        return _AgentStart(policy)
     if isinstance(policy, runtime.Policy):
         return RuntimeStart(policy)
     if hasattr(policy, "get_weights"):
@@ -159,9 +182,9 @@ def _is_agent(path: Path, saved: runtime.Policy) -> bool:
     return bool(saved.description["logits"] or described and manifest.read(folder).kind == "policy")
 
 
-def agent_policies() -> Any:
-    """What needs TF-Agents. It lies above this package, and is loaded only for such a policy."""
-    return importlib.import_module("tfops.configs.agent_policies")
+def require_tf_agents() -> None:
+    """So that a lack of it shows before the training, and not at the export."""
+    importlib.import_module("tfops.agents.networks")
 
 
 def assign(variables: Sequence[Any], weights: np.ndarray) -> None:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import gin
 import numpy as np
 
+from tfops import arguments
 from tfops.es.gradients import Gradient
 from tfops.es.optimizers import Adam, Moments, Optimizer
-from tfops.formats import arguments
 
 MAX_CMA_WEIGHTS = 1000
 # Takes groups of weights, each group to be scored on the same data. Gives [groups, size] rewards

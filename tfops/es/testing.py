@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import gin
+import numpy as np
 
-from tfops.es import policies
+from tfops import vocab
+from tfops.arguments import require_count
 from tfops.es.evaluators import DELTA
-from tfops.formats.arguments import require_count
 
 __all__ = [
     "DELTA",
@@ -117,4 +118,10 @@ def mock_policy() -> Any:
     >>> list(mock_policy().time_step_spec.observation)
     ['edge_count']
     """
-    return policies.agent_policies().mock_policy()
+    from tfops.agents import make_policy  # This selects legacy Keras, so it precedes TensorFlow.
+
+    # isort: split
+    import tensorflow as tf
+
+    edges = vocab.fit({"edge_count": np.arange(100)}, num_quantiles=10)
+    return make_policy({"edge_count": tf.TensorSpec((), tf.int64)}, 2, edges, hidden=(4,))

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tfops.formats import atomic, versions
+from tfops.formats import versions
+from tfops.outputs import atomic
 
 VERSION = 2
 CHECKPOINT = "checkpoint.npz"
@@ -26,10 +27,7 @@ _DIGEST_BYTES = 64
 class Score:
     """A policy's result on validation data. Higher is better.
 
-    >>> Score(-90.0, step=10) < Score(-80.0, step=20)
-    True
-
-    Args:
+    Attributes:
         value: The score.
         step: The step that made the policy.
         error: The standard error of `value`, where that is known.
@@ -49,13 +47,7 @@ class Score:
 class Checkpoint:
     """What a run last saved.
 
-    >>> from tfops import training
-    >>> with training.Run("toy", "toy") as run:
-    ...     run.save({"note": 1})
-    >>> read_checkpoint("toy").state
-    {'note': 1}
-
-    Args:
+    Attributes:
         kind: The training method.
         settings: The JSON values that decide the result.
         state: The method's own JSON values.
@@ -111,18 +103,8 @@ def _digest(content: bytes | memoryview) -> bytes:
     return hashlib.sha256(content[:-_DIGEST_BYTES]).hexdigest().encode()
 
 
-def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
-    """The checkpoint in a run's folder, or None if there is none yet. Reading runs no code.
-
-    >>> read_checkpoint("no-run-yet") is None
-    True
-
-    Args:
-        directory: The run's folder.
-    """
-    path = Path(directory) / CHECKPOINT
-    if not path.exists():
-        return None
+def read(path: Path) -> tuple[Checkpoint, int]:
+    """The checkpoint as it was written, and its version. Reading runs no code."""
     content = path.read_bytes()
     try:
         return _parse(content, path)
@@ -134,7 +116,7 @@ def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
         ) from error
 
 
-def _parse(content: bytes, path: Path) -> Checkpoint:
+def _parse(content: bytes, path: Path) -> tuple[Checkpoint, int]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         # Reading each member whole checks its CRC, and its name against its second copy.
         stored = {
@@ -150,27 +132,5 @@ def _parse(content: bytes, path: Path) -> Checkpoint:
         header[field] = {name.removeprefix(prefix): stored.pop(name) for name in names}
     if stored:
         raise ValueError(f"it holds {min(stored)!r}")
-    if version == 1:
-        return _from_version_1(Checkpoint(**header))
-    scores = {name: header[name] and Score(**header[name]) for name in ("first", "best")}
-    return Checkpoint(**header | scores)
-
-
-def _from_version_1(old: Checkpoint) -> Checkpoint:
-    """Each method then kept its step, time and best policy in its state, under its own names."""
-    state = old.state.get("standing", old.state)
-    step, seconds = state.get("step", state.get("round", 0)), state.get("seconds", 0.0)
-    value = state.get("best_score", state.get("score"))
-    if state.get("policy_bytes") is not None:
-        value = -state["policy_bytes"]
-    parameters = old.arrays.get("best_weights", old.arrays.get("best"))
-    old = dataclasses.replace(old, step=step, seconds=seconds)
-    if value is None or parameters is None:
-        return old
-    at = state.get("best_step", state.get("best_round"))
-    return dataclasses.replace(
-        old,
-        first=None if state.get("start_score") is None else Score(state["start_score"], 0),
-        best=Score(value, at, rank=state.get("finished", 0)),
-        best_arrays={"parameters": parameters},
-    )
+    scores = {name: Score(**header[name]) for name in ("first", "best") if header.get(name)}
+    return Checkpoint(**header | scores), version

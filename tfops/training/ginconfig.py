@@ -16,11 +16,10 @@ from typing import Any
 import gin
 from gin import config_parser
 
-from tfops.formats import arguments, atomic, ownership
-from tfops.training import runs
+from tfops import arguments
+from tfops.outputs import atomic, ownership
+from tfops.training import runs, upgrades
 from tfops.workers import cluster  # noqa: F401  A gin file may bind DaskPool without an import.
-
-__all__ = ["parse", "recorded", "shipped"]
 
 CONFIG = "config.gin"
 OPERATIVE_CONFIG = "operative_config.gin"
@@ -29,11 +28,7 @@ _GIN_ERRORS = (ValueError, SyntaxError, LookupError, ImportError, TypeError, tok
 
 
 def shipped() -> list[str]:
-    """The names of the gin files that come with tfops.
-
-    >>> "mock_es" in shipped()
-    True
-    """
+    """The names of the gin files that come with tfops."""
     return sorted(path.stem for path in _SHIPPED.glob("*.gin"))
 
 
@@ -42,11 +37,6 @@ def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) ->
 
     A file, here or after `include`, is a path or the name of a shipped file. An included
     path is looked for beside the file that includes it, too.
-
-    >>> parse(bindings=["SIZE = 3"])
-    >>> gin.query_parameter("%SIZE")
-    3
-    >>> parse()
 
     Args:
         files: Paths, or names from `shipped()`.
@@ -84,6 +74,8 @@ def _parse_file(path: Path, parents: tuple[Path, ...]) -> None:
         raise ValueError(f"The gin file {path} includes itself, by way of {parents[-1]}.")
     with _explained(str(path)):
         text = path.read_text(encoding="utf-8-sig")
+    if path.name in (CONFIG, OPERATIVE_CONFIG) and path.with_name(runs.CHECKPOINT).exists():
+        text = upgrades.gin_text(text)
     _parse_text(text, str(path), path, (*parents, path.resolve()))
 
 
@@ -120,7 +112,8 @@ def _reach(module: str, importer: Path | None) -> None:
 
 class _AsText(config_parser.ParserDelegate):
     def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> str:
-        return f"@{scoped_configurable_name}{'()' if evaluate else ''}"
+        scope, slash, name = scoped_configurable_name.rpartition("/")
+        return f"@{scope}{slash}{name.rpartition('.')[2]}{'()' if evaluate else ''}"
 
     def macro(self, macro_name: str) -> str:
         return f"%{macro_name}"
@@ -215,11 +208,6 @@ def recorded(
 
     Yields a function to call after each step. It writes the config as given and the
     operative config, which also has the defaults that were used. Leaving the block does too.
-
-    >>> with recorded("configured") as save:
-    ...     save()
-    >>> Path("configured", "operative_config.gin").exists()
-    True
 
     Args:
         directory: The run's folder. The run is refused if that holds a checkpoint made under

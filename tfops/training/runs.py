@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfops.formats import arguments, atomic, ownership
-from tfops.training import checkpoints
-from tfops.training.checkpoints import CHECKPOINT, Checkpoint, Score, read_checkpoint, to_json
+from tfops import arguments
+from tfops.outputs import atomic, ownership
+from tfops.training import checkpoints, upgrades
+from tfops.training.checkpoints import CHECKPOINT as CHECKPOINT
+from tfops.training.checkpoints import Checkpoint as Checkpoint
+from tfops.training.checkpoints import Score, to_json
 
-__all__ = ["Budget", "Checkpoint", "Run", "read_checkpoint", "read_curve"]
-
-VERSION = checkpoints.VERSION
 CURVE = "curve.jsonl"
 PLOT = "curve.png"
 _KIND = "run"
@@ -28,13 +28,7 @@ _KIND = "run"
 class Budget:
     """When a run ends: at the first of these limits, each counted over all resumes.
 
-    >>> with Run("toy", "toy") as run:
-    ...     while not Budget(steps=3).spent(run):
-    ...         run.step += 1
-    >>> run.step
-    3
-
-    Args:
+    Attributes:
         steps: The step to stop at.
         minutes: The time to stop after.
         target: The validation score to stop at.
@@ -66,17 +60,14 @@ class Budget:
         return done or self.seconds_left(run) <= 0 or self.reached(run)
 
 
+def read_checkpoint(directory: atomic.StrPath) -> Checkpoint | None:
+    """The checkpoint in a run's folder, or None if there is none yet."""
+    path = Path(directory) / CHECKPOINT
+    return upgrades.checkpoint(*checkpoints.read(path)) if path.exists() else None
+
+
 def read_curve(directory: atomic.StrPath) -> list[dict[str, Any]]:
-    """The rows of a run's learning curve, oldest first.
-
-    >>> with Run("toy", "toy") as run:
-    ...     run.log(step=1, reward=0.5)
-    >>> read_curve("toy")
-    [{'step': 1, 'reward': 0.5}]
-
-    Args:
-        directory: The run's folder.
-    """
+    """The rows of a run's learning curve, oldest first."""
     path = Path(directory) / CURVE
     # What follows the last newline is a row that a kill cut short.
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
@@ -103,10 +94,10 @@ def require_same(directory: Path, before: Mapping[str, Any], now: Mapping[str, A
 def _recognise(names: Sequence[str], folder: Path) -> Iterable[str]:
     """A run's files where the folder's record is older than they are, or absent."""
     if (saved := read_checkpoint(folder)) is None:
-        return [CURVE] * ((folder / CURVE).stat().st_size == 0)
+        return [] if (folder / CURVE).stat().st_size else [CURVE]
     if _KIND not in ownership.read(folder):
         return names
-    return [CHECKPOINT, *[CURVE] * (0 < saved.curve_rows <= len(read_curve(folder)))]
+    return [CHECKPOINT, CURVE] if 0 < saved.curve_rows <= len(read_curve(folder)) else [CHECKPOINT]
 
 
 class Run:
@@ -132,6 +123,7 @@ class Run:
             refused, so leave out what may change, such as the number of steps or workers.
         files: The names of other files that the method writes into the folder.
         upgrade: Gives a checkpoint's settings as the method would spell them today.
+        former: For each setting that an older checkpoint may lack, the value that its run had.
 
     Attributes:
         checkpoint: What the folder held on entry, or None for a new run.
@@ -148,6 +140,7 @@ class Run:
         settings: Mapping[str, Any] | None = None,
         files: Sequence[str] = (),
         upgrade: Callable[[Checkpoint], Mapping[str, Any]] = lambda saved: saved.settings,
+        former: Mapping[str, object] | None = None,
     ) -> None:
         self.directory = Path(directory)
         self.checkpoint: Checkpoint | None = None
@@ -155,6 +148,8 @@ class Run:
         self._kind = kind
         self._upgrade = upgrade
         self._settings = json.loads(to_json(dict(settings or {})))
+        trusted = {n: self._settings[n] for n in upgrades.UNRECORDED if n in self._settings}
+        self._former = trusted | json.loads(to_json(dict(former or {})))
         names = (CHECKPOINT, CURVE, PLOT, *files)
         self._output = atomic.Output(_KIND, names, functools.partial(_recognise, names))
 
@@ -179,7 +174,7 @@ class Run:
         saved = self.checkpoint or Checkpoint(self._kind, self._settings, {}, {}, 0)
         require_same(self.directory, {"method": saved.kind}, {"method": self._kind})
         if self.checkpoint:
-            require_same(self.directory, self._upgrade(saved), self._settings)
+            require_same(self.directory, {**self._former, **self._upgrade(saved)}, self._settings)
         self.step, self._began = saved.step, time.monotonic() - saved.seconds
         self.first, self.best, self.best_arrays = saved.first, saved.best, saved.best_arrays
 
@@ -204,11 +199,17 @@ class Run:
         if math.isnan(value):
             return False
         score = Score(float(value), self.step, float(error), rank)
-        self.first = self.first or score
-        if wins := self.best is None or (not score < self.best if ties else self.best < score):
-            self.best = score
-            self.best_arrays = {name: np.array(array) for name, array in arrays.items()}
+        wins = self.best is None or self.best < score or (ties and not score < self.best)
+        if wins:
+            self.keep(score, arrays)
         return wins
+
+    def keep(self, score: Score, arrays: Mapping[str, np.ndarray]) -> None:
+        """Makes a copy of this policy the best."""
+        if self.first is None or (self.first == self.best and self.first.step == score.step):
+            self.first = score
+        self.best = score
+        self.best_arrays = {name: np.array(array) for name, array in arrays.items()}
 
     def stall(self) -> str | None:
         """A sentence if no policy has beaten the first by more than chance, and otherwise None."""
@@ -217,8 +218,10 @@ class Run:
             return None
         if best.value - first.value > 2 * math.hypot(first.error, best.error):
             return None
+        steps = self.curve[-1].get("environment_steps") if self.curve else None
+        spent = f"{steps:,} environment steps" if steps else f"iteration {self.step:,}"
         return (
-            f"This run is not learning: after {self.step:,} step{'s' * (self.step > 1)}, its best "
+            f"This run is not learning: after {spent}, its best "
             f"validation score, {best.value:.6g}, is no clear gain on the first, {first.value:.6g}."
         )
 

@@ -1,7 +1,6 @@
 """Scores policies by their episodes in an environment."""
 
-import functools
-import logging
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,25 +8,28 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops import runtime
-from tfops.envs import making, player
-from tfops.es.control import worker
-from tfops.es.control.network import Network, Quantiles
-from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator
-from tfops.formats import arguments
-from tfops.training import Reservoir
+from tfops import arguments, runtime
+from tfops.envs import actors, collector, making, masks, player, rows, statistics
+from tfops.envs.policies import nodes, outputs
+from tfops.envs.policies.network import Network
+from tfops.envs.spaces import Spaces
+from tfops.es.control.members import Members
+from tfops.es.evaluators.evaluator import Evaluator
+from tfops.training import Checkpoint, refitting
 from tfops.workers import Outcome, Pool
 
+VALIDATION_EPISODES = 64
 _POLICIES_FOR_A_SEED = 8
 _STEPS_FOR_A_POLICY = 400
 _MOST_EPISODES_FOR_A_POLICY = 16
-_QUANTILES = 101
-# Validation's seeds lie above all of training's.
-_TRAINING_SEEDS = 2**30
-
-# A policy's position among the weights, and a seed.
-_Episode = tuple[int, int]
-_logger = logging.getLogger(__name__)
+_RANDOM_STEPS = 2000
+_HIDDEN = 16
+_MOST_WEIGHTS_WITH_HIDDEN = 200
+_MOST_WEIGHTS = 1_000_000
+_KINDS_OF_START = (
+    "With an environment, `policy` must come from `agents.make_policy`, `tfops train` "
+    "or `tfops es`."
+)
 
 
 @gin.configurable(module="tfops.es")
@@ -43,91 +45,92 @@ class EnvironmentEvaluator(Evaluator):
         env: A Gymnasium ID, `module:factory`, or a function that makes an environment.
         hidden: The widths of the policy's tanh layers, or () for a linear policy. By default it
             has one layer of 16 if that makes at most 200 weights, and is otherwise linear.
+        network: "shared" for one scorer that all candidates share, or "flat". By default it is
+            shared if there is a mask, and features with an element for each of its actions.
         episodes: The episodes behind each reward. By default, as many as make 400 steps, up to 16.
         validation_episodes: The episodes behind each validation score, the same ones every time.
+            By default 64, and more where the noise hides which of two policies is better.
         alive_bonus: Training takes this off each step's reward, so that standing still does not
             pay. Validation counts the whole reward.
-        mask: The feature that is nonzero for the allowed actions.
+        mask: The name of the mask of allowed actions, or False for none. By default it is the
+            starting policy's, or else is found by the usual conventions.
         max_steps: An episode is cut short here. The default is the environment's registered
             limit, or 10,000 if it has none.
     """
 
     def __init__(
         self,
-        env: Any,
+        env: making.Source,
         *,
         hidden: Sequence[int] | int | None = None,
+        network: str | None = None,
         episodes: int | None = None,
-        validation_episodes: int = 64,
+        validation_episodes: int | None = None,
         alive_bonus: float = 0.0,
-        mask: str | None = None,
+        mask: masks.Wanted = None,
         max_steps: int | None = None,
     ) -> None:
         counts = {"episodes": episodes, "max_steps": max_steps}
+        counts["validation_episodes"] = validation_episodes
         arguments.require_counts(1, **{name: n for name, n in counts.items() if n is not None})
-        arguments.require_count("validation_episodes", validation_episodes)
         arguments.require_between("alive_bonus", alive_bonus, -1e30, 1e30)
-        self._factory = making.factory(env)
+        if network is not None:
+            arguments.require_choice("network", network, ("shared", "flat"))
+        self._factory = making.of(env)
         self._name = env.strip() if isinstance(env, str) else None
         self._hidden = None if hidden is None else arguments.widths(hidden)
-        self._episodes = episodes
-        self._validation_episodes = validation_episodes
+        self._kind, self._mask, self._max_steps = network, mask, max_steps
+        self._episodes, self._validation_episodes = episodes, validation_episodes
         self._alive_bonus = float(alive_bonus)
-        self._max_steps = max_steps
-        self._cut = False
-        self.mask = mask
 
-    def worker_factory(self) -> Callable[[], worker.Worker]:
-        return functools.partial(worker.Worker, self._factory, self.mask, self._max_steps)
+    def worker_factory(self, timeout: float | None = None) -> Callable[[], player.Player]:
+        return collector.worker_factory(self._factory, timeout)
 
-    def explore(self, pool: Pool, seed: int, given: bytes | None) -> None:
-        """Meets the environment. The policy is the `given` one, or else a new `network`."""
-        (outcome,) = pool.map("explore", [(seed,)])
-        if outcome.error is not None:
-            raise RuntimeError(f"The environment could not be played. {outcome.error}")
-        self.spaces, played = outcome.value
-        self._seed, self._given = seed, given
-        self.steps, self.length = sum(played.lengths), float(np.mean(played.lengths))
-        self.seen: Reservoir = played.seen
-        readings = {name: each for name, each in self.spaces.readings.items() if name != self.mask}
-        self.network = Network.of(readings, self.spaces.actions.outputs, self._hidden)
-        if given is not None:
-            arguments.warn_ignored("`policy` has its own layers", hidden=self._hidden is not None)
-            self._check(runtime.from_bytes(given) if given else None)
-        self.refit()
+    def explore(
+        self, pool: Pool, seed: int, given: bytes | None, saved: Checkpoint | None = None
+    ) -> None:
+        """Plays at random, for the first edges. The policy is the `given` one, or a new `network`.
 
-    def _check(self, policy: runtime.Policy | None) -> None:
-        """Workers act on the scores of the last dense layer, so the policy itself must too."""
-        nodes = policy.description["nodes"] if policy else ()
-        if not policy or policy.initial_state or all(node["op"] != "dense" for node in nodes):
-            raise ValueError(
-                "With an environment, `policy` must come from `agents.make_policy`, `tfops train` "
-                "or `tfops es`, and have no state. Leave it out to have one built."
-            )
-        rows, actions, tried = self.sample(64), self.spaces.actions, policy.copy()
-        tried.set_parameters(np.random.default_rng(0).normal(size=policy.parameters.size))
-        scores = player.scorer(tried)(rows, [])
-        if same := scores.shape[-1] == actions.outputs:
-            if self.mask:
-                scores = np.where(rows[self.mask].reshape(scores.shape), scores, -np.inf)
-            played, own = np.ravel(actions.from_choices(actions.choose(scores))), tried(rows)
-            same = np.size(own) == played.size and np.allclose(np.ravel(own), played, atol=1e-4)
-        if not same:
-            raise ValueError(
-                f"`policy` must choose the environment's {actions}, with the same `mask` if it has "
-                "one. Received a policy that was made for other actions."
-            )
+        A run that resumes from `saved` keeps the defaults that it began with.
+        """
+        before = {n.partition(".")[2]: v for n, v in (saved.settings if saved else {}).items()}
+        kind, mask, self._given = self._kind, self._mask, given
+        self.validation_episodes = self._validation_episodes or before.get("validation_episodes")
+        if "mask" in before:
+            kind = kind or before.get("network", "flat")
+            mask = False if mask is None and not before["mask"] else mask
+        if given == b"":
+            raise ValueError(f"{_KINDS_OF_START} Leave it out to have one built.")
+        start = runtime.from_bytes(given) if given else None
+        if start:
+            reason = "`policy` has its own layers"
+            arguments.warn_ignored(reason, hidden=self._hidden is not None, network=self._kind)
+            kind, mask = "flat", (start.mask or False) if mask is None else mask
+        self.players = collector.Collector(pool, seed, mask=mask, max_steps=self._max_steps)
+        if start:
+            _check_start(start, self.players.spaces)
+        played = self.players.collect(None, 0, 4, _RANDOM_STEPS, side_by_side=4).episodes
+        self.length = float(np.mean([len(episode) for episode in played]))
+        seen = rows.stack([{n: x[:-1] for n, x in e.observations.items()} for e in played])
+        self.spaces = self.players.spaces.with_readings_of(seen)
+        self.network = _network(self.spaces, self._hidden, kind)
+        self.refitter = refitting.Refitter(
+            self.network.entries, [] if start else self.network.numbers
+        )
+        self.refitter.add({n: seen[n].astype(r.dtype) for n, r in self.spaces.readings.items()})
 
-    def sample(self, count: int) -> player.Features:
-        """Up to `count` observations, drawn evenly from all that training has met."""
-        return {name: values[:count] for name, values in self.seen.rows.items()}
+    def full_weights(self, searched: np.ndarray) -> np.ndarray:
+        """The network's weights, from those that ES searches. The others stay 0."""
+        full = np.zeros((*searched.shape[:-1], self.network.size), np.float32)
+        full[..., self.network.live_weights] = searched
+        return full
 
-    def refit(self, quantiles: Quantiles | None = None) -> None:
-        """Takes these quantiles, or those of all that has been seen. A given policy has its own."""
-        found = self.seen.quantiles(_QUANTILES) if quantiles is None else quantiles
-        self.quantiles = {} if self._given else {name: found[name] for name in self.network.numbers}
-        if not self._given:
-            self.encode = self.network.encoder(self.quantiles)
+    def members(self, weights: np.ndarray, edges: Mapping[str, np.ndarray]) -> Members:
+        """A policy for each row of `weights`."""
+        if self._given:
+            return Members(self._given, weights)
+        full = self.full_weights(weights)
+        return Members(nodes.build(self.network, edges, np.zeros_like(full[0])).to_bytes(), full)
 
     def rewards(
         self, pool: Pool, pairs: Sequence[Sequence[bytes]], random: np.random.Generator
@@ -139,102 +142,107 @@ class EnvironmentEvaluator(Evaluator):
         count = self._episodes or min(
             math.ceil(_STEPS_FOR_A_POLICY / max(self.length, 1)), _MOST_EPISODES_FOR_A_POLICY
         )
-        policies = [policy for pair in pairs for policy in pair]
-        sets = np.arange(len(policies)) // max(len(pairs[0]), _POLICIES_FOR_A_SEED)
-        seeds = random.integers(_TRAINING_SEEDS, size=(sets[-1] + 1, count)).tolist()
-        episodes = [(at, seed) for at, each in enumerate(sets) for seed in seeds[each]]
-        sketch = None if self._given else int(random.integers(2**62))
-        returns, lengths, errors = self._play(pool, policies, episodes, sketch)
-        rewards = (returns - self._alive_bonus * lengths).reshape(-1, count).mean(axis=1)
+        weights = np.array([np.frombuffer(policy, np.float32) for pair in pairs for policy in pair])
+        sets = np.arange(len(weights)) // max(len(pairs[0]), _POLICIES_FOR_A_SEED)
+        seeds = random.integers(2**30, size=(sets[-1] + 1, count)).tolist()
+        starts = [
+            actors.Start(seed, member=at) for at, each in enumerate(sets) for seed in seeds[each]
+        ]
+        self.played = self._play(pool, self.members(weights, self.refitter.edges), starts)
+        lengths = np.reshape([len(episode) for episode in self.played], (-1, count))
+        returns = np.reshape([episode.total for episode in self.played], (-1, count))
+        rewards = (returns - self._alive_bonus * lengths).mean(axis=1)
         if (worked := ~np.isnan(rewards)).any():
-            self.length = float(lengths.reshape(-1, count)[worked].mean())
+            self.length = float(lengths[worked].mean())
             means = [rewards[worked & (sets == each)].mean() for each in sets[worked]]
             rewards[worked] = rewards[worked] - means + rewards[worked].mean()
-        outcomes = iter(
-            Outcome(error=errors[at]) if at in errors else Outcome(reward)
-            for at, reward in enumerate(rewards.tolist())
-        )
-        return [[next(outcomes) for _ in pair] for pair in pairs]
-
-    def validate(self, pool: Pool, policy: bytes) -> Outcome:
-        """The mean return. `returns` then holds those of the episodes that did not fail."""
-        random = np.random.default_rng([self._seed, 0, 3])
-        seeds = _TRAINING_SEEDS + random.choice(_TRAINING_SEEDS, self._validation_episodes, False)
-        episodes = [(0, seed) for seed in seeds.tolist()]
-        returns, _, errors = self._play(pool, [policy], episodes, None)
-        self.returns = returns[~np.isnan(returns)]
-        if len(self.returns) < LEAST_SUCCESS * len(returns):
-            return Outcome(error=errors[0])
-        return Outcome(float(self.returns.mean()))
+        outcomes = [Outcome(reward) for reward in rewards.tolist()]
+        for start, episode in zip(starts, self.played, strict=True):
+            if episode.error:
+                outcomes[start.member] = Outcome(error=episode.error)
+        return [outcomes[at : at + len(pairs[0])] for at in range(0, len(outcomes), len(pairs[0]))]
 
     def _play(
-        self,
-        pool: Pool,
-        policies: Sequence[bytes],
-        episodes: list[_Episode],
-        sketch: int | None,
-    ) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
-        """Each episode's return, which is NaN for a failure, its length, and policies' errors."""
-        weights = np.array([np.frombuffer(policy, np.float32) for policy in policies])
-        policy = self._given or (self.network, self.quantiles, self.spaces.readings)
-        returns, lengths = np.full(len(episodes), np.nan), np.zeros(len(episodes))
-        errors: dict[int, str] = {}
-        blank = self.seen.blank()
+        self, pool: Pool, everyone: Members, starts: Sequence[actors.Start]
+    ) -> list[player.Episode]:
+        """Each worker is sent only its own members, and sends back only a sample of what it saw."""
+        calls: list[collector.Call] = []
+        size = call_size(len(starts), pool)
+        for at in range(0, len(starts), size):
+            part = starts[at : at + size]
+            first, last = part[0].member, part[-1].member
+            own = dataclasses.replace(everyone, weights=everyone.weights[first : last + 1])
+            calls.append((actors.of(own), [s._replace(member=s.member - first) for s in part]))
+        every = math.ceil(len(starts) * self.length / refitting.SAMPLE_SIZE)
+        return self.players.play(calls, every=every if self.refitter.edges else 0)
 
-        def call(part: range) -> tuple[Any, ...]:
-            first, last = episodes[part[0]][0], episodes[part[-1]][0]
-            own = [(episodes[at][0] - first, episodes[at][1]) for at in part]
-            return (
-                policy,
-                weights[first : last + 1],
-                own,
-                None if sketch is None else (blank, sketch, part[0]),
-            )
-
-        # Long calls share the policy's cost among more episodes. Two each let workers even out.
-        size = math.ceil(len(episodes) / (2 * pool.size))
-        parts = [range(len(episodes))[at : at + size] for at in range(0, len(episodes), size)]
-        while parts:
-            outcomes = zip(parts, pool.map("compare", map(call, parts)), strict=True)
-            parts = []
-            for part, outcome in outcomes:
-                if outcome.error is None:
-                    returns[part], lengths[part], seen = outcome.value
-                    self.seen.merge(seen)
-                elif len(part) > 1:
-                    # The episodes of a call fail together, so each gets a chance on its own.
-                    parts += [range(at, at + 1) for at in part]
-                else:
-                    errors[episodes[part[0]][0]] = outcome.error
-        self.steps += int(lengths.sum())
-        self._warn_of_cuts(lengths)
-        return returns, lengths, errors
-
-    def _warn_of_cuts(self, lengths: np.ndarray) -> None:
-        unlimited = self._max_steps is None and self.spaces.max_steps is None
-        if unlimited and not self._cut and lengths.max() == worker.DEFAULT_MAX_STEPS:
-            self._cut = True
-            _logger.warning(
-                "The environment is registered with no time limit, so episodes are cut short at "
-                "%s steps. `EnvironmentEvaluator.max_steps` sets that.",
-                f"{worker.DEFAULT_MAX_STEPS:,}",
-            )
+    def validate(self, pool: Pool, policy: bytes) -> Outcome:
+        """The mean return under the present edges. A run has `training.Validator` do this."""
+        members = self.members(np.frombuffer(policy, np.float32)[None], self.refitter.edges)
+        count = self.validation_episodes or VALIDATION_EPISODES
+        played = self.players.score(members, self.players.starts(collector.VALIDATION, count))
+        mean, _, finished = statistics.mean_of(np.array([episode.total for episode in played]))
+        return Outcome(mean) if finished else Outcome(error=played[0].error)
 
     def state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "length": self.length}
+        return {"steps": self.players.steps, "length": self.length}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if state:
-            self.steps, self.length = state["steps"], state["length"]
+            self.players.steps, self.length = state["steps"], state["length"]
 
     def settings(self) -> dict[str, Any]:
         return {
             "env": self._name,
             "readings": {name: str(each) for name, each in self.spaces.readings.items()},
             "actions": str(self.spaces.actions),
+            "network": "shared" if self.network.candidates else "flat",
             "episodes": self._episodes,
-            "validation_episodes": self._validation_episodes,
+            "validation_episodes": self.validation_episodes,
             "alive_bonus": self._alive_bonus,
-            "mask": self.mask,
+            "mask": self.spaces.mask,
             "max_steps": self._max_steps,
         }
+
+
+def call_size(episodes: int, pool: Pool) -> int:
+    """Long calls share the policy's cost among more episodes. Two each let workers even out."""
+    return math.ceil(episodes / (2 * pool.size))
+
+
+def _network(spaces: Spaces, hidden: tuple[int, ...] | None, kind: str | None) -> Network:
+    """Without `hidden`, it has a hidden layer if that leaves few weights to search."""
+    network = Network.of(
+        spaces.readings,
+        spaces.actions,
+        (_HIDDEN,) if hidden is None else hidden,
+        mask=spaces.mask,
+        pooled=False if kind == "flat" else None,
+        shared=None if kind is None else kind == "shared",
+    )
+    if hidden is None and network.live_weights.sum() > _MOST_WEIGHTS_WITH_HIDDEN:
+        network = dataclasses.replace(network, hidden=())
+    if network.size > _MOST_WEIGHTS:
+        raise ValueError(
+            f"ES searches up to {_MOST_WEIGHTS:,} weights of an environment's policy. Received "
+            f"a network with {network.size:,}. Use `tfops train`."
+        )
+    return network
+
+
+def _check_start(policy: runtime.Policy, spaces: Spaces) -> None:
+    """Workers act on the scores of the last dense layer, so the policy itself must too."""
+    try:
+        own = outputs.actions_of(policy)
+    except ValueError as error:
+        raise ValueError(f"{_KINDS_OF_START} {error}") from error
+    if not outputs.are_alike(own, spaces.actions):
+        raise ValueError(
+            f"`policy` must choose the environment's {spaces.actions}. Received a policy that was "
+            f"made for other actions: {own}."
+        )
+    if policy.mask != spaces.mask:
+        raise ValueError(
+            f"`mask` is {spaces.mask!r}, and `policy` has {policy.mask!r}. Leave `mask` out, or "
+            "clone the policy with that mask."
+        )

@@ -1,27 +1,38 @@
 """A step of ES on an environment, which also refits the policy's statistics."""
 
+import dataclasses
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import gin
 import numpy as np
 
+from tfops.arguments import require_count
+from tfops.envs import collector, rows
+from tfops.envs.policies import nodes
+from tfops.envs.policies.network import Network
 from tfops.es import policies, searches
-from tfops.es.control.evaluator import EnvironmentEvaluator
-from tfops.es.control.network import Network
+from tfops.es.control.evaluator import VALIDATION_EPISODES, EnvironmentEvaluator, call_size
+from tfops.es.control.members import Members
 from tfops.es.gradients import Gradient
 from tfops.es.learner import Learner, Step
 from tfops.es.optimizers import Momentum, Optimizer
-from tfops.formats.arguments import require_count
-from tfops.training import runs
-from tfops.workers import Outcome, Pool
+from tfops.training import Stopping, Validator, refitting, runs, validation
+from tfops.training import stopping as columns
+from tfops.workers import Pool
 
 _DIRECTIONS = 32
 # The deviation that a step's changes give to an output, where the bounds are -1 and 1.
 _OUTPUT_NOISE = {"linear": 0.125, "hidden": 0.8}
 _ROWS_TO_CARRY = 1024
-_QUANTILES = "quantiles."
+
+
+def stopping(budget: runs.Budget, environment_steps: int | None) -> Stopping:
+    """ES often rests on a plateau before it gains again, so it has patience."""
+    names = "validation", "reward"
+    return Stopping(budget, environment_steps, most_iterations=300, patience=100, columns=names)
 
 
 def search(
@@ -30,7 +41,7 @@ def search(
     """Fills in random search as Mania, Guy and Recht (2018) do it, apart from what gin binds."""
     if isinstance(optimizer, searches.CMA):
         return gradient, optimizer
-    sigma = _OUTPUT_NOISE["hidden" if network.hidden else "linear"] / math.sqrt(network.fan_in)
+    sigma = _OUTPUT_NOISE["hidden" if network.hidden else "linear"] / math.sqrt(_fan_in(network))
     if gradient is None:
         directions = gin.get_bindings(Gradient).get("directions", _DIRECTIONS)
         require_count("directions", directions)
@@ -43,6 +54,13 @@ def search(
     return gradient, optimizer
 
 
+def _fan_in(network: Network) -> int:
+    """How many values, with the bias, the output layer reads. A category counts once."""
+    if network.hidden or network.candidates:
+        return network.layers[-1].fan_in + 1
+    return 1 + sum(math.prod(r.shape) for n, r in network.readings.items() if n != network.mask)
+
+
 def _with_defaults(kind: Any, **defaults: Any) -> Any:
     """An argument would win over gin's binding, so those that are bound are left out."""
     bound = gin.get_bindings(kind)
@@ -50,73 +68,94 @@ def _with_defaults(kind: Any, **defaults: Any) -> Any:
 
 
 class NewPolicy(policies.Start):
-    """The start of a run that was given no policy."""
+    """The start of a run that was given no policy: random hidden layers under scores of 0."""
 
     def __init__(self, evaluator: EnvironmentEvaluator, seed: int) -> None:
-        super().__init__(evaluator.network.first_weights(seed))
-        self._evaluator = evaluator
+        self._evaluator, network = evaluator, evaluator.network
+        weights, random = np.zeros(network.size, np.float32), np.random.default_rng([seed, 0, 0])
+        layers = zip(network.split(weights), network.split(network.live_weights), strict=True)
+        for (kernel, bias, _), (live, _, _) in list(layers)[:-1]:
+            # With a bias of 0, tanh units could only make policies that are odd functions.
+            scale = math.sqrt(live[:, 0].sum() + 1)
+            kernel[live] = random.standard_normal(live.sum()) / scale
+            bias[:] = random.standard_normal(bias.shape) / scale
+        super().__init__(weights[network.live_weights])
 
     def fingerprint(self) -> str:
-        return str(list(self._evaluator.network.widths))
+        network = self._evaluator.network
+        fan_in = int(network.split(network.live_weights)[0].kernel[:, 0].sum())
+        return str([fan_in, *(layer.units for layer in network.layers)])
 
-    def adopt(self, weights: np.ndarray) -> None:
-        self.weights = weights
+    def adopt(self, best: Mapping[str, np.ndarray]) -> None:
+        self.weights, self._edges = best["parameters"], refitting.edges_in(best)
 
     def export(self, directory: Path) -> None:
-        policies.agent_policies().export_network(self._evaluator, self.weights, directory)
+        from tfops import agents
+        from tfops.agents import networks
+
+        weights = self._evaluator.full_weights(self.weights)
+        policy = networks.build(self._evaluator.network, self._edges, weights=weights)
+        seen = {name: values[:500] for name, values in self._evaluator.refitter.rows.items()}
+        agents.PolicySaver(policy).save(directory, data=seen)
 
 
 class EnvironmentLearner(Learner):
-    """Keeps the quantiles beside the weights: in the checkpoint, and with the best policy."""
+    """Keeps the edges beside the weights: in the checkpoint, and with the best policy."""
 
     _evaluator: EnvironmentEvaluator
 
-    def step(self, pool: Pool, run: runs.Run) -> Step:
-        report, evaluator = super().step(pool, run), self._evaluator
-        if evaluator.quantiles:
-            rows = evaluator.sample(_ROWS_TO_CARRY)
-            before = evaluator.encode(rows)
-            evaluator.refit()
-            carried = evaluator.network.carried(self.weights, before, evaluator.encode(rows))
-            self.weights = self._bounds.clip(carried)
-        return report
-
-    def validate(self, pool: Pool, run: runs.Run) -> Outcome:
-        score = self._evaluator.validate(pool, self.weights.tobytes())
-        if score.error is None:
-            returns, arrays = self._evaluator.returns, self._quantiles()
-            error = returns.std() / math.sqrt(max(len(returns) - 1, 1))
-            # Among equals, as when every episode reaches the time limit, the later is the surer.
-            arrays["parameters"] = self.weights
-            run.offer(score.value, arrays, error=error, rank=len(returns), ties=True)
-        return score
+    @property
+    def former(self) -> Mapping[str, object]:  # type: ignore[override]
+        return {f"{type(self._evaluator).__name__}.network": "flat"}
 
     @property
     def environment_steps(self) -> int:
-        return self._evaluator.steps
+        return self._evaluator.players.steps
 
-    def solved(self, run: runs.Run) -> bool:
-        threshold = self._evaluator.spaces.threshold
-        if threshold is None or run.best is None:
-            return False
-        return run.best.value - 3 * run.best.error >= threshold
+    def step(self, pool: Pool, run: runs.Run) -> Step:
+        report, refitter = super().step(pool, run), self._evaluator.refitter
+        played, before = [each for each in self._evaluator.played if len(each)], refitter.edges
+        if before and played:
+            seen = rows.stack([episode.observations for episode in played])
+            if len(next(iter(seen.values()))) and refitter.add(seen, sum(map(len, played))):
+                self._carry(before, refitter.edges)
+        return dataclasses.replace(report, nan_observations=collector.count_nans(played))
 
-    def _quantiles(self) -> dict[str, np.ndarray]:
-        return {_QUANTILES + name: each for name, each in self._evaluator.quantiles.items()}
+    def _carry(self, before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray]) -> None:
+        """Has the weights act under the new edges much as they did under the old."""
+        network, weights = self._evaluator.network, self._evaluator.full_weights(self.weights)
+        seen = {name: x[:_ROWS_TO_CARRY] for name, x in self._evaluator.refitter.rows.items()}
 
-    def _take_quantiles(self, arrays: dict[str, np.ndarray]) -> None:
-        names = self._evaluator.quantiles
-        self._evaluator.refit({name: arrays[_QUANTILES + name] for name in names})
+        old, new = (nodes.build_encoder(network, edges)(seen) for edges in (before, after))
+        lines = refitting.lines(network.first_inputs(old, seen), network.first_inputs(new, seen))
+        self.weights = self._bounds.clip(network.absorbed(weights, *lines)[network.live_weights])
+
+    def validate(self, pool: Pool, run: runs.Run, report: Step) -> Step:
+        evaluator = self._evaluator
+
+        def policy_of(arrays: Mapping[str, np.ndarray]) -> Members:
+            return evaluator.members(arrays["parameters"][None], refitting.edges_in(arrays))
+
+        episodes, width = evaluator.validation_episodes, call_size(VALIDATION_EPISODES, pool)
+        judge = Validator(run, evaluator.players, policy_of, episodes, VALIDATION_EPISODES, width)
+        arrays = {"parameters": self.weights, **evaluator.refitter.edge_arrays()}
+        row = judge.validate(arrays, self.environment_steps)
+        return dataclasses.replace(
+            report,
+            validation=row.get(columns.RETURN),
+            validation_error=row.get(columns.ERROR),
+            validation_episodes=int(row[validation.EPISODES]) if row else None,
+            error=report.error or judge.failure,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | self._evaluator.players.identity
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         state, arrays = super().saved()
-        return state, arrays | self._quantiles() | self._evaluator.seen.arrays()
+        return state, arrays | self._evaluator.refitter.arrays()
 
     def restore(self, run: runs.Run) -> None:
         super().restore(run)
         if run.checkpoint:
-            self._evaluator.seen.restore(run.checkpoint.arrays)
-            self._take_quantiles(run.checkpoint.arrays)
-
-    def finish(self, run: runs.Run) -> None:
-        self._take_quantiles(run.best_arrays)
+            self._evaluator.refitter.restore(run.checkpoint.arrays)

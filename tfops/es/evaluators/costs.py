@@ -8,9 +8,10 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops.es.evaluators.evaluator import LEAST_SUCCESS, Evaluator, ask, insist
-from tfops.formats.arguments import require_count, warn_ignored
-from tfops.formats.atomic import StrPath
+from tfops.arguments import require_count, warn_ignored
+from tfops.envs.collector import LEAST_SUCCESS
+from tfops.es.evaluators.evaluator import Evaluator, ask, insist
+from tfops.outputs.atomic import StrPath
 from tfops.workers import Outcome, Pool
 
 DELTA = 0.01

@@ -10,8 +10,6 @@ import numpy as np
 
 from tfops.workers import Outcome, Pool
 
-# Below this share of successful evaluations, a result says more about faults than policies.
-LEAST_SUCCESS = 0.4
 _VALIDATION_ATTEMPTS = 5
 
 Key = TypeVar("Key", bound=Hashable)

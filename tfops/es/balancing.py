@@ -10,7 +10,7 @@ from tfops import es
 from tfops.envs.cartpole import CartPole, mean_return, random_observations
 
 
-@gin.configurable(module="tfops.control")
+@gin.configurable(module="tfops.es")
 def cartpole_policy(
     *,
     skewed: bool = False,
@@ -34,7 +34,7 @@ def cartpole_policy(
     )
 
 
-@gin.configurable(module="tfops.control")
+@gin.configurable(module="tfops.es")
 def cartpole_evaluator(
     *, skewed: bool = False, episodes: int = 8, validation_episodes: int = 100
 ) -> es.FunctionEvaluator:

@@ -1,0 +1,144 @@
+"""Plays a policy and its rivals on the same fresh episodes, and compares their returns."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tfops import arguments, runtime
+from tfops.envs import actors, collector, making, masks, player, statistics
+from tfops.envs.spaces import Spaces
+from tfops.outputs import atomic
+from tfops.runtime.spaces import Nest
+
+RANDOM = "random"
+_EPISODES_AT_ONCE = 256
+
+Contestant = atomic.StrPath | runtime.Policy | Callable[..., Nest]
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """How one policy did. Intervals are of 95% confidence.
+
+    Attributes:
+        mean: The mean return of the episodes that finished, or NaN if none did.
+        failures: How many episodes failed. `error` is the cause of the first.
+        forbidden_actions: How many of its actions the mask forbade.
+        difference: For a rival, how much more the evaluated policy earns in an episode. An episode
+            that only one of them fails counts as the worst return that either got.
+        returns: Each episode's, with NaN for a failure.
+    """
+
+    name: str
+    mean: float
+    interval: tuple[float, float]
+    failures: int
+    error: str | None
+    forbidden_actions: int
+    returns: np.ndarray = dataclasses.field(repr=False)
+    difference: float | None = None
+    difference_interval: tuple[float, float] | None = None
+
+
+def evaluate(
+    policy: Contestant,
+    environment: making.Source,
+    against: Contestant | Sequence[Contestant] = (),
+    *,
+    episodes: int = 100,
+    mask: masks.Wanted = None,
+    max_steps: int | None = None,
+    seed: int = 0,
+    num_workers: int = 0,
+    scheduler: str | None = None,
+    timeout: float | None = 600.0,
+    progress: Callable[[int], object] = lambda episodes: None,
+) -> list[Standing]:
+    """Plays episodes that no training has met. Returns the policy's `Standing`, then each rival's.
+
+    >>> ours, theirs = evaluate(lambda seen: int(seen[3] > 0), "CartPole-v1", "random", episodes=20)
+    >>> ours.mean > 100, theirs.difference_interval[0] > 0
+    (True, True)
+
+    Args:
+        policy: An export's folder, a `runtime.Policy`, "random", or a function as `record` takes.
+        environment: A Gymnasium ID, or anything else that `factory` takes.
+        against: Its rivals, of the same kinds. Each plays the same seeds.
+        episodes: How many each plays.
+        mask: The mask's name, or False for none. By default it is the policy's, or else is found
+            by the usual conventions. Random play keeps to it.
+        max_steps: An episode is cut short here. By default, at the registered limit or 10,000.
+        seed: Decides the episodes.
+        num_workers: Local processes that play episodes. With 0, this process does.
+        scheduler: The address of a Dask scheduler, whose cluster then plays them.
+        timeout: The seconds that one step may take, or with workers one batch of episodes.
+        progress: Called with the number of episodes played so far, by all.
+    """
+    arguments.require_count("episodes", episodes)
+    given = [policy, *(against if isinstance(against, list | tuple) else [against])]
+    playing = [_actor(each) for each in given]
+    if mask is None:
+        exports = [each.policy for each in playing if isinstance(each, actors.Exported)]
+        mask = next((each.mask for each in exports if each.mask), None)
+    standings: list[Standing] = []
+    where = {"num_workers": num_workers, "scheduler": scheduler, "timeout": timeout}
+    with collector.open_pool(environment, **where) as pool:  # type: ignore[arg-type]
+        players = collector.Collector(pool, seed, mask=mask, max_steps=max_steps)
+        starts = players.starts(collector.EVALUATION, episodes)
+        # Only a mask's check needs the observations.
+        every = None if players.spaces.mask else 0
+        for contestant, actor in zip(given, playing, strict=True):
+            played, forbidden = list[player.Episode](), 0
+            for at in range(0, episodes, _EPISODES_AT_ONCE):
+                for episode in players.score(actor, starts[at : at + _EPISODES_AT_ONCE], 8, every):
+                    forbidden += _forbidden_actions(players.spaces, episode)
+                    played.append(player.Episode(total=episode.total, error=episode.error))
+                progress(len(standings) * episodes + len(played))
+            standings.append(_standing(_name(contestant), played, forbidden, standings))
+    return standings
+
+
+def _actor(contestant: Contestant) -> actors.Actor:
+    if isinstance(contestant, runtime.Policy):
+        return actors.Exported(contestant)
+    if isinstance(contestant, str | os.PathLike):
+        if contestant == RANDOM:
+            return actors.of(None)
+        if os.path.exists(contestant) or ":" not in os.fspath(contestant):
+            return actors.Exported(runtime.load(contestant))
+        return actors.Rule(os.fspath(contestant))
+    return actors.Rule(contestant)
+
+
+def _name(contestant: Contestant) -> str:
+    if isinstance(contestant, str | os.PathLike):
+        return os.fspath(contestant)
+    return str(getattr(contestant, "__name__", type(contestant).__name__))
+
+
+def _forbidden_actions(spaces: Spaces, episode: player.Episode) -> int:
+    allowed = player.allowed_in(spaces, episode.observations)[0] if len(episode) else None
+    if allowed is None:
+        return 0
+    taken = episode.choices.reshape(len(episode), -1, 1) == np.arange(allowed.shape[-1])
+    return int((~(taken & allowed[:-1]).any(axis=2).all(axis=1)).sum())
+
+
+def _standing(
+    name: str, played: Sequence[player.Episode], forbidden: int, before: Sequence[Standing]
+) -> Standing:
+    returns = np.array([episode.total for episode in played])
+    errors, own = (
+        [episode.error for episode in played if episode.error],
+        statistics.mean_of(returns),
+    )
+    if not before and not own.count:
+        raise ValueError(f"{name} failed in every episode. {errors[0]}")
+    first_error = errors[0] if errors else None
+    found = Standing(name, own.mean, own.interval(), len(errors), first_error, forbidden, returns)
+    if not before or not own.count:
+        return found
+    lead = statistics.difference(before[0].returns, returns)
+    return dataclasses.replace(found, difference=lead.mean, difference_interval=lead.interval())

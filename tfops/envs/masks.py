@@ -1,0 +1,98 @@
+"""Finds the mask of allowed actions, wherever an environment keeps it.
+
+There are three conventions: the key `action_mask` in the observation, that key in `info`, and a
+method `action_masks()`. From here on, the mask is a feature like any other.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tfops import arguments
+from tfops.envs import actions, spaces
+from tfops.envs.environments import Environment, UnusableError
+from tfops.runtime.spaces import IS_PRESENT, MASK, Nest, features, joined_mask
+
+_METHOD = "action_masks"
+# None finds the mask by the conventions, False uses none, and a string is its name.
+Wanted = str | bool | None
+
+
+def find(
+    environment: Environment, observation: Nest, wanted: Wanted, max_length: int | None
+) -> spaces.Spaces:
+    """The environment's spaces with its mask, from an episode's first observation."""
+    declared, given = environment.spaces, features(observation)
+    name = wanted if isinstance(wanted, str) else MASK
+    place = None
+    if wanted or (wanted is None and not isinstance(declared.actions, actions.BoxActions)):
+        place = _place(environment, given.keys() | declared.readings, name)
+    if wanted and place is None:
+        hint = arguments.nearest(name, {*given, *declared.readings, *_info(environment)})
+        raise UnusableError(
+            f"There is no mask {name!r}. It must be a key of the observation or of `info`, or a "
+            f"method of the environment.{hint}"
+        )
+    readings = dict(declared.readings)
+    if any(each.endswith(IS_PRESENT) for each in readings):
+        # Where a mask chooses among a sequence's items, there is room for one item an action.
+        usual = (place and declared.actions.mask_size) or spaces.DEFAULT_MAX_LENGTH
+        readings = spaces.readings(environment.raw.observation_space, "", max_length or usual)
+    else:
+        arguments.warn_ignored("the observation has no Sequence", max_length=max_length)
+    found = dataclasses.replace(declared, readings=readings)
+    if place is None:
+        return found
+    if place[0] == "observation" and (name in readings or not isinstance(given[name], tuple)):
+        found = dataclasses.replace(found, mask=name)
+        size = np.size(features(observation, readings).get(name, ()))
+    else:
+        size = np.size(read(environment, observation, place))
+        name = MASK if place[0] == "method" else name
+        if readings:
+            kept = {n: each for n, each in readings.items() if not n.startswith(f"{name}/")}
+            readings = dict(sorted((kept | {name: spaces.flags(size)}).items()))
+        found = dataclasses.replace(found, readings=readings, mask=name, mask_place=place)
+    try:
+        actions.check_mask(found.actions, name, size)
+    except ValueError as error:
+        way_out = "" if wanted else " To train without it, give `--mask none` or `mask=False`."
+        raise UnusableError(f"{error}{way_out}") from error
+    return found
+
+
+def _place(environment: Environment, observed: set[str], name: str) -> tuple[str, str] | None:
+    if name in observed:
+        return "observation", name
+    if name in _info(environment):
+        return "info", name
+    method = _METHOD if name == MASK else name
+    return ("method", method) if _method(environment, method) else None
+
+
+def _info(environment: Environment) -> Mapping[str, Nest]:
+    return environment.info if isinstance(environment.info, Mapping) else {}
+
+
+def _method(environment: Environment, name: str) -> Callable[[], Nest] | None:
+    """Gymnasium's wrappers do not pass a method on, so this looks inside them."""
+    owner = environment.raw
+    while owner is not None and not hasattr(owner, name):
+        owner = getattr(owner, "env", None)
+    method = getattr(owner, name, None)
+    return method if callable(method) else None
+
+
+def read(environment: Environment, observation: Nest, place: tuple[str, str]) -> Nest:
+    """The mask that goes with the latest observation."""
+    where, name = place
+    if where == "method" and (method := _method(environment, name)):
+        return joined_mask(method())
+    holder = _info(environment) if where == "info" else observation
+    if name not in holder:
+        raise UnusableError(
+            f"The mask {name!r} must be in the {where} of `reset` and of every `step`. "
+            f"Received the keys {sorted(holder)}."
+        )
+    return joined_mask(holder[name])

@@ -1,0 +1,123 @@
+"""Chooses a run's best policy by playing as many episodes as the noise needs."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tfops import arguments
+from tfops.envs import actors, collector, statistics
+from tfops.training.checkpoints import Score
+from tfops.training.runs import Run
+from tfops.training.stopping import ERROR, RETURN, STEPS
+
+EPISODES, COST = "validation_episodes", "validation_steps"
+_MOST_EPISODES = 4096
+# A difference below this share of what the run has gained is not worth more episodes.
+_NEGLIGIBLE = 0.005
+# The best policy's return in each episode, kept among its arrays.
+_RETURNS = "validation_returns"
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Validator:
+    """Plays a policy's best actions on the same seeds as the best policy so far.
+
+    While their difference is within two standard errors, the episodes are doubled, for at most
+    as many steps as training has taken since the last validation.
+
+    Args:
+        policy_of: Makes the policy that some arrays stand for.
+        episodes: A fixed number of episodes, in place of that rule.
+        least: The number of episodes to begin with.
+        width: The episodes that one worker plays together.
+
+    Attributes:
+        failure: Why an episode of the latest validation failed, if one did.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        players: collector.Collector,
+        policy_of: Callable[[Arrays], actors.Policy],
+        episodes: int | None = None,
+        least: int = 32,
+        width: int = collector.WIDEST,
+    ) -> None:
+        if episodes is not None:
+            arguments.require_count("validation_episodes", episodes)
+        self._run, self._players, self._policy_of, self._width = run, players, policy_of, width
+        self._least = episodes or least
+        self._is_fixed = episodes is not None or players.validation_tasks is not None
+        self.failure: str | None = None
+
+    def _last(self) -> Mapping[str, float]:
+        return next((row for row in reversed(self._run.curve) if row.get(ERROR) is not None), {})
+
+    def is_due(self, steps: int) -> bool:
+        """A young run changes fast, and is validated often. An old one spends a quarter on it."""
+        last = self._last()
+        cost = last.get(COST, 0)
+        return steps - last.get(STEPS, 0) >= min(max(0.3 * steps, cost / 2), 3 * cost)
+
+    def validate(self, arrays: Arrays, steps: int) -> dict[str, float]:
+        """Keeps the policy if it is the best yet, and returns its columns for the curve.
+
+        There are none if too few episodes finished.
+
+        Raises:
+            RuntimeError: Too few finished, and the run has no best policy.
+        """
+        run, began, self.failure = self._run, self._players.steps, None
+        returns = self._extended(arrays, np.zeros(0), self._least)
+        if statistics.mean_of(returns).count < collector.LEAST_SUCCESS * len(returns):
+            if run.best is None:
+                raise RuntimeError(f"Too few validation episodes succeeded. {self.failure}")
+            return {}
+        if run.best and _RETURNS in run.best_arrays:
+            allowance = began + steps - self._last().get(STEPS, 0)
+            returns, wins = self._contest(arrays, returns, self._players.steps - began, allowance)
+        else:  # A run from before returns were kept has only its best's mean.
+            wins = run.best is None or statistics.mean_of(returns).mean > run.best.value
+        mean, error, count = statistics.mean_of(returns)
+        if wins:
+            run.keep(Score(mean, run.step, error), {**arrays, _RETURNS: returns})
+        return {RETURN: mean, ERROR: error, EPISODES: count, COST: self._players.steps - began}
+
+    def _contest(
+        self, arrays: Arrays, returns: np.ndarray, cost: float, last_step: float
+    ) -> tuple[np.ndarray, bool]:
+        """All the policy's returns, and whether it beats the best. `cost` is that of `returns`."""
+        run = self._run
+        assert run.first and run.best
+        negligible = _NEGLIGIBLE * abs(run.best.value - run.first.value)
+        while True:
+            self._measure_best(len(returns))
+            lead, error, _ = statistics.difference(
+                returns, run.best_arrays[_RETURNS][: len(returns)]
+            )
+            is_clear = abs(lead) > 2 * error or error <= negligible
+            is_spent = len(returns) >= _MOST_EPISODES or self._players.steps + cost > last_step
+            if self._is_fixed or is_clear or is_spent:
+                # Among equals that have learned, as when every episode reaches the time limit,
+                # the later is the surer.
+                return returns, lead > 0 or (lead == 0 and run.best.step > run.first.step)
+            returns, cost = self._extended(arrays, returns, 2 * len(returns)), 2 * cost
+
+    def _measure_best(self, count: int) -> None:
+        """Has the best policy catch up with a rival that has played `count` episodes."""
+        best, arrays = self._run.best, self._run.best_arrays
+        if best and len(arrays[_RETURNS]) < count:
+            returns = self._extended(arrays, arrays[_RETURNS], count)
+            mean, error, _ = statistics.mean_of(returns)
+            score = dataclasses.replace(best, value=mean, error=error)
+            self._run.keep(score, {**arrays, _RETURNS: returns})
+
+    def _extended(self, arrays: Arrays, returns: np.ndarray, count: int) -> np.ndarray:
+        starts = self._players.starts(collector.VALIDATION, count)[len(returns) :]
+        played = self._players.score(self._policy_of(arrays), starts, self._width)
+        if errors := self._players.report_failures(played):
+            self.failure = errors[-1]
+        return np.concatenate([returns, [episode.total for episode in played]])
