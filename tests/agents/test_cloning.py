@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tfops import agents, data, runtime, vocab
-from tfops.agents import decisions, networks
+from tfops import agents, data, layers, runtime, vocab
+from tfops.agents import decisions, networks, traces
 from tfops.training import runs
 
 
@@ -54,9 +54,43 @@ def test_trace_files_give_a_row_for_each_step(tmp_path):
         {"x": [3], "go": [1], "reward": [0.0]},
     ]
     data.write_episodes(tmp_path / "a.tfrecord", episodes)
-    read = decisions.read(tmp_path, "go")
+    read = traces.read(tmp_path, traces.Roles("go", ignore=["reward"], episode="episode"))
     assert {name: values.tolist() for name, values in read.features.items()} == {"x": [1, 2, 3]}
-    assert read.actions.tolist() == [0, 1, 1]
+    assert (read.actions.tolist(), read.episodes.tolist()) == ([0, 1, 1], [0, 0, 1])
+
+
+@pytest.mark.parametrize("action", ["inlining_decision", "inlining_default"])
+def test_the_compilers_answer_is_no_input_and_any_other_copy_is_named(action, tmp_path, caplog):
+    go = np.arange(100) % 2
+    columns = {"inlining_decision": go, "inlining_default": go, "x": go + 1, "hint": go}
+    result = agents.clone(columns, tmp_path, action=action, epochs=1, export=False)
+    assert list(result.policy.time_step_spec.observation) == ["hint", "x"]
+    assert "'hint' equals the action in every row" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["records", "column"])
+def test_validation_keeps_back_whole_episodes(form, tmp_path):
+    """Only an episode's ID tells its action, so rows of a known episode would all be right."""
+    ids, answers = np.arange(200).repeat(10), np.random.default_rng(0).integers(2, size=200)
+    given = {"id": ids, "go": answers[ids], "episode": ids}
+    if form == "records":
+        given = tmp_path / "runs.tfrecord"
+        data.write_episodes(given, [{"id": [n] * 10, "go": [answers[n]] * 10} for n in range(200)])
+    result = agents.clone(
+        given, tmp_path / "run", action="go", ops={"id": layers.Category(range(200))}, epochs=3,
+        batch_size=32, export=False,
+    )  # fmt: skip
+    assert result.curve[-1]["loss"] < 0.05 and result.score < 0.8
+    assert list(result.policy.time_step_spec.observation) == ["id"]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "kept"), [([20], [18, 19]), ([18, 2], [18, 19]), ([9, 11], range(9))]
+)
+def test_a_split_leaves_most_rows_to_train_on_however_long_the_episodes(lengths, kept):
+    rows = np.arange(20)
+    given = decisions.Decisions({"x": rows}, rows, np.repeat(range(len(lengths)), lengths))
+    assert given.split(0.1, seed=0)[1].actions.tolist() == list(kept)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +109,11 @@ def test_trace_files_give_a_row_for_each_step(tmp_path):
         ({"x": ["a", "b"]}, {}, "'x' must hold a number"),
         ({"x": [], "go": []}, {}, "no decisions"),
         ({"m": [[1, 0], [1, 0]]}, {"mask": "m"}, "'go' is 1 in row 2, where the mask 'm' forbids"),
+        ({"s[0]": [1, 1], "s[2]": [1, 1]}, {}, r"have 's\[2\]' but no column 's\[1\]'"),
+        ({}, {"episode": "run"}, "`episode` names 'run'"),
+        ({}, {"network": "wide"}, "`network` must be one of 'flat', 'shared'"),
+        ({}, {"network": "shared"}, "A shared scorer needs"),
+        ({}, {"network": lambda x: 3}, "`network` must call Keras layers"),
         ({"x": [np.nan, 1]}, {"encoding": "raw"}, "'x' has values that are missing"),
     ],
 )

@@ -1,6 +1,5 @@
 """Cloning and PPO on Gymnasium's spaces."""
 
-import contextlib
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from gymnasium import spaces
 
 from tests.envs import games
 from tfops import agents, envs, export, layers, runtime, training, vocab
-from tfops.envs import player
+from tfops.envs import collector
 
 SMALL = {"min_steps": 400, "batch_size": 100, "hidden": 16, "learning_rate": 0.01}
 QUICK = {**SMALL, "export": False}
@@ -115,7 +114,7 @@ def test_the_candidates_of_a_mask_share_their_edges(tmp_path):
     ones = np.ones((9, 3), int)
     traces = {"free": ones, "weight": ones, "pair": ones[:, :2], "go": np.arange(9) % 3}
     agents.clone(traces, tmp_path, action="go", mask="free", epochs=1, export=False)
-    assert list(vocab.load(tmp_path / "vocab")) == ["free", "pair[0]", "pair[1]", "weight"]
+    assert list(vocab.load(tmp_path / "vocab")) == ["pair[0]", "pair[1]", "weight"]
 
 
 def test_an_encoder_takes_tuples_as_tf_agents_gives_them():
@@ -141,6 +140,62 @@ def test_learned_bins_keep_their_edges_while_the_others_follow(tmp_path):
     )
     edges = vocab.load(tmp_path / "vocab")
     assert edges["b[0]"].edges[-2] > edges["a[0]"].edges[-2]
-    with contextlib.closing(player.Player(Twice)) as playing:
-        returns = playing.score(export.to_runtime(result.policy).to_bytes(), [(0, None), (1, None)])
+    with collector.open_pool(Twice) as pool:
+        players, policy = collector.Collector(pool, 1), export.to_runtime(result.policy).to_bytes()
+        returns = [each.total for each in players.score(policy, players.starts(0, 2))]
     assert np.mean(returns) == pytest.approx(result.score, abs=1) and result.score > 22
+
+
+class Knobs(gym.Env):
+    """One step, which pays for turning the knob named by the reading, and for a dial near it."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Tuple([spaces.Discrete(2, start=3), spaces.Dict(dial=spaces.Box(0, 1))])
+
+    def reset(self, *, seed=None, options=None):
+        self.seen = np.random.default_rng(seed).random(1, np.float32)
+        return self.seen, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        (knob, dial), (best_knob, best_dial) = action, turned(self.seen)
+        reward = (knob == best_knob) - abs(dial["dial"] - best_dial["dial"])[0]
+        return self.seen, reward, True, False, {}
+
+
+def turned(seen):
+    return 3 + int(seen[0] > 0.5), {"dial": seen}
+
+
+def test_a_tuple_of_actions_is_cloned_improved_and_exported(tmp_path):
+    cloned = agents.clone(
+        envs.record(Knobs, turned, 600), tmp_path / "clone", batch_size=32, epochs=6
+    )
+    knob, dial = runtime.load(cloned.directory).act(np.float32([0.8]))
+    assert knob == 4 and dial["dial"] == pytest.approx([0.8], abs=0.1)
+    quick = {"min_steps": 400, "iterations": 2, "export": False}
+    result = agents.train_ppo(Knobs, tmp_path / "ppo", initial_policy=cloned.directory, **quick)
+    assert result.score > 0.85 and result.curve[-1]["training_return"] > 0.4
+
+
+def test_a_mask_for_several_choices_is_obeyed_in_training_and_by_the_export(tmp_path):
+    class Locked(games.Signs):
+        def action_masks(self):
+            return np.array([0, 1, 1, 1, 1], bool)
+
+        def step(self, action):
+            assert action[0] != 0
+            return super().step(action)
+
+    result = agents.train_ppo(Locked, tmp_path, iterations=2, **QUICK)
+    assert [row["failed_episodes"] for row in result.curve[1:]] == [0, 0]
+    export.to_runtime(result.policy).save(tmp_path)
+    policy, (seen, _) = export.to_runtime(agents.load_policy(tmp_path)), Locked().reset(seed=0)
+    assert policy.act(seen | {"action_mask": [0, 0, 1, 1, 0]}).tolist() == [2, 0]
+    assert policy.act(seen | {"action_mask": [1, 0, 0, 0, 1]}).tolist() == [0, 1]
+
+
+def test_importing_agents_leaves_tensorflow_for_later():
+    """So the killed run above played its first episodes in a worker, during that import."""
+    program = "import sys, tfops.agents; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

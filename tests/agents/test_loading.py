@@ -36,7 +36,7 @@ def test_every_kind_of_layer_and_the_mask_come_back(tmp_path):
     step = trajectories.restart(rows, 99)
     np.testing.assert_array_equal(*(agents.network_of(p)(rows)[0] for p in (policy, loaded)))
     np.testing.assert_array_equal(policy.action(step).action, loaded.action(step).action)
-    assert (networks.mask_of(loaded), loaded.action_spec) == ("free", action)
+    assert (agents.network_of(loaded).form.mask, loaded.action_spec) == ("free", action)
 
 
 def test_an_export_comes_back_with_its_action_name_and_weights(cloned):

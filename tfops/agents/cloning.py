@@ -1,42 +1,54 @@
 """Behavioural cloning: a policy that copies the decisions in traces."""
 
-import math
+import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gin
 import numpy as np
-import tensorflow as tf
-from tf_agents import policies, trajectories
-from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 
+from tfops import arguments
 from tfops import vocab as vocabularies
-from tfops.agents import decisions, encoders, networks, results, trainer
+from tfops.agents import former_runs, results
+from tfops.agents import traces as reading
+from tfops.data import sources
 from tfops.envs import actions as kinds
-from tfops.envs import spaces
-from tfops.formats import arguments, atomic, llvm_policy
-from tfops.training import runs
+from tfops.envs import naming, spaces, teaching
+from tfops.envs.policies import columns
+from tfops.envs.policies import network as descriptions
+from tfops.formats import llvm_policy
+from tfops.outputs import atomic
+from tfops.training import runs, stopping
+
+if TYPE_CHECKING:
+    from tfops.agents.networks import Ops, OwnNetwork
+
+Traces = sources.Sources | teaching.Recording
+
+_EPISODE = "episode"
 
 
 @gin.configurable(module="tfops.agents", denylist=["out", "progress"])
 def clone(
-    traces: Any,
+    traces: Traces,
     out: atomic.StrPath,
     *,
-    action: str = llvm_policy.INLINING,
+    action: str | None = None,
     exclude: Collection[str] = (),
     reward: str = "reward",
-    mask: str | None = None,
+    episode: str = _EPISODE,
+    mask: str | bool | None = None,
     num_actions: int | None = None,
-    action_space: Any = None,
-    observation_space: Any = None,
-    validation_traces: Any = None,
+    action_space: kinds.Space | None = None,
+    observation_space: kinds.Space | None = None,
+    validation_traces: Traces | None = None,
     validation_fraction: float = 0.1,
-    vocab: Any = None,
+    vocab: columns.Edges | atomic.StrPath | None = None,
     num_quantiles: int = 1000,
     pooled: bool | Sequence[str] | None = None,
-    encoding: str = "quantile",
-    ops: Mapping[str, Any] | None = None,
+    encoding: str | None = None,
+    ops: "Ops | None" = None,
+    network: "str | OwnNetwork | None" = None,
     hidden: Sequence[int] = (64, 32),
     activation: str = "relu",
     epochs: int = 30,
@@ -53,24 +65,41 @@ def clone(
     2
 
     Args:
-        traces: Files that `tfops.data.read` takes, or a dict of arrays. They are held in memory.
+        traces: Files or a frame that `tfops.data.read` takes, a dict of arrays, or what
+            `envs.record` gives. The columns `x[0]`, `x[1]` and so on become one feature `x`.
+            They are held in memory: allow three times their size as arrays, and 8 bytes a row
+            for each encoded column.
         out: The run's folder. The best epoch's policy is exported to `out/policy`.
-        action: The column to predict. It holds an integer or an array for each row.
-        exclude: Columns that are not inputs of the policy.
+        action: The column to predict, "inlining_decision" by default. It holds an integer or an
+            array for each row. The parts of a Tuple or Dict action are named as in `action/0`.
+        exclude: Columns that are not inputs of the policy. Nor is clang's own answer,
+            `inlining_default`, unless `observation_space` names it.
         reward: A column that is never an input, since it is known only after the action.
-        mask: The feature that is nonzero for the allowed actions.
+        episode: A column that numbers each row's episode, and is never an input. Files of
+            `SequenceExample` and LLVM's logs tell their episodes without it.
+        mask: The feature that is nonzero for the allowed actions, or False for none. By default
+            it is `action_mask`, if that has a value for each action.
         num_actions: By default the mask's length, or else enough for the actions seen.
         action_space: A Gymnasium space or a TF-Agents spec. By default an array's bounds are
             the least and greatest values seen, and it is a Box if it holds fractions.
         observation_space: A Gymnasium space, whose parts are then the only inputs.
         validation_traces: The decisions on which the best epoch is chosen.
-        validation_fraction: Without `validation_traces`, this share of rows is kept back.
+        validation_fraction: Without `validation_traces`, about this share of the rows is kept
+            back, in whole episodes if they are known.
         vocab: A Vocabulary or its folder. By default it is fitted to the training rows.
         num_quantiles: For that fit.
         pooled: The features whose elements share their edges, or True for all. By default,
-            those with an element for each action of the `mask`.
-        encoding: As for `make_policy`.
+            those with an element for each action of the `mask`. If it is given, only these
+            features can be the candidates'.
+        encoding: As for `make_policy`. By default "magnitude" if there are candidates, and
+            otherwise "quantile".
         ops: Layers for the features that should be encoded in another way. They are trained.
+        network: "shared" for one scorer that all candidates share, or "flat". By default it is
+            shared if some features have an element, or a row, for each action of the mask.
+            A function builds Keras layers of your own on the encoded features. It gets
+            [batch, columns], or [batch, candidates, columns] where the default would be
+            shared, and `mask` if it has such a parameter. A dense layer after its result
+            gives the scores.
         hidden: The width of each hidden layer.
         activation: That of the hidden layers, "relu" or "tanh".
         epochs: Passes over the training rows.
@@ -80,124 +109,123 @@ def clone(
         export: False leaves the policy in memory and in the checkpoint only.
         progress: Called after each epoch with the epoch, `epochs` and the curve's new row.
     """
+    from tfops.agents import cloning_learner, encoders, journal, networks
+
     arguments.require_counts(1, epochs=epochs, batch_size=batch_size)
     arguments.require_counts(0, seed=seed)
     arguments.require_positive("learning_rate", learning_rate)
     arguments.require_between("validation_fraction", validation_fraction, 0, 1)
     results.check_folder(out, export)
-    arguments.warn_ignored(
-        "`vocab` has its edges already",
-        num_quantiles=vocab is not None and num_quantiles != 1000,
-        pooled=vocab is not None and pooled is not None,
-    )
-    unused = validation_traces is not None and validation_fraction != 0.1
-    arguments.warn_ignored("`validation_traces` is given", validation_fraction=unused)
-    unused = action_space is not None and num_actions is not None
-    arguments.warn_ignored("`action_space` is given", num_actions=unused)
-    unused = observation_space is not None and bool(exclude)
-    arguments.warn_ignored("`observation_space` names the inputs", exclude=unused)
+    _warn_of_ignored(locals())
+    rules = former_runs.rules_of(runs.read_checkpoint(out))
+    if rules < former_runs.RULES:
+        mask, network = mask or False, network or "flat"
+        pooled = True if rules == 0 and pooled is None else pooled
     readings = None if observation_space is None else spaces.readings(observation_space)
-    training = decisions.read(traces, action, exclude, reward, readings)
-    actions = training.offered(action, action_space, mask, num_actions)
-    training.check_actions(action, actions, mask)
-    inputs = encoders.specs_of_readings(readings or {}) or encoders.specs_of(training.features)
+    if isinstance(traces, teaching.Recording):
+        action, readings = action or "action", readings or traces.spaces.readings
+        action_space = traces.spaces.actions if action_space is None else action_space
+        mask = (traces.spaces.mask or False) if mask is None else mask
+    offered = None if action_space is None else kinds.of(action_space)
+    roles = reading.Roles(
+        action or llvm_policy.INLINING,
+        parts=list(getattr(offered, "parts", ())),
+        exclude=[exclude] if isinstance(exclude, str) else exclude,
+        ignore=[reward, episode, *reading.COMPILERS_ANSWERS],
+        episode=episode,
+        readings=readings,
+    )
+    if rules < former_runs.RULES:
+        roles = dataclasses.replace(roles, ignore=[reward], episode=None, regroups=False)
+    training = reading.read(_columns(traces, roles), roles)
+    if episode != _EPISODE and training.episodes is None:
+        raise ValueError(f"`episode` names {episode!r}, which is not a column of the traces.")
+    mask_name = mask if isinstance(mask, str) else None
+    if mask is None or mask is True:
+        mask_name = training.usual_mask(offered)
+    training = training.with_clean_mask(mask_name)
+    training.warn_of_copies()
+    actions = training.offered(roles.action, offered, mask_name, num_actions)
+    training.check(actions, mask_name)
+    readings = readings or descriptions.readings_of(training.features)
     if validation_traces is None:
         training, validation = training.split(validation_fraction, seed)
     else:
-        validation = decisions.read(validation_traces, action, readings=readings or inputs)
+        roles = dataclasses.replace(roles, readings=readings, exclude=())
+        validation = reading.read(_columns(validation_traces, roles), roles)
+        validation = validation.with_clean_mask(mask_name)
+
+    description = descriptions.Network.of(
+        readings,
+        actions,
+        hidden,
+        activation=activation,
+        encoding=encoding,
+        mask=mask_name,
+        pooled=pooled,
+        shared=descriptions.is_shared(network),
+    )
+    if encoding is None and not description.candidates:
+        description = dataclasses.replace(description, encoding="quantile")
+    encoders.adapt_layers(ops or {}, training.features)
+    if vocab is None:
+        values = description.entries(training.features, description.fitted_beside(ops or ()))
+        vocab = vocabularies.fit(values, num_quantiles) if values else None
+    edges = columns.as_vocabulary(vocab)
+    policy = networks.build(description, edges, ops=ops, network=network, seed=seed)
+    both = (x for each in (training, validation) for x in (each.actions, *each.features.values()))
     settings = {
+        "rules": rules,
         "seed": seed,
-        "hidden": arguments.widths(hidden),
-        "encoding": encoding,
+        "network": naming.spell(network) if callable(network) else description.kind,
+        "hidden": description.hidden,
+        "activation": activation,
+        "encoding": description.encoding,
         "batch_size": batch_size,
         "learning_rate": learning_rate,
-        "traces": results.digest(
-            array for d in (training, validation) for array in (d.actions, *d.features.values())
-        ),
+        "traces": results.digest(both),
+        "starting policy": journal.policy_digest(policy),
     }
-    saved = runs.read_checkpoint(out)
-    if saved and "activation" not in saved.settings and (pooled, activation) == (None, "relu"):
-        pooled = True  # A run of release 0.1.
-    else:
-        settings["activation"] = activation
-    encoders.adapt_layers(ops, training.features)
-    if vocab is None:
-        pooled = encoders.pooled_features(pooled, inputs, mask)
-        values = encoders.to_fit(training.features, inputs, ops, pooled)
-        vocab = vocabularies.fit(values, num_quantiles) if values else None
-    vocab = encoders.as_vocabulary(vocab)
-    shape: dict[str, Any] = {"hidden": hidden, "activation": activation, "encoding": encoding}
-    policy = networks.make_policy(inputs, actions, vocab, ops=ops, mask=mask, seed=seed, **shape)
-    settings["starting policy"] = results.policy_digest(policy)
-    pupil = _Pupil(policy, training, validation)
-    with runs.Run(out, "cloning", settings) as run:
+    learner = cloning_learner.Learner(policy, training, validation)
+    with runs.Run(out, "cloning", settings, former=former_runs.cloning_settings(rules)) as run:
+        record = journal.Journal(run)
         if run.checkpoint:
-            pupil.trainer.restore(run.checkpoint.arrays)
+            learner.trainer.restore(run.checkpoint.arrays)
         else:
-            pupil.examine(run)
-            if vocab:
-                vocab.save(run.directory / results.VOCABULARY)
+            learner.validate(run)
+            if edges:
+                edges.save(run.directory / results.VOCABULARY)
         while run.step < epochs:
             run.step += 1
-            rate = learning_rate * (1 + math.cos(math.pi * (run.step - 1) / epochs)) / 2
-            loss = pupil.study(np.random.default_rng([seed, run.step]), batch_size, rate)
-            results.log(run, epoch=run.step, loss=loss, **{pupil.metric: pupil.examine(run)})
-            run.save({}, pupil.trainer.arrays())
+            rate = learning_rate * (1 + np.cos(np.pi * (run.step - 1) / epochs)) / 2
+            loss = learner.train_epoch(np.random.default_rng([seed, run.step]), batch_size, rate)
+            record.log(epoch=run.step, loss=loss, **{learner.metric: learner.validate(run)})
+            run.save({}, learner.trainer.arrays())
             if progress:
                 progress(run.step, epochs, run.curve[-1])
-        run.plot("epoch", [pupil.metric])
-        ending = results.SOLVED if run.best and run.best.value == 1 else "limit"
-        seen = validation.features if export else None
-        return results.finish(run, policy, pupil.metric, seen, ending)
-
-
-class _Pupil:
-    def __init__(
-        self,
-        policy: policies.TFPolicy,
-        training: decisions.Decisions,
-        validation: decisions.Decisions,
-    ) -> None:
-        encoding = trainer.Encoding(policy)
-        self._policy, self._actions = policy, encoding.actions
-        self._actor = actor = trainer.Actor(encoding, mode=True)
-        self._optimizer = tf.keras.optimizers.Adam()
-        self._continuous = isinstance(self._actions, kinds.BoxActions)
-        self.metric = "validation_r2" if self._continuous else "validation_agreement"
-
-        def surprise(steps: trajectories.Trajectory, training: bool = False) -> tf.Tensor:
-            return -actor(steps.observation, training=training)[0].log_prob(steps.action)
-
-        agent = behavioral_cloning_agent.BehavioralCloningAgent(
-            encoding.time_step_spec,
-            encoding.action_spec,
-            actor,
-            self._optimizer,
-            loss_fn=surprise if isinstance(self._actions, kinds.MultiActions) else None,
-            train_step_counter=tf.Variable(0, dtype=tf.int64),
+        run.plot("epoch", [learner.metric])
+        ending = stopping.SOLVED if run.best and run.best.value == 1 else stopping.LIMIT
+        return record.finish(
+            policy, learner.metric, validation.features if export else None, ending
         )
-        self.trainer = trainer.Trainer(agent, self._optimizer, actor)
-        zeros, choices = np.zeros(len(training), "f4"), self._actions.to_choices(training.actions)
-        steps = trajectories.trajectory.mid(encoding(training.features), choices, (), zeros, zeros)
-        self._experience = tf.nest.map_structure(np.asarray, steps)
-        self._validation = tf.nest.map_structure(tf.constant, encoding(validation.features))
-        self._expected = self._actions.to_choices(validation.actions)
 
-    def study(self, random: np.random.Generator, batch_size: int, learning_rate: float) -> float:
-        self._optimizer.learning_rate = learning_rate
-        return self.trainer.train(self._experience, random, epochs=1, batch_size=batch_size)
 
-    def examine(self, run: runs.Run) -> float:
-        """Scores the policy on validation, and offers it to the run."""
-        scores, expected = self._actor.outputs(self._validation).numpy(), self._expected
-        if "allowed" in self._validation:
-            scores = np.where(self._validation["allowed"], scores, -np.inf)
-        choices = self._actions.choose(scores)
-        if self._continuous:
-            choices = self._actions.to_choices(self._actions.from_choices(choices))
-            marks = 1 - np.square(choices - expected).mean(1) / (expected.var(0).mean() or 1)
-        else:
-            marks = (choices == expected).reshape(len(expected), -1).all(1)
-        score, error = float(marks.mean()), float(marks.std() / len(marks) ** 0.5)
-        run.offer(score, networks.snapshot(self._policy), error=error, ties=True)
-        return score
+def _columns(traces: Traces, roles: reading.Roles) -> sources.Sources:
+    """A recording becomes a dict of arrays, like any other traces."""
+    if not isinstance(traces, teaching.Recording):
+        return traces
+    return {**traces.features, roles.action: traces.actions, roles.episode: traces.episodes}
+
+
+def _warn_of_ignored(given: Mapping[str, object]) -> None:
+    def beside(cause: str, reason: str, **defaults: object) -> None:
+        if given[cause] is not None:
+            changed = {name: given[name] != default for name, default in defaults.items()}
+            arguments.warn_ignored(reason, **changed)
+
+    beside("vocab", "`vocab` has its edges already", num_quantiles=1000)
+    beside("validation_traces", "`validation_traces` is given", validation_fraction=0.1)
+    beside("action_space", "`action_space` is given", num_actions=None)
+    beside("observation_space", "`observation_space` names the inputs", exclude=())
+    if callable(given["network"]):
+        beside("network", "`network` builds the layers", hidden=(64, 32), activation="relu")

@@ -2,23 +2,33 @@
 
 import itertools
 import json
+import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 from tf_agents import policies
 
-from tfops import layers, runtime
-from tfops.agents import networks, replay
-from tfops.envs import actions as kinds
-from tfops.formats import atomic
+from tfops import encodings, layers, runtime
+from tfops.agents import encoders, networks, replay
+from tfops.envs.policies import nodes as graphs
+from tfops.envs.policies import outputs
+from tfops.outputs import atomic
+from tfops.runtime.operations import Node
 
-Node = dict[str, Any]
+# The encodings that come back as their own layers. Any other comes back as its tables.
+_KINDS = {
+    each.kind: each
+    for each in (encodings.Quantile, encodings.Piecewise, encodings.Raw, encodings.Zeros)
+}
 
 
 def load_policy(
-    directory: atomic.StrPath, parameters: Any = None, *, action_name: str | None = None
+    directory: atomic.StrPath,
+    parameters: npt.ArrayLike | None = None,
+    *,
+    action_name: str | None = None,
 ) -> policies.TFPolicy:
     """The policy in an export, as `make_policy` would give it. Loading runs no code from it.
 
@@ -30,8 +40,9 @@ def load_policy(
     'inline'
 
     Args:
-        directory: An export of an encoder and dense layers, with or without a mask. Layers with
-            weights in the encoder come back as their arithmetic, and can be trained on.
+        directory: The export of a policy from `make_policy` or a trainer. An export holds what a
+            layer computed and not its class, so a shared scorer, a user's own layers and layers
+            with weights in the encoder come back as their arithmetic. They can be trained on.
         parameters: A flat vector, as in `tfops.runtime`, in place of the saved weights.
         action_name: Renames the action.
     """
@@ -55,109 +66,67 @@ def _action_name(directory: Path) -> str | None:
 
 
 def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolicy:
-    """Walks from the action back to the encoder."""
-    nodes, (output, *others) = saved.description["nodes"], saved.description["outputs"]
+    nodes, actions = saved.description["nodes"], outputs.actions_of(saved, action_name)
+    scores, mask = graphs.scores_node(saved), saved.mask
+    if shape := saved.description.get("network"):
+        form = networks.Form(actions, mask, **shape | {"hidden": tuple(shape["hidden"])})
+        columns = graphs.columns_node(saved, form.width, mask)
+        places = np.unique(actions.mask_positions if mask else [], return_index=True)[1]
+        body = [replay.ReplayedScores(nodes, scores, columns, mask, places)]
+        starts = body[0].places()
+    else:
+        dense = [nodes[scores]]
+        while (source := outputs.operand(nodes, dense[0]))["op"] == "dense":
+            dense.insert(0, source)
+        columns = dense[0]["inputs"][0]
+        body = [_dense(node, f"policy_{depth}") for depth, node in enumerate(dense)]
+        starts = [
+            node[key] for node in dense for key in ("kernel", "bias") if node[key] is not None
+        ]
+        hidden = tuple(layer.units for layer in body[:-1])
+        form = networks.Form(actions, mask, hidden, _activation(dense[0]), dense[0]["fan_in"])
+    encoder = _encoder(saved, columns)
+    inputs = {
+        name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in saved.inputs.items()
+    }
+    policy = networks.assemble(inputs, [encoder, *body], form)
+    sizes = (math.prod(each.shape) for each in networks.network_of(policy).trainable_variables)
+    encoders_starts = encoder.places() if isinstance(encoder, replay.Replay) else []
+    if [0, *itertools.accumulate(sizes)] != [*encoders_starts, *starts, saved.parameters.size]:
+        raise ValueError("Its parameters must all be used, in the order in which they are listed.")
+    return policy
 
-    def operand(node: Node, position: int = 0) -> Node:
-        source = nodes[node["inputs"][position]]
-        return operand(source) if source["op"] == "convert" else source
 
-    node, actions = _actions(operand({"inputs": [output["node"]]}), operand, output, action_name)
-    mask = None
-    dense: list[Node] = []
-    if node["op"] == "SelectV2":
-        mask, node = _expect(operand(node), "input")["name"], operand(node, 1)
-    while node["op"] == "dense":
-        dense.insert(0, node)
-        node = operand(node)
-    if others or not dense:
-        raise ValueError("It must have dense layers, and one output.")
-    starts = [layer[key] for layer in dense for key in ("kernel", "bias") if layer[key] is not None]
-    if starts != sorted(set(starts)):
-        raise ValueError(
-            "Its dense layers must be listed once each, in the order in which they run."
-        )
+def _encoder(saved: runtime.Policy, columns: int) -> encoders.Layer:
+    """The layer that computes the node `columns`."""
+    nodes = saved.description["nodes"]
     for part in (part for each in nodes for part in each.get("features", ())):
         if "constant" in part and part["kind"] != "zeros":
             raise ValueError(f"Feature {part['name']!r} was pinned to a constant.")
         if "preprocessed" in part:
             raise ValueError(f"Feature {part['name']!r} has a preprocessing function of its own.")
-    sources = [operand(node, at)["op"] for at in range(len(node["inputs"]))]
-    if node["op"] == "encode" and set(sources) <= {"input"}:
-        ops = {name: layers.Discard() for name in saved.inputs}
-        groups = itertools.groupby(node["features"], lambda feature: feature["name"])
-        ops |= {name: _layer(list(parts)) for name, parts in groups}
-        encoder, places = layers.FeatureEncoder({}, ops, batch_dims=1), []
-    else:
-        encoder = replay.Replay(nodes, dense[0]["inputs"][0])
-        places = encoder.places()
-    inputs = {
-        name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in saved.inputs.items()
-    }
-    stack = [encoder, *(_dense(node, f"policy_{depth}") for depth, node in enumerate(dense))]
-    policy = networks.assemble(inputs, actions, stack, mask)
-    variables = networks.network_of(policy).trainable_variables
-    ends = np.cumsum([0, *(variable.shape.num_elements() for variable in variables)]).tolist()
-    if ends != [*places, *starts, saved.parameters.size]:
-        raise ValueError("Its parameters must all be used, in the order in which they are listed.")
-    return policy
+    node = outputs.operand(nodes, {"inputs": [columns]})
+    sources = {outputs.operand(nodes, node, at)["op"] for at in range(len(node["inputs"]))}
+    if node["op"] != "encode" or sources - {"input"}:
+        return replay.Replay(nodes, columns)
+    ops = {name: layers.Discard() for name in saved.inputs}
+    for name, parts in itertools.groupby(node["features"], lambda part: part["name"]):
+        ops[name] = encoders.layer_of([_encoding(part) for part in parts])
+    return layers.FeatureEncoder({}, ops, batch_dims=1)
 
 
-def _actions(
-    node: Node, operand: Any, output: Node, name: str | None
-) -> tuple[Node, kinds.AnyActions]:
-    """The node that gives the scores, and the actions that those become."""
-    form = tuple(output["shape"]), output["dtype"], name
-
-    def constant(op: str) -> np.ndarray:
-        nonlocal node
-        value = _expect(operand(_expect(node, op), 1), "constant")["value"]
-        node = operand(node)
-        return np.ravel(value)
-
-    actions: Any
-    if node["op"] == "Minimum":
-        high, low, centre, scale = map(constant, ("Minimum", "Maximum", "AddV2", "Mul"))
-        actions = kinds.between(low.reshape(form[0]), high.reshape(form[0]), *form)
-        if np.array_equal(actions.line, (scale, centre)):
-            return node, actions
-        raise ValueError("Its actions are scaled in a way of their own.")
-    shift = constant("AddV2") if node["op"] == "AddV2" else 0
-    low, node = shift + _expect(node, "argmax")["first"], operand(node)
-    if node["op"] != "AddV2":
-        return node, kinds.Actions(node["shape"][-1], np.asarray(low).item(), *form[1:])
-    padding = constant("AddV2").reshape(*form[0], -1)
-    low = np.resize(low, form[0])
-    return node, kinds.between(low, low + (padding == 0).sum(-1) - 1, *form)
+def _encoding(part: Node) -> encodings.Encoding:
+    if part["kind"] in _KINDS:
+        return _KINDS[part["kind"]](**part["settings"])
+    return encodings.Stored([encodings.Table.of(table) for table in part["tables"]])
 
 
-def _expect(node: Node, op: str) -> Node:
-    if node["op"] != op:
-        raise ValueError(
-            "It must be a FeatureEncoder, dense layers and the choice of an action, as from "
-            f"`make_policy`. It has {node['op']} in place of {op}."
-        )
-    return node
-
-
-def _layer(parts: list[Node]) -> tf.keras.layers.Layer:
-    """The layer for a feature. It has several parts if its elements have their own edges."""
-    kind, settings = parts[0]["kind"], dict(parts[0]["settings"])
-    if kind == "zeros":
-        return layers.Discard(settings["width"])
-    if kind == "raw":
-        return layers.Identity()
-    if kind not in ("quantile", "piecewise"):
-        return layers.Tabulated.of_tables([part["tables"] for part in parts])
-    edges = [part["settings"]["edges"] for part in parts]
-    settings["edges"] = edges if len(edges) > 1 else edges[0]
-    if kind == "piecewise":
-        return layers.PiecewiseLinear(flatten=not settings.pop("min_bins"), **settings)
-    return layers.QuantileNormalize(preprocessing_fn=settings.pop("preprocessing"), **settings)
+def _activation(dense: Node) -> str | None:
+    return dense["activation"] and dense["activation"].lower()
 
 
 def _dense(node: Node, name: str) -> tf.keras.layers.Dense:
-    activation = node["activation"] and node["activation"].lower()
+    has_bias = node["bias"] is not None
     return tf.keras.layers.Dense(
-        node["shape"][-1], activation, node["bias"] is not None, dtype="float32", name=name
+        node["shape"][-1], _activation(node), has_bias, dtype="float32", name=name
     )

@@ -1,87 +1,152 @@
-"""Builds TF-Agents policies that start with a FeatureEncoder."""
+"""Builds the Keras network and the TF-Agents policy that a description stands for."""
 
+import contextlib
 import dataclasses
+import inspect
 import math
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
-from tf_agents import networks, policies, specs, trajectories
+from tf_agents import networks, policies, specs
 
-from tfops.agents import encoders
+from tfops import arguments, layers
+from tfops.agents import choosing, encoders
+from tfops.agents.encoders import Layer, Ops
 from tfops.envs import actions as kinds
-from tfops.envs import environments, spaces
-from tfops.formats import arguments
+from tfops.envs.policies import columns
+from tfops.envs.policies import network as descriptions
+from tfops.layers.candidate_scorer import CandidateScorer
+from tfops.outputs import atomic
 
-ACTIVATIONS = ("relu", "tanh")
-
-
-@dataclasses.dataclass(frozen=True)
-class MaskSplitter:
-    """Picks the action mask out of an observation, which keeps it as an input."""
-
-    feature: str
-    shape: tuple[int, ...]
-
-    def __call__(self, observation: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
-        mask = observation[self.feature]
-        if len(self.shape) != 1:
-            outer = tf.shape(mask)[: -len(self.shape)]
-            mask = tf.reshape(mask, tf.concat([outer, [math.prod(self.shape)]], 0))
-        return observation, mask
+# Builds Keras layers on the encoded features, and may take the `mask` too.
+OwnNetwork = Callable[..., tf.Tensor]
+Tensors = Mapping[str, tf.Tensor]
 
 
-class _Network(networks.Sequential):
-    """Takes any batch axes, such as [batch, time], as TF-Agents' other networks do."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Form:
+    """What training must know of a network besides its layers.
 
-    def call(self, inputs: Any, network_state: Any = (), training: bool = False) -> Any:
+    Attributes:
+        hidden, activation: Those of PPO's value network.
+        width: The encoder's columns.
+        selection: Which of them each candidate's score reads, or None if there are no candidates.
+    """
+
+    actions: kinds.AnyActions
+    mask: str | None
+    hidden: tuple[int, ...]
+    activation: str | None
+    width: int
+    selection: np.ndarray | None = None
+
+    def allowed(self, mask: tf.Tensor) -> tf.Tensor:
+        """A flag for each score, from rows of the mask."""
+        flags = tf.cast(tf.reshape(mask, [-1, self.actions.mask_size]), tf.bool)
+        if isinstance(self.actions, kinds.Actions):
+            return flags
+        return tf.gather(flags, self.actions.mask_positions, axis=1)
+
+
+class PolicyNetwork(networks.Sequential):
+    """An encoder, and then the layers that give the scores.
+
+    It takes any batch axes, such as [batch, time], as TF-Agents' other networks do.
+    """
+
+    def __init__(self, layers: Sequence[Layer], input_spec: Tensors, form: Form) -> None:
+        super().__init__(layers, input_spec, "policy")
+        self.form = form
+
+    @property
+    def is_flat(self) -> bool:
+        return all(isinstance(layer, tf.keras.layers.Dense) for layer in self.layers[1:])
+
+    def call(self, inputs: Tensors, network_state: tuple[()] = (), training: bool = False) -> Any:
         rows = {name: tf.convert_to_tensor(inputs[name]) for name in self.input_tensor_spec}
         name, spec = next(iter(self.input_tensor_spec.items()))
         squash = networks.utils.BatchSquash(rows[name].shape.rank - spec.shape.rank)
         rows = tf.nest.map_structure(squash.flatten, rows)
-        scores, state = super().call(rows, network_state, training=training)
-        return squash.unflatten(scores), state
+        mask = self.form.mask
+        allowed = None if mask is None or self.is_flat else self.form.allowed(rows[mask])
+        scores = self.scores(self.layers[0](rows, training=training), allowed, training)
+        return squash.unflatten(scores), ()
+
+    def scores(self, encoded: tf.Tensor, allowed: tf.Tensor | None, training: bool) -> tf.Tensor:
+        """The layers after the encoder, on [rows, columns]."""
+        values = encoded
+        for layer in self.layers[1:]:
+            if isinstance(layer, tf.keras.layers.Dense | ByCandidate):
+                values = layer(values)
+            else:
+                values = layer(values, mask=allowed, training=training)
+        return values
+
+    def policy_entries(self) -> dict[str, object]:
+        """What `load_policy` cannot tell from an export's nodes."""
+        if self.is_flat:
+            return {}
+        kept = "hidden", "activation", "width", "selection"
+        return {"network": {name: getattr(self.form, name) for name in kept}}
 
 
-class _ElementsPolicy(policies.TFPolicy):
-    """Turns a network's scores into an array of integers or floats, as `envs.actions` does."""
+class ByCandidate(Layer):
+    """Arranges [rows, columns] as [rows, candidates, the columns that one candidate reads]."""
 
-    def __init__(self, time_step_spec: Any, actions: Any, network: networks.Network) -> None:
-        spec = specs.BoundedTensorSpec(actions.shape, actions.dtype, *actions.bounds, actions.name)
-        super().__init__(time_step_spec, spec, clip=False)
-        self._q_network = network
-        self._actions = actions
+    def __init__(self, selection: np.ndarray) -> None:
+        super().__init__(dtype="float32")
+        self._selection = selection
 
-    def _distribution(self, time_step: Any, policy_state: Any) -> Any:
-        scores, actions = self._q_network(time_step.observation)[0], self._actions
-        outer = tf.shape(scores)[:-1]
-        low, high = (bound.ravel() for bound in actions.bounds)
-        if isinstance(actions, kinds.BoxActions):
-            scale, centre = actions.line
-            values = tf.minimum(tf.maximum(scores * scale + centre, low), high)
+    def call(self, encoded: tf.Tensor) -> tf.Tensor:
+        return tf.gather(encoded, self._selection, axis=1)
+
+
+class Own(Layer):
+    """A user's layers, and after them a dense layer that gives the scores."""
+
+    def __init__(self, function: OwnNetwork, form: Form, seed: int) -> None:
+        super().__init__(dtype="float32")
+        outputs, keras = form.actions.outputs, tf.keras
+        encoded = keras.Input((form.width,) if form.selection is None else form.selection.shape)
+        masks = [] if form.mask is None else [keras.Input((outputs,), dtype=tf.bool)]
+        takes_mask = "mask" in inspect.signature(function).parameters
+        values = function(encoded, **({"mask": next(iter(masks), None)} if takes_mask else {}))
+        if not type(values).__name__.endswith("KerasTensor") or values.shape.rank < 2:
+            raise ValueError(
+                "`network` must call Keras layers on the tensor that it is given, and return their "
+                f"result, as in `lambda x: Dense(32, 'relu')(x)`. It returned {values!r:.200}."
+            )
+        if form.selection is not None and values.shape[1] == outputs:
+            values, units = keras.layers.Reshape((outputs, -1))(values), 1
         else:
-            scores = tf.reshape(scores, tf.concat([outer, actions.padding.shape], 0))
-            values = tf.cast(tf.argmax(scores + actions.padding, -1) + low, actions.dtype)
-        values = tf.reshape(values, tf.concat([outer, tf.constant(actions.shape, tf.int32)], 0))
-        return trajectories.PolicyStep(tfp.distributions.Deterministic(values), policy_state)
+            values, units = keras.layers.Flatten()(values), outputs
+        (last,) = dense_layers((), units, [seed, 0], "policy", None)
+        if values.shape[1:] == (outputs, 1):  # They are scores already.
+            last.kernel_initializer = keras.initializers.Ones()
+        self.model = keras.Model([encoded, *masks], keras.layers.Flatten()(last(values)))
 
-    def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> Any:
-        step = self._distribution(time_step, policy_state)
-        return step.replace(action=step.action.loc)
+    def first_layers(self) -> list[Layer]:
+        """The layers that read the encoded features."""
+        return [node.layer for node in self.model.inputs[0].node.layer.outbound_nodes]
+
+    def call(self, encoded: tf.Tensor, mask: tf.Tensor | None, training: bool) -> tf.Tensor:
+        return self.model([encoded] if mask is None else [encoded, mask], training=training)
 
 
 def make_policy(
-    observation_spec: Any,
-    action_spec: Any,
-    vocab: Any,
+    observation_spec: encoders.ObservationSpec,
+    action_spec: object,
+    vocab: columns.Edges | atomic.StrPath | None,
     *,
     hidden: Sequence[int] = (64, 32),
     activation: str = "relu",
     encoding: str = "quantile",
-    ops: Mapping[str, Any] | None = None,
+    ops: Ops | None = None,
     mask: str | None = None,
+    network: str | OwnNetwork = "flat",
     seed: int = 0,
 ) -> policies.TFPolicy:
     """A policy that takes its best action: a FeatureEncoder, then dense layers.
@@ -94,46 +159,92 @@ def make_policy(
     Args:
         observation_spec: A Gymnasium space, or a dict with a tensor spec or array spec for
             each feature, without batch axes.
-        action_spec: A Discrete, MultiDiscrete or Box space, one TF-Agents spec, or the number
-            of actions.
+        action_spec: A Gymnasium space, one TF-Agents spec, or the number of actions.
         vocab: A Vocabulary, its folder, or a dict of edges, as for `make_encoder`.
         hidden: The width of each hidden layer.
         activation: "relu" or "tanh", for the hidden layers.
-        encoding: "quantile", "piecewise", "zscore", "raw" or "centred".
+        encoding: "quantile", "piecewise", "zscore", "raw", "centred" or "magnitude".
         ops: Layers for the features that should be encoded in another way.
         mask: The feature that is nonzero for the allowed actions.
+        network: "flat", "shared" or a function, as for `clone`.
         seed: Decides the first weights, also those of layers in `ops` that are not yet built.
             After `keras.utils.set_random_seed`, that decides those of tfops' own layers.
     """
-    hidden = arguments.widths(hidden)
     arguments.require_counts(0, seed=seed)
-    arguments.require_choice("activation", activation, ACTIVATIONS)
-    if environments.is_space(observation_spec):
-        observation_spec = encoders.specs_of_readings(spaces.readings(observation_spec))
-    inputs = encoders.tensor_specs(observation_spec)
-    actions = kinds.of(action_spec)
+    description = descriptions.Network.of(
+        encoders.readings_of(observation_spec),
+        kinds.of(action_spec),
+        hidden,
+        activation=activation,
+        encoding=encoding,
+        mask=mask,
+        shared=descriptions.is_shared(network),
+    )
+    return build(description, columns.as_vocabulary(vocab), ops=ops, network=network, seed=seed)
+
+
+def build(
+    description: descriptions.Network,
+    edges: columns.Edges,
+    *,
+    ops: Ops | None = None,
+    network: str | OwnNetwork | None = None,
+    seed: int = 0,
+    weights: np.ndarray | None = None,
+) -> policies.TFPolicy:
+    """The greedy policy of a description. A function as `network` replaces its dense layers."""
+    actions, mask, hidden = description.actions, description.mask, description.hidden
+    inputs = specs_of(description.readings)
     if mask is not None:
-        _check_mask(mask, inputs, actions)
-    ops = encoders.with_mask(ops, mask)
-    encoder = encoders.make_encoder(observation_spec, vocab, encoding=encoding, ops=ops)
-    dense = dense_layers(hidden, actions.outputs, [seed, 0], "policy", activation)
-    with encoders.seeded(ops, seed):
-        return assemble(inputs, actions, [encoder, *dense], mask)
+        kinds.check_mask(actions, mask, math.prod(description.readings[mask].shape))
+        ops = {mask: layers.Discard(), **(ops or {})}
+    encoder = encoders.build(description.readings, edges, description.encoding, ops or {})
+    with _seeded(ops or {}, seed):
+        # A trace builds the encoder's weights and tells its width, and compiles nothing.
+        rows = {name: with_rows(spec) for name, spec in inputs.items()}
+        trace = tf.function(lambda features: encoder(features), autograph=False)
+        width = trace.get_concrete_function(rows).structured_outputs.shape[-1]
+        selection, body = None, []
+        if description.candidates:
+            selection = description.selection(encoders.columns_of(encoder))
+            body.append(ByCandidate(selection))
+        form = Form(actions, mask, hidden, description.activation, width, selection)
+        if callable(network):
+            body.append(Own(network, form, seed))
+        elif description.candidates:
+            own_seed = int(np.random.default_rng([seed, 0]).integers(2**30))
+            body.append(
+                CandidateScorer(hidden, description.activation, seed=own_seed, dtype="float32")
+            )
+        else:
+            body += dense_layers(hidden, actions.outputs, [seed, 0], "policy", form.activation)
+        policy = assemble(inputs, [encoder, *body], form)
+    if weights is not None:
+        set_parameters(policy, weights)
+    return policy
 
 
-def _check_mask(mask: str, inputs: Mapping[str, tf.TensorSpec], actions: kinds.AnyActions) -> None:
-    arguments.require_known("`mask`", [mask], inputs)
-    if not isinstance(actions, kinds.Actions):
-        raise ValueError(f"A `mask` needs one discrete action. Received {actions}.")
-    if inputs[mask].shape.num_elements() != actions.count:
-        raise ValueError(
-            f"The mask {mask!r} must have a value for each of {actions.count} actions. "
-            f"Received shape {inputs[mask].shape.as_list()}."
-        )
+@contextlib.contextmanager
+def _seeded(ops: Ops, seed: int) -> Iterator[None]:
+    """Makes `seed` decide the first weights of the layers that are built in the block."""
+    state = random.getstate()
+    random.seed(int(seed))  # Keras draws from here for an initializer that has no seed.
+    for _, outer in sorted(ops.items()):
+        unbuilt = [each for each in (outer, *outer.submodules) if not getattr(each, "built", True)]
+        for layer in unbuilt:
+            for key, value in list(vars(layer).items()):
+                is_initializer = isinstance(value, tf.keras.initializers.Initializer)
+                if is_initializer and (config := value.get_config()).get("seed", 0) is None:
+                    config["seed"] = random.getrandbits(31)
+                    setattr(layer, key, value.from_config(config))
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def dense_layers(
-    hidden: Sequence[int], outputs: int, seed: Sequence[int], name: str, activation: Any
+    hidden: Sequence[int], outputs: int, seed: Sequence[int], name: str, activation: str | None
 ) -> list[tf.keras.layers.Dense]:
     """A network whose outputs start near 0, so that a new policy tries every action."""
     seeds = np.random.default_rng(seed).integers(2**31, size=len(hidden) + 1).tolist()
@@ -151,36 +262,30 @@ def dense_layers(
     ]
 
 
+def specs_of(readings: encoders.Readings) -> dict[str, tf.TensorSpec]:
+    """Specs that are each named for their feature, as LLVM's input names require."""
+    return {name: tf.TensorSpec(each.shape, each.dtype, name) for name, each in readings.items()}
+
+
+def with_rows(spec: tf.TensorSpec) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *spec.shape], spec.dtype)
+
+
 def assemble(
-    inputs: Mapping[str, tf.TensorSpec],
-    actions: kinds.AnyActions,
-    stack: Sequence[tf.keras.layers.Layer],
-    mask: str | None,
+    inputs: Mapping[str, tf.TensorSpec], stack: Sequence[Layer], form: Form
 ) -> policies.TFPolicy:
     """The greedy policy over the scores that `stack` gives."""
-    network = _Network(stack, input_spec=dict(inputs), name="policy")
+    network = PolicyNetwork(stack, dict(inputs), form)
     # `create_variables` would sample the spec, which it cannot do for bool.
     network(specs.zero_spec_nest(dict(inputs), [1]))
-    if not isinstance(actions, kinds.Actions):
-        return _ElementsPolicy(trajectories.time_step_spec(dict(inputs)), actions, network)
-    scores = policies.q_policy.QPolicy(
-        trajectories.time_step_spec(dict(inputs)),
-        specs.BoundedTensorSpec((), actions.dtype, *actions.bounds, actions.name),
-        network,
-        observation_and_action_constraint_splitter=(
-            None if mask is None else MaskSplitter(mask, tuple(inputs[mask].shape))
-        ),
-        # Its checks would refuse actions that do not start at 0, which it does support.
-        validate_action_spec_and_network=False,
-    )
-    return policies.greedy_policy.GreedyPolicy(scores)
+    return choosing.greedy_policy(network, form.actions, form.mask)
 
 
-def network_of(policy: policies.TFPolicy) -> networks.Network:
+def network_of(policy: policies.TFPolicy) -> PolicyNetwork:
     """The network of a policy from `make_policy`: `logits, _ = network(observation)`.
 
-    Its `layers` are the encoder and then the dense layers. Its logits are not masked.
-    For a Box action they are the action's means, which are -1 and 1 at the bounds.
+    Its `layers` are the encoder and then those that give the logits. A flat network's logits are
+    not masked. For a Box action they are the action's means, which are -1 and 1 at the bounds.
 
     >>> import tensorflow as tf
     >>> from tfops import agents
@@ -195,15 +300,6 @@ def network_of(policy: policies.TFPolicy) -> networks.Network:
     if network is None:
         raise ValueError(f"The policy must come from `make_policy`. Received {policy!r}.")
     return network
-
-
-def mask_of(policy: policies.TFPolicy) -> str | None:
-    splitter = getattr(policy, "wrapped_policy", policy).observation_and_action_constraint_splitter
-    return splitter.feature if splitter else None
-
-
-def actions_of(policy: policies.TFPolicy) -> kinds.AnyActions:
-    return policy._actions if isinstance(policy, _ElementsPolicy) else kinds.of(policy.action_spec)
 
 
 def get_parameters(policy: policies.TFPolicy) -> np.ndarray:

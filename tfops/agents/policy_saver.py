@@ -12,8 +12,9 @@ from tf_agents.policies import greedy_policy, policy_saver, tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, policy_step
 
-from tfops.export import Report, model_adapter, saving, translation, verification
-from tfops.formats import atomic, llvm_policy
+from tfops.export import Report, action_notes, model_adapter, saving, translation, verification
+from tfops.formats import llvm_policy
+from tfops.outputs import atomic
 from tfops.runtime import manifest
 
 _logger = logging.getLogger(__name__)
@@ -70,10 +71,11 @@ class PolicySaver:
             raise ValueError(f"A feature cannot be called {name!r}: that is the time step's input.")
         _, names = model_adapter.output_names(policy.action_spec)
         actions = tf.nest.flatten(policy.action_spec)
-        keys = [spec.name or name for spec, name in zip(actions, names, strict=True)]
+        own_names = [action_notes.Noted.read(spec.name).name for spec in actions]
+        keys = [own or name for own, name in zip(own_names, names, strict=True)]
         one_index = len(actions) == 1 and _is_index(actions[0])
         default = llvm_policy.INLINING if one_index and not state else "action"
-        keys[0] = output_name or actions[0].name or default
+        keys[0] = output_name or own_names[0] or default
         self._signature = saving.Signature(
             "action",
             saving.keys_for(self._adapter.inputs),

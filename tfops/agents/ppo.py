@@ -1,75 +1,41 @@
 """PPO: play episodes, update, validate, and keep the best policy."""
 
 import dataclasses
+import functools
+import inspect
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import gin
-from tf_agents import policies
 
-from tfops.agents import encoders, loading, networks, ppo_loop, ppo_settings, results
+from tfops import arguments, runtime, training
+from tfops.agents import cloning, former_runs, overlap, ppo_play, ppo_settings, results
 from tfops.agents.ppo_settings import Settings
-from tfops.envs import collector
+from tfops.envs import actions as kinds
+from tfops.envs import collector, teaching
+from tfops.envs.policies import network as descriptions
+from tfops.envs.policies import outputs
 from tfops.envs.spaces import Spaces
-from tfops.formats import arguments, atomic
-from tfops.training import convergence, runs
+from tfops.training import runs
 
+if TYPE_CHECKING:
+    from tfops.agents.ppo_loop import Loop
+
+# The iterations of a plain run that has no limit on its work.
 _ITERATIONS = 100
-# A decision for 32 episodes costs what one for 8 does, so by default validation plays them at once.
-_WIDEST = 32
 # For control: the environment steps after which a run with no limit of its own ends,
 # and those after which it first says that it is not learning.
 _MOST_STEPS, _FAIR_TRIAL = 1_000_000, 100_000
-_OF_THE_POLICY = "vocab", "ops", "num_quantiles", "encoding", "hidden", "activation", "pooled"
+_CLONE = "clone"
 
 
-@gin.configurable(module="tfops.agents", denylist=["out", "progress"])
-def train_ppo(
-    environment_fn: Any,
-    out: atomic.StrPath,
-    *,
-    iterations: int | None = None,
-    target_return: float | None = None,
-    minutes: float | None = None,
-    initial_policy: atomic.StrPath | None = None,
-    mask: str | None = None,
-    action_name: str | None = None,
-    vocab: Any = None,
-    num_quantiles: int | None = None,
-    pooled: bool | Sequence[str] | None = None,
-    refit: bool | None = None,
-    encoding: str | None = None,
-    ops: Mapping[str, Any] | None = None,
-    hidden: Sequence[int] | None = None,
-    activation: str | None = None,
-    episodes_per_round: int = 8,
-    side_by_side: int | None = None,
-    min_steps: int = 2048,
-    max_episode_steps: int = 100_000,
-    epochs: int = 10,
-    batch_size: int = 256,
-    learning_rate: float = 1e-3,
-    anneal_steps: float | None = None,
-    discount: float = 0.99,
-    gae_lambda: float = 0.95,
-    clip: float = 0.2,
-    entropy: float = 0.0,
-    validation_episodes: int | None = None,
-    validate_every: int | None = None,
-    tasks: Sequence[Any] | None = None,
-    validation_tasks: Sequence[Any] | None = None,
-    num_workers: int = 0,
-    scheduler: str | None = None,
-    timeout: float | None = 600.0,
-    seed: int = 0,
-    export: bool = True,
-    progress: results.Progress | None = None,
-) -> results.Result:
+def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
     """Trains with TF-Agents' PPO agent, and resumes if `out` holds the run.
 
     A setting left at None gets one of two defaults, given below as (plain, control). Those for
-    control apply if the environment has Gymnasium's spaces, or an action that is an array.
+    control apply if the environment has Gymnasium's spaces, or an action that is not one choice.
+    A third stands where candidates share a scorer.
 
     >>> result = train_ppo("CartPole-v1", "cartpole", iterations=0, min_steps=1, export=False)
     >>> result.metric, result.policy.action_spec.name
@@ -79,152 +45,199 @@ def train_ppo(
         environment_fn: A Gymnasium ID, `module:factory`, or a function that makes a TF-Agents
             PyEnvironment or an environment with Gymnasium's methods.
         out: The run's folder. The best policy on validation is exported to `out/policy`.
-        iterations: The most updates to make (100, no limit). A control run without it ends
-            when the task is solved. Without `minutes` as well, it ends when the return
+        iterations: The most updates to make (100, no limit). A control run with no limit on its
+            work ends when the task is solved. Without `minutes` as well, it ends when the return
             has levelled off, or after a million steps.
-        target_return: The run ends once validation reaches this.
+        environment_steps: The run ends with the iteration that passes this many steps of training.
+        target_return: It also ends once validation reaches this.
         minutes: It also ends with the iteration that passes this time, counted over resumes.
         initial_policy: An export to start from. It brings its own encoder, network and mask.
-        mask: The feature that is nonzero for the allowed actions.
+        teacher: A rule to start from, as `envs.record` takes it. It is cloned into `out/clone`.
+        mask: The name of what is nonzero for the allowed actions, or False for none. By default
+            it is `action_mask` in the observation or in `info`, or the method `action_masks`.
         action_name: The name of the export's output. By default, the action spec's.
         vocab: A Vocabulary or its folder. By default it is fitted to random rollouts.
         num_quantiles: For that fit (1000), unless `refit` is on.
-        pooled: The features whose elements share their edges, or True for all. By default,
-            those with an element for each action of the `mask`.
+        pooled: As for `clone`.
         refit: Whether the edges follow the observations that the policy meets (False, True).
-        encoding: As for `make_policy` ("quantile", "centred").
+            With your own `network`, they do so only if it starts with Dense layers.
+        encoding: As for `make_policy` ("quantile", "centred", "magnitude").
         ops: Layers for the features that should be encoded in another way. They are trained.
-        hidden: The width of each hidden layer ((64, 32), (64, 64)).
-        activation: That of the hidden layers ("relu", "tanh").
+        network: "shared", "flat" or a function that builds Keras layers, as for `clone`.
+        hidden: The width of each hidden layer ((64, 32), (64, 64), (32, 32)). With your own
+            `network`, this and `activation` describe only the value network.
+        activation: That of the hidden layers ("relu", "tanh", "relu").
         episodes_per_round: Episodes that are handed to the workers together.
         side_by_side: Episodes that one worker plays at once, in as many environments, with
             one batch through the policy for all (1, 8). It speeds up cheap environments.
         min_steps: An iteration plays rounds until it has this many steps.
         max_episode_steps: A longer episode is cut short.
-        epochs: Passes over an iteration's steps.
+        epochs: Passes over an iteration's steps (10, 10, 4).
         batch_size: The steps in a minibatch.
         learning_rate: Adam's, at the start.
         anneal_steps: The rate is divided by sqrt(1 + environment steps / this) (never, 50,000).
         discount: The share of its worth that a reward keeps with each step of delay.
-        gae_lambda: How far advantages rest on rewards and not on the value network.
+        gae_lambda: How far advantages rest on rewards and not on the value network. Set this and
+            `discount` to 1 where the only reward comes at the end.
         clip: How far from 1 the ratio of new to old probability is rewarded.
         entropy: The weight of the entropy bonus.
-        validation_episodes: Played with the best actions, from the same seeds each time (20, 32).
-        validate_every: The iterations between validations (2, paced by the episodes' length).
+        validation_episodes: Played with the best actions, from the same seeds each time. By
+            default there are (20, 32), and more where the noise needs them.
+        validate_every: The iterations between validations (2, paced by their cost).
         tasks: Each episode's `reset` gets one of these, as `options["task"]`.
         validation_tasks: If given, validation plays each of these once.
         num_workers: Local processes that play episodes. With 0, this process does.
         scheduler: The address of a Dask scheduler, whose cluster then plays them.
-        timeout: Seconds that a worker may spend on an episode.
+        timeout: Seconds after which a step, or a call on a worker, has hung.
         seed: Decides the first weights, the episodes and the shuffling.
         export: False leaves the policy in memory and in the checkpoint only.
         progress: Called after each iteration with its number, the most to expect, and its row.
+        start_tensorflow: Called once when TensorFlow is needed. `tfops train` passes a function
+            that imports it quietly.
     """
-    passed = {name: value for name, value in locals().items() if value is not None}
-    given = {f.name: passed[f.name] for f in dataclasses.fields(Settings) if f.name in passed}
-    Settings(**given)
-    arguments.require_counts(0, iterations=passed.get("iterations", 0), num_workers=num_workers)
-    arguments.require_between("target_return", passed.get("target_return", 0))
-    budget, vocab = runs.Budget(iterations, minutes, target_return), encoders.as_vocabulary(vocab)
-    saved, policy = runs.read_checkpoint(out), None
-    results.check_folder(out, export)
-    if initial_policy is not None:
-        policy = loading.load_policy(initial_policy, action_name=action_name)
-        given["mask"] = mask = _mask_of(policy, mask, initial_policy)
-    _warn_of_ignored(passed)
-    released = saved is not None and "refit" not in saved.settings
-    with collector.open_pool(
-        environment_fn,
+    given = Settings(*args, **kwargs)
+    given.warn_of_ignored()
+    results.check_folder(given.out, given.export)
+    saved = runs.read_checkpoint(given.out)
+    rules = former_runs.rules_of(saved)
+    former = former_runs.ppo_settings(rules)
+    if saved and rules < former_runs.RULES:
+        given = given.over(
+            former | saved.settings | {"mask": False, "tasks": None, "validation_tasks": None}
+        )
+    start = None if given.initial_policy is None else runtime.load(given.initial_policy)
+    mask = given.mask if start is None else given.mask or start.mask or False
+    meet = functools.partial(
+        collector.Collector,
+        seed=given.seed,
+        tasks=given.tasks,
+        validation_tasks=given.validation_tasks,
         mask=mask,
-        max_steps=max_episode_steps,
-        num_workers=num_workers,
-        scheduler=scheduler,
-        timeout=timeout,
-        width=side_by_side or _WIDEST,
-    ) as pool:
-        spaces = collector.Collector(pool, seed, tasks, validation_tasks).spaces()
-        if released:
-            spaces, given = Spaces({}, spaces.actions), ppo_settings.UNNAMED | given
-        control = ppo_settings.is_control(spaces)
-        settings = ppo_settings.resolve(given, control, policy is not None or vocab is not None)
-        reason = "edges that follow the policy have their own number, unless `refit` is False"
-        arguments.warn_ignored(reason, num_quantiles=settings.refit and num_quantiles)
-        reason = "a round's episodes go to one worker. Lower `side_by_side` to spread them"
-        alone = settings.side_by_side >= episodes_per_round
-        arguments.warn_ignored(reason, num_workers=alone and num_workers > 1)
-        if iterations is None and not control:
-            budget = dataclasses.replace(budget, steps=_ITERATIONS)
-        if policy is not None:
-            _check_actions(policy, spaces, initial_policy)
-        name = action_name or spaces.actions.name or "action"
-        spaces = dataclasses.replace(spaces, actions=dataclasses.replace(spaces.actions, name=name))
-        named = vars(settings) | {
-            key: len(passed[key]) for key in ("tasks", "validation_tasks") if key in passed
-        }
-        unnamed = ppo_settings.UNNAMED.items() if released else ()
-        named = dict(item for item in named.items() if item not in [*unnamed])
-        width = settings.side_by_side
-        rounds = _WIDEST // width if control and not side_by_side else 1
-        players = collector.Collector(pool, seed, tasks, validation_tasks, width, rounds)
-        with runs.Run(out, "ppo", named) as run:
-            loop = ppo_loop.Loop(run, players, settings, ppo_loop.Start(spaces, policy, vocab, ops))
-            ending = _train(run, loop, budget, spaces.threshold, progress)
+        max_steps=given.max_episode_steps,
+    )
+    places = given.given("num_workers", "scheduler", "timeout")
+    with collector.open_pool(given.environment_fn, **places) as pool:
+        players = meet(pool)
+        spaces = dataclasses.replace(players.spaces, readings={}) if rules == 0 else players.spaces
+        if start is not None:
+            _check_start(start, spaces, given.initial_policy)
+        is_control = bool(spaces.readings) or not isinstance(spaces.actions, kinds.Actions)
+        settings = _resolved(given, is_control, _has_candidates(given, players, start), rules)
+        stored = settings.stored() | {"rules": rules, "mask": spaces.mask} | players.identity
+        limits = _limits(settings, spaces, is_control)
+        with runs.Run(settings.out, "ppo", stored, former=former) as run:
+            if settings.teacher is not None:
+                settings = dataclasses.replace(
+                    settings, initial_policy=_cloned(settings, run), teacher=None
+                )
+            play = ppo_play.Play(
+                run, players, settings, spaces, is_control, softens=given.teacher is not None
+            )
+            with overlap.beside_import(play, limits, meet):
+                if settings.start_tensorflow:
+                    settings.start_tensorflow()
+                from tfops.agents import ppo_loop
+            loop = ppo_loop.Loop(run, play, settings)
+            ending = _train(run, loop, limits, settings.progress)
             pool.close()
-            run.plot(convergence.STEPS, [convergence.TRAINING, convergence.RETURN])
-            policy, metric = loop.finish(), convergence.RETURN
-            return results.finish(run, policy, metric, loop.seen if export else None, ending)
+            return loop.finish(ending)
+
+
+train_ppo.__signature__ = inspect.signature(Settings).replace(  # type: ignore[attr-defined]
+    return_annotation=results.Result
+)
+train_ppo = gin.configurable(
+    module="tfops.agents", denylist=["out", "progress", "start_tensorflow"]
+)(train_ppo)
+
+
+def _has_candidates(
+    given: Settings, players: collector.Collector, start: runtime.Policy | None
+) -> bool:
+    if start is not None:
+        return start.description.get("network", {}).get("selection") is not None
+    spaces, shared = players.spaces, descriptions.is_shared(given.network)
+    if shared is False or (shared is None and spaces.mask is None):
+        return False
+    readings = spaces.readings
+    if not readings:  # Only an episode shows the features' shapes.
+        (episode, *_), *_ = players.collect(None, 0, given.episodes_per_round, min_steps=1)
+        readings = descriptions.readings_of(episode.observations)
+    found = descriptions.Network.of(
+        readings, spaces.actions, mask=spaces.mask, pooled=given.pooled, shared=shared
+    )
+    return bool(found.candidates)
+
+
+def _resolved(given: Settings, is_control: bool, has_candidates: bool, rules: int) -> Settings:
+    """The given settings over the defaults. Piecewise bins change in number, so they stay put."""
+    settings = given
+    if rules == former_runs.RULES:
+        defaults = ppo_settings.PLAIN | (ppo_settings.CONTROL if is_control else {})
+        defaults |= ppo_settings.CANDIDATES if has_candidates else {}
+        settings = given.over(defaults | {"network": "shared" if has_candidates else "flat"})
+        reason = "edges that follow the policy have their own number, unless `refit` is False"
+        arguments.warn_ignored(reason, num_quantiles=settings.refit and given.num_quantiles)
+    if given.given("initial_policy", "teacher", "vocab") or given.encoding == "piecewise":
+        reason = (
+            "the edges of a `vocab`, of a starting policy and of piecewise bins stay as they are"
+        )
+        arguments.warn_ignored(reason, refit=given.refit)
+        settings = dataclasses.replace(settings, refit=False)
+    reason = "a round's episodes go to one worker. Lower `side_by_side` to spread them"
+    alone = settings.side_by_side >= settings.episodes_per_round
+    arguments.warn_ignored(reason, num_workers=alone and settings.num_workers > 1)
+    return settings
+
+
+def _limits(settings: Settings, spaces: Spaces, is_control: bool) -> training.Stopping:
+    iterations = settings.iterations
+    if iterations is None and settings.environment_steps is None and not is_control:
+        iterations = _ITERATIONS
+    budget = runs.Budget(iterations, settings.minutes, settings.target_return)
+    return training.Stopping(budget, settings.environment_steps, spaces.threshold, _MOST_STEPS)
+
+
+def _cloned(settings: Settings, run: runs.Run) -> Path:
+    """The export of the teacher's clone. A resume finds it there."""
+    folder = run.directory / _CLONE
+    if run.checkpoint is None:
+        if settings.start_tensorflow:
+            settings.start_tensorflow()
+        recording = teaching.record(
+            settings.environment_fn, settings.teacher, **settings.given("mask", "seed", "timeout")
+        )
+        design = settings.given(*ppo_settings.OF_THE_POLICY, "seed")
+        if callable(settings.network):
+            del design["hidden"], design["activation"]
+        cloning.clone(recording, folder, action=settings.action_name, export=True, **design)
+    return folder / results.POLICY
+
+
+def _check_start(start: runtime.Policy, spaces: Spaces, source: object) -> None:
+    if spaces.mask != start.mask:
+        raise ValueError(
+            f"`mask` is {spaces.mask!r}, and the policy in {source} has {start.mask!r}. "
+            "Clone it with that mask."
+        )
+    try:
+        own, offered = outputs.actions_of(start), spaces.actions
+    except ValueError as error:
+        raise ValueError(f"{source} cannot be made into a trainable policy. {error}") from error
+    if not outputs.are_alike(own, offered):
+        raise ValueError(f"The policy in {source} has {own}, and the environment has {offered}.")
 
 
 def _train(
-    run: runs.Run,
-    loop: ppo_loop.Loop,
-    budget: runs.Budget,
-    threshold: float | None,
-    progress: results.Progress | None,
+    run: runs.Run, loop: "Loop", limits: training.Stopping, progress: results.Progress | None
 ) -> str:
     """Iterates, and says why it stopped."""
-    unlimited = budget.steps is None and budget.minutes is None
-    last_step = _MOST_STEPS if unlimited else math.inf
-    while not budget.spent(run) and loop.steps < last_step:
-        if budget.steps is None and budget.target is None:
-            if threshold is not None and convergence.solved(run.curve, threshold):
-                return results.SOLVED
-            if threshold is None and unlimited and not run.stall() and convergence.level(run.curve):
-                return "level"
+    while (ending := limits.ending(run, loop.steps)) is None:
         before = loop.steps
-        loop.iterate(budget, last_step)
-        if budget.steps is None and before < _FAIR_TRIAL <= loop.steps:
+        loop.iterate(limits)
+        if limits.budget.steps is None and before < _FAIR_TRIAL <= loop.steps:
             results.warn_if_stalled(run)
         if progress:
-            done = max(loop.steps / last_step, run.seconds / 60 / (budget.minutes or math.inf))
-            progress(run.step, budget.steps or math.ceil(run.step / min(done, 1)), run.curve[-1])
-    return results.SOLVED if budget.reached(run) else "limit"
-
-
-def _warn_of_ignored(passed: Mapping[str, Any]) -> None:
-    def beside(cause: str, names: Sequence[str], reason: str) -> None:
-        arguments.warn_ignored(reason, **{n: cause in passed and n in passed for n in names})
-
-    beside("initial_policy", _OF_THE_POLICY, "`initial_policy` brings its own encoder and network")
-    if "initial_policy" not in passed:
-        beside("vocab", ["num_quantiles", "pooled"], "`vocab` has its edges already")
-    beside("validation_tasks", ["validation_episodes"], "each validation task is played once")
-    here = not passed["num_workers"] and "scheduler" not in passed
-    arguments.warn_ignored(
-        "episodes are played in this process", timeout=here and passed.get("timeout", 600) != 600
-    )
-
-
-def _mask_of(policy: policies.TFPolicy, mask: str | None, source: object) -> str | None:
-    own = networks.mask_of(policy)
-    if mask not in (None, own):
-        raise ValueError(
-            f"`mask` is {mask!r}, and the policy in {source} has {own!r}. Clone it with that mask."
-        )
-    return own
-
-
-def _check_actions(policy: policies.TFPolicy, spaces: Spaces, source: object) -> None:
-    own, offered = networks.actions_of(policy), spaces.actions
-    if own != dataclasses.replace(offered, name=own.name, dtype=own.dtype):
-        raise ValueError(f"The policy in {source} has {own}, and the environment has {offered}.")
+            expected = math.ceil(run.step / limits.share_done(run, loop.steps) - 1e-9)
+            progress(run.step, expected, run.curve[-1])
+    return ending

@@ -8,11 +8,16 @@ import tensorflow as tf
 from tf_agents import policies, trajectories
 from tf_agents.agents.ppo import ppo_clip_agent, ppo_utils
 
-from tfops.agents import networks, trainer
-from tfops.envs import player
+from tfops.agents import heads, networks, trainer
+from tfops.envs import player, rows
+from tfops.envs.policies.network import absorb
+from tfops.layers.candidate_scorer import CandidateScorer
 
 # The critic's output is (return - centre) * scale.
 Units = tuple[float, float]
+Encode = Callable[[heads.Features], np.ndarray]
+# A layer's kernels that read the encoder's columns, and its bias.
+FirstWeights = tuple[list[tf.Variable], tf.Variable]
 
 
 def _sums_ahead(terms: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -32,8 +37,8 @@ def reward_scale(episodes: Sequence[player.Episode], discount: float) -> float:
 class Learner:
     """Improves `policy` in place. The value network is separate, and is not exported.
 
-    `refitted` names the features whose edges follow the policy. The units of the value network
-    then follow its returns too.
+    `refitted` names the features whose edges follow the policy. With `rescales`, the units of
+    the value network follow its returns.
     """
 
     def __init__(
@@ -47,20 +52,19 @@ class Learner:
         entropy: float,
         seed: int,
         refitted: Collection[str] = (),
+        rescales: bool = False,
         compiled: bool = False,
     ) -> None:
         self.units: Units = (0.0, 1.0)
-        self._discount, self._lambda, self._follows = discount, gae_lambda, bool(refitted)
-        self._encoding = encoding = trainer.Encoding(policy, refitted)
-        hidden, activation = [d.units for d in encoding.dense[:-1]], encoding.dense[0].activation
-        self._value_layers = networks.dense_layers(hidden, 1, [seed, 1], "value", activation)
-        self._actor = trainer.Actor(encoding, explores=True)
-        self._critic = trainer.Critic(encoding, self._value_layers)
-        self.optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
-        self.agent = ppo_clip_agent.PPOClipAgent(
-            encoding.time_step_spec,
-            encoding.action_spec,
-            self.optimizer,
+        self._discount, self._lambda, self._rescales = discount, gae_lambda, rescales
+        self._observer = observer = heads.Observer(policy, refitted)
+        self._actor = heads.Actor(observer, explores=True)
+        self._critic = heads.Critic(observer, seed)
+        optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
+        agent = ppo_clip_agent.PPOClipAgent(
+            observer.time_step_spec,
+            observer.action_spec,
+            optimizer,
             self._actor,
             self._critic,
             importance_ratio_clipping=clip,
@@ -78,25 +82,23 @@ class Learner:
             update_normalizers_in_train=False,
             train_step_counter=tf.Variable(0, dtype=tf.int64),
         )
+        compiled = compiled and not observer.in_graph
         self.trainer = trainer.Trainer(
-            self.agent,
-            self.optimizer,
-            self._actor,
-            self._critic,
-            compiled=compiled and not encoding.learns,
+            agent, optimizer, self._actor, self._critic, compiled=compiled
         )
-        rows = tf.nest.map_structure(trainer.with_rows, encoding.time_step_spec.observation)
-        self._predict = trainer.graph(self._predictions, input_signature=[rows])
+        signature = tf.nest.map_structure(networks.with_rows, observer.time_step_spec.observation)
+        self._predict = heads.graph(self._predictions, input_signature=[signature])
 
     @property
-    def spread(self) -> Any:
-        """What the noise of a sampled choice is multiplied by."""
-        return 1.0 if self._actor.log_spread is None else np.exp(self._actor.log_spread.numpy())
+    def spread(self) -> np.ndarray | float:
+        """What the noise on each score is multiplied by."""
+        return self._actor.spread
 
-    def _predictions(self, observation: trainer.Encoded) -> tuple[Any, ...]:
+    def _predictions(self, observation: heads.Encoded) -> tuple[Any, tf.Tensor, tf.Tensor]:
         distribution, _ = self._actor(observation)
         parameters = ppo_utils.get_distribution_params(distribution, False)
-        return parameters, self._critic(observation)[0], distribution.entropy()
+        entropy = tf.add_n([each.entropy() for each in tf.nest.flatten(distribution)])
+        return parameters, self._critic(observation)[0], entropy
 
     def update(
         self,
@@ -105,7 +107,7 @@ class Learner:
         *,
         epochs: int,
         batch_size: int,
-        encode: Callable[..., Any] | None = None,
+        encode: Encode | None = None,
     ) -> dict[str, float]:
         """One PPO update from episodes of the current weights. Returns figures to log."""
         experience, entropy = self.experience(episodes, encode)
@@ -115,10 +117,10 @@ class Learner:
         return {"loss": loss, "entropy": entropy}
 
     def experience(
-        self, episodes: Sequence[player.Episode], encode: Callable[..., Any] | None = None
+        self, episodes: Sequence[player.Episode], encode: Encode | None = None
     ) -> tuple[trajectories.Trajectory, float]:
         """A row for each step, with its return and advantage; and the policy's mean entropy."""
-        observation = self._encoding(player.stack([e.observations for e in episodes]), encode)
+        observation = self._observer(rows.stack([e.observations for e in episodes]), encode)
         predicted = tf.nest.map_structure(np.asarray, self._predict(observation))
         # An episode's last observation has no action. If it was cut short, its value counts.
         ends = np.cumsum([len(episode) + 1 for episode in episodes]) - 1
@@ -133,7 +135,7 @@ class Learner:
         # The agent's own sums are tf.scan loops, which cost more a step than most environments.
         advantages = _sums_ahead(errors, discounts * self._lambda * ~np.isin(acted + 1, ends))
         returns = advantages + values[acted]
-        if self._follows:
+        if self._rescales:
             self._change_units(returns)
         centre, scale = self.units
         observation, (parameters, _, entropy) = tf.nest.map_structure(
@@ -149,7 +151,7 @@ class Learner:
         return trajectories.Trajectory(
             step_type=middle,
             observation=observation,
-            action=choices,
+            action=heads.as_specified(self._observer.form.actions, choices),
             policy_info={"dist_params": parameters, **info},
             next_step_type=middle,
             reward=(rewards * scale).astype(np.float32),
@@ -160,14 +162,37 @@ class Learner:
         """Moves the critic's units towards those of `returns`, and keeps what it predicts."""
         centre, scale = self.units
         new = float(returns.mean()), 2 / (1 / scale + max(float(returns.std()), 0.1 / scale))
-        last = self._value_layers[-1]
+        last = self._critic.dense[-1]
         last.kernel.assign(last.kernel.numpy() * np.float32(new[1] / scale))
         last.bias.assign(((last.bias.numpy() / scale + centre - new[0]) * new[1]).astype("f4"))
         self.units = new
 
     def absorb(self, slopes: np.ndarray, shifts: np.ndarray) -> None:
         """Keeps both networks' results when each column c becomes (c - shift) / slope."""
-        for first in self._encoding.dense[0], self._value_layers[0]:
-            kernel = first.kernel.numpy()
-            first.bias.assign(first.bias.numpy() + (shifts @ kernel).astype(np.float32))
-            first.kernel.assign((slopes[:, None] * kernel).astype(np.float32))
+        of_critic = _first_weights(self._critic.dense[0])
+        for kernels, bias in [*first_weights(self._observer.network), *of_critic]:
+            arrays = [variable.numpy() for variable in (*kernels, bias)]
+            absorb(arrays[:-1], arrays[-1], slopes, shifts)
+            for variable, array in zip((*kernels, bias), arrays, strict=True):
+                variable.assign(array)
+
+
+def first_weights(network: networks.PolicyNetwork) -> list[FirstWeights]:
+    """The weights that can make up for a refit. There are none if some other layer comes first."""
+    first = next(x for x in network.layers[1:] if not isinstance(x, networks.ByCandidate))
+    if not isinstance(first, networks.Own):
+        return _first_weights(first)
+    found = [_first_weights(layer) for layer in first.first_layers()]
+    return [each for weights in found for each in weights] if all(found) else []
+
+
+def _first_weights(layer: tf.keras.layers.Layer) -> list[FirstWeights]:
+    if isinstance(layer, tf.keras.Sequential):
+        return _first_weights(layer.layers[0])
+    if isinstance(layer, CandidateScorer):
+        first = [*layer.hidden_layers, layer.score_layer][0]
+        pools = [layer.pool_layer.kernel] if len(layer.hidden) == 1 else []
+        return [([first.kernel, *pools], first.bias)]
+    if isinstance(layer, tf.keras.layers.Dense) and layer.use_bias:
+        return [([layer.kernel], layer.bias)]
+    return []

@@ -1,4 +1,4 @@
-"""Turns the encoder of a saved policy back into a layer that can be trained.
+"""Turns a part of a saved policy back into a layer that can be trained.
 
 An export holds what an Embedding or a user's own layer computed, and not its class. As in
 `tfops.runtime`, each value here has an axis for the rows in front of its node's shape.
@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import layers
+from tfops.envs.policies.nodes import needed_for
 from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.operations import REDUCTIONS, Node
 
@@ -44,6 +45,7 @@ _OTHERS: dict[str, Callable[..., tf.Tensor]] = {
         tf.reshape(x, [-1, np.prod(x.shape[1:])]), positions, axis=1
     ),
 }
+_GIVEN = ""
 _OWN = ("input", "constant", "parameter", "dense", "encode", "find", "hash", "spell")
 
 
@@ -69,20 +71,22 @@ def _raw(op: str, *operands: tf.Tensor, **settings: Any) -> tf.Tensor:
 
 
 class Replay(tf.keras.layers.Layer):
-    """Computes node `end` of a policy's `nodes` from a dict of features."""
+    """Computes node `end` of a policy's `nodes` from a dict of features.
 
-    def __init__(self, nodes: Sequence[Node], end: int) -> None:
+    The node `given` is not computed. It is one more feature, named `_GIVEN`.
+    """
+
+    def __init__(self, nodes: Sequence[Node], end: int, given: int | None = None) -> None:
         super().__init__(autocast=False)
-        needed = {end}
-        for index in range(end, -1, -1):
-            needed.update(nodes[index]["inputs"] if index in needed else ())
-        own = {index: nodes[index] for index in sorted(needed)}
+        own = {index: nodes[index] for index in needed_for(nodes, end, given)}
+        if given is not None:
+            own[given] = nodes[given] | {"op": "input", "name": _GIVEN, "inputs": []}
         self.parts: list[tf.keras.layers.Layer] = []
         shapes = {}
         for node in own.values():
             op = node["op"]
             if op not in (*_OWN, *_OTHERS, *ELEMENTWISE, *REDUCTIONS):
-                raise ValueError(f"Its encoder uses {op}.")
+                raise ValueError(f"It uses {op}.")
             if op == "parameter":
                 shapes[node["start"]] = node["shape"]
             if op == "dense":
@@ -139,3 +143,22 @@ class Replay(tf.keras.layers.Layer):
             value = tf.reshape(value, [-1, *node["shape"]])
             values[index] = value if value.dtype == tf.string else tf.cast(value, node["dtype"])
         return tf.reshape(values[index], [-1, math.prod(node["shape"])])
+
+
+class ReplayedScores(Replay):
+    """Computes a policy's scores from its encoder's columns, at node `given`, and its mask.
+
+    `mask_places` says which of the flags for the scores each element of the mask is.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], end: int, given: int, mask: str | None, mask_places: np.ndarray
+    ) -> None:
+        super().__init__(nodes, end, given)
+        self._mask, self._mask_places = mask, mask_places
+
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None, training: bool) -> tf.Tensor:  # type: ignore[override]
+        known = {_GIVEN: inputs}
+        if self._mask is not None:
+            known[self._mask] = tf.gather(mask, self._mask_places, axis=1)
+        return super().call(known)

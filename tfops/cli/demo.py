@@ -5,20 +5,21 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
 
 from tfops.cli import console, startup, verify
-from tfops.formats import atomic
+from tfops.outputs import atomic
 from tfops.runtime import manifest
 from tfops.vocab import folder
 
+if TYPE_CHECKING:
+    from tf_agents.policies import TFPolicy
+
 _HELD_OUT = "libjsoncpp"
 _ACTION = "inlining_decision"
-# In these traces it is the answer itself.
-_EXCLUDE = ("inlining_default",)
 # Clang compares a sum of costs with a threshold. Straight lines keep that sum, and ranks do not.
 _ENCODING = "piecewise"
 _PLOT = "curve.png"
@@ -62,10 +63,12 @@ def command(out: Path) -> None:
 
 def _demonstrate(scratch: Path, staged: Path, out: Path) -> None:
     from tfops import agents
-    from tfops.agents import decisions, gin_names
+    from tfops.agents import gin_names
+    from tfops.agents import traces as reading
 
     projects = {path.name.split(".tfrecord")[0]: path for path in gin_names.shipped_traces()}
-    held_out = decisions.read(projects.pop(_HELD_OUT), _ACTION, _EXCLUDE)
+    roles = reading.Roles(_ACTION, ignore=["reward", *reading.COMPILERS_ANSWERS])
+    held_out = reading.read(projects.pop(_HELD_OUT), roles)
     traces = list(projects.values())
     policy = _clone("Fitting quantiles and training", traces, scratch / "ours", _ENCODING)
     raw_policy = _clone("Training on raw features, to compare", traces, scratch / "raw", "raw")
@@ -76,7 +79,7 @@ def _demonstrate(scratch: Path, staged: Path, out: Path) -> None:
         from_lite = _lite_actions(staged / "policy", held_out.features)
     assert report is not None
 
-    taught = decisions.read(traces, _ACTION, _EXCLUDE).actions
+    taught = reading.read(traces, roles).actions
     console.say(f"Learnt from {len(taught):,} of clang's -Oz decisions: {', '.join(projects)}.")
     console.say(f"Held out: {len(held_out):,} decisions on {_HELD_OUT}.")
     answers = {
@@ -93,19 +96,18 @@ def _demonstrate(scratch: Path, staged: Path, out: Path) -> None:
     verify.show(dataclasses.replace(report, directory=str(out / "policy")))
 
 
-def _clone(title: str, traces: list[Path], out: Path, encoding: str) -> Any:
+def _clone(title: str, traces: list[Path], out: Path, encoding: str) -> "TFPolicy":
     from tfops import agents
 
     with console.progress(title, total=1) as update:
 
-        def progress(epoch: int, epochs: int, row: Mapping[str, Any]) -> None:
+        def progress(epoch: int, epochs: int, row: Mapping[str, float]) -> None:
             update(epoch / epochs, f"validation agreement {row['validation_agreement']:.1%}")
 
-        options = {"action": _ACTION, "exclude": _EXCLUDE, "encoding": encoding}
-        return agents.clone(traces, out, **options, export=False, progress=progress).policy
+        return agents.clone(traces, out, encoding=encoding, export=False, progress=progress).policy
 
 
-def _actions(policy: Any, features: Mapping[str, np.ndarray]) -> np.ndarray:
+def _actions(policy: "TFPolicy", features: Mapping[str, np.ndarray]) -> np.ndarray:
     import tensorflow as tf
     from tf_agents import trajectories
 

@@ -5,18 +5,22 @@ import logging
 import os
 import warnings
 
-from tfops.formats import arguments
-from tfops.formats.quiet import silenced_stderr
+from tfops import arguments
+from tfops.quiet import silenced_stderr
+
+
+def prepare_for_tensorflow() -> None:
+    """Selects legacy Keras and quiet logs, for whichever module imports TensorFlow first."""
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    if not os.environ.get("TFOPS_DEBUG"):
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("default", arguments.IgnoredArgumentWarning)
 
 
 def start_tensorflow(*, agents: bool = False) -> None:
     """Imports TensorFlow with legacy Keras, and TF-Agents too if `agents` is set."""
-    os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    debug = bool(os.environ.get("TFOPS_DEBUG"))
-    if not debug:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("default", arguments.IgnoredArgumentWarning)
+    prepare_for_tensorflow()
     # These imports make a million objects that live on, and the collector would scan them often.
     gc.disable()
     with silenced_stderr():
@@ -24,9 +28,9 @@ def start_tensorflow(*, agents: bool = False) -> None:
 
         tf.config.list_physical_devices()  # Probing for a GPU logs on first use.
         if agents:
-            import tfops.agents  # noqa: F401
+            import tfops.agents.networks  # noqa: F401
     gc.freeze()
     gc.enable()
-    if not debug:
+    if not os.environ.get("TFOPS_DEBUG"):
         for name in ("tensorflow", "absl"):
             logging.getLogger(name).setLevel(logging.ERROR)

@@ -107,13 +107,17 @@ class Actions(_Choices):
 
 @dataclasses.dataclass(frozen=True)
 class _Elements:
-    """An array whose elements each have bounds. `low` and `high` are flat."""
+    """An array whose elements each have bounds. `low` and `high` are flat.
+
+    `declared` is the space's own type, if that is one that a network cannot give.
+    """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
     shape: tuple[int, ...]
     dtype: str
     name: str | None = None
+    declared: str | None = None
 
     def __str__(self) -> str:
         low, high = (np.array2string(x, separator=", ", threshold=8) for x in self.bounds)
@@ -304,6 +308,7 @@ def between(
     """
     dtype, size = np.dtype(dtype), math.prod(shape)
     low, high = (np.broadcast_to(x, shape or np.shape(x)).ravel() for x in (low, high))
+    declared = dtype.name if dtype in (np.bool_, np.float16) else None
     if dtype.kind == "b":
         low, high, dtype = low.astype(np.int8), high.astype(np.int8), np.dtype(np.int8)
     kind: type[BoxActions | MultiActions]
@@ -319,7 +324,7 @@ def between(
             f"A policy has 1 to {MAX_ACTIONS:,} outputs. Received {dtype} actions of shape "
             f"{list(shape)}, which need {outputs:,}."
         )
-    return kind(tuple(low.tolist()), tuple(high.tolist()), tuple(shape), dtype.name, name)
+    return kind(tuple(low.tolist()), tuple(high.tolist()), tuple(shape), dtype.name, name, declared)
 
 
 def _not_above(values: np.ndarray) -> np.ndarray:

@@ -45,6 +45,8 @@ class Environment:
 def adapt(environment: making.UsersEnvironment) -> Environment:
     """Tells the kind of an environment from its methods, so as not to import either library."""
     making.divert_mujoco_log()
+    if isinstance(getattr(environment, "__dict__", {}).get("adapted"), Environment):
+        return environment.adapted  # An `agents.AsPyEnvironment` is played without its wrapping.
     if hasattr(environment, "time_step_spec"):
         return _TimeSteps(environment)
     if hasattr(environment, "reset") and hasattr(environment, "step"):
@@ -81,10 +83,7 @@ class _TimeSteps(Environment):
                 f"copies of it. Received a batch of {environment.batch_size}."
             )
         self.raw, self._spec = environment, environment.action_spec()
-        own = getattr(environment, "spaces", None)
-        self.spaces = (
-            own if isinstance(own, spaces.Spaces) else spaces.Spaces({}, actions.of(self._spec))
-        )
+        self.spaces = spaces.Spaces({}, actions.of(self._spec))
 
     def start(self, seed: int, task: object) -> Nest:
         if task is not None:

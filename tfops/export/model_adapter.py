@@ -9,7 +9,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfops import arguments
-from tfops.export import internals, limits, other_backends
+from tfops.export import action_notes, internals, limits, other_backends
 from tfops.export.type_names import Model, Nest
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 from tfops.layers.base.exact import layers_in
@@ -158,7 +158,8 @@ def _batched(spec: tf.TensorSpec) -> tf.TensorSpec:
 
 
 def _act(policy: Model, observation: Nest) -> Nest:
-    return policy.action(_time_step(policy, observation)).action
+    action = policy.action(_time_step(policy, observation)).action
+    return action_notes.shifted(policy.action_spec, action)
 
 
 def _act_with_state(policy: Model, inputs: tuple[Nest, tf.Tensor, list[tf.Tensor]]) -> Nest:
@@ -167,7 +168,7 @@ def _act_with_state(policy: Model, inputs: tuple[Nest, tf.Tensor, list[tf.Tensor
         _time_step(policy, observation)._replace(step_type=step_type),
         tf.nest.pack_sequence_as(policy.policy_state_spec, state),
     )
-    return step.action, tf.nest.flatten(step.state)
+    return action_notes.shifted(policy.action_spec, step.action), tf.nest.flatten(step.state)
 
 
 def _time_step(policy: Model, observation: Nest) -> Nest:
@@ -190,7 +191,8 @@ def _act_on_constants(policy: Model, step: Nest) -> Nest:
     if not hasattr(step, "observation"):
         return _act(policy, _with_constants(step, structure))
     observation = _with_constants(step.observation, structure)
-    return policy.action(step._replace(observation=observation)).action
+    action = policy.action(step._replace(observation=observation)).action
+    return action_notes.shifted(policy.action_spec, action)
 
 
 def _with_constants(features: Nest, known: Nest) -> Nest:

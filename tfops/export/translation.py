@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from tfops import runtime
 from tfops.export import (
+    action_notes,
     encoders,
     interception,
     limits,
@@ -110,6 +111,15 @@ class Trace:
         for table in self._tables:
             rules |= Schema.from_json(table["schema"])
         return Schema(rules).to_json() if rules else None
+
+    def policy_entries(self) -> dict[str, Any]:
+        """What a policy adds to the description: its network's form and its actions' types."""
+        entries: dict[str, Any] = {}
+        for network in self.networks:
+            entries |= getattr(network, "policy_entries", dict)()
+        if types := action_notes.types_of(getattr(self.adapter.owner, "action_spec", ())):
+            entries["action_types"] = types
+        return entries
 
     def meanings(
         self, classes: Sequence[Any] | None = None, scores: str | None = None
@@ -266,6 +276,7 @@ def translate(
     return runtime.Policy(
         {
             **({"schema": traced.schema} if traced.schema else {}),
+            **traced.policy_entries(),
             **(description or {}),
             **({"state": traced.adapter.state} if traced.adapter.state else {}),
             "inputs": [

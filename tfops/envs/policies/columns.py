@@ -1,14 +1,17 @@
 """How a policy's features become columns: the encodings by name, and the edges that they take."""
 
+import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfops import encodings, vocab
+from tfops import arguments, encodings, vocab
+from tfops.encodings.category import Categories
 from tfops.encodings.edges import as_edges, with_extremes
 from tfops.encodings.magnitude import Magnitude
-from tfops.formats import arguments
+from tfops.envs.spaces import Reading
+from tfops.outputs import atomic
 
 # A vocabulary's entry, or only its edges.
 Entry = vocab.Feature | ArrayLike
@@ -67,4 +70,29 @@ def encodings_of(
     """One encoding for all of a feature's elements, or one for each."""
     names = entry_names(name, shape, edges)
     defined = {entry: define(edges[entry]) for entry in dict.fromkeys(names)}
+    if define is _piecewise and len(names) > 1:  # Zeros pad each element's bins to the most.
+        most = max(len(each.names) for each in defined.values())
+        defined = {n: encodings.Piecewise(e.knots, min_bins=most) for n, e in defined.items()}
     return [defined[entry] for entry in names]
+
+
+def default_encodings(
+    name: str, reading: Reading, edges: Edges, encoding: str
+) -> list[encodings.Encoding]:
+    """The named `encoding`, unless the feature is a category that has no edges."""
+    if encoding == "raw":
+        return [encodings.Raw()]
+    if not reading.categories or name in edges or f"{name}[0]" in edges:
+        return encodings_of(name, reading.shape, edges, ENCODINGS[encoding])
+    if reading.categories == range(2):
+        return [encodings.Raw()]  # A bit is its own column.
+    return [Categories(list(reading.categories))]
+
+
+def as_vocabulary(given: Edges | atomic.StrPath | None) -> vocab.Vocabulary:
+    """A Vocabulary from itself, its folder or a dict of edges. None gives an empty one."""
+    if isinstance(given, vocab.Vocabulary):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return vocab.load(given)
+    return vocab.Vocabulary(given or {})

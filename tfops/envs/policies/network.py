@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfops import encodings
+from tfops import arguments, encodings
 from tfops.encodings import category
 from tfops.envs import spaces
 from tfops.envs.actions import Actions, AnyActions
 from tfops.envs.policies import columns
-from tfops.formats import arguments
 
 Features = Mapping[str, np.ndarray]
 
@@ -125,6 +124,14 @@ class Network:
         """The features that are encoded by their edges."""
         return [n for n, each in self.readings.items() if not each.categories and n != self.mask]
 
+    @property
+    def kind(self) -> str:
+        return "shared" if self.candidates else "flat"
+
+    def fitted_beside(self, ops: Collection[str]) -> list[str]:
+        """The features to fit edges to, where those in `ops` have layers that may need some."""
+        return [name for name in self.readings if name in self.numbers or name in ops]
+
     def entries(
         self, rows: Features, names: Collection[str] | None = None
     ) -> dict[str, np.ndarray]:
@@ -137,9 +144,8 @@ class Network:
             if name not in self.candidates:
                 found |= spaces.elements({name: rows[name]}, {name} & {*self.pooled})
                 continue
-            values = self._allowed(
-                rows[name].reshape(len(rows[name]), self.actions.outputs, -1), rows
-            )
+            by_candidate = rows[name].reshape(len(rows[name]), self.actions.outputs, -1)
+            values = allowed_rows(by_candidate, rows, self.mask)
             if name in self.pooled or values.shape[1] == 1:
                 found[name] = values.ravel()
             else:
@@ -148,23 +154,17 @@ class Network:
 
     def encodings(self, edges: columns.Edges) -> dict[str, list[encodings.Encoding]]:
         """For each feature, one encoding for all its elements, or one for each."""
-        found: dict[str, list[encodings.Encoding]] = {}
-        for name, reading in self.readings.items():
-            if name == self.mask:
-                found[name] = [encodings.Zeros()]
-            elif self.encoding == "raw" or reading.categories == range(2):
-                found[name] = [encodings.Raw()]
-            elif reading.categories:
-                found[name] = [category.Categories(list(reading.categories))]
-            else:
-                define = columns.ENCODINGS[self.encoding]
-                found[name] = columns.encodings_of(name, reading.shape, edges, define)
-        return found
+        return {
+            name: [encodings.Zeros()]
+            if name == self.mask
+            else columns.default_encodings(name, reading, edges, self.encoding)
+            for name, reading in self.readings.items()
+        }
 
     @functools.cached_property
     def widths(self) -> dict[str, int]:
         """Each feature's columns, for an encoding whose number does not depend on the edges."""
-        defined = self.encodings(dict.fromkeys(self.readings, [0.0]))
+        defined = self.encodings(dict.fromkeys(self.numbers, [0.0]))
         return {
             name: math.prod(self.readings[name].shape) * len(each.outputs)
             for name, (each,) in defined.items()
@@ -182,7 +182,7 @@ class Network:
         for name, width in widths.items():
             positions = np.arange(start, start + width)
             start += width
-            if name not in self.candidates:
+            if name not in (*self.candidates, self.mask):
                 common.append(np.tile(positions, (count, 1)))
             elif width % count:
                 raise ValueError(
@@ -193,19 +193,11 @@ class Network:
                 own.append(positions.reshape(count, width // count))
         return np.hstack([*own, *common])
 
-    def first_inputs(
-        self, encoded: np.ndarray, rows: Features, widths: Mapping[str, int] | None = None
-    ) -> np.ndarray:
+    def first_inputs(self, encoded: np.ndarray, rows: Features) -> np.ndarray:
         """What the first layer reads of the `encoded` rows: a row for each allowed candidate."""
         if not self.candidates:
             return encoded
-        return self._allowed(encoded[:, self.selection(widths)], rows)
-
-    def _allowed(self, values: np.ndarray, rows: Features) -> np.ndarray:
-        """Of [rows, candidates, width] values, a row for each allowed candidate."""
-        if self.mask is None:
-            return values.reshape(-1, values.shape[-1])
-        return values[rows[self.mask].reshape(len(values), -1) != 0]
+        return allowed_rows(encoded[:, self.selection()], rows, self.mask)
 
     @functools.cached_property
     def layers(self) -> list[Layer]:
@@ -269,6 +261,26 @@ class Network:
         kernel, bias, pool_kernel = self.split(result)[0]
         absorb([kernel, pool_kernel] if len(pool_kernel) else [kernel], bias, slopes, shifts)
         return result
+
+
+def readings_of(rows: Features) -> dict[str, spaces.Reading]:
+    """The shapes and types of one row of a batch."""
+    return {name: spaces.Reading(x.shape[1:], x.dtype) for name, x in sorted(rows.items())}
+
+
+def is_shared(network: object) -> bool | None:
+    """Reads the trainers' argument `network` as `Network.of` takes it. None leaves it open."""
+    if network is None or callable(network):
+        return None
+    arguments.require_choice("network", network, ("flat", "shared"))
+    return network == "shared"
+
+
+def allowed_rows(values: np.ndarray, rows: Features, mask: str | None) -> np.ndarray:
+    """Of [rows, candidates, width] values, a row for each candidate that the mask allows."""
+    if mask is None:
+        return values.reshape(-1, values.shape[-1])
+    return values[rows[mask].reshape(len(values), -1) != 0]
 
 
 def absorb(

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfops import encodings, runtime
 from tfops.envs.policies import columns
-from tfops.envs.policies.network import Features, Network
+from tfops.envs.policies.network import Network
 from tfops.runtime import features
 from tfops.runtime.operations import Node
 
@@ -108,8 +108,19 @@ class _Builder:
 def build(network: Network, edges: columns.Edges, weights: np.ndarray) -> runtime.Policy:
     """The network for playing episodes. It gives the scores, before any mask."""
     builder = _Builder(network)
-    last = builder.scores(builder.columns(network.encodings(edges)))
-    scores = {"node": last, "shape": [network.actions.outputs], "dtype": "float32"}
+    scores = builder.scores(builder.columns(network.encodings(edges)))
+    return _policy(network, builder.nodes, scores, weights)
+
+
+def build_encoder(network: Network, edges: columns.Edges) -> runtime.Policy:
+    """The network's first part, which gives its columns."""
+    builder = _Builder(network)
+    encoded = builder.columns(network.encodings(edges))
+    return _policy(network, builder.nodes, encoded, np.zeros(0))
+
+
+def _policy(network: Network, nodes: list[Node], last: int, weights: np.ndarray) -> runtime.Policy:
+    output = {"node": last, "shape": [math.prod(nodes[last]["shape"])], "dtype": "float32"}
     inputs = [
         {"name": name, "shape": list(each.shape), "dtype": each.dtype.name}
         for name, each in network.readings.items()
@@ -118,10 +129,10 @@ def build(network: Network, edges: columns.Edges, weights: np.ndarray) -> runtim
         {
             "inputs": inputs,
             "structure": "single",
-            "outputs": [{"name": "scores", **scores}],
+            "outputs": [{"name": "output", **output}],
             "logits": None,
             "parameters": weights,
-            "nodes": builder.nodes,
+            "nodes": nodes,
         }
     )
 
@@ -151,12 +162,6 @@ def columns_node(policy: runtime.Policy, width: int, mask: str | None) -> int:
         if {nodes[each]["name"] for each in rest if nodes[each]["op"] == "input"} <= {mask}:
             return at
     raise ValueError(f"It has no encoder of {width:,} columns.")
-
-
-def encoded(policy: runtime.Policy, rows: Features, width: int, mask: str | None) -> np.ndarray:
-    """The encoder's columns for `rows`."""
-    wanted = {"node": columns_node(policy, width, mask), "shape": [width]}
-    return policy.evaluate(rows, [wanted])[0]
 
 
 def with_encodings(policy: runtime.Policy, defined: Encodings) -> runtime.Policy:

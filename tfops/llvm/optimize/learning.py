@@ -6,8 +6,8 @@ of the policy that it refines, which decides wherever labels are few.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import gin
 import numpy as np
@@ -18,7 +18,12 @@ from tfops.llvm.optimize import flips
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.start import Start
 
-_BATCH, _STEPS_AT_ONCE = 256, 100
+if TYPE_CHECKING:
+    from tf_agents.policies import TFPolicy
+
+    from tfops.agents.trainer import Supervised
+
+_BATCH, _STEPS_AT_ONCE = 256, 120
 _PIECEWISE_BINS = 16
 # Clang's choice is a soft target, so that enough bytes can outweigh it.
 _TRUST_IN_CLANG = 0.9
@@ -96,7 +101,7 @@ class Learner:
         self._first = None if start else self.runtime.parameters.copy()
         if start:
             self.adopt(start.parameters)
-        self._reset, self._train = _training_steps(agents.network_of(self.policy), names, learning)
+        self._trainer = _trainer(self.policy, learning)
 
     def adopt(self, parameters: np.ndarray) -> None:
         """Gives both `policy` and `runtime` these flat parameters."""
@@ -125,14 +130,20 @@ class Learner:
         )
         random = np.random.default_rng([self._seed, round_])
         wide = [at for at, name in enumerate(self._names) if name in flips.MODULE_WIDE]
-        shape = (-(-self._learning.steps // _STEPS_AT_ONCE), _STEPS_AT_ONCE, _BATCH)
-        self._reset()
-        for drawn in random.choice(len(rows), shape, p=weights / weights.sum()):
-            batches = rows[drawn]
-            noise = random.normal(size=(*drawn.shape, 1))
-            noise = noise + random.normal(size=(*drawn.shape, len(wide))) / 4
-            batches[..., wide] = np.rint(batches[..., wide] * np.exp(self._learning.jitter * noise))
-            self._train(batches, targets[drawn])
+        drawn = random.choice(len(rows), self._learning.steps * _BATCH, p=weights / weights.sum())
+        self._trainer.restart_optimizer()
+        for start in range(0, len(drawn), _STEPS_AT_ONCE * _BATCH):
+            part = drawn[start : start + _STEPS_AT_ONCE * _BATCH]
+            jittered = rows[part]
+            noise = (
+                random.normal(size=(len(part), 1)) + random.normal(size=(len(part), len(wide))) / 4
+            )
+            jittered[:, wide] = np.rint(jittered[:, wide] * np.exp(self._learning.jitter * noise))
+            observed = {"features": dict(zip(self._names, jittered.T.copy(), strict=True))}
+            examples = self._trainer.examples(
+                observed, np.zeros(len(part), np.int64), targets[part]
+            )
+            self._trainer.train_on(examples, np.arange(len(part)).reshape(-1, _BATCH))
         self.adopt(networks.get_parameters(self.policy))
         return self.runtime.parameters.copy()
 
@@ -167,32 +178,19 @@ def _risks(callee_sizes: np.ndarray, inlined: np.ndarray, most_bytes: float) -> 
     return np.where(inlined, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
 
 
-def _training_steps(
-    network: Any, names: Sequence[str], learning: Learning
-) -> tuple[Callable[[], None], Callable[[np.ndarray, np.ndarray], None]]:
-    """A function that restarts the optimizer, and one that takes a step for each batch."""
+def _trainer(policy: "TFPolicy", learning: Learning) -> "Supervised":
+    """Its examples hold, in place of a reward, the probability that each should be inlined."""
     import tensorflow as tf
 
-    variables = network.trainable_variables
+    from tfops.agents import heads, networks, trainer
+
+    def loss(actor: heads.Actor, examples: trainer.Examples, training: bool) -> tf.Tensor:
+        scores = actor.outputs(examples.observation)
+        margins = scores[:, 1] - scores[:, 0]
+        return tf.nn.sigmoid_cross_entropy_with_logits(examples.reward, margins)
+
     rate = tf.keras.optimizers.schedules.CosineDecay(learning.learning_rate, learning.steps)
     optimizer = tf.keras.optimizers.AdamW(rate, learning.weight_decay, jit_compile=False)
-    optimizer.exclude_from_weight_decay([v for v in variables if v.shape.rank == 1])
-    optimizer.build(variables)
-
-    def reset() -> None:
-        for variable in optimizer.variables:
-            variable.assign(tf.zeros_like(variable))
-
-    @tf.function(jit_compile=True)
-    def train(batches: tf.Tensor, targets: tf.Tensor) -> None:
-        for step in tf.range(_STEPS_AT_ONCE):
-            features = dict(zip(names, tf.unstack(batches[step], axis=1), strict=True))
-            with tf.GradientTape() as tape:
-                scores, _ = network(features)
-                margin = scores[:, 1] - scores[:, 0]
-                loss = tf.reduce_mean(
-                    tf.nn.sigmoid_cross_entropy_with_logits(targets[step], margin)
-                )
-            optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
-
-    return reset, train
+    variables = networks.network_of(policy).trainable_variables
+    optimizer.exclude_from_weight_decay([each for each in variables if each.shape.rank == 1])
+    return trainer.Supervised(policy, optimizer, loss, in_graph=True, compiled=True)
