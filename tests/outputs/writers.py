@@ -91,7 +91,7 @@ def demo(out):
     unused = next(iter(data.episodes(small[0]))).keys() - {"edge_count", "inlining_decision"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gin_names, "shipped_traces", lambda: small)
-        patch.setattr("tfops.cli.demo._EXCLUDE", tuple(unused))
+        patch.setattr("tfops.agents.traces.COMPILERS_ANSWERS", tuple(unused))
         gin.bind_parameter("tfops.agents.clone.epochs", 1)
         tfops("demo --out")(out)
 
@@ -138,6 +138,15 @@ WRITERS = {
             "train --out",
             *("train.method = @clone", "clone.traces = 'new.csv'", "clone.action = 'action'"),
             *("clone.epochs = 1", "clone.hidden = (2,)", "clone.num_quantiles = 4"),
+        ),
+        parts={**_POLICY, "vocab": vocab.load},
+        **_RUN,
+    ),
+    "train by PPO": Writer(
+        tfops(
+            "train --env tests.envs.games:Drift --steps 11 --out",
+            *("train_ppo.min_steps = 1", "train_ppo.episodes_per_round = 1"),
+            *("train_ppo.hidden = ()", "train_ppo.validation_episodes = 1"),
         ),
         parts={**_POLICY, "vocab": vocab.load},
         **_RUN,

@@ -30,7 +30,7 @@ for _name in (
 def train(
     out: Path,
     progress: results.Progress,
-    start_tensorflow: Callable[[], None],
+    start_tensorflow: Callable[[], None] | None = None,
     method: Callable[..., results.Result] | None = None,
     seed: int | None = None,
 ) -> results.Result:

@@ -107,6 +107,7 @@ class PPO:
 
     def improve(self, study: Study) -> None:
         from tfops import agents
+        from tfops.agents import networks
 
         training, validation = _modules(study)
         budget, decision = study.budget, decisions.INLINING_WITH_LINKAGE.name
@@ -124,7 +125,7 @@ class PPO:
             export=False,
             progress=lambda step, _, row: study.report(f"PPO iteration {step}"),
         )
-        study.learner.adopt(agents.networks.get_parameters(result.policy))
+        study.learner.adopt(networks.get_parameters(result.policy))
         study.finish_round(result.steps)
 
 
