@@ -1,6 +1,7 @@
 """The `tfops` entry point: finds a command and turns bad input into one line."""
 
 import importlib
+import importlib.util
 import os
 from typing import Any
 
@@ -49,7 +50,16 @@ class _Commands(click.Group):
         except (ValueError, OSError, RuntimeError, ImportError) as error:
             if os.environ.get("TFOPS_DEBUG"):
                 raise
-            raise _one_line(str(error), 1) from error
+            raise _one_line(str(error) + _what_to_install(error), 1) from error
+
+
+def _what_to_install(error: Exception) -> str:
+    if not isinstance(error, ModuleNotFoundError) or importlib.util.find_spec("tensorflow"):
+        return ""
+    return (
+        ". This command needs the complete package: run `pip uninstall tfops-slim`, and then "
+        "`pip install .` in a clone of tfops."
+    )
 
 
 def _one_line(message: str, exit_code: int) -> click.ClickException:
