@@ -10,11 +10,13 @@ import sys
 import zlib
 from decimal import Decimal
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import strategies as st
 
 from tfops import schema
 from tfops.schema import Percent, Rule, Schema, Seen
@@ -148,6 +150,35 @@ def test_a_cell_that_the_rule_cannot_read_is_refused_by_name(rule, cell, cause):
         with pytest.raises(schema.CellError, match=f"Row 1: column 'c' .*{cause}") as refusal:
             rule.apply(column, "c")
         assert (refusal.value.column, refusal.value.row) == ("c", 1)
+
+
+NUMERALS = st.text("0012.,,- e%€(", min_size=1, max_size=7) | st.sampled_from(["NA", "-999", "nan"])
+DAYS = st.builds(
+    "{}{}".format,
+    st.from_regex(r"(20)?[0-3][0-9][-/.][01][0-9][-/.][0-3][0-9]|[1-9][0-9]{7,12}", fullmatch=True),
+    st.sampled_from(["", "", "T10", " 10:30", "T24:00:00", " 1:05 pm", "T10:30+02:00", "Z"]),
+)
+
+
+@pytest.mark.parametrize(
+    ("rule", "texts"),
+    [(NUMBER, NUMERALS), (GERMAN, NUMERALS), (PERCENT, NUMERALS), (DATE, DAYS), (BIRTH, DAYS)],
+    ids=["plain", "german", "percent", "dates", "births"],
+)
+@hypothesis.settings(max_examples=60)
+@hypothesis.given(st.data())
+def test_a_column_gives_what_its_cells_give_alone(rule, texts, drawn):
+    alone = {}
+    for text in drawn.draw(st.lists(texts, min_size=1, max_size=8)):
+        try:
+            alone[text] = by_every_route(rule, text)
+        except schema.CellError:
+            with pytest.raises(schema.CellError):
+                rule.apply(pa.array([*alone, text]))
+    assert all(len(set(values)) == 1 for values in alone.values())
+    expected = [values[0] for values in alone.values()]
+    assert plain(rule.apply(pa.array(list(alone), pa.string()))) == expected
+    assert plain(rule.apply(list(alone))) == expected
 
 
 @pytest.mark.parametrize(

@@ -13,19 +13,10 @@ from tfops import vocab
 from tfops.cli import console, reading
 from tfops.cli.inspect import health_as_json, print_health
 from tfops.data import sources
-from tfops.data.options import NAMED_KINDS, Options, once
+from tfops.data.options import Options, once
 from tfops.outputs import atomic
-from tfops.schema import ColumnError
+from tfops.schema import TAGS, TEXT, TIME, ColumnError
 from tfops.vocab import folder, limits
-
-
-def _kinds(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-    pairs = [each.rpartition("=") for each in given]
-    for each, (name, _, kind) in zip(given, pairs, strict=True):
-        if not name or kind.lower() not in NAMED_KINDS:
-            kinds = ", ".join(NAMED_KINDS)
-            raise click.BadParameter(f"{each!r} is not COLUMN=KIND, where KIND is one of {kinds}.")
-    return {name: kind.lower() for name, _, kind in pairs}
 
 
 @click.command("fit")
@@ -43,14 +34,7 @@ def _kinds(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option(
     "--distinct", is_flag=True, help="Count each distinct value once, so ties use up no edges."
 )
-@click.option(
-    "--kind",
-    "kinds",
-    multiple=True,
-    callback=_kinds,
-    metavar="COLUMN=KIND",
-    help="Fit a column as a number, word, date, text, tags, time or id.  [default: by its values]",
-)
+@reading.kinds
 @reading.options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
@@ -60,7 +44,7 @@ def command(
     num_quantiles: int,
     distinct: bool,
     workers: int,
-    dask: str | None,
+    scheduler: str | None,
     **options: Any,
 ) -> None:
     """Fit a vocabulary to the numbers, words and dates in data files.
@@ -71,7 +55,7 @@ def command(
     atomic.check_directory(out, folder.OUTPUT)
     files = tuple(map(reading.rereadable, files))
     with console.progress("Reading", announce=False) as update:
-        how: dict[str, Any] = {"distinct": distinct, "workers": workers, "dask": dask}
+        how: dict[str, Any] = {"distinct": distinct, "workers": workers, "scheduler": scheduler}
         how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}
         vocabulary = _fit(
             lambda **changes: vocab.fit_table(files, num_quantiles, **how | options | changes),
@@ -84,10 +68,15 @@ def command(
         click.echo(json.dumps({"out": str(out), **health_as_json(health)}, indent=2))
         return
     print_health(health)
+    for kind, what in {TEXT: "free text", TAGS: "lists of tags", TIME: "times of day"}.items():
+        if names := [name for name, rule in vocabulary.schema.items() if rule.kind == kind]:
+            console.say(f"Read as {what}: {', '.join(names)}")
+    if names := [name for name, rule in vocabulary.schema.items() if rule.ids]:
+        console.say(f"Read as numbers that are also IDs: {', '.join(names)}")
     sketched = [name for name, feature in vocabulary.items() if not feature.exact]
     if sketched:
         console.say(f"Within 0.1% in rank, for their many distinct values: {', '.join(sketched)}")
-    console.say(f"Wrote {len(health):,} feature{'s' * (len(health) > 1)} to {out}")
+    console.say(f"Wrote {len(health):,} {'feature' if len(health) == 1 else 'features'} to {out}")
 
 
 def _fit(

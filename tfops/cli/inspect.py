@@ -50,7 +50,7 @@ def command(
     html: Path | None,
     as_json: bool,
     workers: int,
-    dask: str | None,
+    scheduler: str | None,
     **options: Any,
 ) -> None:
     """Report a vocabulary's health, and its drift against new data.
@@ -82,7 +82,7 @@ def command(
                 data,
                 settings,
                 workers=workers,
-                dask=dask,
+                scheduler=scheduler,
                 progress=lambda rows: update(rows, f"{rows:,} rows"),
             )
         drifts = drift.compare(vocabulary, new)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
+from tfops.data.options import NAMED_KINDS
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
@@ -23,6 +25,26 @@ def names(context: click.Context, option: click.Parameter, given: tuple[str, ...
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
+def _kinds(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    pairs = [each.rpartition("=") for each in given]
+    for each, (name, _, kind) in zip(given, pairs, strict=True):
+        if not name or kind.lower() not in NAMED_KINDS:
+            kinds = ", ".join(NAMED_KINDS)
+            raise click.BadParameter(f"{each!r} is not COLUMN=KIND, where KIND is one of {kinds}.")
+    return {name: kind.lower() for name, _, kind in pairs}
+
+
+# Adds `--kind`, as the keyword argument `kinds`.
+kinds = click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    callback=_kinds,
+    metavar="COLUMN=KIND",
+    help="Fit a column as a number, word, date, text, tags, time or id.  [default: by its values]",
+)
 _CHOOSING = [
     click.option(
         "--columns",
@@ -81,7 +103,6 @@ _SPREADING = [
     click.option(
         "--scheduler",
         "--dask",
-        "dask",
         metavar="ADDRESS",
         help="Spread the files over this Dask scheduler's workers.",
     ),

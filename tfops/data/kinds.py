@@ -88,10 +88,11 @@ class Converter:
     ) -> blocks.Column | cells.Column:
         """Without `kinds`, only numbers are read, and text that the caller named."""
         holds = "" if column.stored == "numbers" else "dates or times"
-        if column.stored == "objects":
-            if not (
-                some := judging.sample(column, self._selection.options.rule(name, NUMBER).marks)
-            ):
+        marks = self._selection.options.rule(name, NUMBER).marks
+        if place.origin != "typed" and judging.are_plain_numbers(column, marks):
+            holds = ""
+        elif column.stored == "objects":
+            if not (some := judging.sample(column, marks)):
                 return None
             verdict = judging.by_most_cells(some)
             is_stored_text = place.origin == "typed" and any(isinstance(c, str) for c in some)

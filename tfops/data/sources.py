@@ -166,7 +166,8 @@ class _Layout:
             converter.inference,
         )
         options = selection.options
-        wanted = [name for name in options.columns or () if name not in options.exclude]
+        excluded = set(options.exclude)
+        wanted = [name for name in options.columns or () if name not in excluded]
         columns = dict.fromkeys([*wanted, *first.columns, *selection.given]) | first.columns
         unknown = [name for name, column in columns.items() if column is None]
         columns |= self._first_values(unknown, sources)

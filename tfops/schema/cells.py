@@ -125,6 +125,10 @@ class Column:
     def cell(self, index: int) -> object:
         return self.flat[index].as_py() if self.is_arrow else self.flat[index]
 
+    def take(self, indices: np.ndarray) -> list[object]:
+        some = self.flat.take(indices)
+        return list(some.to_pylist() if self.is_arrow else some)
+
     def row_of(self, index: int) -> int:
         """The row that holds the cell at this place in `flat`."""
         if self.lengths is not None:

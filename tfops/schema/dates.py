@@ -67,15 +67,18 @@ def texts_and_fields(column: Column, marks: frozenset[str]) -> tuple[list[str], 
     """The different cells as trimmed text, with their parts. A mark, number or time is ""."""
 
     def as_text(cell: object) -> str:
-        if not isinstance(cell := cell if type(cell) is str else cells.builtin(cell), str):
-            is_known = isinstance(cell, datetime.date | numbers.Real | decimal.Decimal | None)
-            cell = "" if is_known else str(cell)  # Such as one of pandas' periods.
-        text = cell.strip()
-        return "" if text.lower() in marks or _NUMERAL.fullmatch(text) else text
+        cell = cells.builtin(cell)
+        is_typed = isinstance(cell, datetime.date | numbers.Real | decimal.Decimal | None)
+        # Other objects, such as pandas' periods, are read as they print.
+        return "" if is_typed else str(cell).strip()
 
     def parse() -> tuple[list[str], Fields]:
-        texts = column.each(as_text)
-        return texts, date_spellings.fields(texts)
+        texts = [cell.strip() if type(cell) is str else as_text(cell) for cell in column.coded[0]]
+        fields = date_spellings.fields(["" if text.isdigit() else text for text in texts])
+        for index in np.flatnonzero(np.maximum(fields["month"], fields["first"]) < 0).tolist():
+            if texts[index].lower() in marks or _NUMERAL.fullmatch(texts[index]):
+                texts[index] = ""
+        return texts, fields
 
     return column.keep(("fields", marks), parse)
 
@@ -148,7 +151,7 @@ class DateReader:
     def _from_objects(self, column: Column) -> np.ndarray:
         """The seconds of each different cell."""
         texts, fields = texts_and_fields(column, self._marks)
-        is_text = np.array([text != "" for text in texts], bool)
+        is_text = np.fromiter(map(bool, texts), bool, len(texts))
         seconds = self._from_text(date_spellings.readings(fields, self._rule.last_year), is_text)
         counts = np.full(len(texts), MISSING_DATE)
         for index in np.flatnonzero(~is_text).tolist():

@@ -6,7 +6,7 @@ given, reading stops.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from tfops.schema import cells, date_spellings, dates, numbers, words
 from tfops.schema.cells import Column
 from tfops.schema.date_spellings import DAY, MISSING_DATE
 from tfops.schema.errors import CellError, ColumnError, Question, Where
-from tfops.schema.rule import Rule
+from tfops.schema.rule import WORD, Rule
 
 # How a source stores its cells. "text" is a text table or a sheet, where nobody chose to store a
 # cell as text. pandas leaves a column as text if one stray word is in it.
@@ -63,6 +63,13 @@ class WordEvidence(Evidence):
     def __init__(self, name: str, rule: Rule, notice: Callable[[str], None]) -> None:
         super().__init__(name, rule, notice)
         self.spellings: dict[str, str] = {}
+        # Text, tags and times are read as words while they are counted.
+        self.rule_for_text = self.rule_for_typed = (
+            rule if rule.kind == WORD else Rule(WORD, rule.missing, rule.default_missing)
+        )
+        if self.rule_for_text.words is None:
+            # A typed source has nulls of its own, so in training its text is what it says.
+            self.rule_for_typed = dataclasses.replace(self.rule_for_text, default_missing=False)
 
     def note(self, column: Column, values: np.ndarray) -> None:
         """Keeps each cell that was not spelled as the word that it became."""
@@ -99,17 +106,27 @@ class NumberEvidence(Evidence):
         self._needs_evidence = False
 
     def observe(self, column: Column, place: Place) -> None:
-        if column.stored == "objects":
-            values = numbers.plain(column, self.rule.marks)
-            shows_nothing = values is not None and (values.dtype.kind == "i" or "." in self.marks)
-        else:
-            values, shows_nothing = column.flat, True
-            if values.dtype == bool and not self.rule.settled:
-                self._learn(boolean=True)
-        if not shows_nothing:
+        is_typed = column.stored != "objects"
+        values = column.flat if is_typed else numbers.plain(column, self.rule.marks)
+        if values is None:
             self._observe_spellings(column, place)
-        elif values is not None and (self._first_unit is None or self._first_unit[0]):
+            return
+        if values.dtype == bool and not self.rule.settled:
+            self._learn(boolean=True)
+        if self._first_unit is None or self._first_unit[0]:
             self._observe_bare(values, column, place)
+        if not is_typed and values.dtype.kind == "f" and "." not in self.marks:
+            # One cell such as 0.5 shows the point, and the first usually is one.
+            self._observe_marks(column, [0], place)
+            if "." not in self.marks:
+                self._observe_marks(column, column.examples, place)
+
+    def _written(self, column: Column, indices: list[int]) -> Iterator[tuple[int, numbers.Written]]:
+        """Those of these cells that are numbers."""
+        for index in indices:
+            text = str(cells.builtin(column.cell(index))).strip()
+            if text.lower() not in self.rule.marks and (written := numbers.parse(text)):
+                yield index, written
 
     def _observe_bare(self, values: np.ndarray, column: Column, place: Place) -> None:
         if values.dtype.kind in "biuf":
@@ -120,28 +137,28 @@ class NumberEvidence(Evidence):
 
     def _observe_spellings(self, column: Column, place: Place) -> None:
         booleans, others = [], False
-        for index in column.examples:
-            cell = cells.builtin(column.cell(index))
-            text = str(cell).strip()
-            written = None if text.lower() in self.rule.marks else numbers.parse(text)
-            if cell is None or written is None:
-                continue
+        for index, written in self._written(column, column.examples):
             size = next(iter(written.values.values()))
-            if text.lower() in numbers.BOOLEANS:
+            if str(column.cell(index)).strip().lower() in numbers.BOOLEANS:
                 booleans.append(index)
             elif size and size not in self.rule.missing_numbers:
                 others |= size != 1
                 self._observe_unit(written.unit, column, index, place)
-            if isinstance(cell, str):
-                self._observe_mark(written, column, index, place)
+            self._observe_mark(written, column, index, place)
         if booleans and not self.rule.settled:
             if others:
                 raise self._stray(column, booleans[0], place, "Correct it, or write it as 1 or 0.")
             self._learn(boolean=True)
 
+    def _observe_marks(self, column: Column, indices: list[int], place: Place) -> None:
+        for index, written in self._written(column, indices):
+            self._observe_mark(written, column, index, place)
+
     def _observe_mark(
         self, written: numbers.Written, column: Column, index: int, place: Place
     ) -> None:
+        if not isinstance(column.cell(index), str):
+            return
         if written.has_two_readings:
             self._doubt = self._doubt or self._quote(column, index, place)
             # Where semicolons part the cells, 1.234 is as likely to mean a thousand.

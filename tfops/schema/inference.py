@@ -11,7 +11,7 @@ from tfops.schema.cells import Column
 from tfops.schema.errors import CellError, LateKindError, Question
 from tfops.schema.evidence import DateEvidence, Evidence, NumberEvidence, Place, WordEvidence
 from tfops.schema.judging import Verdict
-from tfops.schema.rule import DATE, NUMBER, TAGS, WORD, Rule
+from tfops.schema.rule import DATE, NUMBER, TAGS, TIME, WORD, Rule
 
 # How many cells at the end of a block show whether a column of words goes on as it began.
 _LAST_CELLS = 64
@@ -97,28 +97,37 @@ class Inference:
         if column.stored != "objects":
             kind = DATE if column.stored == "dates" else WORD if column.is_category else NUMBER
             verdict = Verdict(kind)
+        elif judging.are_plain_numbers(column, marks):
+            verdict = self._unless_words(Verdict(NUMBER), column, marks, place)
         elif some := judging.sample(column, marks):
-            verdict = self._judge_objects(column, some, marks, place)
+            verdict = judging.by_most_cells(some)
+            if column.lengths is not None and any(isinstance(cell, str) for cell in some):
+                verdict = Verdict(TAGS)
+            elif verdict.kind in (NUMBER, DATE):
+                verdict = self._unless_words(verdict, column, marks, place)
             if verdict.kind == WORD and not judging.are_numbers(some).any():
                 self._only_words.add(name)
         elif column.is_category and judging.sample(column, marks - (cells.USUAL_MARKS - {""})):
             verdict = Verdict(WORD)  # Its categories are words such as NA.
         else:
             return None
+        may_be_days = verdict.kind == NUMBER and place.origin == "text"
+        if may_be_days and judging.are_spreadsheet_days(column, marks):
+            self._notice(
+                f"Read column {name!r} of {place.source} as numbers. If they are a spreadsheet's "
+                "days since 1900, format them as dates and save the file again."
+            )
         if verdict.remark:
             self._notice(f"Read column {name!r} of {place.source} as words. {verdict.remark}")
         if verdict.kind:
             self.adopt(name, verdict.kind, on_trial=True)
         return verdict
 
-    def _judge_objects(
-        self, column: Column, some: list[object], marks: frozenset[str], place: Place
+    def _unless_words(
+        self, verdict: Verdict, column: Column, marks: frozenset[str], place: Place
     ) -> Verdict:
-        verdict = judging.by_most_cells(some)
-        if column.lengths is not None and verdict.kind and any(isinstance(c, str) for c in some):
-            return Verdict(TAGS)
-        if verdict.kind is None or verdict.kind == WORD:
-            return verdict
+        """A verdict of numbers or dates, unless something shows that the cells are labels."""
+        assert verdict.kind is not None
         is_stored_as_text = place.origin in ("typed", "pandas") and judging.are_all_integers(
             column, str
         )
@@ -173,15 +182,13 @@ class Inference:
             raise
 
     def _words(self, evidence: WordEvidence, column: Column, place: Place) -> np.ndarray:
-        name, rule = evidence.name, evidence.rule
-        if rule.kind != WORD:
-            rule = Rule(WORD, rule.missing, rule.default_missing)
-            if column.lengths is not None:
-                column = _lists_as_words(column)
-        if rule.words is None and place.origin != "text":
-            # This source has nulls of its own, so its text is what it says.
-            rule = dataclasses.replace(rule, default_missing=False)
+        name = evidence.name
+        if evidence.rule.kind != WORD and column.lengths is not None:
+            column = _lists_as_words(column)
+        rule = evidence.rule_for_text if place.origin == "text" else evidence.rule_for_typed
         values = rule.apply(column, name, place.where)
+        if evidence.rule.kind == TIME:
+            evidence.rule.apply(column, name, place.where)  # Refuses a cell that is no time.
         if evidence.rule.kind == WORD and column.lengths is None:
             evidence.note(column, values.ravel())
         last = sorted(set(values.ravel()[-_LAST_CELLS:]) - {""}) if name in self._only_words else []

@@ -17,6 +17,10 @@ _SAMPLE_CELLS = 1000
 # Postal codes and the like, which would lose their zero as numbers.
 _PADDED = re.compile(r"0[0-9]+")
 _DIGITS = re.compile(r"-?[0-9]+")
+_FIVE_DIGITS = re.compile(r"[0-9]{5}([.,][0-9]*)?")
+# These spare most numbers, and most words, the full parser.
+_BARE = re.compile(r"-?[0-9]+([.,][0-9]+)?")
+_MAY_BE_A_NUMBER = re.compile(r"[\W\d]|true|false|inf", re.IGNORECASE)
 _FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9]")
 _LIKE_A_DATE = re.compile(r"(\d\d?\W+\w+\W+(19|20)\d\d|(19|20)\d\d\W\w+\W\d\d?)\b.{0,40}")
 
@@ -35,12 +39,23 @@ class Verdict(NamedTuple):
 
 
 def sample(column: Column, marks: frozenset[str]) -> list[object]:
-    """Cells from all parts of a column of objects, trimmed, and none of them missing."""
-    different, codes = column.coded
-    present = np.array([_trimmed(cell, marks) is not None for cell in different], bool)
-    rows = codes[present[codes]]
-    evenly = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_CELLS), dtype=int)
-    return [_trimmed(different[code], marks) for code in rows[evenly].tolist()]
+    """Cells from all parts of a column, trimmed, and none of them missing."""
+
+    def draw() -> list[object]:
+        size = len(column.flat)
+        some = [_trimmed(cell, marks) for cell in column.take(_evenly(size))]
+        if size > _SAMPLE_CELLS and 2 * some.count(None) > len(some):
+            different, codes = column.coded
+            is_present = np.array([_trimmed(cell, marks) is not None for cell in different], bool)
+            present = np.flatnonzero(is_present[codes])
+            some = [_trimmed(cell, marks) for cell in column.take(present[_evenly(len(present))])]
+        return [cell for cell in some if cell is not None]
+
+    return column.keep(("sample", marks), draw)
+
+
+def _evenly(size: int) -> np.ndarray:
+    return np.linspace(0, size - 1, min(size, _SAMPLE_CELLS), dtype=int)
 
 
 def _trimmed(cell: object, marks: frozenset[str]) -> object:
@@ -55,7 +70,9 @@ def are_numbers(some: Sequence[object]) -> np.ndarray:
 
     def is_number(cell: object) -> bool:
         if isinstance(cell, str):
-            return cell.isdecimal() or numbers.is_number(cell)
+            return bool(
+                _BARE.fullmatch(cell) or (_MAY_BE_A_NUMBER.match(cell) and numbers.is_number(cell))
+            )
         return isinstance(cell, python_numbers.Real | decimal.Decimal)
 
     return np.array(list(map(is_number, some)), bool)
@@ -71,9 +88,10 @@ def by_most_cells(some: Sequence[object]) -> Verdict:
     """The kind that half of a sample's cells or more have, or else words."""
     if others := [cell for cell in some if isinstance(cell, dict | complex)]:
         return Verdict(None, f"{type(others[0]).__name__} values")
-    values = [cell for cell, fits in zip(some, are_numbers(some), strict=True) if fits]
+    values = [str(cell) for cell, fits in zip(some, are_numbers(some), strict=True) if fits]
     if 2 * len(values) >= len(some):
-        units = [(unit, cell) for cell in map(str, values) if (unit := numbers.unit_of(cell))]
+        unit_of = {cell: numbers.unit_of(cell) for cell in set(values) if not _BARE.fullmatch(cell)}
+        units = [(unit_of[cell], cell) for cell in values if unit_of.get(cell)]
         spellings = list(dict(units).values())
         if 2 * len(units) <= len(values) or len(spellings) == 1:
             return Verdict(NUMBER)
@@ -87,6 +105,23 @@ def by_most_cells(some: Sequence[object]) -> Verdict:
         advice = "write them as 2024-03-01 or 2024-03-01T10:00+01:00"
         return Verdict(WORD, holds, f"If cells such as {some[0]!r} are dates, {advice}.")
     return Verdict(WORD, holds)
+
+
+def are_plain_numbers(column: Column, marks: frozenset[str]) -> bool:
+    """Whether text holds numbers as programs write them, and nothing else but marks for missing."""
+    values = numbers.plain(column, marks)
+    return values is not None and not cells.as_column(values).is_all_null
+
+
+def are_spreadsheet_days(column: Column, marks: frozenset[str]) -> bool:
+    """Whether many different cells all lie where a spreadsheet counts the days of 1990 to 2039."""
+    first = _trimmed(column.cell(0), marks)
+    if first is not None and not _FIVE_DIGITS.fullmatch(str(first)):
+        return False
+    different = set(map(str, sample(column, marks)))
+    if len(different) < 10 or not all(map(_FIVE_DIGITS.fullmatch, different)):
+        return False
+    return all(32_874 <= int(text[:5]) < 51_136 for text in different)
 
 
 def are_all_integers(column: Column, stored_as: type = object) -> bool:

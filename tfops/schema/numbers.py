@@ -26,6 +26,8 @@ _UNIT = re.compile(
 )
 # Accountants' negatives: (5) and 5-.
 _NEGATIVE = re.compile(r"\(([0-9][^()]*)\)|([0-9][^-]*)-")
+# The typographic minus, and the full-width characters of East Asian keyboards.
+_TO_ASCII = {0x2212: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789.,+-%"}
 _LONGEST_CELL = 400
 
 
@@ -58,7 +60,7 @@ class Written(NamedTuple):
 
 def parse(text: str) -> Written | None:
     """What a cell would mean as a number, or None if it is none."""
-    text, unit = text.strip().replace("\u2212", "-"), ""
+    text, unit = text.strip() if text.isascii() else text.strip().translate(_TO_ASCII), ""
     if len(text) > _LONGEST_CELL:
         return None
     if text.lower() in BOOLEANS:

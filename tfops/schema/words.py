@@ -23,14 +23,17 @@ SURE_MARKS = frozenset(
 # A gap turns a column of whole numbers into floats, in pandas and in the files that it writes.
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)[.,]00?")
 _NUMERAL = re.compile(r"(-?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*)|,0+)?")
+_ODD_SPACE = re.compile("[\u00a0\u2007\u202f]")
+# So many words are remembered, from columns whose cells take fewer than so many bytes.
+_MOST_RECENT, _SHORT_WORD = 65_536, 64
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 
 
 def tidy(text: str) -> str:
-    """Text with no spaces around it and with composed accents. 3.0 becomes 3, and TRUE true."""
+    """Trimmed text, with composed accents and no no-break spaces. 3.0 becomes 3, and TRUE true."""
     text = text.rstrip("\0").strip()
     if not text.isascii():
-        return unicodedata.normalize("NFC", text)
+        return _ODD_SPACE.sub(" ", unicodedata.normalize("NFC", text))
     if text.endswith("0") and (match := _WHOLE_FLOAT.fullmatch(text)):
         return match[1]
     if len(text) <= len("false") and text.lower() in ("true", "false"):
@@ -71,6 +74,7 @@ class WordReader:
         self._rule = rule
         self._told_marks = {tidy(mark).lower() for mark in rule.missing}
         self._sure_marks = SURE_MARKS if rule.default_missing else frozenset()
+        self._recent: dict[object, str] = {}
         known = {**rule.spellings, **{word: word for word in rule.words or ()}}
         self._known = {
             text: "" if self._told_marks and word.lower() in self._told_marks else word
@@ -116,4 +120,12 @@ class WordReader:
 
     def column(self, column: Column) -> np.ndarray:
         """A flat array of `str` objects."""
-        return np.array(column.each(self.value), object)[column.coded[1]]
+        different, codes = column.coded
+        if not column.is_arrow:
+            return np.array(column.each(self.value), object)[codes]
+        # Most words come again in each block.
+        recent = self._recent
+        values = [recent.get(cell) or self.value(cell) for cell in different]
+        if len(recent) < _MOST_RECENT and column.flat.nbytes < _SHORT_WORD * len(codes):
+            recent.update(zip(different, values, strict=True))
+        return np.array(values, object)[codes]

@@ -107,6 +107,9 @@ def compare(vocabulary: Vocabulary, new: Sketch) -> list[Drift]:
         if kind == WORD:
             before = vocabulary.words[name]
             moved = _of_words(before, tally.counted, tally.size)
+            if vocabulary.schema[name].kind != WORD:
+                # A model reads the parts of such a cell, so a new whole is nothing unseen.
+                moved |= {"unseen_share": None, "unseen": ()}
         else:
             before = vocabulary.dates[name].seconds if kind == DATE else vocabulary[name]
             moved = _of_numbers(before, tally.distribution())

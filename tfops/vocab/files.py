@@ -50,6 +50,7 @@ def fit_files(
     *,
     distinct: bool = False,
     workers: int = 1,
+    scheduler: str | None = None,
     dask: str | None = None,
     progress: Progress = lambda rows: None,
     **options: Any,
@@ -67,8 +68,9 @@ def fit_files(
         num_quantiles: Gives `num_quantiles - 1` edges.
         distinct: Counts each distinct value once, as in `fit`.
         workers: The number of local processes to spread the files over.
-        dask: The address of a Dask scheduler to spread them over instead. Its workers need
+        scheduler: The address of a Dask scheduler to spread them over instead. Its workers need
             tfops, and the files at the same paths.
+        dask: Another name for `scheduler`.
         progress: Called with the number of rows read so far.
         **options: Those of `tfops.data.read`, such as `columns` and `exclude`.
     """
@@ -80,7 +82,7 @@ def fit_files(
         settings,
         exact=sketch.is_in_memory(paths),
         workers=workers,
-        dask=dask,
+        scheduler=scheduler or dask,
         progress=progress,
         num_quantiles=num_quantiles,
     )
@@ -103,17 +105,17 @@ def sketch_files(
     *,
     exact: bool = False,
     workers: int = 1,
-    dask: str | None = None,
+    scheduler: str | None = None,
     progress: Progress = lambda rows: None,
     num_quantiles: int = 2,
 ) -> Sketch:
     """The sketch of resolved sources. `fit_files` describes the arguments."""
     require_count("workers", workers)
-    if workers > 1 and dask is not None:
-        raise ValueError("Give `workers` or `dask`, not both: a cluster has its own workers.")
+    if workers > 1 and scheduler is not None:
+        raise ValueError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
     streams = [file for file in files if isinstance(file, frames.Stream)]
-    if any(stream.once for stream in streams) and (workers > 1 or dask is not None):
-        raise ValueError("`workers` and `dask` spread files or frames. Received an iterator.")
+    if any(stream.once for stream in streams) and (workers > 1 or scheduler is not None):
+        raise ValueError("`workers` and `scheduler` spread files or frames. Received an iterator.")
     named_kinds = _named_kinds(options)
     if isinstance(options.kinds, Mapping):
         kinds = {name: _as_counted(given) for name, given in options.kinds.items()}
@@ -121,10 +123,10 @@ def sketch_files(
     options = dataclasses.replace(options, notice=once(options.notice))
     while True:
         try:
-            if dask is None and min(workers, len(files)) == 1:
+            if scheduler is None and min(workers, len(files)) == 1:
                 found = _read(files, options, None, progress, exact, num_quantiles)[0]
             else:
-                found = _spread(files, options, workers, dask, progress, exact, num_quantiles)
+                found = _spread(files, options, workers, scheduler, progress, exact, num_quantiles)
             sketch.note_named_kinds(found, named_kinds)
             return found
         except LateKindError as error:
@@ -141,7 +143,7 @@ def sketch_like(
 ) -> tuple[Sketch, list[str]]:
     """The sketch of new data, read as the vocabulary's was, and the names that are new in it."""
     known = vocabulary.schema
-    names = [name for name in sources.names(files, options) if name not in options.exclude]
+    names = sorted(set(sources.names(files, options)) - set(options.exclude))
     folded = {name.casefold() for name in names}
     kinds = {name: entry for name, entry in known.items() if name.casefold() in folded}
     folded = {name.casefold() for name in kinds}
@@ -170,7 +172,7 @@ def _spread(
     files: Sequence[Any],
     options: Options,
     workers: int,
-    dask: str | None,
+    scheduler: str | None,
     progress: Progress,
     *settings: Any,
 ) -> Sketch:
@@ -185,7 +187,7 @@ def _spread(
         for start, stop in itertools.pairwise(bounds)
     ]
     merged, total = None, 0
-    with contextlib.closing(pools.in_order(jobs, workers=workers, dask=dask)) as results:
+    with contextlib.closing(pools.in_order(jobs, workers=workers, dask=scheduler)) as results:
         for found, rows, notices in results:
             merged = found if merged is None else merged.merge(found)
             total += rows

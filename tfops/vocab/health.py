@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfops.arguments import require_choice
+from tfops.schema import WORD
 from tfops.vocab import dates
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
@@ -67,6 +68,8 @@ class WordsHealth:
     exact: bool
     commonest: tuple[tuple[str, float], ...]
     warnings: tuple[str, ...]
+    # The schema may take the words for "text", "tags" or a "time" of day.
+    kind: str = WORD
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +100,8 @@ def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, 
     found: dict[str, Any] = {name: _health(name, each) for name, each in vocabulary.items()}
     if kinds is not None:
         require_choice("kinds", kinds, ["all"])
-        found |= {name: _of_words(name, each) for name, each in vocabulary.words.items()}
+        for name, words in vocabulary.words.items():
+            found[name] = _of_words(name, words, vocabulary.schema[name].kind)
         found |= {name: _of_dates(name, each) for name, each in vocabulary.dates.items()}
     return found
 
@@ -164,7 +168,7 @@ def _mostly_missing(column: Feature | Words, remedy: str = "") -> Iterator[str]:
         yield f"{share:.0%} of its values are missing.{remedy}"
 
 
-def _of_words(name: str, words: Words) -> WordsHealth:
+def _of_words(name: str, words: Words, kind: str) -> WordsHealth:
     shares = (words.counts[:_COMMONEST] / max(words.count, 1)).tolist()
     return WordsHealth(
         name=name,
@@ -173,7 +177,8 @@ def _of_words(name: str, words: Words) -> WordsHealth:
         distinct=words.distinct,
         exact=words.exact,
         commonest=tuple(zip(words.values, shares, strict=False)),
-        warnings=(*_word_warnings(words), *_mostly_missing(words)),
+        warnings=(*(_word_warnings(words) if kind == WORD else ()), *_mostly_missing(words)),
+        kind=kind,
     )
 
 
@@ -194,7 +199,9 @@ def _word_warnings(words: Words) -> Iterator[str]:
 def _of_dates(name: str, column: Dates) -> DatesHealth:
     numbers = _health(name, column.seconds)
     first, last = dates.spell(numbers.min), dates.spell(numbers.max)
-    warnings = (*[_constant(first)] * (first == last), *_mostly_missing(column.seconds))
+    warnings = tuple(_mostly_missing(column.seconds))
+    if first == last:
+        warnings = (_constant(first), *warnings)
     return DatesHealth(
         name, numbers.count, numbers.missing_share, first, last, column.resolution, warnings
     )

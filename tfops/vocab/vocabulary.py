@@ -36,6 +36,11 @@ class Vocabulary(Mapping[str, Feature]):
         schema: The rule by which each column was read, where that is known.
     """
 
+    # A vocabulary that an earlier release pickled lacks these.
+    _words: dict[str, Words] = {}
+    _dates: dict[str, Dates] = {}
+    _rules: dict[str, Rule] = {}
+
     def __init__(
         self,
         features: Mapping[str, Any],
