@@ -4,6 +4,7 @@ They subclass `tf.keras.layers.Layer`, so they run under Keras 3 and legacy Kera
 Importing this package registers them, so a saved model loads with no `custom_objects`.
 """
 
+from tfops.layers.bag import Bag
 from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
 from tfops.layers.class_head import ClassHead
@@ -19,6 +20,7 @@ from tfops.layers.table_encoder import TableEncoder
 from tfops.layers.tabulated import Tabulated
 
 __all__ = [
+    "Bag",
     "Calendar",
     "Category",
     "ClassHead",

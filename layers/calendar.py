@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tfops import data
+from tfops.arguments import require_choice, require_count
 from tfops.data.options import DATE
 from tfops.encodings import calendar
 from tfops.encodings.edges import as_edges, with_extremes
 from tfops.encodings.evaluation.arrays import Array
-from tfops.formats.arguments import require_choice, require_count
 from tfops.layers.backend import tensors
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.fitted import FittedLayer
@@ -38,6 +38,7 @@ class Calendar(FittedLayer):
         dates: The `edges` and `cycles` that `adapt` would find, as a dict.
         cycles: Some of "year", "month", "week" and "day", in place of those that `adapt` finds.
         bins: With 2 or more, the span is also cut into so many bins, as in `PiecewiseLinear`.
+            With 0 there is no trend, only the cycles.
         day_first: Whether the text 01/02/2024 is in February. By default it is found from the
             other dates, and remembered.
         flatten: Merges the new axis into the input's last one, ready for a Dense layer.
@@ -58,7 +59,7 @@ class Calendar(FittedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(axis=None, flatten=flatten, **kwargs)
-        require_count("bins", bins)
+        require_count("bins", bins, least=0)
         self._wanted = cycles if cycles is None else " ".join(_checked(cycles))
         self.bins, self.day_first = int(bins), day_first
         self._accept(dates)
@@ -92,7 +93,7 @@ class Calendar(FittedLayer):
     def _part_of(self, feature: Any) -> Any:
         if not hasattr(feature, "resolution"):
             raise ValueError("Calendar needs a column of dates. Received one of numbers.")
-        edges = np.unique(with_extremes(feature.seconds, self.bins))
+        edges = np.unique(with_extremes(feature.seconds, self.bins or 1))
         cycles = self._settings()["cycles"]
         if cycles is None:
             cycles = calendar.supported(edges[-1] - edges[0], feature.resolution)
@@ -106,7 +107,10 @@ class Calendar(FittedLayer):
             raise ValueError(f"`dates` must have `edges` and `cycles`. Received {given!r:.60}.")
         return [
             calendar.Calendar(
-                as_edges(given["edges"]), _checked(given["cycles"]), given.get("day_first")
+                as_edges(given["edges"]),
+                _checked(given["cycles"]),
+                given.get("day_first"),
+                with_trend=self.bins > 0,
             )
         ]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tfops.arguments import require_count, require_counts
 from tfops.data.options import WORD
 from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
 from tfops.encodings.evaluation.arrays import Array
-from tfops.formats.arguments import require_count, require_counts
 from tfops.layers.backend import tensors
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras, tensorflow_is_loaded, tf
 from tfops.layers.base.fitted import FittedLayer

@@ -1,13 +1,13 @@
 """The LearnedBins layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfops.arguments import require_counts
 from tfops.encodings.bins import Bins
 from tfops.encodings.edges import with_extremes
-from tfops.formats.arguments import require_counts
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.fitted import FittedLayer
 
@@ -37,6 +37,8 @@ class LearnedBins(FittedLayer):
         distinct: `adapt` counts each distinct value once.
         axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
         flatten: Merges the new axis into the input's last one, ready for a Dense layer.
+        outer_edges: More bounds outside `edges`, in the order in which they were added. A trained
+            TableEncoder sets them when it is adapted again.
     """
 
     setting_names = (*FittedLayer.setting_names, "dim", "members")
@@ -51,6 +53,7 @@ class LearnedBins(FittedLayer):
         distinct: bool = False,
         axis: int | None = -1,
         flatten: bool = False,
+        outer_edges: Sequence[float] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
@@ -60,20 +63,40 @@ class LearnedBins(FittedLayer):
                 f"`num_quantiles` must be {MAX_BINS:,} or less. Received {num_quantiles}."
             )
         self.dim, self.members = int(dim), int(members)
+        self._outer_edges = np.array(outer_edges)
         self._accept(edges)
+
+    @property
+    def outer_edges(self) -> list[float]:
+        return self._outer_edges.tolist()
 
     def build(self, input_shape: Any) -> None:
         self.encodings()  # The weights depend on the number of columns.
         super().build(input_shape)
 
+    def _state(self) -> dict[str, Any]:
+        outer = {"outer_edges": self.outer_edges} if self.outer_edges else {}
+        return super()._state() | outer
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._outer_edges = np.array(state.get("outer_edges", ()))
+        super()._restore(state)
+
+    def _learn(self, features: Sequence[Any]) -> None:
+        self._outer_edges = np.zeros(0)
+        super()._learn(features)
+
     def _part_of(self, feature: Any) -> np.ndarray:
         return with_extremes(feature, self.num_quantiles)
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Bins]:
-        most = max(self.num_quantiles, *(len(np.unique(edges)) - 1 for edges in parts))
+        outer = self.outer_edges
+        most = max(self.num_quantiles, *(len(np.unique(e)) - 1 + len(outer) for e in parts))
+        if any(edges[0] <= edge <= edges[-1] for edges in parts for edge in outer):
+            raise ValueError(f"`outer_edges` must lie outside `edges`. Received {outer!r:.100}.")
         if most > MAX_BINS or not all(np.isfinite(edges).all() for edges in parts):
             raise ValueError(
                 f"`edges` must be finite, and make at most {MAX_BINS:,} bins. Received {most:,} "
                 f"bins from {min(e[0] for e in parts)} to {max(e[-1] for e in parts)}."
             )
-        return [Bins(edges, self.dim, most, self.members) for edges in parts]
+        return [Bins(edges, self.dim, most, self.members, outer) for edges in parts]

@@ -4,65 +4,53 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
 
+from tfops import schema as schemas
 from tfops import vocab as vocabularies
 from tfops.arguments import require_count
-from tfops.data import blocks, frames
-from tfops.data.options import DATE, KINDS, NUMBER, WORD
+from tfops.data import blocks, frames, sources
 from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend import precision
-from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras
+from tfops.layers.backend import precision, tensors
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
 from tfops.layers.backend.tracing import plain_python
+from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
+from tfops.layers.base.exact import Config, Inputs
+from tfops.layers.base.stateful import State
+from tfops.layers.category import Category
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.fitting import encoder_fit
 from tfops.layers.fused import keras_layers
 from tfops.layers.heads.base import Head
-from tfops.layers.inputs import host
-from tfops.layers.learned_bins import LearnedBins
-from tfops.layers.table import choices, labels, reading
-from tfops.layers.table.members import Span, by_member
+from tfops.layers.inputs import features, host
+from tfops.layers.saving import table_version2
+from tfops.layers.table import adapting, batches, choices, report, warming
+from tfops.layers.table import members as ensembles
+from tfops.layers.table.choices import Layer
+from tfops.layers.table.columns import Column
+from tfops.layers.table.known import Table
+from tfops.layers.table.labels import Label
+from tfops.layers.table.reading import Source
+from tfops.layers.table.respelling import respelling_for
 
-_CLASSES = ""  # Their key among the features' saved fits: no column has this name.
-_BARRED_IN_A_NAME = "/" if not IS_LEGACY_KERAS else "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]"
-
-
-@dataclasses.dataclass
-class _Table:
-    """Kept in one object, which Keras does not scan or wrap.
-
-    Attributes:
-        given: The constructor's vocabulary, and `fitted` that with what `adapt` added.
-        options: The reading options of `adapt`, and `source` what it read.
-        classes: The words of each label so far, the latest last. None stands for numbers.
-    """
-
-    exclude: list[str]
-    given: vocabularies.Vocabulary
-    fitted: vocabularies.Vocabulary | None = None
-    columns: dict[str, choices.Column] = dataclasses.field(default_factory=dict)
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)
-    classes: dict[str, list[str] | None] = dataclasses.field(default_factory=dict)
-    source: reading.Source | None = None
-    labels: dict[str, "labels.Label"] = dataclasses.field(default_factory=dict)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "source": None}
+# The key of the schema and the labels among the features' saved fits. No column has this name.
+_TABLE = ""
+_BARRED_IN_A_NAME = "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]" if IS_LEGACY_KERAS else "/"
+_ORDER_OF_KINDS = (schemas.NUMBER, schemas.WORD, schemas.DATE)
 
 
 @keras.utils.register_keras_serializable(package="tfops")
 class TableEncoder(FeatureEncoder):
-    """Finds whether each column of a table holds numbers, words or dates, and encodes them all.
+    """Finds what each column of a table holds, and encodes them all.
 
-    Numbers get `LearnedBins`, words an embedded `Category`, and dates a `Calendar`. The output has
-    the numbers, then the words, then the dates, each in name order. Print the encoder to see what
-    it chose, and why.
+    Numbers get `LearnedBins`, words an embedded `Category`, dates a `Calendar`, and free text and
+    tags a `Bag`. The output has them in that order, and in name order within each. Print the
+    encoder to see what it chose, and why.
 
     >>> from tfops.layers import TableEncoder
     >>> homes = {"area": [50, 80, None], "city": ["Oslo", "Lima", "Oslo"], "price": [3.5, 1.5, 4]}
@@ -74,7 +62,7 @@ class TableEncoder(FeatureEncoder):
     city    word    Category, 4 wide     2 different
     Left out: price
     >>> inputs, labels = next(iter(encoder.dataset(homes, label="price")))
-    >>> tuple(encoder(inputs).shape), labels.numpy().tolist()
+    >>> tuple(encoder(inputs).shape), np.asarray(labels).tolist()
     ((3, 12), [3.5, 1.5, 4.0])
 
     Args:
@@ -85,39 +73,51 @@ class TableEncoder(FeatureEncoder):
         default: The template for all other columns of numbers.
         members: For an ensemble of so many networks, makes the output [rows, members, width].
             Each member has learned columns of its own.
+        trend: Numbers or dates that get a linear column in place of their bins, named as in
+            "sold (trend)/trend". It goes on beyond the training range for as far again, and is
+            level after that. A layer in `ops` stays beside it.
     """
 
     def __init__(
         self,
-        vocab: Any = None,
-        ops: Mapping[str, keras.layers.Layer] | None = None,
+        vocab: vocabularies.Vocabulary | Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        ops: Mapping[str, Layer] | None = None,
         exclude: Sequence[str] = (),
         *,
         default: ColumnLayer | None = None,
         members: int | None = None,
+        trend: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         if members is not None:
             require_count("members", members)
-        default = choices.for_numbers() if default is None else default
-        ops = {str(name): layer for name, layer in (ops or {}).items()}  # Columns may be numbered.
-        super().__init__(None, ops, default=default, **{"batch_dims": 1, **kwargs})
-        self.members = members and int(members)
         if isinstance(vocab, str | os.PathLike):
             vocab = vocabularies.load(vocab)
-        encoder_fit.check_settings(vocab, {}, default)
-        given = (
-            vocab
-            if isinstance(vocab, vocabularies.Vocabulary)
-            else vocabularies.Vocabulary(vocab or {})
-        )
-        self._table = _Table([exclude] if isinstance(exclude, str) else [*map(str, exclude)], given)
-        for name in sorted(self._features.ops.keys() & self._table.exclude):
-            raise ValueError(f"Column {name!r} must not be in both `ops` and `exclude`.")
-        known = given.select(name for name in given.kinds if not self._leaves_out(name))
+        default = choices.for_numbers() if default is None else default
+        ops = {str(name): layer for name, layer in (ops or {}).items()}  # Columns may be numbered.
+        encoder_fit.check_settings(vocab, ops, default)
+        discarded = [name for name, layer in ops.items() if isinstance(layer, Discard)]
+        ops = {name: layer for name, layer in ops.items() if name not in discarded}
+        if not isinstance(vocab, vocabularies.Vocabulary):
+            vocab = vocabularies.Vocabulary(vocab or {})
+        table = Table(_names(exclude) + discarded, vocab, _names(trend))
+        for argument, names in ("ops", ops), ("trend", table.trend):
+            if both := [name for name in names if table.leaves_out(name)]:
+                raise ValueError(
+                    f"Column {both[0]!r} must not be in both `{argument}` and `exclude`."
+                )
+        super().__init__(None, ops, default=default, **{"batch_dims": 1, **kwargs})
+        self._table, self.members = table, members and int(members)
+        known = self._given_inputs()
         waits = any(map(keras_layers.needs_adapting, self.keras_layers))
-        if known.kinds and known.kinds.keys() >= self._ops().keys() and not waits:
-            self._choose(known, {}, {})
+        if known.schema and known.schema.keys() >= {*ops, *table.trend} and not waits:
+            self._set_columns(*adapting.choose_all(self._chooser(), known, None, {}))
+            table.fitted = known
+
+    @property
+    def schema(self) -> schemas.Schema:
+        """The rule by which each input's cells are read. `adapt` settles it."""
+        return self._table.rules
 
     @property
     def vocabulary(self) -> vocabularies.Vocabulary | None:
@@ -129,150 +129,54 @@ class TableEncoder(FeatureEncoder):
         """The type of each column's input, such as "float32" or "string"."""
         return {name: column.dtype for name, column in self._table.columns.items()}
 
-    def must_read(self, data: Any) -> bool:
-        """Whether a model needs `arrays(data)` in place of this frame or dict."""
-        if not isinstance(data, Mapping):
-            return True
-        types = self.input_types
-        return all(host.is_on_host(data.get(name)) for name in types) and not all(
-            isinstance(x := data[name], np.ndarray) and x.dtype.kind in kinds
-            for name, dtype in types.items()
-            for kinds in ["OSUT" if dtype == "string" else "biuf"]
-        )
+    @property
+    def input_names(self) -> Sequence[str]:
+        return tuple(sorted(self._table.columns))
 
-    def adapt(self, source: Any, **options: Any) -> None:  # type: ignore[override]
-        """Finds each column's kind and fits its layer. Files are read in bounded memory.
+    @property
+    def column_names(self) -> list[str]:
+        """The output's columns, such as "area/learned0". Each member has the same names."""
+        names = super().column_names
+        return ensembles.of_first(names, self._spans(), self.members) if self.members else names
+
+    def adapt(self, source: sources.Sources, **options: Any) -> None:  # type: ignore[override]
+        """Settles how each column is read, and fits its layer. Files are read in bounded memory.
+
+        Once a model has been built on the encoder, `adapt` only adds to it. The model then answers
+        as before, and can train on with its optimizer to learn the new words, tags and IDs, and the
+        numbers beyond the old range. Dates and layers with no weights keep their first fit.
 
         Args:
             source: A file, folder or glob, a frame (pandas, Polars or Arrow), a dict of arrays, a
                 `tf.data.Dataset` of dicts, or a list of these.
             **options: Those of `data.read`, such as `kinds={"zip": "word"}` or `day_first=True`.
-                `arrays` and `dataset` then read in the same way.
         """
-        table, ops, default = self._table, self._ops(), self._features.default
         if "exclude" in options or "columns" in options:
             raise ValueError("To leave columns out, pass `exclude` to TableEncoder itself.")
-        asked = options.pop("kinds", None)
-        asked = dict(asked) if isinstance(asked, Mapping) else {}
-        opened, given = reading.Source(source, options), table.given.kinds
-        opened.require([name for name in table.exclude if name not in given], "is in `exclude`")
-        opened.require(ops, "is in `ops`")
-        opened.require(asked, "is in `kinds`")
-        given = {name: kind for name, kind in given.items() if not self._leaves_out(name)}
-        opened.require(given, "is in the vocabulary and not in `exclude`")
-        kinds = {name: choices.kind_for(layer) for name, layer in ops.items()} | asked | given
-        named = {name.casefold() for name in kinds}
-        found = [n for n in opened.names if n.casefold() not in named and not self._leaves_out(n)]
-        fitted = table.given.select(given)
-        if lacking := found + [name for name in kinds if name not in given]:
-            wanted = {name.casefold() for name in lacking}
-            # LearnedBins picks its few edges from the usual vocabulary.
-            own = self._has_own_settings(default) and not isinstance(default, LearnedBins)
-            fitted |= vocabularies.fit_table(
-                source,
-                default.num_quantiles if own else 1000,
-                distinct=getattr(default, "distinct", False),
-                exclude=[name for name in opened.names if name.casefold() not in wanted],
-                kinds={name: kinds[name] for name in lacking if kinds.get(name)},
-                **{**options, "notice": opened.options.notice},
-            )
-        if not fitted.kinds:
+        if self.built:
+            self._adapt_again(source, options)
+            return
+        table, chooser = self._table, self._chooser()
+        opened = Source(source, {**options, "kinds": None})
+        kinds = adapting.kinds_to_fit(table, chooser, opened, options.get("kinds"))
+        fitted = self._given_inputs()
+        fitted |= adapting.fit(source, opened, kinds, chooser.default, options)
+        if not fitted.schema:
             raise ValueError(f"{opened} has no column left to encode.")
-        first = next(opened.read(fitted.kinds))
-        # A layer with other settings than the fit's, or one of Keras', needs a pass of its own.
-        apart = {
-            name: layer
-            for name, layer in ops.items()
-            if not isinstance(layer, ColumnLayer)
-            or (name in lacking and self._has_own_settings(layer))
-        }
-        if apart:
-            chunks = opened.read({name: fitted.kinds[name] for name in apart})
-            # A StringLookup that has learnt the missing word "" does not load again.
-            batches = (
-                {name: x[x != ""] if x.dtype == object else x for name, x in chunk.batch.items()}
-                for chunk in chunks
-            )
-            apart = dict(encoder_fit.from_data(batches, apart, default, 1)[0])
-        self._choose(fitted, {name: x.shape[1:] for name, x in first.batch.items()}, apart)
-        table.options = {
-            k: v for k, v in options.items() if k not in ("notice", "day_first", "text")
-        }
-        table.source, table.classes, table.labels = opened, {}, {}
-        self._warn_if_traced()
+        self._set_columns(*adapting.choose_all(chooser, fitted, opened, kinds))
+        table.fitted = fitted
+        table.remember(opened, options, keep_labels=False)
 
-    def inputs(self) -> dict[str, Any]:
+    def inputs(self) -> dict[str, Array]:
         """A `keras.Input` for each column, by name, in the type that `arrays` gives it."""
-        taken: set[str] = set()
-        inputs = {}
-        for name, column in self._columns().items():
+        columns, taken, inputs = self._columns(), set(), {}
+        for name, column in columns.items():
             own = re.sub(_BARRED_IN_A_NAME, "x", name)  # The key is what counts.
-            while own in taken or (own != name and own in self._table.columns):
+            while own in taken or (own != name and own in columns):
                 own += "_"
             taken.add(own)
             inputs[name] = keras.Input(column.shape, dtype=column.dtype, name=own)
         return inputs
-
-    def arrays(self, source: Any, **options: Any) -> dict[str, np.ndarray]:
-        """All rows, as the model and every export take them.
-
-        A missing number is NaN and a missing word is "". Dates are int64 seconds since 1970.
-
-        Args:
-            source: As for `adapt`. Columns are matched by name.
-            **options: Those of `data.read`, where they differ from `adapt`'s.
-        """
-        opened = self._open(source, options, ())
-        joined = blocks.join([self._inputs_of(chunk) for chunk in opened.read(self._kinds())])
-        return {name: np.require(x, requirements=["C", "W", "O"]) for name, x in joined.items()}
-
-    def dataset(
-        self,
-        source: Any,
-        batch_size: int = 256,
-        label: str | Sequence[str] | None = None,
-        weight: str | None = None,
-        shuffle: int = 0,
-        seed: int | None = None,
-        **options: Any,
-    ) -> tf.data.Dataset:
-        """Batches of `inputs`, `(inputs, labels)` or `(inputs, labels, weights)`, for `model.fit`.
-
-        A large table is streamed on each pass. Rows with no label are skipped, with a warning.
-
-        Args:
-            source: As for `adapt`. Columns are matched by name.
-            batch_size: The rows in a batch.
-            label: The column to predict, or a list of them for a dict of labels. Numbers come as
-                float32, and words as their index in `classes(label)`.
-            weight: A column of sample weights.
-            shuffle: Mixes at least this many rows at a time, differently on each pass.
-            seed: Fixes the order of every pass. With None, Keras' global seed does, if it is set.
-            **options: Those of `data.read`, where they differ from `adapt`'s.
-        """
-        label = str(label) if isinstance(label, int) else label
-        labels = [label] if isinstance(label, str) else [*map(str, label or ())]
-        for name in labels:
-            if name.casefold() in map(str.casefold, self._columns()):
-                raise ValueError(
-                    f"The label {name!r} is also an input, so the model would only copy it. Pass "
-                    f"`exclude=[{name!r}]` to TableEncoder."
-                )
-        if weight is not None and not labels:
-            raise ValueError(f"`weight` needs a `label`. Received only the weight {weight!r}.")
-        opened = self._open(source, options, [*labels, *filter(None, [weight])])
-        classes = {name: self._classes(name, opened) for name in labels}
-        return reading.dataset(
-            opened,
-            functools.partial(
-                reading.as_inputs, columns=self._columns(), layers=self.feature_layers
-            ),
-            self._kinds(),
-            reading.Targets(classes, weight, isinstance(label, str)),
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=int(np.random.randint(2**31)) if seed is None and shuffle else seed,
-        )
 
     def head(self, label: str, kind: str | None = None, **settings: Any) -> Head:
         """A layer that ends a model for `label`, and has the `loss` to train it with.
@@ -285,214 +189,334 @@ class TableEncoder(FeatureEncoder):
             kind: "number" or "classes", in place of the choice above.
             **settings: Those of the head, such as `name`.
         """
-        table, label = self._table, str(label)
-        if label not in table.labels:
-            if table.source is None:
-                raise ValueError(f"The table that `adapt` read has no label {label!r}.")
-            table.source.require([label], "is the label")
-            table.labels[label] = reading.label_in(table.source, label)
-        return table.labels[label].head(kind, settings)
+        return self._table.label(str(label)).head(kind, settings)
 
     def classes(self, label: str) -> list[str] | None:
         """A label's words in alphabetical order, or None if it holds numbers.
 
-        They come from the table that `adapt` read, so every dataset numbers them alike.
+        They come from the table that `adapt` read, so every dataset numbers them alike. Words that
+        a later `adapt` adds come last.
         """
-        return self._classes(label, None)
+        words = self._table.label(str(label)).words
+        return None if words is None else list(words)
+
+    def arrays(self, source: sources.Sources, **options: Any) -> dict[str, np.ndarray]:
+        """All rows, as the model and every export take them.
+
+        A missing number is NaN and a missing word is "". Dates are int64 seconds since 1970, times
+        of day are seconds since midnight, and text and tags are rows of int32. JAX and PyTorch have
+        no strings, so there a word is its int32 position, and an int32 array in a dict is taken
+        for positions.
+
+        Args:
+            source: As for `adapt`. Columns are matched by name.
+            **options: Those of `data.read`, where they differ from `adapt`'s.
+        """
+        columns = self._columns()
+        if not options and isinstance(source, Mapping) and source.keys() == columns.keys():
+            return self._read_dict(source)
+        chunks = self._table.open(source, options).read(self.schema)
+        joined = blocks.join([self._inputs_of(chunk) for chunk in chunks])
+        return {name: np.require(x, requirements=["C", "W", "O"]) for name, x in joined.items()}
+
+    def dataset(
+        self,
+        source: sources.Sources,
+        batch_size: int = 256,
+        label: str | Sequence[str] | None = None,
+        weight: str | None = None,
+        shuffle: int = 0,
+        seed: int | None = None,
+        **options: Any,
+    ) -> "tf.data.Dataset | keras.utils.PyDataset":
+        """Batches of `inputs`, `(inputs, labels)` or `(inputs, labels, weights)`, for `model.fit`.
+
+        It is a `tf.data.Dataset` if TensorFlow is installed. A table of more than 128 MiB is
+        streamed on each pass. Rows with no label are skipped, with a warning.
+
+        Args:
+            source: As for `adapt`. Columns are matched by name.
+            batch_size: The rows in a batch.
+            label: The column to predict, or a list of them for a dict of labels. Numbers come as
+                they are, and words as their index in `classes(label)`.
+            weight: A column of sample weights.
+            shuffle: Mixes at least this many rows at a time, differently on each pass.
+            seed: Fixes the order of every pass. With None, Keras' global seed does, if it is set.
+            **options: Those of `data.read`, where they differ from `adapt`'s.
+        """
+        self._columns()
+        table, names = self._table, _names(() if label is None else label)
+        table.require_no_input(names)
+        if weight is not None and not names:
+            raise ValueError(f"`weight` needs a `label`. Received only the weight {weight!r}.")
+        opened = table.open(source, options, names if weight is None else [*names, str(weight)])
+        targets = batches.Targets(
+            [table.label(name, opened) for name in names],
+            None if weight is None else (str(weight), table.weight_rule(str(weight), opened)),
+            is_single=isinstance(label, str | int),
+        )
+        if seed is None and shuffle:
+            seed = int(np.random.randint(2**31))
+        # A later `adapt` must not change how a dataset that exists reads its rows.
+        inputs = functools.partial(_as_inputs, table.columns, dict(self.feature_layers))
+        return batches.dataset(
+            opened, self.schema, inputs, targets, batch_size=batch_size, shuffle=shuffle, seed=seed
+        )
+
+    def must_read(self, data: object) -> bool:
+        """Whether this frame or dict holds raw values, which must go through `arrays`."""
+        if not isinstance(data, Mapping):
+            return frames.has_names(data)
+        return not any(map(_is_tensor, data.values()))
 
     def export_description(self) -> dict[str, Any]:
-        """What `tfops predict` needs in order to read a table as this encoder does."""
-        columns = {name: dict(column.found) for name, column in self._columns().items()}
-        for name, layer in self.feature_layers.items():
-            if getattr(layer, "indexed", False) and columns[name]["kind"] == WORD:
-                columns[name]["values"] = layer.values
-        classes = [None, *self._table.classes.values()][-1]
-        return {
-            "columns": columns,
-            "classes": classes,
-            "missing": self._table.options.get("missing"),
-        }
+        """What an export needs in order to read a table as this encoder does."""
+        labels = {name: label.words for name, label in self._table.labels.items()}
+        return {"schema": self.schema.to_json(), "labels": labels}
+
+    def word_lookups(self) -> dict[str, Callable[[Array], Array]]:
+        """For each input that takes positions, what makes them from TensorFlow's strings."""
+
+        def lookup(layer: Category) -> Callable[[Array], Array]:
+            return lambda words: tf.cast(layer._prepare(words), "int32")
+
+        indexed = [name for name, column in self._columns().items() if column.takes_positions]
+        return {name: lookup(self.feature_layers[name]) for name in indexed}
 
     def __str__(self) -> str:
-        if not getattr(self, "_table", None) or not self._table.columns:
+        table = getattr(self, "_table", None)
+        if table is None or not table.columns:
             return f"<TableEncoder {self.name!r}, not adapted>"
-        left_out = [*self._table.exclude, *self._features.ops.keys() - self._ops().keys()]
-        report = choices.report(self._table.columns, self.feature_layers, self._features.ops)
-        return report + f"\nLeft out: {', '.join(left_out)}" * bool(left_out)
+        lines = report.lines(table.columns, self.feature_layers, self._features.ops)
+        return f"{lines}\nLeft out: {', '.join(table.left_out)}" if table.left_out else lines
 
     __repr__ = __str__
 
     @plain_python
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Array:
         columns = self._columns()
-        if frames.is_table(inputs):
-            inputs = self.arrays(inputs)
-        elif getattr(tf.compat.v1.get_default_graph(), "name", "") == "build_graph":
-            # Legacy Keras rebuilds a saved Sequential from shapes alone, with float32 inputs.
+        if IS_LEGACY_KERAS and _is_rebuilding_a_sequential():
             inputs = {
-                n: tf.compat.v1.placeholder(c.dtype, [None, *c.shape]) for n, c in columns.items()
+                name: tf.compat.v1.placeholder(column.dtype, [None, *column.shape])
+                for name, column in columns.items()
             }
         elif isinstance(inputs, Mapping) and not inputs.keys() <= columns.keys():
-            inputs = {name: x for name, x in inputs.items() if not self._leaves_out(name)}
+            inputs = {name: x for name, x in inputs.items() if not self._table.leaves_out(name)}
+        if self.must_read(inputs):
+            inputs = self.arrays(inputs)
         return super().__call__(inputs, *args, **kwargs)
 
+    def build(self, input_shape: Any) -> None:
+        for layer in self.feature_layers.values():
+            if isinstance(layer, Bag) and not layer.built:
+                # Legacy Keras' HDF5 files need a different name for each weight.
+                with (tf.name_scope if IS_LEGACY_KERAS else keras.name_scope)(layer.name):
+                    layer.build(None)
+        super().build(input_shape)
+
     @plain_python
-    def call(self, inputs: Any) -> Array:
-        encoded = super().call(inputs)
-        return by_member(encoded, self._spans(), self.members) if self.members else encoded
+    def call(self, inputs: Inputs) -> Array:
+        columns = self._columns()
+        by_name = inputs if isinstance(inputs, Mapping) else self._unstacked(inputs)
+        features.check_names(by_name, columns, columns)
+        values = {}
+        for name, column in columns.items():
+            clean = self._table.respellings.get(name, column.without_marks)
+            values |= dict.fromkeys([name, *column.extras], clean(by_name[name]))
+        encoded = super().call(values)
+        self._note_inputs(inputs)
+        return (
+            ensembles.by_member(encoded, self._spans(), self.members) if self.members else encoded
+        )
 
-    def _spans(self) -> list[Span]:
-        spans = []
-        for name, layer in self.feature_layers.items():
-            size = self._features.sizes[name]
-            if not isinstance(layer, ColumnLayer):
-                spans.append(Span(size, own=False))
-                continue
-            is_own = getattr(layer, "members", 1) == self.members
-            for encoding in layer.encodings() * (size // len(layer.encodings())):
-                spans.append(Span(len(encoding.outputs) // (self.members if is_own else 1), is_own))
-        return spans
-
-    def compute_output_spec(self, inputs: Any) -> Any:
+    def compute_output_spec(self, inputs: Inputs) -> Array:
         for name, column in self._columns().items():
-            if (column.found["kind"], column.dtype) == (DATE, "int64") and precision.is_narrow():
+            if (column.rule.kind, column.dtype) == (
+                schemas.DATE,
+                "int64",
+            ) and precision.is_narrow():
                 raise ValueError(f"Column {name!r} holds int64 dates. {precision.X64_REMEDY}")
         return super().compute_output_spec(inputs)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         table, config = self._table, super().get_config()
         del config["batch_dims"]
         return {
             **config,
+            "exclude": table.left_out,
             "members": self.members,
-            "exclude": table.exclude,
-            "discarded": sorted(self._features.ops.keys() - self._ops().keys()),
-            "columns": [{"column": n, **dataclasses.asdict(c)} for n, c in table.columns.items()],
+            "trend": table.trend,
+            # Lists, since Keras gives meaning to some keys of a dict in a config.
+            "columns": [{"column": n, **each.to_json()} for n, each in table.columns.items()],
             "options": [*map(list, table.options.items())],
-            "classes": [*map(list, table.classes.items())],
+            "schema": self.schema.to_json(),
+            "labels": [label.to_json() for label in table.labels.values()],
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        columns, options, classes = map(config.pop, ("columns", "options", "classes"))
-        config["exclude"] = list(dict.fromkeys([*config["exclude"], *config.pop("discarded")]))
-        config["features"] = [
-            f for f in config["features"] if f["feature"] not in config["exclude"]
-        ]
-        encoder = super().from_config(config)
-        encoder._table.options, encoder._table.classes = dict(options), dict(classes)
-        encoder._table.columns = {
-            each["column"]: choices.Column(
-                each["found"], each["dtype"], (*each["shape"],), each["why"]
+    def from_config(cls, config: Config) -> Self:
+        cls._check_version(config)
+        config = dict(config) if "schema" in config else table_version2.upgrade_config(config)
+        columns, options, rules, labels = map(
+            config.pop, ("columns", "options", "schema", "labels")
+        )
+        encoder, rules = super().from_config(config), schemas.Schema.from_json(rules)
+        encoder._table.options = dict(options)
+        encoder._table.labels = {each["name"]: Label.from_json(each) for each in labels}
+        if columns:
+            encoder._set_columns(
+                {each["column"]: Column.from_json(rules[each["column"]], each) for each in columns},
+                encoder.feature_layers,
             )
-            for each in columns
-        }
         return encoder
 
-    def restore_state(self, saved: Any) -> None:
-        own, classes = self._table.classes, saved.get(_CLASSES, {})
-        for label, words in classes.items():
-            if own.get(label, words) != words:
+    def restore_state(self, saved: State) -> None:
+        table = self._table
+        if not isinstance(stored := saved.get(_TABLE, {}), list):
+            stored = table_version2.upgrade_state(stored, saved, self.schema, table.options)
+        rules, labels = stored[0], {each["name"]: Label.from_json(each) for each in stored[1]}
+        for name, label in labels.items():
+            if name in table.labels and table.labels[name].words != label.words:
                 raise ValueError(
-                    f"These weights were trained on the classes {words!r:.200} of {label!r}. Layer "
-                    f"{self.name!r} was adapted on data with the classes {own[label]!r:.200}."
+                    f"These weights were trained on the classes {label.words!r:.200} of {name!r}. "
+                    f"Layer {self.name!r} was adapted on data with the classes "
+                    f"{table.labels[name].words!r:.200}."
                 )
-        own.update(classes)
-        super().restore_state({**saved, _CLASSES: own})
+        # Labels are no part of a graph, so they never stand in the way of a restore.
+        super().restore_state({**saved, _TABLE: [rules, self._state()[_TABLE][1]]})
+        table.labels |= labels
 
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), _CLASSES: self._table.classes}
+    def _state(self) -> State:
+        labels = [label.to_json() for label in self._table.labels.values()]
+        return {**super()._state(), _TABLE: [self.schema.to_json(), labels]}
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore({name: each for name, each in state.items() if name != _CLASSES})
+    def _restore(self, state: State) -> None:
+        rules, columns = schemas.Schema.from_json(state[_TABLE][0]), self._columns()
+        if unshared := rules.keys() ^ columns.keys():
+            raise ValueError(f"Only one of the two has the column {min(unshared)!r}.")
+        for name, column in columns.items():
+            if choices.form_of(rules[name]) != choices.form_of(column.rule):
+                raise ValueError(f"Column {name!r} had another kind, length or number of tags.")
+        super()._restore({name: each for name, each in state.items() if name != _TABLE})
+        self._table.fitted = None  # It describes other rows than these weights were trained on.
+        self._set_columns(
+            {name: dataclasses.replace(each, rule=rules[name]) for name, each in columns.items()},
+            self.feature_layers,
+        )
 
-    def _ops(self) -> dict[str, keras.layers.Layer]:
-        """The layers in `ops`, less those that only leave a column out."""
-        return {n: each for n, each in self._features.ops.items() if not isinstance(each, Discard)}
+    def _adapt_again(self, source: sources.Sources, options: Mapping[str, Any]) -> None:
+        table, old = self._table, dict(self.feature_layers)
+        warming.check_kinds(self.schema, options.get("kinds"))
+        opened = table.open(source, {**options, "kinds": None})
+        options = {**table.options_for(source), **options}
+        fitted = adapting.fit(source, opened, self.schema, self._features.default, options)
+        columns, new = warming.extend(table.columns, old, fitted, [*self._features.ops.values()])
+        table.remember(opened, options, keep_labels=True)
+        growths = warming.grow(self, columns, old, new)
+        self._set_columns(columns, new)
+        table.fitted = fitted
+        warming.update_models(self, growths)
 
-    def _leaves_out(self, name: str) -> bool:
-        left_out = [*self._table.exclude, *self._features.ops.keys() - self._ops().keys()]
-        return name.casefold() in map(str.casefold, left_out)
-
-    @staticmethod
-    def _has_own_settings(layer: Any) -> bool:
-        if not encoder_fit.is_blank(layer) or layer.reads != NUMBER:
-            return False
-        return (layer.num_quantiles, layer.distinct) != (1000, False)
-
-    def _choose(
-        self,
-        fitted: vocabularies.Vocabulary,
-        shapes: Mapping[str, tuple[int, ...]],
-        ready: Mapping[str, Any],
-    ) -> None:
-        """Gives every column of `fitted` its layer, unless that is `ready`."""
-        layers, columns, ops = {}, {}, self._ops()
-        for name, found in fitted.kinds.items():
-            entry = {NUMBER: fitted, WORD: fitted.words, DATE: fitted.dates}[found["kind"]][name]
-            layer = ready.get(name, ops.get(name))
-            if layer is None:
-                layer = choices.choose(name, entry, self._features.default)
-            if encoder_fit.is_blank(layer):
-                if encoder_fit.entry_for(layer, fitted, name) is None:
-                    raise ValueError(
-                        f"Column {name!r} holds {found['kind']}s, and {type(layer).__name__} takes "
-                        f"{layer.reads}s."
-                    )
-                layer = choices.for_members(layer, self.members or 1)
-                layer = encoder_fit.fitted(name, layer, entry, adapted=True)
-            layers[name] = layer
-            columns[name] = choices.describe(name, layer, entry, found, shapes.get(name, ()))
+    def _set_columns(self, columns: Mapping[str, Column], layers: Mapping[str, Layer]) -> None:
+        self._table.columns = dict(columns)
+        for name, column in columns.items():
+            if isinstance(layer := layers[name], Category) and layer.takes_words:
+                layer.know_spellings(column.rule.lookup())
+            for feature in name, *column.extras:
+                if isinstance(layers[feature], ColumnLayer):
+                    self._features.sizes[feature] = int(np.prod(column.shape))
         self._set_layers(layers)
-        self._table.columns = {name: columns[name] for name in self.feature_layers}
-        self._table.fitted = fitted
-        self._features.sizes = {
-            name: int(np.prod(column.shape))
-            for name, column in columns.items()
-            if isinstance(layers[name], ColumnLayer)
-        }
-        self._declare_inputs({name: (c.shape, c.dtype) for name, c in columns.items()})
+        self._table.columns = {n: columns[n] for n in self.feature_layers if n in columns}
+        self._declare_inputs({name: (each.shape, each.dtype) for name, each in columns.items()})
+        # Keras finds the weights of a layer only through an attribute. `ops` have one already.
+        chosen = [
+            self.feature_layers[n] for n in self._table.columns if n not in self._features.ops
+        ]
+        bags = [layer for layer in chosen if isinstance(layer, Bag)]
+        if not self.built and (bags or hasattr(self, "bags")):
+            self.bags = bags
+        self._features.plain &= not bags
+        self._respell_for_keras_layers()
 
-    def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
-        return sorted(layers, key=lambda n: (KINDS.index(getattr(layers[n], "reads", NUMBER)), n))
+    def _respell_for_keras_layers(self) -> None:
+        """A Category knows each spelling by itself."""
+        self._table.respellings = {}
+        for name, column in self._table.columns.items():
+            layer = self.feature_layers[name]
+            if column.dtype != "string" or isinstance(layer, ColumnLayer):
+                continue
+            if respelling := respelling_for(column.rule.lookup(), layer):
+                self._table.respellings[name] = respelling
+        if self._table.respellings:  # A SavedModel must find each lookup among the attributes.
+            self.respelling_lookups = [each.lookup for each in self._table.respellings.values()]
+            self.supports_jit = False
 
-    def _columns(self) -> dict[str, choices.Column]:
+    def _order(self, layers: Mapping[str, Layer]) -> list[str]:
+        def place(name: str) -> int:
+            if isinstance(layers[name], Bag):
+                return len(_ORDER_OF_KINDS)
+            return _ORDER_OF_KINDS.index(getattr(layers[name], "reads", schemas.NUMBER))
+
+        return sorted(layers, key=lambda name: (place(name), name))
+
+    def _as_inputs(self, columns: dict[str, Any]) -> dict[str, Array]:
+        features.check_names(columns, self._columns(), self._columns())
+        return {name: tensors.as_tensor(x, f"Input {name!r}") for name, x in columns.items()}
+
+    def _unstacked(self, matrix: Array) -> dict[str, Array]:
+        names, shape = self.input_names, tensors.shape_of(matrix)
+        if len(shape) != 2 or shape[-1] != len(names):
+            raise ValueError(
+                f"The input must be a dict, or a matrix with the {len(names)} columns in name "
+                f"order. Received shape {shape}."
+            )
+        return {name: matrix[:, at] for at, name in enumerate(names)}
+
+    def _read_dict(self, cells: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """`arrays` of a dict that has exactly the inputs, without the cost of opening a source."""
+        arrays = {}
+        for name, column in self._columns().items():
+            arrays[name] = column.read(cells[name], name, self.feature_layers[name])
+        features.check_batches({name: x.shape for name, x in arrays.items()}, 1)
+        return arrays
+
+    def _inputs_of(self, chunk: sources.Chunk) -> blocks.Batch:
+        return _as_inputs(self._columns(), self.feature_layers, chunk)
+
+    def _spans(self) -> list[ensembles.Span]:
+        return ensembles.spans(self.feature_layers, self._features.sizes, self.members or 1)
+
+    def _chooser(self) -> choices.Chooser:
+        given = self._features
+        return choices.Chooser(given.ops, given.default, self.members or 1, self._table.trend)
+
+    def _given_inputs(self) -> vocabularies.Vocabulary:
+        given = self._table.given
+        return given.select(name for name in given.schema if not self._table.leaves_out(name))
+
+    def _columns(self) -> dict[str, Column]:
         if not self._table.columns:
             raise ValueError(f"Layer {self.name!r} has no columns yet. Call `adapt(source)` first.")
         return self._table.columns
 
-    def _kinds(self) -> dict[str, Any]:
-        return {name: column.found for name, column in self._columns().items()}
 
-    def _inputs_of(self, chunk: Any) -> blocks.Batch:
-        return reading.as_inputs(chunk, self._columns(), self.feature_layers)
+def _names(names: str | int | Sequence[str]) -> list[str]:
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
 
-    def _open(self, source: Any, options: Mapping[str, Any], also: Sequence[str]) -> reading.Source:
-        """Refuses a table that lacks an input, and names the columns that nothing reads."""
-        columns = self._columns()
-        opened = reading.Source.like(source, self._table.options, options)
-        opened.require(columns, "is an input")
-        opened.require(also, "is a label or a weight")
-        adapted = self._table.source.names if self._table.source else ()
-        known = {name.casefold() for name in (*columns, *also, *adapted)}
-        if new := [
-            n for n in opened.names if n.casefold() not in known and not self._leaves_out(n)
-        ]:
-            opened.options.notice(
-                f"Skipped the columns {new!r:.200} of {opened}: they are no inputs."
-            )
-        return opened
 
-    def _classes(self, label: str, source: reading.Source | None) -> list[str] | None:
-        table = self._table
-        if label not in table.classes:
-            source = table.source if table.source and label in table.source else source
-            if label in table.given.words:
-                table.classes[label] = sorted(table.given.words[label].values)
-            elif source is not None:
-                table.classes[label] = reading.classes_in(source, label)
-            else:
-                raise ValueError(f"The table that `adapt` read has no label {label!r}.")
-        table.classes[label] = table.classes.pop(label)
-        return table.classes[label]
+def _is_tensor(x: object) -> bool:
+    return hasattr(x, "shape") and not isinstance(x, np.generic) and not host.is_on_host(x)
+
+
+def _is_rebuilding_a_sequential() -> bool:
+    """Legacy Keras rebuilds a saved Sequential from shapes alone, with float32 inputs."""
+    return getattr(tf.compat.v1.get_default_graph(), "name", "") == "build_graph"
+
+
+def _as_inputs(
+    columns: Mapping[str, Column], layers: Mapping[str, Layer], chunk: sources.Chunk
+) -> blocks.Batch:
+    return {
+        name: column.as_input(chunk.batch[name], layers[name], f"Column {name!r} of {chunk.source}")
+        for name, column in columns.items()
+    }

@@ -13,6 +13,7 @@ if IS_LEGACY_KERAS:
         concatenate=tf.concat,
         convert_to_tensor=tf.convert_to_tensor,
         matmul=tf.matmul,
+        maximum=tf.maximum,
         reshape=tf.reshape,
         rsqrt=tf.math.rsqrt,
         sum=tf.reduce_sum,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tfops.arguments import require_choice
 from tfops.encodings.evaluation.arrays import Array
-from tfops.formats.arguments import require_choice
 from tfops.layers.backend.framework import keras
 from tfops.layers.backend.functions import ops
 from tfops.layers.base.exact import ExactLayer

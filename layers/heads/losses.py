@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfops import schema
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
 from tfops.layers.backend.framework import keras
@@ -128,4 +129,7 @@ class ClassCrossentropy(HeadLoss):
 
 
 def _read(cells: np.ndarray, classes: Sequence[Class]) -> np.ndarray:
-    return cells.astype(str) if isinstance(classes[0], str) else cells
+    """The cells as a table's rule reads them, so that " Yes" is the class "yes"."""
+    if isinstance(classes[0], str):
+        return schema.Rule(schema.WORD, words=tuple(map(str, classes))).apply(cells)
+    return np.ma.filled(schema.Rule(schema.NUMBER).apply(cells).astype(object), None)

@@ -1,42 +1,43 @@
-"""Chooses each column's layer and input type from what the data holds, and says why."""
+"""Chooses each column's layers and input type from what the data holds."""
 
 import dataclasses
-import re
-import warnings
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Collection, Mapping
+from fractions import Fraction
 
 import numpy as np
 
-from tfops import vocab
-from tfops.data.options import DATE, NUMBER, WORD
+from tfops import schema, vocab
+from tfops.encodings import Table, scale
+from tfops.encodings.calendar import DAY, waves
+from tfops.encodings.table import flag, through
 from tfops.layers.backend import precision
 from tfops.layers.backend.framework import keras
+from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
+from tfops.layers.fitting import encoder_fit
 from tfops.layers.learned_bins import LearnedBins
-from tfops.vocab.dates import spell, spell_resolution
+from tfops.layers.table import report
+from tfops.layers.table.columns import Column
+from tfops.layers.table.report import Entry
+from tfops.layers.tabulated import Tabulated
+from tfops.schema import texts
 
-# With fewer rows than this, any column may happen to have no repeats.
-_ROWS_TO_JUDGE = 20
-_NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|key|uuid|index|rownames)$)|[a-z]I[Dd]$")
+Layer = keras.layers.Layer
 
-
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """One input.
-
-    Attributes:
-        found: Its kind and spelling, as `data.read(kinds=)` takes them.
-        dtype, shape: Those of one row of the model's input.
-        why: What it holds, in words.
-    """
-
-    found: dict[str, Any]
-    dtype: str
-    shape: tuple[int, ...]
-    why: str
+# The entries to which a layer can be fitted, by the kind that it reads.
+_ENTRIES_FOR = {
+    schema.NUMBER: (vocab.Feature,),
+    schema.WORD: (vocab.Words, vocab.Feature),
+    schema.DATE: (vocab.Dates,),
+}
+MOST_IDS = 10_000
+# A trend goes on for this many times the training range beyond either end, and is then level.
+_TREND_REACH = 1
+# A number's range, for its trend, leaves out this share of its values at either end.
+_WILD_SHARE = 0.01
 
 
 def for_numbers() -> ColumnLayer:
@@ -44,100 +45,185 @@ def for_numbers() -> ColumnLayer:
     return LearnedBins(num_quantiles=48)
 
 
-def choose(name: str, entry: Any, numbers: ColumnLayer) -> ColumnLayer:
-    """The template for a column that has none in `ops`. Warns if it is unlikely to help."""
-    if doubt := _doubt(name, entry):
-        warnings.warn(
-            f"Column {name!r} looks like {doubt}: it has {entry.distinct:,} different values in "
-            f"{entry.count:,} rows. Leave it out with `exclude`, or give it a layer in `ops`.",
-            stacklevel=4,
-        )
-    if isinstance(entry, vocab.Words):
-        # Words that occur once teach the row for other words, which unseen ones will use.
-        return Category(dim=4, min_count=5 if doubt else 2 if entry.count >= 1000 else 1)
-    return Calendar(bins=16) if isinstance(entry, vocab.Dates) else numbers
-
-
-def for_members(template: ColumnLayer, members: int) -> ColumnLayer:
-    """`template`, with weights for each of `members` if it has any."""
-    if members == 1 or not isinstance(template, Category | LearnedBins) or not template.dim:
-        return template
-    return type(template).from_config({**template.get_config(), "members": members})
-
-
-def kind_for(layer: keras.layers.Layer) -> str | None:
+def kind_for(layer: Layer) -> str | schema.Rule | None:
     """The kind as which a column must be read for `layer`, or None if the data decides."""
+    if isinstance(layer, Bag):
+        return schema.TEXT if layer.normalize else schema.TAGS
     if isinstance(layer, Category) and layer.is_fitted:
-        return WORD if layer.takes_words else NUMBER
+        return schema.Rule(schema.WORD, words=layer.values) if layer.takes_words else schema.NUMBER
     if isinstance(layer, ColumnLayer):
-        return getattr(layer, "reads", NUMBER)
+        return getattr(layer, "reads", schema.NUMBER)
     takes_text = keras.layers.StringLookup | keras.layers.TextVectorization
-    return WORD if isinstance(layer, takes_text) else None
+    return schema.WORD if isinstance(layer, takes_text) else None
 
 
-def describe(
-    name: str, layer: Any, entry: Any, found: Mapping[str, Any], shape: tuple[int, ...]
-) -> Column:
-    """The input for a fitted layer. `entry` is the column's in the vocabulary."""
-    gaps = getattr(getattr(entry, "seconds", entry), "missing", 0)
-    if found["kind"] == WORD:
-        dtype = "int32" if getattr(layer, "indexed", False) else "string"
-        why = f"{entry.distinct:,} different"
-        if isinstance(layer, Category) and (kept := len(layer.values or ())) < entry.distinct:
-            why += f", of which {kept:,} have a row of their own"
-    elif found["kind"] == DATE:
-        dtype = "int32" if precision.is_narrow() else "int64"
-        why = f"{spell(entry.seconds.min)} to {spell(entry.seconds.max)}"
-        why += f" in steps of {spell_resolution(entry.resolution)}" * bool(entry.resolution)
-        why += "".join(f", {cycle} cycle" for cycle in getattr(layer, "cycles", ()))
+def entry_of(fitted: vocab.Vocabulary, name: str) -> Entry:
+    """A column's entry. A vocabulary counts times of day as words, and here they are seconds."""
+    entry, rule = fitted.entry(name), fitted.schema[name]
+    if rule.kind != schema.TIME or not isinstance(entry, vocab.Words):
+        return entry
+    seconds = rule.apply(list(entry.values), name).astype(np.float64)
+    counts, seconds = entry.counts[~np.isnan(seconds)], seconds[~np.isnan(seconds)]
+    order = np.argsort(seconds)
+    ranks = np.arange(1, 1000) / 1000 * counts.sum()
+    return vocab.Feature(
+        seconds[order][counts[order].cumsum().searchsorted(ranks)],
+        count=entry.count,
+        missing=entry.missing,
+        min=float(seconds.min()),
+        max=float(seconds.max()),
+        distinct=len(np.unique(seconds)),
+    )
+
+
+def bag_size(rule: schema.Rule) -> int:
+    return rule.buckets if rule.kind == schema.TEXT else texts.FIRST_TAG + len(rule.words or ())
+
+
+def form_of(rule: schema.Rule) -> tuple[object, ...]:
+    """What of a rule the shapes of a model's inputs and weights depend on."""
+    if rule.kind in (schema.TEXT, schema.TAGS):
+        return rule.kind, rule.length, bag_size(rule)
+    return (rule.kind,)
+
+
+@dataclasses.dataclass(frozen=True)
+class Chooser:
+    """The choices that the user has made, by the names of TableEncoder's arguments."""
+
+    ops: Mapping[str, Layer]
+    default: ColumnLayer
+    members: int
+    trend: Collection[str]
+
+    def choose(
+        self, name: str, fitted: vocab.Vocabulary, shape: tuple[int, ...], ready: Layer | None
+    ) -> tuple[Column, dict[str, Layer]]:
+        """A column's input, and the fitted layer of each feature that is made from it.
+
+        `ready` is the column's own layer, if that has been fitted already.
+        """
+        rule, entry = fitted.schema[name], entry_of(fitted, name)
+        layers = {name: self._own_layer(name, fitted) if ready is None else ready}
+        for role, layer in self._extra_layers(name, rule, entry).items():
+            feature = f"{name} ({role})"
+            while feature in fitted.schema:
+                feature += "_"
+            layers[feature] = layer
+        if rule.kind in (schema.TEXT, schema.TAGS):
+            shape = (rule.length,)
+        dtype = _input_type(rule, entry, list(layers.values()))
+        why = report.why(name, rule, entry, layers[name])
+        return Column(rule, dtype, shape, why, tuple(layers)[1:]), layers
+
+    def for_members(self, layer: Layer) -> Layer:
+        """`layer`, but a template with weights has them for each member."""
+        is_learned = isinstance(layer, Category | LearnedBins) and layer.dim
+        if self.members == 1 or not (is_learned and encoder_fit.is_blank(layer)):
+            return layer
+        return type(layer).from_config({**layer.get_config(), "members": self.members})
+
+    def _own_layer(self, name: str, fitted: vocab.Vocabulary) -> Layer:
+        """The fitted layer of the feature that has the column's own name."""
+        rule, entry = fitted.schema[name], entry_of(fitted, name)
+        layer = self.ops.get(name)
+        if layer is None:
+            report.warn_if_in_doubt(name, rule, entry)
+            layer = self._usual_layer(name, rule, entry)
+        is_list = rule.kind in (schema.TEXT, schema.TAGS)
+        if isinstance(layer, Bag) and is_list and not layer.built:
+            layer.size, layer.members = bag_size(rule), self.members
+        if is_list and isinstance(layer, ColumnLayer):
+            raise _mismatch(name, rule, layer)
+        if not encoder_fit.is_blank(layer):
+            return layer
+        if not isinstance(entry, _ENTRIES_FOR[layer.reads]):
+            raise _mismatch(name, rule, layer)
+        return encoder_fit.fitted(name, self.for_members(layer), entry, adapted=True)
+
+    def _usual_layer(self, name: str, rule: schema.Rule, entry: Entry) -> Layer:
+        if rule.kind == schema.TEXT:
+            return Bag(dim=4)
+        if rule.kind == schema.TAGS:
+            return Bag(dim=8, normalize=False)
+        if isinstance(entry, vocab.Words):
+            # Words that occur once teach the row for other words, which unseen ones will use.
+            min_count = 2 if entry.count >= 1000 else 1
+            return Category(dim=4, min_count=5 if report.doubt(name, rule, entry) else min_count)
+        if isinstance(entry, vocab.Dates):
+            # Bins are level beyond the range, and would take a share of a trend from its line.
+            return Calendar(bins=0 if name in self.trend else 16)
+        return _tabulated(flag()) if name in self.trend else self.default
+
+    def _extra_layers(self, name: str, rule: schema.Rule, entry: Entry) -> dict[str, Layer]:
+        layers: dict[str, Layer] = {}
+        if name not in self.ops and rule.kind == schema.TIME:
+            layers["clock"] = _tabulated(_clock())
+        if name not in self.ops and rule.ids and isinstance(self.default, LearnedBins):
+            layers["ID"] = Category(rule.ids[:MOST_IDS], dim=4, members=self.members)
+        if name in self.trend:
+            if isinstance(entry, vocab.Words):
+                raise ValueError(
+                    f"A column in `trend` must hold numbers or dates. Received {name!r}, which is "
+                    f"of the kind {rule.kind!r}."
+                )
+            layers["trend"] = _tabulated(_trend(entry))
+        return layers
+
+
+def _mismatch(name: str, rule: schema.Rule, layer: Layer) -> ValueError:
+    return ValueError(
+        f"Column {name!r} is of the kind {rule.kind!r}, and {type(layer).__name__} takes "
+        f"{getattr(layer, 'reads', schema.NUMBER)}s."
+    )
+
+
+def _tabulated(table: Table) -> Tabulated:
+    return Tabulated.of_tables([[table.describe()]])
+
+
+def _clock() -> Table:
+    """Waves over the day, by which 23:59 lies beside 00:00."""
+    turns = np.linspace(0, 1, 49)
+    names, rows = waves("day", turns)
+    return through(names, turns * DAY, rows)
+
+
+def _trend(entry: vocab.Feature | vocab.Dates) -> Table:
+    """A line with a variance of 1 if the training values are evenly spread. Missing gives 0."""
+    if isinstance(entry, vocab.Dates):
+        low, high = entry.seconds.min, entry.seconds.max
     else:
-        dtype = _number_type(layer, entry)
-        low, high = entry.edges[[0, -1]] if entry.min is None else (entry.min, entry.max)
-        why = f"{entry.distinct:,} different, " if entry.distinct else ""
-        digits = 6 if f"{low:g}" != f"{high:g}" else 15
-        why += f"{low:.{digits}g} to {high:.{digits}g}"
-    why += f", {gaps:,} missing" if gaps else ""
-    why += f"; looks like {doubt}" if (doubt := _doubt(name, entry)) else ""
-    return Column(dict(found), dtype, shape, why)
+        low, high = np.quantile(entry.edges, [_WILD_SHARE, 1 - _WILD_SHARE])
+    first, last = Fraction(low), Fraction(high)  # type: ignore[arg-type]
+    at_end = math.sqrt(3)
+    line = scale.Scale((first + last) / 2, 2 * at_end / (last - first) if last > first else 0.0)
+    bound = at_end * (1 + 2 * _TREND_REACH)
+    is_date = isinstance(entry, vocab.Dates)
+    return scale.lines(["trend"], [line], bounds=(-bound, bound), least_is_missing=is_date)
 
 
-def report(columns: Mapping[str, Column], layers: Mapping[str, Any], ops: Mapping[str, Any]) -> str:
-    """A line for each column: its kind, its layer, and what it holds."""
-    rows = [("column", "kind", "encoding", "why")]
-    for name, column in columns.items():
-        layer, kind = layers[name], column.found["kind"]
-        width = (
-            f", {len(layer.encodings()[0].outputs)} wide" if isinstance(layer, ColumnLayer) else ""
-        )
-        why = f"set in `ops`; {column.why}" if name in ops else column.why
-        rows.append(
-            (name if name.isprintable() else repr(name), kind, type(layer).__name__ + width, why)
-        )
-    widths = [max(len(row[at]) for row in rows) for at in range(3)]
-    return "\n".join("  ".join(map(str.ljust, row, [*widths, 0])) for row in rows)
-
-
-def _doubt(name: str, entry: Any) -> str | None:
-    if isinstance(entry, vocab.Dates) or not entry.distinct or entry.count < _ROWS_TO_JUDGE:
-        return None
-    share = entry.distinct / entry.count
+def _input_type(rule: schema.Rule, entry: Entry, layers: list[Layer]) -> str:
+    if rule.kind in (schema.TEXT, schema.TAGS):
+        return "int32"
     if isinstance(entry, vocab.Words):
-        spaces = np.mean([word.count(" ") for word in entry.values[:100]] or 0)
-        if spaces >= 3 and share > 0.2:
-            return "free text"
-        return "an ID" if share > 0.9 else None
-    counts_rows = entry.integer and entry.max - entry.min < 2 * entry.count
-    is_named = entry.integer and _NAMED_AS_ID.search(name)
-    return "an ID" if share > 0.95 and (counts_rows or is_named) else None
-
-
-def _number_type(layer: Any, entry: vocab.Feature) -> str:
-    """float32, which every back end and `fit` keep, unless it would merge different values."""
-    if not isinstance(layer, ColumnLayer) and entry.integer and not entry.missing:
+        return "int32" if getattr(layers[0], "indexed", False) else "string"
+    if isinstance(entry, vocab.Dates):
+        return "int32" if precision.is_narrow() else "int64"
+    may_be_missing = entry.missing or rule.missing_numbers
+    if not isinstance(layers[0], ColumnLayer) and entry.integer and not may_be_missing:
         return "int64"
+    return "float64" if _needs_float64(entry, layers) else "float32"
+
+
+def _needs_float64(entry: vocab.Feature, layers: list[Layer]) -> bool:
+    """Whether float32, which every back end keeps, would merge values that must stay apart."""
     edges = np.unique(entry.edges)
     with np.errstate(over="ignore"):
         narrow = edges.astype(np.float32)
-    exact = layer.encodings()[0].whole_cuts if isinstance(layer, ColumnLayer) else edges[:0]
-    is_coarse = not np.isfinite(narrow).all() or len(np.unique(narrow)) < 0.9 * len(edges)
-    return "float64" if is_coarse or (exact.astype(np.float32) != exact).any() else "float32"
+    if not np.isfinite(narrow).all() or len(np.unique(narrow)) < 0.9 * len(edges):
+        return True
+    ours = [layer for layer in layers if isinstance(layer, ColumnLayer)]
+    if precision.is_narrow():  # There float64 is refused, so it is kept for real need.
+        return any(layer.encodings()[0].confused_in(narrow.dtype) for layer in ours)
+    return any(layer.needs_float64 for layer in ours)

@@ -30,9 +30,9 @@ def prepare(model: keras.Model, x: Data, y: Data, training: bool) -> tuple[Data,
     losses = getattr(model, "loss", None)
     if y is not None:
         return x, _for_each_loss(model, y, _targets)
+    if labels is not None:
+        _for_each_loss(model, labels, _check_classes)
     if any(map(_needs_flags, tree.flatten(losses))) and hasattr(x, "map"):
-        if labels is not None:
-            _for_each_loss(model, labels, _check_classes)
         x = x.map(lambda inputs, y, *rest: (inputs, _for_each_loss(model, y, _flags), *rest))
     return x, y
 
@@ -49,9 +49,18 @@ def _flags(loss: Any, labels: Data) -> Data:
     return loss.flags(labels) if _needs_flags(loss) else labels
 
 
-def _check_classes(loss: Any, labels: np.ndarray) -> None:
-    if _needs_flags(loss):
-        loss.positions(labels)
+def _check_classes(loss: HeadLoss, values: np.ndarray) -> None:
+    """Refuses a dataset whose labels are not the head's classes, or are numbered otherwise."""
+    are_words = values.dtype.kind == "U"
+    if isinstance(loss, ClassCrossentropy):
+        loss.positions(values)
+        if are_words and loss.classes[: len(values)] != values.tolist():
+            raise ValueError(
+                f"The dataset numbers the classes as {values.tolist()!r:.200}, and the head has "
+                f"{loss.classes!r:.200}. Make the head with `encoder.head(label)`."
+            )
+    elif are_words:
+        loss.targets(values)
 
 
 def _for_each_loss(model: keras.Model, labels: Data, change: Callable[[Any, Data], Data]) -> Data:

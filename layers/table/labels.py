@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from tfops import vocab
-from tfops.formats.arguments import require_choice
+from tfops import schema, vocab
+from tfops.arguments import require_choice
 from tfops.layers import number_head
+from tfops.layers.backend import precision
 from tfops.layers.class_head import ClassHead
 from tfops.layers.heads.base import Head
 
@@ -24,13 +25,14 @@ class Label:
     """What the training rows hold in one label.
 
     Attributes:
-        words: Its words in alphabetical order, or None if it holds numbers.
+        words: Its words in the order in which they are numbered, or None if it holds numbers.
         values: Its different numbers or booleans in order, or None if they are many.
         mean, scale: The numbers' mean and standard deviation, if they are known.
         kind: What a head predicts unless it is told: NUMBER or CLASSES.
     """
 
     name: str
+    rule: schema.Rule
     words: list[str] | None = None
     values: list[float] | None = None
     mean: float | None = None
@@ -44,7 +46,44 @@ class Label:
             return "int32"
         if self.mean is None or self.scale is None:
             return "float32"
-        return number_head.type_for(self.mean, self.scale)
+        return "float32" if precision.is_narrow() else number_head.type_for(self.mean, self.scale)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "rule": self.rule.to_json()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(**{**saved, "rule": schema.Rule.from_json(saved["rule"])})
+
+    def targets(self, values: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
+        """What the rule has read, as a dataset gives it, and where it is missing."""
+        subject = f"The label {self.name!r} of {source}"
+        if self.words is None:
+            with np.errstate(over="ignore"):
+                numbers = np.ma.filled(values.astype(self.dtype), np.nan)
+            if (infinite := np.isinf(numbers)).any():
+                raise ValueError(
+                    f"{subject} must be finite in {self.dtype}. Received {values[infinite][0]}."
+                )
+            return numbers, np.isnan(numbers)
+        position_of = {"": -1} | {word: at for at, word in enumerate(self.words)}
+        try:
+            found = [position_of[word] for word in values.ravel().tolist()]
+        except KeyError as error:
+            raise ValueError(
+                f"{subject} must be one of the classes {self.words!r:.200}. Received {error}."
+            ) from None
+        positions = np.array(found, np.int32).reshape(values.shape)
+        return positions, positions < 0
+
+    def continued(self, later: "Label") -> "Label":
+        """This label with the classes of later rows too. A model's classes keep their numbers."""
+        if self.words is None or later.words is None:
+            values = sorted({*self.values, *later.values}) if self.values and later.values else None
+            known = later if self.mean is None else self
+            return dataclasses.replace(known, rule=later.rule, values=values)
+        words = list(dict.fromkeys([*self.words, *later.words]))
+        return dataclasses.replace(self, rule=later.rule, words=words)
 
     def head(self, kind: str | None, settings: Mapping[str, Any]) -> Head:
         """The layer that ends a model for this label."""
@@ -63,10 +102,15 @@ class Label:
                     f'take them as classes, pass `kinds={{{self.name!r}: "word"}}` to `adapt`.'
                 )
             return ClassHead(different, label=self.name, **settings)
-        if self.mean is None or self.scale is None:
+        if self.words:
             raise ValueError(
                 f"The label {self.name!r} must hold numbers. Received words, such as "
-                f"{self.words and self.words[0]!r}."
+                f"{self.words[0]!r}."
+            )
+        if self.mean is None or self.scale is None:
+            raise ValueError(
+                f"The mean of the label {self.name!r} is not known. Call `adapt` on a table that "
+                "has this column, or make a `NumberHead` yourself."
             )
         return number_head.NumberHead(self.mean, self.scale, label=self.name, **settings)
 
@@ -80,23 +124,30 @@ def describe(
         blocks: Its values, which are read only if they are a few different numbers.
         is_declared: Whether the user gave its kind, so that numbers are not taken for classes.
     """
-    if name in fitted.words:
+    rule = fitted.schema.get(name)
+    if rule is None or rule.kind not in (schema.NUMBER, schema.WORD):
+        found = f"the kind {rule.kind!r}" if rule else "no value at all"
+        raise ValueError(
+            f"The label {name!r} must hold numbers or words. Received {found}. For classes, pass "
+            f'`kinds={{{name!r}: "word"}}` to `adapt`.'
+        )
+    if rule.kind == schema.WORD:
         words = fitted.words[name]
         if not words.exact:
             raise ValueError(
                 f"The label {name!r} must have at most {len(words.values):,} classes. "
                 f"Received about {words.distinct:,}."
             )
-        return Label(name, words=sorted(words.values), kind=CLASSES)
-    if name not in fitted:
-        found = "dates" if name in fitted.dates else "no value at all"
-        raise ValueError(f"The label {name!r} must hold numbers or words. Received {found}.")
+        return Label(name, rule, words=sorted(words.values), kind=CLASSES)
     entry = fitted[name]
     values = _different(blocks) if (entry.distinct or np.inf) <= MOST_VALUES else None
-    if values and entry.integer and not isinstance(values[0], bool):
-        values = [int(value) for value in values]
-    are_classes = bool(values) and not is_declared and _look_like_classes(values or [], entry)
-    return Label(name, None, values, entry.mean, entry.std, CLASSES if are_classes else NUMBER)
+    if values and entry.integer:
+        are_booleans = rule.boolean and set(values) <= {0, 1}
+        values = [bool(value) if are_booleans else int(value) for value in values]
+    kind = CLASSES if values and not is_declared and _look_like_classes(values, entry) else NUMBER
+    # A label is never an input, so it needs no list of IDs.
+    rule = dataclasses.replace(rule, ids=())
+    return Label(name, rule, None, values, entry.mean, entry.std, kind)
 
 
 def _different(blocks: Iterable[np.ndarray]) -> list[float] | None:

@@ -1,12 +1,15 @@
 """Gives each member of an ensemble its own learned columns, and a copy of all others."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
 from tfops.layers.backend.functions import ops
+from tfops.layers.bag import Bag
+from tfops.layers.base.column import ColumnLayer
 
 
 class Span(NamedTuple):
@@ -14,6 +17,31 @@ class Span(NamedTuple):
 
     width: int
     own: bool
+
+
+def spans(
+    layers: Mapping[str, keras.layers.Layer], sizes: Mapping[str, int], members: int
+) -> list[Span]:
+    """An encoder's spans. `sizes` has each feature's elements, or for Keras' layers its columns."""
+    found = []
+    for name, layer in layers.items():
+        if isinstance(layer, ColumnLayer):
+            encodings = layer.encodings() * (sizes[name] // len(layer.encodings()))
+            widths = [len(encoding.outputs) for encoding in encodings]
+        else:
+            widths = [layer.members * layer.dim if isinstance(layer, Bag) else sizes[name]]
+        own = getattr(layer, "members", 1) == members
+        found += [Span(width // members if own else width, own) for width in widths]
+    return found
+
+
+def of_first(names: Sequence[str], spans: Sequence[Span], members: int) -> list[str]:
+    """The names of the first member's columns, from those of all."""
+    kept, start = [], 0
+    for span in spans:
+        kept += names[start : start + span.width]
+        start += span.width * members if span.own else span.width
+    return kept
 
 
 def by_member(columns: Array, spans: Sequence[Span], members: int) -> Array:

@@ -38,6 +38,11 @@ def embedded():
     return trained(layers.Category([3], dim=1), rows, np.array([[1 / 30]]))
 
 
+def bag():
+    """A row is half its weights, and the first is only padding."""
+    return trained(layers.Bag(size=3, dim=1), np.array([[9], [2], [4]]))
+
+
 def table_encoder():
     encoder = layers.TableEncoder(ops={"w": layers.Category()}, default=layers.PiecewiseLinear())
     encoder.adapt({"x": [0, 0, 0], "w": ["b", "b", "a"]})
@@ -77,6 +82,7 @@ TABLE = {
         X * DAY,
         [[[-(3**0.5), 0, 0, 0, 0, 1, 0, 0, 0]], [[3**0.5, 0, 0, 0, 0, 0, 0, 1, 0]]],
     ),
+    "Bag": (bag, np.int32([[1, 2, 0], [0, 0, 0]]), [[3 / 2**0.5], [0]]),
     "NumberHead": (lambda: layers.NumberHead(10, 2, takes="scores"), X.astype("f4"), [[12], [16]]),
     "ClassHead": (
         lambda: layers.ClassHead(["a", "b"], takes="scores"),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tfops import layers
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 
@@ -44,7 +44,7 @@ def test_the_loss_of_classes_is_the_log_loss(classes, labels):
     ("labels", "classes"),
     [
         (SHOPS, ["a", "b", "c"]),
-        (STEPS > 0, [0, 1]),
+        (STEPS > 0, [False, True]),
         (STEPS + 1, [1, 2, 4]),
         (STEPS / 2, None),
         (STEPS * 1000, None),
@@ -73,3 +73,85 @@ def test_members_have_weights_of_their_own_and_share_the_fixed_columns():
     model.train_on_batch(encoder.arrays(table), wanted)
     moved = np.abs(model.predict_on_batch(encoder.arrays(table)) - before).max(axis=0) > 1e-6
     assert moved.sum(axis=1).tolist() == [0, 20, 0]
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(250_000, 80_000), (0, 1e-8), (1.7e9, 7)])
+def test_answers_in_the_labels_own_units(offset, unit):
+    labels = offset + unit * STEPS
+    if NOT_TENSORFLOW and offset > 1e9:
+        with pytest.raises(ValueError, match="float32 cannot resolve"):
+            model_for(labels, kind="number")
+        return
+    table, encoder, _, model = model_for(labels, kind="number")
+    rows = encoder.dataset(pd.concat([table] * 5), 12, label="y")
+    model.fit(rows, epochs=3, verbose=0)
+    found = model.predict(table[:3].drop(columns="y"), verbose=0)[:, 0]
+    np.testing.assert_allclose((found.astype(float) - offset) / unit, [0, 1, 3], atol=0.02)
+    assert model.evaluate(encoder.arrays(table), labels, verbose=0) < 1e-3
+
+
+def test_estimates_the_weighted_mean_of_a_skewed_label():
+    labels = np.where(np.arange(120) < 12, 1e6, 1e3)  # The median of each shop is 1,000.
+    table, encoder, _, model = model_for(labels)
+    weights = np.where(labels > 1e3, 3.0, 1.0)
+    arrays = {name: np.tile(x, 50) for name, x in encoder.arrays(table).items()}
+    labels, weights = np.tile(labels, 50), np.tile(weights, 50)
+    model.fit(arrays, labels, 120, 3, 0, sample_weight=weights, shuffle=False)
+    expected = (12 * 3 * 1e6 + 108 * 1e3) / (12 * 3 + 108)
+    np.testing.assert_allclose(model.predict(arrays, 6000, verbose=0), expected, rtol=0.02)
+
+
+@pytest.mark.parametrize("labels", [np.char.upper(SHOPS), STEPS.astype(int) + 1])
+def test_trains_on_classes_as_they_are_with_the_right_accuracy(labels, tmp_path):
+    table, encoder, head, model = model_for(labels, metrics=["accuracy"])
+    model.fit(encoder.dataset(pd.concat([table] * 5), 12, label="y"), epochs=2, verbose=0)
+    assert model.evaluate(encoder.dataset(table, label="y"), verbose=0)[1] == 1
+    model.save(tmp_path / "model.keras")
+    loaded, inputs = keras.models.load_model(tmp_path / "model.keras"), table.drop(columns="y")
+    assert loaded.evaluate(inputs, table["y"], verbose=0)[1] == 1
+    found = np.take(loaded.layers[-1].classes, loaded.predict(inputs, verbose=0).argmax(axis=1))
+    assert found.tolist() == labels.tolist()
+    with pytest.raises(ValueError, match="one of the classes"):
+        model.fit(encoder.dataset(table.assign(y=9), label="y"))
+    with pytest.raises(ValueError, match="one of the classes .*Received '?9"):
+        model.fit(inputs, np.full(120, 9))
+
+
+def test_refuses_a_dataset_that_numbers_the_classes_otherwise():
+    table, encoder, _, model = model_for(SHOPS)
+    model.compile("adam", layers.ClassHead(["c", "b", "a"]).loss)
+    with pytest.raises(ValueError, match="numbers the classes as"):
+        model.fit(encoder.dataset(table, label="y"))
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e-5])
+def test_a_model_with_no_head_is_told_of_a_label_far_from_one(unit):
+    table, encoder, _, _ = model_for(STEPS * unit)
+    inputs = encoder.inputs()
+    model = keras.Model(inputs, keras.layers.Dense(1)(encoder(inputs)))
+    model.compile("adam", "mse")
+    for data in [encoder.dataset(table, label="y")], [encoder.arrays(table), table["y"]]:
+        with pytest.warns(UserWarning, match=r"End it with `head = encoder.head\(label\)`"):
+            model.fit(*data, verbose=0)
+
+
+def test_weights_bring_the_labels_units(tmp_path):
+    model, twin = model_for(STEPS * 1e4)[-1], model_for(STEPS * 5e3 - 7)[-1]
+    model.save_weights(str(tmp_path / "m.weights.h5"))
+    twin.load_weights(str(tmp_path / "m.weights.h5"))
+    rows = {"shop": ["a", "c"]}
+    np.testing.assert_array_equal(twin.predict(rows, verbose=0), model.predict(rows, verbose=0))
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "message"),
+    [
+        (np.full(120, 2.5), {}, "'y' is 2.5 in every row"),
+        (np.full(120, "a"), {}, "'y' is 'a' in every row"),
+        (SHOPS, {"kind": "number"}, "must hold numbers"),
+        (np.tile(["2024-01-13", "2024-01-14"], 60), {}, "must hold numbers or words"),
+    ],
+)
+def test_refuses(labels, settings, message):
+    with pytest.raises(ValueError, match=message):
+        model_for(labels, **settings)

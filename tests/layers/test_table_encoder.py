@@ -123,10 +123,9 @@ def test_a_seed_fixes_a_shuffle_that_keeps_rows_whole():
         ("row", np.arange(100), "an ID"),
         ("customer_id", np.arange(100) ** 3, "an ID"),
         ("code", [f"A{at}" for at in range(100)], "an ID"),
-        ("note", [f"the flat has {at % 50} old windows" for at in range(100)], "free text"),
     ],
 )
-def test_warns_of_an_id_or_free_text(name, values, doubt):
+def test_warns_of_an_id(name, values, doubt):
     with pytest.warns(UserWarning, match=f"'{name}' looks like {doubt}"):
         adapted({name: values}, exclude=[])
 

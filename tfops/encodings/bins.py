@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from tfops.encodings.edges import as_edges
 from tfops.encodings.encoding import Encoding, Rows
 from tfops.encodings.table import Table, through
 
@@ -22,15 +24,29 @@ class Bins(Encoding):
 
     `edges` are quantiles at equal steps from the least value to the greatest. The weights are not
     the rows themselves but a map of the rank, of z, and of a step across each bin.
+
+    `outer_edges` were added later, each beyond all before it. The old terms are level out there,
+    and each new bin has a step of its own, so the old weights keep their meaning.
     """
 
     edges: np.ndarray
     dim: int
     most_bins: int
     members: int = 1
+    outer_edges: Sequence[float] = ()
+
+    @property
+    def inner_bins(self) -> int:
+        return len(np.unique(self.edges)) - 1
+
+    @functools.cached_property
+    def knots(self) -> np.ndarray:
+        if not self.outer_edges:
+            return self.edges
+        return as_edges(np.sort(np.r_[self.edges, self.outer_edges]))
 
     def tabulate(self) -> list[Table]:
-        knots = np.unique(self.edges)
+        knots = np.unique(self.knots)
         return [
             through(
                 ("position",), knots, np.arange(len(knots)), missing=np.array([len(knots)], "f4")
@@ -52,7 +68,12 @@ class Bins(Encoding):
         basis[:-1, 0] = (below - shares / 2 - 0.5) * math.sqrt(12)
         basis[:-1, 1] = z / np.hypot(1, z / 3)
         basis[-1, 2] = 1
-        basis[:-1, 3 : count + 2] = steps * _STEPS_HEIGHT / max(count - 1, 4)
+        height = _STEPS_HEIGHT / max(count - 1, 4)
+        basis[:-1, 3 : count + 2] = steps * height
+        every = np.unique(self.knots)
+        basis = basis[np.r_[knots.searchsorted(every).clip(max=count - 1), count]]
+        for column, edge in enumerate(self.outer_edges, count + 2):
+            basis[:-1, column] = (every >= edge if edge > knots[-1] else every <= edge) * height
         spread = np.r_[SPREAD, SPREAD, np.zeros(self.most_bins + 1)]
         names = [f"learned{at}" for at in range(self.dim)] * self.members
-        return Rows(names, count + 1, spread, basis, members=self.members)
+        return Rows(names, len(basis), spread, basis, members=self.members)

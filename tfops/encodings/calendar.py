@@ -45,15 +45,28 @@ class Calendar(Encoding):
     edges: np.ndarray
     cycles: Sequence[str] = ()
     day_first: bool | None = None
+    with_trend: bool = True
 
     def tabulate(self) -> list[Table]:
         first, last = (Fraction(each) for each in self.edges[[0, -1]].tolist())
         reach = math.sqrt(3)  # Evenly spread dates then have a variance of 1.
         line = scale.Scale((first + last) / 2, 2 * reach / (last - first) if last > first else 0.0)
-        tables = [scale.lines(("trend",), [line], bounds=(-reach, reach))]
+        tables = (
+            [scale.lines(("trend",), [line], bounds=(-reach, reach))] if self.with_trend else []
+        )
         tables += Piecewise(self.edges).tables if len(self.edges) > 2 else ()
         tables = [dataclasses.replace(each, least_is_missing=True) for each in (*tables, flag())]
         return [*tables[:-1], *map(_cycle, self.cycles), tables[-1]]
+
+
+def waves(cycle: str, turns: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The names and columns of a cycle's sines and cosines, at these fractions of it."""
+    names, columns = [], []
+    for speed in (1,) if cycle == "month" else (1, 2):
+        for wave in np.sin, np.cos:
+            names.append(f"{cycle}_{wave.__name__}{speed if speed > 1 else ''}")
+            columns.append(wave(2 * np.pi * speed * turns))
+    return names, np.stack(columns, axis=1)
 
 
 @functools.cache
@@ -70,10 +83,6 @@ def _cycle(name: str) -> Table:
             own = days.astype("datetime64[Y]" if name == "year" else "datetime64[M]")
             start, end = (each.astype(days.dtype) for each in (own, own + 1))
             turns = (days - start) / (end - start)
-        waves = [
-            (wave, k) for k in ((1,) if name == "month" else (1, 2)) for wave in (np.sin, np.cos)
-        ]
-        names = [f"{name}_{wave.__name__}{k if k > 1 else ''}" for wave, k in waves]
-        rows = np.stack([wave(2 * np.pi * k * turns) for wave, k in waves], axis=1)
+        names, rows = waves(name, turns)
     cuts = at[1:] * float(step)
     return Table(names, rows.astype(np.float32), cuts, period=step * steps, least_is_missing=True)

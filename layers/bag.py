@@ -1,0 +1,90 @@
+"""The Bag layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops.arguments import require_count, require_counts
+from tfops.encodings.evaluation.arrays import Array
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import keras
+from tfops.layers.backend.functions import ops
+from tfops.layers.base.exact import Config, ExactLayer
+
+# The rows start this near zero, so an ID that training never met counts for almost nothing.
+_SPREAD = 0.002
+# Factors on the rows, which set how fast they learn. A text has thousands of rare IDs, by which a
+# network would memorise its rows if they learned as fast as the few tags of a list may.
+_PACE_IF_NORMALIZED, _PACE = 0.5, 4.0
+
+
+@keras.utils.register_keras_serializable(package="tfops")
+class Bag(ExactLayer):
+    """Gives each ID `dim` trainable columns, and adds up those of the IDs in a row.
+
+    It takes integers of shape [rows, length], padded with 0. A `TableEncoder` makes them from free
+    text and from lists of tags.
+
+    >>> from tfops.layers import Bag
+    >>> one, same, empty = np.asarray(Bag(size=10, dim=3)(np.array([[4, 7], [7, 4], [0, 0]])))
+    >>> bool((one == same).all()), bool(empty.any())
+    (True, False)
+
+    Args:
+        size: The IDs lie below this. In a TableEncoder's `ops`, leave it out.
+        dim: The number of columns.
+        normalize: Divides the sum by the square root of the number of IDs, so that a long text
+            weighs no more than a short one. A TableEncoder reads the column as free text if this
+            is true, and as tags if not.
+        members: Gives `dim` columns this many times over, with weights apart, for an ensemble.
+    """
+
+    def __init__(
+        self,
+        size: int | None = None,
+        dim: int = 4,
+        *,
+        normalize: bool = True,
+        members: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require_counts(1, dim=dim, members=members)
+        if size is not None:
+            require_count("size", size)
+        self.size, self.dim, self.members = size and int(size), int(dim), int(members)
+        self.normalize = bool(normalize)
+
+    def build(self, input_shape: Sequence[int | None] | None) -> None:
+        if self.size is None:
+            raise ValueError(f"Layer {self.name!r} needs a `size`, or a TableEncoder to give one.")
+        self.rows = self.add_weight(
+            name="rows",
+            shape=(self.size, self.members * self.dim),
+            initializer=keras.initializers.RandomUniform(-_SPREAD, _SPREAD),
+        )
+        self.built = True
+
+    def call(self, inputs: Array) -> Array:
+        dtype = tensors.ops_of(inputs).dtype(inputs)
+        if dtype.kind not in "iu":
+            raise ValueError(
+                f"Layer {self.name!r} takes integer IDs. Received "
+                f"{'string' if tensors.is_text(inputs) else dtype}. `TableEncoder.arrays` makes "
+                "them from text."
+            )
+        present = ops.cast(inputs > 0, "float32")
+        found = ops.take(self.rows, ops.cast(inputs, "int32"), axis=0)
+        total = ops.sum(found * present[..., None], axis=-2)
+        if not self.normalize:
+            return total * _PACE
+        count = ops.maximum(ops.sum(present, axis=-1, keepdims=True), np.float32(1))
+        return total * (ops.rsqrt(count) * _PACE_IF_NORMALIZED)
+
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
+        return (*input_shape[:-1], self.members * self.dim)
+
+    def get_config(self) -> Config:
+        settings = ("size", "dim", "normalize", "members")
+        return {**super().get_config(), **{name: getattr(self, name) for name in settings}}

@@ -1,0 +1,104 @@
+"""Reads the training rows of a TableEncoder, and gives each column its input and its layers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfops import schema, vocab
+from tfops.data import sources
+from tfops.layers.bag import Bag
+from tfops.layers.base.column import ColumnLayer
+from tfops.layers.fitting import encoder_fit
+from tfops.layers.learned_bins import LearnedBins
+from tfops.layers.table import choices
+from tfops.layers.table.choices import Chooser, Layer
+from tfops.layers.table.columns import Column
+from tfops.layers.table.known import Table
+from tfops.layers.table.reading import Kind, Source
+
+_USUAL_QUANTILES = 1000
+
+
+def kinds_to_fit(table: Table, chooser: Chooser, opened: Source, asked: object) -> dict[str, Kind]:
+    """The inputs that the given vocabulary lacks, with the kind of each if that is settled."""
+    asked = asked if isinstance(asked, Mapping) else {}
+    given = [name for name in table.given.schema if not table.leaves_out(name)]
+    opened.require([n for n in table.left_out if n not in table.given.schema], "is in `exclude`")
+    opened.require(chooser.ops, "is in `ops`")
+    opened.require(asked, "is in `kinds`")
+    opened.require(table.trend, "is in `trend`")
+    opened.require(given, "is in the vocabulary and not in `exclude`")
+    # The user's spelling of a name wins over the table's.
+    named: dict[str, Kind] = dict.fromkeys(table.trend)
+    named |= {name: choices.kind_for(layer) for name, layer in chooser.ops.items()} | dict(asked)
+    taken = {name.casefold() for name in (*named, *given)}
+    kinds = dict.fromkeys(name for name in opened.names if name.casefold() not in taken) | named
+    return {n: kind for n, kind in kinds.items() if n not in given and not table.leaves_out(n)}
+
+
+def fit(
+    source: sources.Sources,
+    opened: Source,
+    kinds: Mapping[str, Kind],
+    default: ColumnLayer,
+    options: Mapping[str, Any],
+) -> vocab.Vocabulary:
+    """The vocabulary of these columns, with the edges that `default` needs."""
+    if not kinds:
+        return vocab.Vocabulary({})
+    # LearnedBins picks its few edges from the usual vocabulary.
+    is_special = _has_own_settings(default) and not isinstance(default, LearnedBins)
+    wanted = {name.casefold() for name in kinds}
+    reading = {
+        **options,
+        "exclude": [name for name in opened.names if name.casefold() not in wanted],
+        "kinds": {name: kind for name, kind in kinds.items() if kind},
+        "notice": opened.options.notice,
+    }
+    return vocab.fit_table(
+        source,
+        getattr(default, "num_quantiles", None) if is_special else _USUAL_QUANTILES,
+        distinct=getattr(default, "distinct", False),
+        **reading,
+    )
+
+
+def choose_all(
+    chooser: Chooser, fitted: vocab.Vocabulary, opened: Source | None, fresh: Mapping[str, Kind]
+) -> tuple[dict[str, Column], dict[str, Layer]]:
+    """Each column's input, and each feature's fitted layer. `fresh` were fitted from `opened`."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    ready: Mapping[str, Layer] = {}
+    if opened:
+        first = next(opened.read(fitted.schema))
+        shapes = {name: values.shape[1:] for name, values in first.batch.items()}
+        ready = _fit_apart(chooser, fitted.schema, opened, fresh)
+    columns, layers = {}, {}
+    for name in fitted.schema:
+        columns[name], own = chooser.choose(name, fitted, shapes.get(name, ()), ready.get(name))
+        layers |= own
+    return columns, layers
+
+
+def _fit_apart(
+    chooser: Chooser, rules: schema.Schema, opened: Source, fresh: Mapping[str, Kind]
+) -> Mapping[str, Layer]:
+    """A layer with other settings than the fit's, or one of Keras', needs a pass of its own."""
+    apart = {
+        name: chooser.for_members(layer)
+        for name, layer in chooser.ops.items()
+        if not isinstance(layer, ColumnLayer | Bag) or (name in fresh and _has_own_settings(layer))
+    }
+    if not apart:
+        return {}
+    # A StringLookup that has learnt the missing word "" does not load again.
+    batches = (
+        {name: x[x != ""] if x.dtype == object else x for name, x in chunk.batch.items()}
+        for chunk in opened.read(rules.select(apart))
+    )
+    return encoder_fit.from_data(batches, apart, chooser.default, 1)[0]
+
+
+def _has_own_settings(layer: Layer) -> bool:
+    if not encoder_fit.is_blank(layer) or layer.reads != schema.NUMBER:
+        return False
+    return (layer.num_quantiles, layer.distinct) != (_USUAL_QUANTILES, False)
