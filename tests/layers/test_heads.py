@@ -130,7 +130,7 @@ def test_a_model_with_no_head_is_told_of_a_label_far_from_one(unit):
     inputs = encoder.inputs()
     model = keras.Model(inputs, keras.layers.Dense(1)(encoder(inputs)))
     model.compile("adam", "mse")
-    for data in [encoder.dataset(table, label="y")], [encoder.arrays(table), table["y"]]:
+    for data in [encoder.dataset(table, label="y")], [encoder.arrays(table), STEPS * unit]:
         with pytest.warns(UserWarning, match=r"End it with `head = encoder.head\(label\)`"):
             model.fit(*data, verbose=0)
 
