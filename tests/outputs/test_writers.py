@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -136,7 +137,7 @@ def test_a_users_file_under_one_of_our_names_is_refused_before_anything_is_writt
     names = {"*" if name.endswith(".buckets") else name: name for name in sorted(names)}.values()
     for index, name in enumerate(names):
         fill(out := tmp_path / str(index), {name: b"mine\n"})
-        with pytest.raises(REFUSED, match=os.path.basename(name)):
+        with pytest.raises(REFUSED, match=re.escape(os.path.basename(name))):
             job.write(out)
         assert files(out, hidden=True) == {name: b"mine\n"}
 
