@@ -27,7 +27,7 @@ from tfops.export import (
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
 from tfops.runtime import features, observations
-from tfops.schema import Rule, Schema, upgrade
+from tfops.schema import Rule, Schema
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
 _KEYS_SAMPLED, _EDGES_SAMPLED = 1000, 100_000
@@ -97,12 +97,7 @@ class Trace:
     def _tables(self) -> list[dict[str, Any]]:
         """What each TableEncoder knows of its table."""
         layers = {id(layer): layer for layer, _ in self.spans}.values()
-        found = [x.export_description() for x in layers if hasattr(x, "export_description")]
-        for each in found:  # BRIDGE
-            if "schema" not in each:
-                each["schema"] = upgrade(each["columns"], each["missing"]).to_json()
-                each["labels"] = {"": each["classes"]}
-        return found
+        return [x.export_description() for x in layers if hasattr(x, "export_description")]
 
     @functools.cached_property
     def schema(self) -> dict[str, Any] | None:
