@@ -347,6 +347,7 @@ def test_years_may_name_columns(read):
     expected = {"1990": [4, 7], "1991": [5, 8]}
     assert read("Country,1990,1991\nNorway,4,5\nPeru,7,8\n") == expected
     assert read("People\n\nCountry;1991;1990\nNorway;5;4\nPeru;8;7\n") == expected
+    assert read("Country,1990,1991\na,1985,2010\nb,7,8\nc,7,8\n")["1990"] == [1985, 7, 7]
     assert read("Country,1990\nNorway,4\nPeru,7\n") == {"1990": [4, 7]}
     for no_header in ("Ann,1950,1991\nBo,1948,2003\n", "Oslo,1950\nRome,300\n"):
         with pytest.raises(ValueError, match="no row of column names"):
@@ -357,6 +358,9 @@ def test_years_may_name_columns(read):
     ("end", "is_note"),
     [
         ("Source: UN\n", True),
+        ("Notes:,,\nAges are in years,,\n", True),
+        ("\nLegend\n1. Ages are rough\n", True),
+        ("(2 rows)\n", True),
         ("Note: rough, and old, too,\n", True),
         ("\nLast updated in May\nby us\n", True),
         ("These figures are all rough guesses.,,\n", True),

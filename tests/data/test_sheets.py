@@ -5,6 +5,7 @@ import zipfile
 
 import openpyxl
 import pytest
+import xlwt
 
 from tfops import data
 from tfops.data import blocks, sources
@@ -196,3 +197,19 @@ def test_merged_cells_and_percentages_in_ods(tmp_path):
         )
     (batch,) = data.read(tmp_path / "a.ods", notice=lambda message: None)
     assert (batch["year"].tolist(), batch["rate"].tolist()) == ([2024, 2024], [25, 5])
+
+
+def test_merged_cells_and_percentages_in_xls(tmp_path):
+    book, percent = xlwt.Workbook(), xlwt.easyxf(num_format_str="0.0%")
+    sheet = book.add_sheet("S")
+    sheet.write_merge(0, 0, 0, 2, "A title")
+    for column, name in enumerate(["low", "high", "rate"]):
+        sheet.write(1, column, name)
+    sheet.write_merge(2, 3, 0, 1, 7)
+    sheet.write(2, 2, 0.25, percent)
+    sheet.write(3, 2, 0.05, percent)
+    sheet.write_merge(4, 4, 0, 2, "Source: our books")
+    book.save(tmp_path / "a.xls")
+    (batch,) = data.read(tmp_path / "a.xls", notice=lambda message: None)
+    columns = {name: column.tolist() for name, column in batch.items()}
+    assert columns == {"low": [7, 7], "high": [7, 7], "rate": [25, 5]}

@@ -14,7 +14,9 @@ from tfops.data.options import Selection
 
 # Notes, and the cells that they are compared with, lie within this many rows of the end.
 _LAST_ROWS = 130
-_NOTE = re.compile(r"(?i)[*#†©]|(sources?|(foot)?notes?|quelle|fuente|hinweis|nota)\b.*:")
+_NOTE = re.compile(
+    r"(?i)[*#†©].*\s|\(\d+ rows?\b|(sources?|(foot)?notes?|quelle|fuente|hinweis|nota)\b.*:"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,17 +137,16 @@ class Trimmer:
         self, grid: Grid, row: int, text: str, above: Sequence[str], last_data: int
     ) -> bool:
         """Whether `text` is a note, and not a name in a row whose other cells are missing."""
-        words = len(text.split())
-        if words < 2:
-            return False
         if _NOTE.match(text):
             return not any(map(_NOTE.match, above))
-        is_value = [schema.is_number(cell) or schema.is_date(cell) for cell in above]
-        if above and all(is_value) and not totals.LABEL.search(text):
-            return row in grid.misfits or words > 2
+        words = len(text.split())
+        most_words_above = max((len(cell.split()) for cell in above), default=0)
         is_set_apart = row - 1 in grid.blank and last_data - 1 not in grid.blank
-        is_longer = words > max((len(cell.split()) for cell in above), default=0)
-        is_prose = words >= 4 and all(words > 2 * len(cell.split()) for cell in above)
+        is_under_values = all(schema.is_number(cell) or schema.is_date(cell) for cell in above)
+        if is_under_values and words >= 3 and not totals.LABEL.search(text):
+            return True
         if row in grid.misfits:
-            return is_set_apart or is_prose
-        return (is_set_apart and is_longer) or (is_prose and not self._options.every_row)
+            return is_set_apart or words > max(most_words_above, 2)
+        if is_set_apart:
+            return words > most_words_above
+        return words > max(2 * most_words_above, 3) and not self._options.every_row

@@ -174,17 +174,17 @@ def _names_row(sample: Sequence[Row], width: int, source: str, options: Options)
 def _names_years(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
     """Whether a row such as `Country,1990,1991` has years in order, and the rows below do not."""
 
-    def has_years(row: Row) -> bool:
-        years = [cell.strip() for i in numeric for cell in row.cells[i : i + 1] if cell.strip()]
-        in_order = sorted(set(years)) in (years, years[::-1])
-        return bool(years) and in_order and all(map(_YEAR.fullmatch, years))
+    def numbers(row: Row) -> list[str]:
+        return [cell.strip() for i in numeric for cell in row.cells[i : i + 1] if cell.strip()]
 
-    if len(numeric) == 1:
-        # One number may look like a year by chance, so none below it may have as many digits.
-        column = [cell.strip() for each in below for cell in each.cells[numeric[0] :][:1]]
-        if any(re.fullmatch(r"\d{3,4}", cell) for cell in column):
-            return False
-    return bool(below) and has_years(row) and not any(map(has_years, below))
+    years = numbers(row)
+    if not all(map(_YEAR.fullmatch, years)) or sorted(set(years)) not in (years, years[::-1]):
+        return False
+    data = [number for each in below for number in numbers(each)]
+    if len(years) == 1:
+        # One number may look like a year by chance, so none below it may be of a like size.
+        return bool(data) and not any(re.fullmatch(r"\d{3,4}", number) for number in data)
+    return 2 * sum(bool(_YEAR.fullmatch(number)) for number in data) < len(data)
 
 
 def _check_names_do_not_recur(header: Row, below: Sequence[Row], source: str) -> None:

@@ -1,6 +1,10 @@
-"""Finds what calamine does not tell of a sheet: its percentages, and the merged cells of ODS."""
+"""Finds what calamine does not tell of a sheet: its percentages, and the merged cells of ODS.
+
+No library reads the formats of XLSB, so its percentages stay fractions.
+"""
 
 import io
+import itertools
 import re
 import zipfile
 from xml.etree import ElementTree
@@ -9,8 +13,10 @@ import python_calamine as calamine
 
 # A row and a column, from 0.
 Place = tuple[int, int]
-# The cells that show a percentage, and the first and last place of each merged cell.
-Formats = tuple[list[Place], list[tuple[Place, Place]]]
+# A first and a last place.
+Range = tuple[Place, Place]
+# The cells that show a percentage, and the merged cells.
+Formats = tuple[list[Place], list[Range]]
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
@@ -24,9 +30,11 @@ def read(stored: bytes, sheet: calamine.CalamineSheet) -> Formats:
     """The formats of one sheet of the workbook `stored`."""
     if is_ods(stored):
         return _of_ods(_member(stored, "content.xml").read_bytes(), sheet.name)
-    styles = _member(stored, "xl/styles.xml") if stored.startswith(b"PK") else None
+    if not stored.startswith(b"PK"):
+        return _percentages_of_xls(stored, sheet.name), sheet.merged_cell_ranges
+    styles = _member(stored, "xl/styles.xml")
     # openpyxl is slow, so it reads only a workbook with such a style.
-    if styles and styles.exists() and _PERCENT_STYLE.search(styles.read_bytes()):
+    if styles.exists() and _PERCENT_STYLE.search(styles.read_bytes()):
         return _percentages_of_xlsx(stored, sheet.name), sheet.merged_cell_ranges
     return [], sheet.merged_cell_ranges
 
@@ -49,8 +57,26 @@ def _percentages_of_xlsx(stored: bytes, name: str) -> list[Place]:
         (cell.row - 1, cell.column - 1)
         for row in sheet.iter_rows()
         for cell in row
-        if cell.value is not None and "%" in _LITERAL.sub("", cell.number_format)
+        if cell.value is not None and _scales_by_100(cell.number_format)
     ]
+
+
+def _percentages_of_xls(stored: bytes, name: str) -> list[Place]:
+    import xlrd
+
+    log = io.StringIO()
+    book = xlrd.open_workbook(
+        file_contents=stored, formatting_info=True, on_demand=True, logfile=log
+    )
+    formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
+    is_percent = list(map(_scales_by_100, formats))
+    sheet = book.sheet_by_name(name)
+    places = itertools.product(range(sheet.nrows), range(sheet.ncols))
+    return [p for p in places if sheet.cell_value(*p) != "" and is_percent[sheet.cell_xf_index(*p)]]
+
+
+def _scales_by_100(number_format: str) -> bool:
+    return "%" in _LITERAL.sub("", number_format)
 
 
 def _of_ods(content: bytes, name: str) -> Formats:

@@ -21,7 +21,7 @@ _Cells = list[list[object]]
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     """One row for each row of data in the chosen sheet, or else in the largest."""
     options, source = selection.options, str(path)
-    cells = _cells(path, options)
+    cells, merged = _cells(path, options)
     texts = [[_show(cell) for cell in row] for row in cells]
     if not any(cell.strip() for row in texts for cell in row):
         return
@@ -29,6 +29,10 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     sample = texts[first - 1 :][: headers.SAMPLE_LINES]
     rows = [Row(row, line, line) for line, row in enumerate(sample, first)]
     header = headers.find({",": rows}, source, dataclasses.replace(options, separator=","))
+    # Titles and notes span columns too, so they are judged before a cell is copied across.
+    for (top, left), (bottom, right) in merged:
+        for row in cells[top : bottom + 1]:
+            row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
     cells, texts = cells[header.last_line :], texts[header.last_line :]
     if not cells:
         return
@@ -48,8 +52,8 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     yield grid.block(source, columns, kept)
 
 
-def _cells(path: paths.File, options: Options) -> _Cells:
-    """A sheet from its cell A1 on, with the value of a merged cell in each of its rows."""
+def _cells(path: paths.File, options: Options) -> tuple[_Cells, list[sheet_formats.Range]]:
+    """A sheet from A1 on, with a merged cell's value in each of its rows, and the merged cells."""
     with path.open() as stream:
         stored = stream.read()
     try:
@@ -64,11 +68,10 @@ def _cells(path: paths.File, options: Options) -> _Cells:
     for row, column in percentages:
         if isinstance(share := cells[row][column], int | float):
             cells[row][column] = schema.Percent(share)
-    for (top, left), (bottom, right) in merged:
-        # A cell that spans columns is a title or a label, which would not do in each of them.
-        for each in cells[top + 1 : bottom + 1] if left == right else ():
+    for (top, left), (bottom, _) in merged:
+        for each in cells[top + 1 : bottom + 1]:
             each[left : left + 1] = cells[top][left : left + 1]
-    return cells
+    return cells, merged
 
 
 def _choose(book: calamine.CalamineWorkbook, path: paths.File, options: Options) -> str:
