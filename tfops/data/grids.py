@@ -119,8 +119,9 @@ class Trimmer:
         for row in last[::-1]:
             texts = {i: text for i, c in enumerate(grid.columns) if (text := totals.cell(c, row))}
             position, text = next(iter(texts.items()), (0, ""))
-            could_be_data = len(texts) > 1 and row not in grid.misfits and not _NOTE.match(text)
-            if could_be_data or schema.is_number(text) or schema.is_date(text):
+            is_value = schema.is_number(text) or schema.is_date(text)
+            is_full = len(texts) > 1 and row not in grid.misfits
+            if (is_value or is_full) and not _NOTE.match(text):
                 break
             lines.insert(0, (row, position, text))
         data = last[: len(last) - len(lines)]
