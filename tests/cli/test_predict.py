@@ -309,3 +309,10 @@ def test_a_threshold_is_a_probability_of_the_second_class(tmp_path, kernel, acti
 def test_a_threshold_needs_two_classes(price):
     result = predict(price, "rooms,area,city\n1,2,a\n", "--threshold", "0.3")
     assert "is for a model that gives the probabilities of two classes" in result.stderr
+
+
+@pytest.mark.parametrize("header", ["size[1],size[0]", "size[2],size[1]"])
+def test_an_array_is_found_under_the_numbered_names_of_its_elements(tmp_path, header):
+    x = tf.keras.Input([2], name="size")
+    model = saved(tmp_path, x, dense([[1], [10]])(x))
+    assert rows(predict(model, f"{header}\n3,4\n"))[1] == ["34"]

@@ -3,7 +3,6 @@
 import inspect
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +14,7 @@ def can_run(op: tf.Operation) -> bool:
     return hasattr(tf.raw_ops, op.type) and not calls
 
 
-def run(op: tf.Operation, arrays: Sequence[Any]) -> list[np.ndarray]:
+def run(op: tf.Operation, arrays: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     """The op's outputs for other inputs. Their types may differ from those in the graph."""
     if op.type == "Const":
         return [np.asarray(tf.make_ndarray(op.get_attr("value")))]

@@ -3,11 +3,11 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tfops import encodings, layers
+from tfops.export.type_names import Layer
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.exact import ExactLayer
 from tfops.layers.fused.graph import Block
@@ -35,12 +35,12 @@ class Part:
         return [tensor for tensor in (self.values, self.preprocessed) if tensor is not None]
 
 
-def is_ours(layer: Any) -> bool:
+def is_ours(layer: Layer) -> bool:
     """Whether `layer` is a tfops layer."""
     return isinstance(layer, ExactLayer)
 
 
-def definitions_of(layer: Any) -> list[Any]:
+def definitions_of(layer: Layer) -> list[Sequence[encodings.Encoding]]:
     """The state that `adapt` replaces."""
     inner = layer.feature_layers.values() if isinstance(layer, layers.FeatureEncoder) else [layer]
     return [each.encodings() for each in inner if isinstance(each, ColumnLayer)]

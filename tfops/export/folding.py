@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.export import internals
+from tfops.export.type_names import Concrete, GraphDef, NodeDef
 from tfops.layers.backend.tensorflow import LARGE_BYTES
 
 # No arithmetic optimizer: it may round differently from the model in training.
@@ -26,14 +26,14 @@ class Body:
         captures: The tensors that it closes over, by the names that stand for them.
     """
 
-    graph: Any
+    graph: GraphDef
     inputs: list[str]
     outputs: list[str]
     captures: dict[str, tf.Tensor]
     variables: list[tf.Variable]
 
     @classmethod
-    def of(cls, function: Any) -> "Body":
+    def of(cls, function: Concrete) -> "Body":
         """The body of a concrete function."""
         graph = function.graph
         captures = {inner.name: outer for outer, inner in graph.captures}
@@ -41,7 +41,7 @@ class Body:
         outputs = [tensor.name for tensor in graph.outputs]
         return cls(graph.as_graph_def(), inputs, outputs, captures, list(graph.variables))
 
-    def concrete(self, specs: Sequence[tf.TensorSpec]) -> Any:
+    def concrete(self, specs: Sequence[tf.TensorSpec]) -> Concrete:
         """A concrete function from the flat arguments to a list of the flat results."""
         function = tf.function(lambda *flat: self(flat, self.outputs), autograph=False)
         return function.get_concrete_function(*specs)
@@ -68,7 +68,7 @@ class Body:
         return [tensors[name] for name in fetch]
 
 
-def fold(function: Any, *, keep_variables: bool, capture_large: bool = False) -> Body:
+def fold(function: Concrete, *, keep_variables: bool, capture_large: bool = False) -> Body:
     """The function's body with calls inlined. Variables that it only reads become constants.
 
     With `capture_large`, large constants stay outside the graph, and all its copies share them.
@@ -97,7 +97,7 @@ def fold(function: Any, *, keep_variables: bool, capture_large: bool = False) ->
     return simplified(body)
 
 
-def _redefine(node: Any, op: str, value: tf.Tensor) -> None:
+def _redefine(node: NodeDef, op: str, value: tf.Tensor) -> None:
     """Makes a node a "Const" with this value, or a "Placeholder" for it."""
     node.op = op
     node.ClearField("attr")
@@ -117,7 +117,7 @@ def simplified(body: Body) -> Body:
             return body
 
 
-def _take_known_branches(graph: Any) -> bool:
+def _take_known_branches(graph: GraphDef) -> bool:
     """Makes a plain call of each `If` on a constant, which Grappler does only once lowered."""
     constants = {node.name: node.attr["value"].tensor for node in graph.node if node.op == "Const"}
     known = [n for n in graph.node if n.op in ("If", "StatelessIf") and n.input[0] in constants]
@@ -134,11 +134,11 @@ def _node(tensor_name: str) -> str:
     return tensor_name.partition(":")[0]
 
 
-def _nodes(graph: Any) -> Iterator[Any]:
+def _nodes(graph: GraphDef) -> Iterator[NodeDef]:
     return itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
 
 
-def _drop_attributes(graph: Any, *names: str) -> None:
+def _drop_attributes(graph: GraphDef, *names: str) -> None:
     for holder in itertools.chain(_nodes(graph), graph.library.function):
         for name in names:
             if name in holder.attr:

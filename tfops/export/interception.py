@@ -5,14 +5,15 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tfops import layers
+from tfops.export.type_names import Layer, Nest
 from tfops.layers.fused import graph
 
-Around = Callable[[Any, Any, Callable[[], Any]], Any]
+Around = Callable[[Layer, Nest, Callable[[], Nest]], Nest]
+Method = Callable[..., Nest]
 
 _LOCK = threading.RLock()
 
@@ -25,8 +26,8 @@ def layer_calls(around: Around) -> Iterator[None]:
     network show their order only by being called. This is the one place that patches a layer.
     """
 
-    def watched(original: Callable[..., Any]) -> Callable[..., Any]:
-        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+    def watched(original: Method) -> Method:
+        def call(layer: Layer, *args: Nest, **kwargs: Nest) -> Nest:
             proceed = functools.partial(original, layer, *args, **kwargs)
             return around(layer, args[0] if args else kwargs.get("inputs"), proceed)
 
@@ -52,14 +53,14 @@ def encodings(after: Callable[[Sequence[graph.Block], tf.Tensor], tf.Tensor]) ->
 
 
 @contextlib.contextmanager
-def _wrapped(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+def _wrapped(owner: type, name: str, wrap: Callable[[Method], Method]) -> Iterator[None]:
     """Replaces a function for this thread, until the block ends."""
     with _LOCK:
         original, thread = getattr(owner, name), threading.get_ident()
         replacement, inherited = wrap(original), name not in vars(owner)
 
         @functools.wraps(original)
-        def dispatch(*args: Any, **kwargs: Any) -> Any:
+        def dispatch(*args: Nest, **kwargs: Nest) -> Nest:
             return (replacement if threading.get_ident() == thread else original)(*args, **kwargs)
 
         # The mark by which AutoGraph leaves a function alone, yet converts what Keras asks it to.
@@ -80,7 +81,7 @@ def functions_inlined() -> contextlib.AbstractContextManager[None]:
     `tf.config.run_functions_eagerly` would do that to every thread of the process.
     """
 
-    def inlined(original: Callable[..., Any]) -> Callable[..., Any]:
+    def inlined(original: Method) -> Method:
         return lambda function, /, *args, **kwargs: function.python_function(*args, **kwargs)
 
     return _wrapped(type(tf.function(lambda: None)), "__call__", inlined)
@@ -89,8 +90,10 @@ def functions_inlined() -> contextlib.AbstractContextManager[None]:
 def functions_retraced() -> contextlib.AbstractContextManager[None]:
     """Traces each `tf.function` that this thread calls anew, so that none brings a stale graph."""
 
-    def retraced(original: Callable[..., Any]) -> Callable[..., Any]:
-        def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def retraced(original: Method) -> Method:
+        def call(
+            function: tf.types.experimental.PolymorphicFunction, /, *args: Nest, **kwargs: Nest
+        ) -> Nest:
             spec = function.function_spec
             fresh = tf.function(
                 function.python_function, spec.input_signature, jit_compile=spec.jit_compile

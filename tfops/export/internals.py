@@ -15,11 +15,13 @@ from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.saved_model import function_deserialization
 
+from tfops.export.type_names import Concrete, GraphDef, Model, Nest, NodeDef
+
 # What the `saved_model_cli` script runs. The script itself may not be on the PATH.
 SAVED_MODEL_CLI = "tensorflow.python.tools.saved_model_cli"
 
 
-def grappler(graph: Any, keep: Sequence[str], passes: Sequence[str]) -> Any:
+def grappler(graph: GraphDef, keep: Sequence[str], passes: Sequence[str]) -> GraphDef:
     """A GraphDef after these of Grappler's passes. `keep` names the nodes that must stay."""
     config = tf.compat.v1.ConfigProto()
     options = config.graph_options.rewrite_options
@@ -30,7 +32,7 @@ def grappler(graph: Any, keep: Sequence[str], passes: Sequence[str]) -> Any:
     return tf_optimizer.OptimizeGraph(config, meta_graph)
 
 
-def frozen(function: Any) -> Any:
+def frozen(function: Concrete) -> GraphDef:
     """A concrete function's GraphDef, with constants for its variables."""
     # Loading any SavedModel leaves an entry here that the converter warns about.
     function.graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
@@ -52,7 +54,7 @@ def to_tflite(directory: str, signature: str) -> bytes:
     )
 
 
-def import_functions(library: Any, nodes: Sequence[Any]) -> None:
+def import_functions(library: Any, nodes: Sequence[NodeDef]) -> None:
     """Adds a library's functions to the current graph, and points `nodes` at their new names."""
     functions = function_deserialization.load_function_def_library(copy.deepcopy(library))
     for function in functions.values():
@@ -61,7 +63,7 @@ def import_functions(library: Any, nodes: Sequence[Any]) -> None:
         function_deserialization.fix_node_def(node, functions, "")
 
 
-def called_graph(caller: tf.Graph, name: str) -> Any:
+def called_graph(caller: tf.Graph, name: str) -> tf.Graph | None:
     """The graph of the function that `caller` knows by this name, or None."""
     function = caller._get_function(name)
     return None if function is None else function.graph
@@ -77,16 +79,16 @@ def copy_held(source: tf.Tensor, target: tf.Tensor) -> None:
     handle_data_util.copy_handle_data(source, target)
 
 
-def input_name(value: Any) -> str | None:
+def input_name(value: Nest) -> str | None:
     """The name given to a `keras.Input`, which its tensor's name may differ from."""
     return value._keras_history[0].name if hasattr(value, "_keras_history") else None
 
 
-def as_functional(model: Any) -> Any:
+def as_functional(model: Model) -> Model:
     """The functional model in which Keras 3 keeps a Sequential, or else `model`."""
     return getattr(model, "_functional", None) or model
 
 
-def is_trackable(value: Any) -> bool:
+def is_trackable(value: object) -> bool:
     """Whether `tf.train.TrackableView` can list what `value` holds."""
     return hasattr(value, "_trackable_children")

@@ -17,6 +17,9 @@ from tfops.formats.quiet import silenced_stderr
 FILE_NAME = "model.tflite"
 _ALIGNMENT = 16
 
+# What LiteRT tells of a tensor: its name, index, shape and type.
+Details = dict[str, Any]
+
 
 def convert(directory: Path, signature: str) -> None:
     """Writes model.tflite beside the SavedModel, with built-in ops only."""
@@ -42,7 +45,7 @@ def why_not_converted(error: Exception) -> str:
     return f"it uses {ops[1].strip()}." if ops else first_line(error)
 
 
-def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:
+def interpreter(directory: Path, *, keep_intermediates: bool = False) -> litert.Interpreter:
     """An interpreter of the export's model, with its tensors allocated."""
     # LiteRT remarks on delegates and memory, which a user cannot act on.
     with silenced_stderr(), warnings.catch_warnings(action="ignore"):
@@ -55,7 +58,9 @@ def interpreter(directory: Path, *, keep_intermediates: bool = False) -> Any:
     return opened
 
 
-def signature_tensors(opened: Any, signature: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def signature_tensors(
+    opened: litert.Interpreter, signature: str
+) -> tuple[dict[str, Details], dict[str, Details]]:
     """The details of the inputs and of the outputs, by their keys in the signature."""
     known = opened.get_signature_list()
     if signature not in known and len(known) != 1:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfops.export import lite
+from tfops.export.checks.tensorflow_runners import SavedModel
 from tfops.formats import llvm_policy
 from tfops.runtime.manifest import Manifest
 
@@ -27,7 +28,7 @@ def write_output_spec(directory: Path, signature: str, keys: list[str]) -> None:
     (directory / FILE_NAME).write_text(json.dumps(entries, indent=2) + "\n")
 
 
-def _tensor_spec(details: Mapping[str, Any]) -> dict[str, Any]:
+def _tensor_spec(details: lite.Details) -> dict[str, Any]:
     name, _, port = details["name"].rpartition(":")
     dtype = np.dtype(details["dtype"]).name
     return {
@@ -38,7 +39,7 @@ def _tensor_spec(details: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def modes(manifest: Manifest, saved: Any, unusable: Collection[str]) -> dict[str, str]:
+def modes(manifest: Manifest, saved: SavedModel, unusable: Collection[str]) -> dict[str, str]:
     """Why each of LLVM's modes cannot load the policy, or "". Empty if it is not for LLVM.
 
     `saved` is the opened SavedModel, and `unusable` names the runtimes that do not run it.
@@ -80,7 +81,9 @@ def violations(directory: Path, manifest: Manifest) -> Iterator[str]:
     yield from _output_violations(entries, outputs, manifest.outputs[0]["key"])
 
 
-def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) -> Iterator[str]:
+def _output_violations(
+    entries: object, outputs: Mapping[str, lite.Details], advice: str
+) -> Iterator[str]:
     if not isinstance(entries, list) or not entries or not all(map(_well_formed, entries)):
         yield (
             f"{FILE_NAME} must be a list of objects, each with a logging_name and a "
@@ -119,7 +122,7 @@ def _output_violations(entries: Any, outputs: Mapping[str, Any], advice: str) ->
             yield f"LLVM reads {advice!r} as one int64. Received {_tensor_spec(action)}."
 
 
-def _well_formed(entry: Any) -> bool:
+def _well_formed(entry: object) -> bool:
     match entry:
         case {
             "logging_name": str(),

@@ -2,26 +2,31 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.export import folding
+from tfops.export.type_names import NodeDef
 
 TABLE_READS = ("LookupTableFindV2", "LookupTableSizeV2")
 BINCOUNTS = ("Bincount", "DenseBincount")
 
+# The name and the type of each tensor that a node reads.
+Operands = dict[str, tf.DType] | Iterable[tuple[str, tf.DType]]
 
-def table_contents(handle: tf.Tensor, key: Any, value: Any) -> tuple[np.ndarray, np.ndarray]:
+
+def table_contents(
+    handle: tf.Tensor, key: tf.DType, value: tf.DType
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys of a lookup table, and their values. `key` and `value` are their types."""
     keys, values = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key, Tvalues=value)
     order = np.argsort(keys.numpy(), axis=None)
     return keys.numpy().ravel()[order], values.numpy()[order]
 
 
-def portable(body: folding.Body) -> tuple[folding.Body, list[Any]]:
+def portable(body: folding.Body) -> tuple[folding.Body, list[tf.lookup.StaticHashTable]]:
     """The same computation in other ops, and the tables of words that it now reads.
 
     A table is copied as it stands, so an export needs neither its owner nor its vocabulary file.
@@ -47,7 +52,9 @@ def _softplus(x: tf.Tensor) -> tf.Tensor:
     return tf.nn.relu(x) + tf.math.log1p(tf.exp(-tf.abs(x)))
 
 
-def _one_hot(x: tf.Tensor, depth: Any, on: Any, off: Any, axis: int = -1) -> tf.Tensor:
+def _one_hot(
+    x: tf.Tensor, depth: tf.Tensor | int, on: tf.Tensor, off: tf.Tensor, axis: int = -1
+) -> tf.Tensor:
     """TFLite's own form reads only the low 32 bits of an index."""
     inside = tf.expand_dims((x >= 0) & (x < tf.cast(depth, x.dtype)), axis)
     return tf.where(inside, tf.one_hot(x, depth, on, off, axis), off)
@@ -84,15 +91,15 @@ class _Graph:
     def __init__(self, body: folding.Body) -> None:
         self._library = body.graph.library
         self._nodes = {node.name: node for node in body.graph.node}
-        self._readers: dict[str, list[Any]] = {}
+        self._readers: dict[str, list[NodeDef]] = {}
         for node in body.graph.node:
             for name in node.input:
                 self._readers.setdefault(name, []).append(node)
         self.captures = dict(body.captures)
-        self.tables: list[Any] = []
+        self.tables: list[tf.lookup.StaticHashTable] = []
         self.changed = False
 
-    def call(self, node: Any, function: Callable[..., Any], inputs: Any) -> None:
+    def call(self, node: NodeDef, function: Callable[..., tf.Tensor], inputs: Operands) -> None:
         """Makes `node` a call of `function`. `inputs` gives each tensor's name and type."""
         pairs = list(inputs.items() if isinstance(inputs, dict) else inputs)
         specs = [tf.TensorSpec(None, dtype) for _, dtype in pairs]
@@ -104,7 +111,7 @@ class _Graph:
         node.ClearField("attr")
         self.changed = True
 
-    def replace_bincount(self, node: Any) -> None:
+    def replace_bincount(self, node: NodeDef) -> None:
         """Keras asks for min(depth, max(depth, largest + 1)) bins, which is always `depth`."""
         x, size, weights = node.input[:3]
         depth = self._constant(size)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from tfops.runtime import observations
 from tfops.runtime.observations import Input
 
-Buffer = bytes | bytearray | memoryview | ArrayLike
+Buffer = bytes | bytearray | memoryview | np.ndarray | list[float] | tuple[float, ...]
 Layout = Iterable[str | tuple[str, DTypeLike, Sequence[int]]]
 
 
@@ -37,9 +37,9 @@ def fields(
     offset = 0
     for entry in layout:
         if isinstance(entry, str):
-            name, (shape, dtype) = entry, inputs.get(entry, Input((), np.dtype(np.int64)))
-        else:
-            name, dtype, shape = entry
+            spec = inputs.get(entry, Input((), np.dtype(np.int64)))
+            entry = entry, spec.dtype, spec.shape
+        name, dtype, shape = entry
         if name in placed:
             raise ValueError(f"A buffer holds each feature once. Received {name!r} twice.")
         field = placed[name] = Field(name, np.dtype(dtype), int(np.prod(shape)), offset)
@@ -59,7 +59,7 @@ def as_bytes(buffer: Buffer, layout: Sequence[Field]) -> bytes:
     dtypes, size = {field.dtype for field in layout}, layout[-1].end if layout else 0
     if isinstance(buffer, np.ndarray | list | tuple) and len(dtypes) == 1:
         buffer = observations.exactly(buffer, layout[0].dtype, "of the buffer")
-    content = memoryview(buffer).tobytes()
+    content = memoryview(buffer).tobytes()  # type: ignore[arg-type]
     if len(content) != size:
         raise ValueError(
             f"The {len(layout)} bound features take {size} bytes. Received {len(content)}."

@@ -15,6 +15,8 @@ Batch = dict[str, np.ndarray]
 # The columns behind each input: its own, or one for each of its elements.
 Binding = Mapping[str, Sequence[str]]
 
+_PLAIN_CELLS = {str, float, int, bool, type(None)}
+
 
 class Columns:
     """How a model reads raw cells.
@@ -35,6 +37,26 @@ class Columns:
                 is_date = name in dates
                 kind = schema.DATE if is_date else schema.NUMBER
                 self.rules[name] = schema.Rule(kind, near_1970=is_date)
+        self._readers = [
+            (name, self.rules[name].reader.value if name in self.rules else _as_written)
+            for name in inputs
+        ]
+        # A list of tags is one cell, if another input shows that there is only one row.
+        tags = {name for name, rule in self.rules.items() if rule.kind == schema.TAGS}
+        self._tags = tags if len(tags) < len(inputs) else set()
+
+    def record(self, record: Features) -> dict[str, object] | None:
+        """Each input's value, if this is a record with one readable cell for each. Else None."""
+        values = {}
+        try:
+            for name, read in self._readers:
+                cell = record[name]
+                if type(cell) not in _PLAIN_CELLS and is_sequence(cell) and name not in self._tags:
+                    return None
+                values[name] = read(cell)
+        except (KeyError, ValueError):
+            return None
+        return values
 
     def bind(self, present: Collection[str], order: Sequence[str] = ()) -> Binding:
         """Matches the inputs with the columns that are `present`.
@@ -55,9 +77,12 @@ class Columns:
             return {name: list(order)}
         binding, known = {}, {name.casefold() for name in present}
         for name, spec in self.inputs.items():
-            own = name.casefold() in known
-            binding[name] = [name] if own else self._element_names(name) or [name]
-            if len(self.inputs) == 1 and binding[name] == [name] and not (own or self.trained):
+            binding[name] = [name]
+            if name.casefold() in known:
+                continue
+            if parts := _numbered(name, math.prod(spec.shape), known) or self._element_names(name):
+                binding[name] = parts
+            elif len(self.inputs) == 1 and not self.trained:
                 raise ValueError(
                     f"The model's input {name!r}, of shape {list(spec.shape)}, is not a column."
                     f"{arguments.nearest(name, present, close=True)} Name its columns in order "
@@ -157,6 +182,19 @@ def is_sequence(cells: object) -> bool:
     """Whether this is a list, an array or a series, and not one cell."""
     is_text = isinstance(cells, str | bytes)
     return hasattr(cells, "__len__") and not is_text and getattr(cells, "shape", None) != ()
+
+
+def _as_written(cell: object) -> object:
+    return cell
+
+
+def _numbered(name: str, size: int, known: Collection[str]) -> list[str]:
+    """The columns `name[0]`, `name[1]` and so on, which may also start at 1, if all are known."""
+    for first in (0, 1):
+        names = [f"{name}[{at}]" for at in range(first, first + size)]
+        if all(each.casefold() in known for each in names):
+            return names
+    return []
 
 
 def _reads_dates(feature: Description) -> bool:

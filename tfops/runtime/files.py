@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfops import schema
-from tfops.data import blocks, sources
+from tfops.data import blocks, paths, sources
 from tfops.data.options import Options
 from tfops.outputs import atomic, table_files
 from tfops.runtime import graph
@@ -114,7 +114,7 @@ def write(
             f"Cannot keep {clashing[0]!r}: the predictions have a column of that name."
         )
     source = _Reading(predictor, files, order, keep, reading)
-    atomic.check_file(out, [file.path for file in source.parts])
+    atomic.check_file(out, [part.path for part in source.parts if isinstance(part, paths.File)])
     counts = schema.Counts(predictor.columns.trained)
 
     def as_table(chunk: sources.Chunk, predicted: Batch) -> tuple[pa.Table, int, int]:
@@ -161,6 +161,8 @@ def _as_text(cells: blocks.Column, rows: int, name: str) -> pa.Array:
     """A kept column as text, with every digit and no exponent. Bytes that are no text go in hex."""
     if cells is None:
         return pa.nulls(rows, pa.string())
+    if isinstance(cells, blocks.Unusable):
+        raise ValueError(f"Cannot keep {name!r}: it holds {cells.holds}.")
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     if isinstance(cells, pa.DictionaryArray):

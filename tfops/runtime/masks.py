@@ -35,9 +35,9 @@ class Mask:
     def require_an_action(self, flags: np.ndarray) -> None:
         """Refuses the flags of one row or of a batch, if they leave a choice no action."""
         rows = flags.reshape(-1, self.size)
-        allowed = rows.take(self.positions, axis=1).any(axis=2)
+        allowed = np.all(rows.take(self.positions, axis=1).any(axis=2), axis=1)
         if not allowed.all():
-            where = f" in row {allowed.all(axis=1).argmin()}" if len(rows) > 1 else ""
+            where = f" in row {allowed.argmin()}" if len(rows) > 1 else ""
             raise ValueError(
                 f"The mask {self.feature!r} must allow an action. Received all zeros{where}."
             )

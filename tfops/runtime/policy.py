@@ -72,7 +72,6 @@ class Policy:
         read = {node["name"] for node in nodes if node["op"] == "input"}
         self.needed = {name: spec for name, spec in self.inputs.items() if name in read}
         self._carried = {name: spec for name, spec in every.items() if name in carried}
-        self._takes_arrays = not (self.initial_state or description.get("schema"))
         self._predictor: tuple[float | None, Predictor] | None = None
 
     def __call__(self, observation: Observation) -> Any:
@@ -83,10 +82,20 @@ class Policy:
         absent, and extra ones are ignored. A Keras model gives an array, a list or a dict.
         """
         features = observations.by_name(observation, self.inputs)
-        if self._takes_arrays and (values := self.row_calls().from_arrays(features)) is not None:
+        if (values := self._quickly(features)) is not None:
             return self._structured(values)
         action, self._state = self.step(features, self._state)
         return action
+
+    def _quickly(self, features: Features) -> list[np.ndarray] | None:
+        """The outputs for one row that can take the path for one row, and otherwise None."""
+        if self.initial_state:
+            return None
+        if "schema" not in self.description:
+            return self.row_calls().from_arrays(features)
+        values = self._columns.record(features)
+        outputs = self.row_calls().from_values(values) if values else None
+        return outputs and [output.copy()[()] for output in outputs]
 
     def predict(
         self,
@@ -179,14 +188,27 @@ class Policy:
         # With every feature pinned or discarded, the others still tell the batch's shape.
         return self.needed or {n: s for n, s in self.inputs.items() if n in features}
 
-    def act(self, observation: Observation) -> Any:
+    def act(self, observation: Observation, mask: spaces.Nest = None) -> spaces.Nest:
         """The action for one observation, both as a Gymnasium environment spells them.
 
         The observation may be an array, a number, or a dict or tuple of these. The action is
         an int for a Discrete space, and otherwise an array within the space's bounds. A policy
         with state remembers it for the next call, until `reset`.
+
+        Args:
+            observation: What the environment's `reset` or `step` gave.
+            mask: The allowed actions, or the `info` that holds them, if the environment gives
+                them beside the observation.
         """
-        return spaces.as_action(self(spaces.as_inputs(observation, self.inputs)))
+        action = self(spaces.as_inputs(observation, self.inputs, mask))
+        # TF-Agents has no actions of float16 or bool, so such a Box gets its type back here.
+        types = self.description.get("action_types")
+        if types and isinstance(action, dict):
+            parts = zip(action.items(), types, strict=False)
+            action = {name: np.asarray(x, dtype)[()] for (name, x), dtype in parts}
+        elif types:
+            action = np.asarray(action, types[0])[()]
+        return spaces.as_action(action)
 
     def logits(self, observation: Observation) -> np.ndarray:
         """The scores whose largest is the action, after any mask. A model gives its output."""

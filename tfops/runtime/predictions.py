@@ -61,7 +61,7 @@ class Predictions:
 
     def record(self, values: Sequence[np.ndarray]) -> dict[str, Cell]:
         """The same for one row, as Python values."""
-        found = []
+        found: list[Cell] = []
         for output, value in zip(self._outputs, values, strict=True):
             found += output.cells(value.ravel().tolist())
         return dict(zip(self.names, found, strict=True))
@@ -94,7 +94,7 @@ class _Output:
             self._check_indices(values.min(initial=0), values.max(initial=0))
             return [classes[values[:, 0].astype(np.intp)]]
         if self.size == 1 or self._threshold is not None:
-            chosen = classes[self._is_second(*values.T.astype(np.float64)).astype(np.intp)]
+            chosen = classes[np.asarray(self._is_second(*values.T.astype(np.float64)), np.intp)]
         else:
             chosen = classes[values.argmax(axis=1)]
         unknown = np.isnan(values).any(axis=1)

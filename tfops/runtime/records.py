@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 
-_PLAIN_CELLS = {str, float, int, bool, type(None)}
 # A column of lists may start with missing values.
 _CELLS_SEEN = 100
 
@@ -38,8 +37,6 @@ class Predictor:
             )
         self._policy, self.columns = policy, columns
         self.predictions = Predictions(policy.description, threshold)
-        self._schema = schema.Schema(columns.rules)
-        self._as_written = [name for name in columns.inputs if name not in columns.rules]
 
     def __call__(
         self, records: "Record | Sequence[Record] | Sources", order: Sequence[str], options: Record
@@ -67,16 +64,8 @@ class Predictor:
 
     def _quickly(self, record: Record) -> dict[str, Cell] | None:
         """The answer for one record with a single cell for each input, and otherwise None."""
-        try:
-            cells = [record[name] for name in self.columns.inputs]
-        except KeyError:
-            return None
-        if not _PLAIN_CELLS.issuperset(map(type, cells)) and any(map(is_sequence, cells)):
-            return None
-        values = self._schema.record(record)
-        for name in self._as_written:
-            values[name] = record[name]
-        outputs = self._policy.row_calls().from_values(values)
+        values = self.columns.record(record)
+        outputs = self._policy.row_calls().from_values(values) if values else None
         return None if outputs is None else self.predictions.record(outputs)
 
     def _is_one_record(self, given: Record, binding: Binding) -> bool:

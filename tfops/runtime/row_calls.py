@@ -80,7 +80,7 @@ class RowCalls:
                 with np.errstate(over="ignore"):
                     stack = stack.astype(dtype)
             batch = own
-            stacks.append(stack)
+            stacks.append(stack.tobytes())
         if batch is None:
             return None
         self._prepare()

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tfops.runtime import predictions
 from tfops.runtime.operations import Node
 from tfops.runtime.storage import Description
 
-_FIRST_ENCODINGS = {
+_FIRST_ENCODINGS: dict[str | None, Any] = {
     each.kind: each
     for each in (encodings.Quantile, encodings.Piecewise, encodings.Raw, encodings.Zeros)
 }

@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfops.export.checks.answers import Rows
 from tfops.export.checks.comparison import Comparison, Gap
@@ -53,7 +53,7 @@ def explain(
     return [Problem(runtime, message)]
 
 
-Culprit = tuple[str, tuple[Any, Gap, int, int]]
+Culprit = tuple[str, tuple[object, Gap, int, int]]
 
 
 def _from_columns(rows: Rows, found: Comparison) -> Iterator[Culprit]:
@@ -90,7 +90,9 @@ def _by_substitution(rows: Rows, found: Comparison, retry: Retry) -> Iterator[Cu
             return
 
 
-def _explained_by_float32(name: str, value: Any, row: dict[str, np.ndarray], retry: Retry) -> bool:
+def _explained_by_float32(
+    name: str, value: object, row: dict[str, np.ndarray], retry: Retry
+) -> bool:
     """Whether the suspect's answer is the right one for the value rounded to float32."""
     if not isinstance(value, int) or abs(value) >= 2**62 or int(np.float32(value)) == value:
         return False
@@ -112,10 +114,10 @@ def _contrast(gap: Gap, row: int, at: int, reference: str) -> str:
     return f"{what} = {gap.received[row, at]!s}, against {gap.expected[row, at]!s} in {reference}."
 
 
-def _select(rows: Rows, indices: Any) -> dict[str, np.ndarray]:
+def _select(rows: Rows, indices: np.ndarray | list[int]) -> dict[str, np.ndarray]:
     return {name: values[indices] for name, values in rows.items()}
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: ArrayLike) -> object:
     array = observations.plain(np.asarray(values))
     return array.item() if array.size == 1 else array.ravel().tolist()

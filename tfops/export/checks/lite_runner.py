@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from tfops.export import lite
 from tfops.export.checks.answers import (
@@ -77,15 +77,15 @@ def runner(
     return run
 
 
-def _tensor(details: Mapping[str, Any], key: str, role: str) -> Any:
+def _tensor(details: Mapping[str, lite.Details], key: str, role: str) -> lite.Details:
     if key not in details:
         raise ValueError(f"it has no {role} {key!r}, only {', '.join(map(repr, details))}")
     return details[key]
 
 
 def _invoke(
-    opened: Any, feeds: Mapping[str, int], block: int, rows: Rows, read: Sequence[int]
-) -> list[Any]:
+    opened: Interpreter, feeds: Mapping[str, int], block: int, rows: Rows, read: Sequence[int]
+) -> list[np.ndarray]:
     count = row_count(rows)
     places = in_blocks(count, block)
     columns = [(index, rows[name][places]) for name, index in feeds.items()]

@@ -162,11 +162,11 @@ def _answers(
 
 def fixed_point(policy: runtime.Policy) -> Runner | None:
     """Runs the compiler wrapper's evaluator, if it takes this policy."""
+    if {(s.dtype.name, math.prod(s.shape)) for s in policy.inputs.values()} != {("int64", 1)}:
+        return None
     try:
         decide = fixed.Policy(policy.to_bytes()).bind(policy.inputs)
     except (NotImplementedError, OverflowError):
-        return None
-    if {(s.dtype.name, math.prod(s.shape)) for s in policy.inputs.values()} != {("int64", 1)}:
         return None
     slowly = policy.bind(policy.inputs)
 

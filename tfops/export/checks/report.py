@@ -11,7 +11,7 @@ class Problem:
     runtime: str
     message: str
     feature: str | None = None
-    value: Any = None
+    value: object = None
 
     def __str__(self) -> str:
         return f"{self.runtime}: {self.message}"
@@ -84,17 +84,17 @@ class Report:
 
     def remarks(self) -> list[str]:
         """The lines under the table: LLVM's modes, and then the problems."""
-        modes = [
-            f"LLVM's {mode} mode {f'cannot load this policy: {why}' if why else 'can load it'}."
-            for mode, why in self.llvm_modes.items()
-        ]
+        modes = []
+        for mode, obstacle in self.llvm_modes.items():
+            verdict = f"cannot load this policy: {obstacle}" if obstacle else "can load it"
+            modes.append(f"LLVM's {mode} mode {verdict}.")
         return [*modes, *map(str, self.problems)]
 
     def verdict(self) -> str:
         """The outcome in one sentence."""
         if not self.ok:
-            count = len(self.problems)
-            return f"{self.directory} failed its check, with {count} problem{'s' * (count > 1)}."
+            found = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
+            return f"{self.directory} failed its check, with {found}."
         return f"{self.directory} passed: its runtimes agree on {self.rows:,} inputs."
 
     def to_dict(self) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class VerificationError(RuntimeError):
         super().__init__(f"{report.verdict()} Nothing was written. {problems}")
         self.report = report
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["VerificationError"], tuple[Report]]:
         return type(self), (self.report,)
 
 

@@ -2,9 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +18,7 @@ from tfops.export.checks.answers import (
     in_blocks,
     row_count,
 )
+from tfops.export.type_names import Layer, Nest
 from tfops.runtime.manifest import Manifest
 
 _SUMS = (
@@ -33,6 +33,8 @@ _SUMS = (
 )
 # The rows that the graph is run on at once. Being prime, it tells the batch axis from others.
 BLOCK = 61
+# Making a loop in a graph takes about as long as this many calls from Python.
+_MOST_CALLS_FROM_PYTHON = 400
 
 
 class SavedModel:
@@ -54,10 +56,10 @@ class SavedModel:
         self._taken = self._signature.structured_input_signature[1]
         self._keys = {each["name"]: each["key"] for each in manifest.inputs}
         self._outputs = {each["name"]: each["key"] for each in manifest.outputs}
-        for key in self._keys.values() - self._taken.keys():
-            raise ValueError(f"its signature has no input {key!r}")
-        for key in self._outputs.values() - self._signature.structured_outputs.keys():
-            raise ValueError(f"its signature has no output {key!r}")
+        if absent := self._keys.values() - self._taken.keys():
+            raise ValueError(f"its signature has no input {min(absent)!r}")
+        if absent := self._outputs.values() - self._signature.structured_outputs.keys():
+            raise ValueError(f"its signature has no output {min(absent)!r}")
         self.specs = {
             name: model_adapter.closed(self._taken[key]) for name, key in self._keys.items()
         }
@@ -123,13 +125,13 @@ class SavedModel:
         return lambda rows: self._answers(run(rows), rows)
 
     @functools.cached_property
-    def _outputs_for(self) -> Callable[[Rows], Any]:
+    def _outputs_for(self) -> Callable[[Rows], Nest]:
         """Calls the signature as a user would: on the whole batch, if it takes one."""
         if not self.takes_batches:
             return self._in_blocks(self._call)
         return lambda rows: self._call([tf.constant(rows[name]) for name in self.specs])
 
-    def _call(self, row: Any) -> list[tf.Tensor]:
+    def _call(self, row: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         given = dict(zip(self._keys.values(), row, strict=True))
         rest = {
             k: tf.zeros(model_adapter.closed(s).shape, s.dtype)
@@ -139,7 +141,7 @@ class SavedModel:
         results = self._signature(**given, **rest)
         return [results[key] for key in self._outputs.values()]
 
-    def _look_inside(self, row: Any) -> dict[str, Any]:
+    def _look_inside(self, row: Sequence[tf.Tensor]) -> dict[str, Nest]:
         wanted = {
             "outputs": self._body.outputs,
             "logits": self._logits,
@@ -154,8 +156,8 @@ class SavedModel:
         return {**found, "magnitude": tf.reduce_max(largest, axis=0)}
 
     def _in_blocks(
-        self, function: Callable[[Any], Any], *, xla: bool = False
-    ) -> Callable[[Rows], Any]:
+        self, function: Callable[[Nest], Nest], *, xla: bool = False
+    ) -> Callable[[Rows], Nest]:
         """Gives each result with the rows on its first axis. The last block repeats some rows.
 
         Features of one type and shape go in as one tensor, since each tensor has a fixed cost.
@@ -164,7 +166,7 @@ class SavedModel:
         for name, spec in self.specs.items():
             groups.setdefault(spec, []).append(name)
 
-        def on_stacks(*stacks: tf.Tensor) -> Any:
+        def on_stacks(*stacks: tf.Tensor) -> Nest:
             features: dict[str, tf.Tensor] = {}
             for names, stack in zip(groups.values(), stacks, strict=True):
                 features.update(zip(names, tf.unstack(stack), strict=True))
@@ -181,26 +183,29 @@ class SavedModel:
         one = one.get_concrete_function(*specs())
         dtypes = tf.nest.map_structure(lambda tensor: tensor.dtype, one.structured_outputs)
 
-        def every_block(*stacks: tf.Tensor) -> Any:
-            """Loops in a graph, because a call from Python costs more than a row does."""
+        def every_block(*stacks: tf.Tensor) -> Nest:
             return tf.map_fn(
                 lambda each: one(*each), stacks, fn_output_signature=dtypes, parallel_iterations=1
             )
 
-        loop = tf.function(every_block, autograph=False).get_concrete_function(*specs(None))
+        loop = tf.function(every_block, specs(None), autograph=False)
 
-        def run(rows: Rows) -> Any:
+        def run(rows: Rows) -> Nest:
             count = row_count(rows)
             places = in_blocks(count, block)
-            stacks = (np.stack([rows[n][places] for n in names], 1) for names in groups.values())
-            found = loop(*map(tf.constant, stacks))
+            stacks = [np.stack([rows[n][places] for n in names], 1) for names in groups.values()]
+            if len(places) > _MOST_CALLS_FROM_PYTHON:
+                found = loop(*map(tf.constant, stacks))
+            else:
+                each = [one(*map(tf.constant, parts)) for parts in zip(*stacks, strict=True)]
+                found = tf.nest.map_structure(lambda *parts: np.stack(parts), *each)
             return tf.nest.map_structure(
-                lambda t: _rows_first(t.numpy(), places.size)[:count], found
+                lambda blocks: _rows_first(np.asarray(blocks), places.size)[:count], found
             )
 
         return run
 
-    def _answers(self, found: Mapping[str, Any], rows: Rows) -> Answers:
+    def _answers(self, found: Mapping[str, Nest], rows: Rows) -> Answers:
         count = row_count(rows)
         sources = self._intermediates.values()
         return Answers(
@@ -240,7 +245,7 @@ def in_memory(adapter: model_adapter.ModelAdapter) -> Runner:
     def run(rows: Rows) -> Answers:
         count, encoded = row_count(rows), []
 
-        def around(layer: Any, inputs: Any, proceed: Callable[[], Any]) -> Any:
+        def around(layer: Layer, inputs: Nest, proceed: Callable[[], Nest]) -> Nest:
             outputs = proceed()
             if encoders.is_ours(layer) and not tf.is_symbolic_tensor(outputs):
                 encoded.append(outputs.numpy())
