@@ -38,6 +38,7 @@ class Bag(ExactLayer):
             weighs no more than a short one. A TableEncoder reads the column as free text if this
             is true, and as tags if not.
         members: Gives `dim` columns this many times over, with weights apart, for an ensemble.
+        seed: Fixes the starting weights.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Bag(ExactLayer):
         *,
         normalize: bool = True,
         members: int = 1,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,7 +56,7 @@ class Bag(ExactLayer):
         if size is not None:
             require_count("size", size)
         self.size, self.dim, self.members = size and int(size), int(dim), int(members)
-        self.normalize = bool(normalize)
+        self.normalize, self.seed = bool(normalize), seed
 
     def build(self, input_shape: Sequence[int | None] | None) -> None:
         if self.size is None:
@@ -62,11 +64,15 @@ class Bag(ExactLayer):
         self.rows = self.add_weight(
             name="rows",
             shape=(self.size, self.members * self.dim),
-            initializer=keras.initializers.RandomUniform(-_SPREAD, _SPREAD),
+            initializer=keras.initializers.RandomUniform(-_SPREAD, _SPREAD, self.seed),
         )
         self.built = True
 
     def call(self, inputs: Array) -> Array:
+        return self.from_positions(self.to_positions(inputs))
+
+    def to_positions(self, inputs: Array) -> Array:
+        """The step that needs no weight, for an encoder's `positions`. It only checks the IDs."""
         dtype = tensors.ops_of(inputs).dtype(inputs)
         if dtype.kind not in "iu":
             raise ValueError(
@@ -74,8 +80,12 @@ class Bag(ExactLayer):
                 f"{'string' if tensors.is_text(inputs) else dtype}. `TableEncoder.arrays` makes "
                 "them from text."
             )
-        present = ops.cast(inputs > 0, "float32")
-        found = ops.take(self.rows, ops.cast(inputs, "int32"), axis=0)
+        return inputs
+
+    def from_positions(self, positions: Array) -> Array:
+        """The columns for IDs of any type."""
+        ids = ops.cast(positions, "int32")
+        present, found = ops.cast(ids > 0, "float32"), ops.take(self.rows, ids, axis=0)
         total = ops.sum(found * present[..., None], axis=-2)
         if not self.normalize:
             return total * _PACE
@@ -86,5 +96,5 @@ class Bag(ExactLayer):
         return (*input_shape[:-1], self.members * self.dim)
 
     def get_config(self) -> Config:
-        settings = ("size", "dim", "normalize", "members")
+        settings = ("size", "dim", "normalize", "members", "seed")
         return {**super().get_config(), **{name: getattr(self, name) for name in settings}}

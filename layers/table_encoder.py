@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from tfops import schema as schemas
 from tfops import vocab as vocabularies
 from tfops.arguments import require_count
-from tfops.data import blocks, frames, sources
+from tfops.data import frames, sources
+from tfops.data.blocks import Batch, join
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision, tensors
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
@@ -215,8 +216,7 @@ class TableEncoder(FeatureEncoder):
         columns = self._columns()
         if not options and isinstance(source, Mapping) and source.keys() == columns.keys():
             return self._read_dict(source)
-        chunks = self._table.open(source, options).read(self.schema)
-        joined = blocks.join([self._inputs_of(chunk) for chunk in chunks])
+        joined = join([inputs for inputs, _ in self.blocks(source, **options)])
         return {name: np.require(x, requirements=["C", "W", "O"]) for name, x in joined.items()}
 
     def dataset(
@@ -252,7 +252,9 @@ class TableEncoder(FeatureEncoder):
         opened = table.open(source, options, names if weight is None else [*names, str(weight)])
         targets = batches.Targets(
             [table.label(name, opened) for name in names],
-            None if weight is None else (str(weight), table.weight_rule(str(weight), opened)),
+            None
+            if weight is None
+            else (str(weight), table.rule_of(str(weight), opened, schemas.NUMBER)),
             is_single=isinstance(label, str | int),
         )
         if seed is None and shuffle:
@@ -262,6 +264,23 @@ class TableEncoder(FeatureEncoder):
         return batches.dataset(
             opened, self.schema, inputs, targets, batch_size=batch_size, shuffle=shuffle, seed=seed
         )
+
+    def blocks(
+        self, source: sources.Sources, also: Sequence[str] = (), **options: Any
+    ) -> Iterator[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]:
+        """A few megabytes of rows at a time: the inputs as `arrays` gives them, and other columns.
+
+        Args:
+            source: As for `adapt`. Columns are matched by name.
+            also: The other columns, which come as `data.read` gives them. Each is read by one
+                rule, found from the table that `adapt` read.
+            **options: Those of `data.read`, where they differ from `adapt`'s.
+        """
+        columns, layers = self._columns(), dict(self.feature_layers)
+        opened = self._table.open(source, options, also)
+        others = {name: self._table.rule_of(name, opened) for name in also}
+        for chunk in opened.read(self.schema | others):
+            yield _as_inputs(columns, layers, chunk), {name: chunk.batch[name] for name in also}
 
     def must_read(self, data: object) -> bool:
         """Whether this frame or dict holds raw values, which must go through `arrays`."""
@@ -316,14 +335,8 @@ class TableEncoder(FeatureEncoder):
 
     @plain_python
     def call(self, inputs: Inputs) -> Array:
-        columns = self._columns()
         by_name = inputs if isinstance(inputs, Mapping) else self._unstacked(inputs)
-        features.check_names(by_name, columns, columns)
-        values = {}
-        for name, column in columns.items():
-            clean = self._table.respellings.get(name, column.without_marks)
-            values |= dict.fromkeys([name, *column.extras], clean(by_name[name]))
-        encoded = super().call(values)
+        encoded = super().call(self._as_features(by_name))
         self._note_inputs(inputs)
         return (
             ensembles.by_member(encoded, self._spans(), self.members) if self.members else encoded
@@ -463,6 +476,15 @@ class TableEncoder(FeatureEncoder):
         features.check_names(columns, self._columns(), self._columns())
         return {name: tensors.as_tensor(x, f"Input {name!r}") for name, x in columns.items()}
 
+    def _as_features(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Each feature's values, with no marks for missing and no other spellings left."""
+        columns, values = self._columns(), {}
+        features.check_names(inputs, columns, columns)
+        for name, column in columns.items():
+            clean = self._table.respellings.get(name, column.without_marks)
+            values |= dict.fromkeys([name, *column.extras], clean(inputs[name]))
+        return values
+
     def _unstacked(self, matrix: Array) -> dict[str, Array]:
         names, shape = self.input_names, tensors.shape_of(matrix)
         if len(shape) != 2 or shape[-1] != len(names):
@@ -479,9 +501,6 @@ class TableEncoder(FeatureEncoder):
             arrays[name] = column.read(cells[name], name, self.feature_layers[name])
         features.check_batches({name: x.shape for name, x in arrays.items()}, 1)
         return arrays
-
-    def _inputs_of(self, chunk: sources.Chunk) -> blocks.Batch:
-        return _as_inputs(self._columns(), self.feature_layers, chunk)
 
     def _spans(self) -> list[ensembles.Span]:
         return ensembles.spans(self.feature_layers, self._features.sizes, self.members or 1)
@@ -515,7 +534,7 @@ def _is_rebuilding_a_sequential() -> bool:
 
 def _as_inputs(
     columns: Mapping[str, Column], layers: Mapping[str, Layer], chunk: sources.Chunk
-) -> blocks.Batch:
+) -> Batch:
     return {
         name: column.as_input(chunk.batch[name], layers[name], f"Column {name!r} of {chunk.source}")
         for name, column in columns.items()

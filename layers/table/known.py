@@ -26,6 +26,7 @@ class Table:
         options: The reading options of `adapt`, and `source` what it read.
         declared: The kinds that `adapt` was told for columns that are left out.
         labels: Each label that has been asked for. Finding one takes a pass over `source`.
+        other_rules: Those found for other columns, by the name and the kind that was asked for.
         respellings: For the columns of words that go to one of Keras' own layers.
     """
 
@@ -37,6 +38,7 @@ class Table:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     declared: dict[str, Kind] = dataclasses.field(default_factory=dict)
     labels: dict[str, Label] = dataclasses.field(default_factory=dict)
+    other_rules: dict[tuple[str, str | None], schema.Rule] = dataclasses.field(default_factory=dict)
     respellings: dict[str, Respelling] = dataclasses.field(default_factory=dict)
     source: Source | None = None
 
@@ -57,7 +59,7 @@ class Table:
 
     def remember(self, source: Source, options: Mapping[str, Any], keep_labels: bool) -> None:
         """Notes what `adapt` has read."""
-        self.source = source
+        self.source, self.other_rules = source, {}
         self.options = {key: each for key, each in options.items() if key not in _NOT_KEPT}
         if isinstance(self.options.get("day_first"), Mapping):
             del self.options["day_first"]
@@ -112,12 +114,16 @@ class Table:
                     f"`exclude=[{name!r}]` to TableEncoder."
                 )
 
-    def weight_rule(self, name: str, source: Source) -> schema.Rule:
-        """The rule for a column of sample weights."""
-        if name in self.columns and self.columns[name].rule.kind == schema.NUMBER:
-            return self.columns[name].rule
-        source = self.source if self.source and name in self.source else source
-        return source.fit(name, schema.NUMBER, self.options).schema[name]
+    def rule_of(self, name: str, other_source: Source, kind: str | None = None) -> schema.Rule:
+        """The rule for any column, such as one of sample weights."""
+        known = self.columns.get(name) or self.labels.get(name)
+        if known and kind in (None, known.rule.kind):
+            return known.rule
+        if (name, kind) not in self.other_rules:
+            source = self.source if self.source and name in self.source else other_source
+            fitted = source.fit(name, kind or self.declared.get(name.casefold()), self.options)
+            self.other_rules[name, kind] = fitted.schema[name]
+        return self.other_rules[name, kind]
 
     def _find(self, name: str, source: Source, kind: Kind) -> Label:
         fitted = source.fit(name, kind, self.options)
