@@ -10,7 +10,7 @@ import numpy as np
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision
 from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
+from tfops.layers.backend.functions import name_scope, ops
 from tfops.layers.heads.base import FEATURES, SCORES, Head
 from tfops.layers.heads.losses import ScaledSquaredError
 
@@ -18,6 +18,8 @@ from tfops.layers.heads.losses import ScaledSquaredError
 _STEPS_IN_A_SCALE = 128
 # Beyond these sizes, float32 would overflow or lose its digits.
 _SMALLEST, _LARGEST = 1e-30, 1e30
+# By this name the export finds the one float64 op that a label with a large offset needs.
+OFFSET_SCOPE = "add_label_offset"
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -75,7 +77,12 @@ class NumberHead(Head):
         return ScaledSquaredError(self.scale, self.output_type)
 
     def call(self, inputs: Array) -> Array:
-        return ops.cast(self._scores(inputs), self.output_type) * self.scale + self.mean
+        scores = self._scores(inputs)
+        if not (_is_of_usual_size(self.mean, self.scale) and self.output_type == "float64"):
+            return ops.cast(scores, self.output_type) * self.scale + self.mean
+        deviations = ops.cast(scores * self.scale, "float64")
+        with name_scope(OFFSET_SCOPE):
+            return deviations + self.mean
 
     def compute_output_spec(self, inputs: Array) -> Array:
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.output_type)
@@ -91,7 +98,11 @@ class NumberHead(Head):
 
 def type_for(mean: float, scale: float) -> str:
     """The narrowest float type that holds a label with this mean and standard deviation."""
-    if not _SMALLEST < abs(mean) + scale < _LARGEST:
+    if not _is_of_usual_size(mean, scale):
         return "float64"
     step = float(np.spacing(np.float32(abs(mean))))
     return "float64" if 0 < scale < step * _STEPS_IN_A_SCALE else "float32"
+
+
+def _is_of_usual_size(mean: float, scale: float) -> bool:
+    return abs(mean) + scale < _LARGEST and not 0 < scale < _SMALLEST

@@ -17,6 +17,7 @@ from tfops.data.blocks import Batch, join
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision, tensors
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
+from tfops.layers.backend.functions import name_scope
 from tfops.layers.backend.tracing import plain_python
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
@@ -329,7 +330,7 @@ class TableEncoder(FeatureEncoder):
         for layer in self.feature_layers.values():
             if isinstance(layer, Bag) and not layer.built:
                 # Legacy Keras' HDF5 files need a different name for each weight.
-                with (tf.name_scope if IS_LEGACY_KERAS else keras.name_scope)(layer.name):
+                with name_scope(layer.name):
                     layer.build(None)
         super().build(input_shape)
 

@@ -22,3 +22,5 @@ if IS_LEGACY_KERAS:
     )
 else:
     ops = keras.ops
+
+name_scope = tf.name_scope if IS_LEGACY_KERAS else keras.name_scope

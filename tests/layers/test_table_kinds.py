@@ -9,7 +9,7 @@ from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 
-FILLERS = "the a box of tea came today and it was as it is with my order".split()
+FILLER = "the a box of tea came today and it was as it is with my order"
 
 
 def orders(rows, seed):
@@ -20,7 +20,7 @@ def orders(rows, seed):
     verdicts = np.where(is_good, "delicious", "awful")
     return pd.DataFrame(
         {
-            "review": [" ".join(random.permutation([*FILLERS, each])) for each in verdicts],
+            "review": [" ".join(random.permutation([*FILLER.split(), each])) for each in verdicts],
             "tags": [
                 ["gift"] * gift + [*random.choice([*"abcdef"], 2)] for gift in is_gift.tolist()
             ],
@@ -114,6 +114,8 @@ def test_blocks_give_other_columns_beside_the_inputs():
 
 @pytest.mark.skipif(NOT_TENSORFLOW, reason="float64 needs a switch there")
 def test_float64_marks_and_labels_go_through_every_export(tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
     table = {"stamp": [*(1.7e9 + np.arange(49)), -999], "later": 1.7e9 + np.arange(50)}
     encoder = layers.TableEncoder(exclude=["later"])
     encoder.adapt(table, missing=["-999"])
@@ -123,4 +125,9 @@ def test_float64_marks_and_labels_go_through_every_export(tmp_path):
     assert report.ok and (tmp_path / "export/model.tflite").exists(), report
     rows = {"stamp": table["stamp"]}
     served = runtime.load(tmp_path / "export").predict(rows)["prediction"]
-    np.testing.assert_allclose(served, model.predict(rows, verbose=0)[:, 0], rtol=0, atol=1e-3)
+    expected = model.predict(rows, verbose=0)[:, 0]
+    np.testing.assert_allclose(served, expected, rtol=0, atol=1e-4)
+    lite = Interpreter(str(tmp_path / "export/model.tflite")).get_signature_runner()
+    np.testing.assert_allclose(
+        lite(stamp=np.array(rows["stamp"]))["output_0"][:, 0], expected, 0, 1e-4
+    )

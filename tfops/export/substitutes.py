@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import folding
+from tfops.export import float64, folding
 from tfops.export.type_names import NodeDef
 
 TABLE_READS = ("LookupTableFindV2", "LookupTableSizeV2")
@@ -41,6 +41,8 @@ def portable(body: folding.Body) -> tuple[folding.Body, list[tf.lookup.StaticHas
             graph.call(node, one_hot, zip(node.input, types, strict=False))
         elif node.op in BINCOUNTS:
             graph.replace_bincount(node)
+        elif call := float64.substitute(node, graph.constant):
+            graph.call(node, *call)
     for name in body.captures:
         graph.replace_table(name)
     body = dataclasses.replace(body, captures=graph.captures)
@@ -114,11 +116,11 @@ class _Graph:
     def replace_bincount(self, node: NodeDef) -> None:
         """Keras asks for min(depth, max(depth, largest + 1)) bins, which is always `depth`."""
         x, size, weights = node.input[:3]
-        depth = self._constant(size)
+        depth = self.constant(size)
         if (least := self._nodes.get(size)) and least.op == "Minimum":
             most = self._nodes.get(least.input[1])
-            depth = self._constant(least.input[0])
-            if not most or most.op != "Maximum" or self._constant(most.input[0]) != depth:
+            depth = self.constant(least.input[0])
+            if not most or most.op != "Maximum" or self.constant(most.input[0]) != depth:
                 return
         if depth is None:
             return
@@ -132,7 +134,7 @@ class _Graph:
             dtype=tf.as_dtype(node.attr["T"].type),
         )
         inputs = {x: node.attr["Tidx"].type if dense else tf.int32}
-        if (known := self._constant(weights)) is None or known.size:
+        if (known := self.constant(weights)) is None or known.size:
             inputs[weights] = node.attr["T"].type
         if dense:
             self.call(node, count, inputs)
@@ -144,7 +146,7 @@ class _Graph:
         handle, source = self.captures[name], name.removesuffix(":0")
         readers = self._readers.get(source, [])
         finds = [node for node in readers if node.op == "LookupTableFindV2"]
-        defaults = [self._constant(node.input[2]) for node in finds]
+        defaults = [self.constant(node.input[2]) for node in finds]
         if not finds or any(node.op not in TABLE_READS for node in readers):
             return
         if any(default is None or default.ndim for default in defaults):
@@ -176,7 +178,8 @@ class _Graph:
         sources = self._nodes[name].input if depth >= 0 and name in self._nodes else []
         return sorted({wait for source in sources for wait in self._waits_of(source, depth - 1)})
 
-    def _constant(self, name: str) -> np.ndarray | None:
+    def constant(self, name: str) -> np.ndarray | None:
+        """A tensor's value, if it is fixed."""
         node = self._nodes.get(name)
         if node is None or node.op != "Const":
             return None
