@@ -7,7 +7,7 @@ import numpy as np
 
 from tfops.data import blocks
 from tfops.data.options import Selection, once
-from tfops.schema import NUMBER, TAGS, WORD, CellError, cells, judging, words
+from tfops.schema import NUMBER, TAGS, WORD, CellError, Rule, cells, judging, words
 from tfops.schema.evidence import Place
 from tfops.schema.inference import Inference
 
@@ -26,10 +26,15 @@ class Converter:
         self._selection, self._ahead = selection, ahead
         options = selection.options
         self._notice = once(options.notice)
+        self._blanks = {kind: options.rule("", kind) for kind in (NUMBER, WORD)}
         self.inference = Inference(
-            options.given_rules(), options.rule, options.decimal, self._notice, self._cells_ahead
+            options.given_rules(), self._blank, options.decimal, self._notice, self._cells_ahead
         )
         self._source = ""
+
+    def _blank(self, name: str, kind: str) -> Rule:
+        """A column's first rule. A wide table's columns share theirs, which saves much time."""
+        return self._blanks.get(kind) or self._selection.options.rule(name, kind)
 
     def _cells_ahead(self, name: str) -> Iterator[tuple[cells.Column, Place]]:
         for block in self._ahead(name):
@@ -67,15 +72,15 @@ class Converter:
         selection, inference = self._selection, self.inference
         if isinstance(raw, blocks.Unusable | None):
             return raw
-        if name in selection.text:
-            return _as_written(raw)
         column = cells.as_column(raw)
+        if name in selection.text:
+            return _as_written(column)
         if column.is_all_null and (column.stored == "objects" or selection.all_kinds):
             return None
         if inference.kind(name):
             return column
         if not selection.all_kinds:
-            return self._if_numbers(name, raw, column, place)
+            return self._if_numbers(name, column, place)
         verdict = inference.judge(name, column, place)
         if verdict is None or verdict.kind is None:
             return verdict and blocks.Unusable(verdict.holds)
@@ -84,11 +89,11 @@ class Converter:
         return column
 
     def _if_numbers(
-        self, name: str, raw: blocks.Column, column: cells.Column, place: Place
+        self, name: str, column: cells.Column, place: Place
     ) -> blocks.Column | cells.Column:
         """Without `kinds`, only numbers are read, and text that the caller named."""
         holds = "" if column.stored == "numbers" else "dates or times"
-        marks = self._selection.options.rule(name, NUMBER).marks
+        marks = self._blanks[NUMBER].marks
         if place.origin != "typed" and judging.are_plain_numbers(column, marks):
             holds = ""
         elif column.stored == "objects":
@@ -98,7 +103,7 @@ class Converter:
             is_stored_text = place.origin == "typed" and any(isinstance(c, str) for c in some)
             holds = verdict.holds or ("text" if is_stored_text else "")
         if holds.startswith("text") and self._selection.is_named(name):
-            return _as_written(raw)
+            return _as_written(column)
         if holds:
             return blocks.Unusable(holds)
         self.inference.adopt(name, NUMBER)
@@ -116,7 +121,7 @@ class Converter:
     def _tell_of_rounding(
         self, name: str, column: cells.Column, values: np.ndarray, place: Place
     ) -> None:
-        if column.stored != "objects" or values.dtype != np.float64:
+        if values.dtype != np.float64 or column.stored != "objects":
             return
         if (np.abs(values) >= 2**63).any() and judging.are_all_integers(column):
             self._notice(
@@ -131,7 +136,7 @@ class Converter:
         on_trial = [types[name] for name in self.inference.on_trial if name in types]
         selection.seeks_codes = selection.seeks_codes or "int64" in on_trial
         if types:
-            marks = frozenset.intersection(*(self.inference.rule(name).marks for name in types))
+            marks = frozenset.intersection(*{self.inference.rule(name).marks for name in types})
             cases = (str.lower, str.upper, str.title)
             selection.plain_gaps = sorted({case(mark) for mark in marks for case in cases})
 
@@ -145,9 +150,8 @@ def _has_one_length(column: cells.Column) -> bool:
     return column.lengths is not None and len(set(column.lengths.tolist()) - {0}) == 1
 
 
-def _as_written(raw: blocks.Column) -> np.ndarray | blocks.Unusable:
+def _as_written(column: cells.Column) -> np.ndarray | blocks.Unusable:
     """Cells as strings, with nothing trimmed or taken for missing. A null is ""."""
-    column = cells.as_column(raw)
     if column.lengths is not None and not _has_one_length(column):
         return blocks.Unusable("lists of several lengths")
     if column.is_arrow:

@@ -83,6 +83,19 @@ def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def _read(source: Source, selection: Selection) -> Iterable[blocks.Block]:
+    reader = "tables"
+    if isinstance(source, paths.File):
+        reader = _READERS[source.format(selection.options.format)]
+    stream: Iterable[blocks.Block]
+    stream = importlib.import_module(f"tfops.data.{reader}").read(source, selection)
+    if isinstance(source, paths.File) and "=" in str(source):
+        from tfops.data import partitions
+
+        return partitions.complete(stream, source, selection)
+    return stream
+
+
 def _blocks(
     sources: Sequence[Source],
     selection: Selection,
@@ -91,15 +104,8 @@ def _blocks(
     """The readers' blocks that have rows. `on_empty` is told of each source with none."""
     for source in sources:
         selection.plain = {}
-        is_file = isinstance(source, paths.File)
-        module = _READERS[source.format(selection.options.format)] if is_file else "tables"
-        stream = importlib.import_module(f"tfops.data.{module}").read(source, selection)
-        if is_file and "=" in str(source):
-            from tfops.data import partitions
-
-            stream = partitions.complete(stream, source, selection)
         rows = 0
-        for block in stream:
+        for block in _read(source, selection):
             rows += block.rows
             if block.rows:
                 yield block
@@ -183,7 +189,10 @@ class _Layout:
                 if column.dtype == object and not selection.all_kinds:
                     selection.text.add(name)
                 continue
-            self._skip(name, column or blocks.Unusable("no values"), first.source)
+            unusable = (
+                column if isinstance(column, blocks.Unusable) else blocks.Unusable("no values")
+            )
+            self._skip(name, unusable, first.source)
             if column is None and any(getattr(source, "once", False) for source in sources):
                 # Only the start of an iterator was searched, so values may yet come.
                 selection.skipped.remove(name)
@@ -237,7 +246,7 @@ class _Layout:
         for name, column in block.columns.items():
             if name in self._examples or name in self._selection.skipped or column is None:
                 continue
-            if isinstance(column, np.ndarray):
+            if not isinstance(column, blocks.Unusable):
                 raise ColumnError(
                     f"{block.source} has a column {name!r} that {self._source} does not start "
                     "with. Name the columns to read with `columns` (--columns).",

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,9 @@ import pyarrow.compute as pc
 
 from tfops.schema import cells
 from tfops.schema.cells import Cells, Column
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A cast goes on past a bad cell, slowly, so this many cells are tried alone first.
 _TRIAL_CELLS = 32
@@ -26,8 +30,8 @@ def as_column(given: Cells) -> Column:
     return _from_array(chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks())
 
 
-def _from_pandas(series: Cells) -> Column:
-    dtype = str(series.dtype)  # type: ignore[attr-defined]
+def _from_pandas(series: "pd.Series") -> Column:
+    dtype = str(series.dtype)
     if dtype.startswith("Sparse"):
         return cells.as_column(np.asarray(series))
     with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
@@ -38,8 +42,8 @@ def _from_pandas(series: Cells) -> Column:
     if dtype != "category":
         return cells.as_column(list(series))
     categorical = getattr(series, "cat", series)
-    categories = np.fromiter([*categorical.categories, None], object)  # type: ignore[union-attr]
-    column = cells.as_column(categories[np.asarray(categorical.codes)])  # type: ignore[union-attr]
+    categories = np.array([*categorical.categories, None], object)
+    column = cells.as_column(categories[np.asarray(categorical.codes)])
     column.is_category = True
     return column
 
@@ -57,6 +61,8 @@ def _from_array(array: pa.Array) -> Column:
             ends = np.append(0, np.cumsum(inner.lengths))[np.cumsum(lengths)]
             lengths = np.diff(ends, prepend=0)
         return Column(inner.flat, shape, lengths)
+    if not len(array):
+        return cells.as_column([])
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return Column(array, shape)
     if pa.types.is_string_view(kind) or "binary" in str(kind) or pa.types.is_null(kind):
@@ -90,17 +96,27 @@ def coded(text: pa.Array) -> tuple[list[object], np.ndarray]:
 
 def examples(text: pa.Array) -> list[int]:
     """The first index of each spelling, once the digits 2 to 9 are taken for 1."""
-    validity, offsets, _ = text.buffers()
     shapes = _bytes_of(text).tobytes().translate(bytes.maketrans(b"23456789", b"11111111"))
-    buffers = [validity, offsets, pa.py_buffer(shapes)]
-    respelt = pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
+    offsets = _offsets(text)
+    buffers = [None, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(shapes)]
+    respelt = pa.Array.from_buffers(text.type, len(text), buffers)
+    if text.null_count:
+        respelt = pc.if_else(text.is_null(), None, respelt)
     codes = respelt.dictionary_encode(null_encoding="encode").indices.to_numpy()
     # Codes are numbered as they first appear, so each new spelling raises the largest code.
     return list(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist())
 
 
+def _offsets(text: pa.Array) -> np.ndarray:
+    """Where each cell starts in the array's bytes, and where the last one ends."""
+    kind = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    return np.frombuffer(text.buffers()[1], kind)[text.offset : text.offset + len(text) + 1]
+
+
 def _bytes_of(text: pa.Array) -> np.ndarray:
-    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    """The bytes of the cells. A slice shares its buffer with other cells, which are left out."""
+    offsets = _offsets(text)
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
 def _cast(text: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -124,13 +140,8 @@ def _numbers(text: pa.Array) -> np.ndarray | None:
         return to_numpy(integers)
     # Without a point these may be integers such as +5, or too large for int64.
     floats = _cast(text, pa.float64())
-    if floats is None or not any(_any(pc.match_substring(t, ".")) for t in (text[:8], text)):
-        return None
-    return to_numpy(floats)
-
-
-def _any(flags: pa.Array) -> bool:
-    return bool(pc.any(flags).as_py())
+    has_point = floats is not None and (_bytes_of(text) == ord(".")).any()
+    return to_numpy(floats) if has_point else None
 
 
 def plain_numbers(text: pa.Array, marks: Collection[str]) -> np.ndarray | None:
@@ -147,6 +158,13 @@ def respelt_numbers(
     for old, new in replacements.items():
         text = pc.replace_substring(text, old, new)
     return _numbers(text)
+
+
+def has_leading_zero(text: pa.Array) -> bool:
+    """Whether a cell other than "0" starts with a zero or a space. This is quick to rule out."""
+    offsets = _offsets(text)
+    firsts = _bytes_of(text)[offsets[:-1][np.diff(offsets) > 1] - offsets[0]]
+    return bool(((firsts == ord("0")) | (firsts <= ord(" "))).any())
 
 
 def iso_dates(text: pa.Array, marks: Collection[str]) -> np.ndarray | None:

@@ -8,17 +8,16 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tfops.schema.errors import Unreadable
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 # A list, a NumPy or Arrow array, or a pandas or Polars series.
 Cells: TypeAlias = Iterable[object]
+# A NumPy array, or an Arrow array of text. pyarrow has no types to check against.
+FlatCells: TypeAlias = Any
 _Result = TypeVar("_Result")
 
 # The marks that stand for a missing value unless they are turned off, in lower case.
@@ -26,6 +25,7 @@ USUAL_MARKS = frozenset(
     ["", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", r"\n", "?"]
 )
 SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
+_SIGNS_OF_A_FRAMES_COLUMN = ("to_pylist", "isna", "__arrow_c_stream__")
 _FILLERS = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
 # Cells that differ only in their digits are spelled alike. Zeros count, as in 0.125 and 007.
 _SHAPE = str.maketrans("23456789", "11111111")
@@ -60,6 +60,13 @@ def builtin(cell: object) -> object:
     return cell
 
 
+def has_no_value(values: np.ndarray) -> bool:
+    """Whether a flat array of numbers or times holds nothing but NaN, NaT and masked values."""
+    if len(values) and values[0] is not np.ma.masked and values[0] == values[0]:
+        return False
+    return not np.ma.filled(values == values, False).any()
+
+
 def missing_like(example: np.ndarray, rows: int) -> np.ndarray:
     """Rows of `example`'s type and shape with no values: NaN, NaT, "" or masked integers."""
     shape = (rows, *example.shape[1:])
@@ -88,7 +95,7 @@ class Column:
         is_category: Whether the source marks the cells as labels, whatever they look like.
     """
 
-    flat: "np.ndarray | pa.Array"
+    flat: FlatCells
     shape: tuple[int, ...]
     lengths: np.ndarray | None = None
     is_category: bool = False
@@ -111,10 +118,7 @@ class Column:
             return bool(self.flat.null_count == len(self.flat))
         if self.stored == "objects":
             return all(builtin(cell) is None for cell in self.flat)
-        # The first cell nearly always answers.
-        return not any(
-            np.ma.filled(each == each, False).any() for each in (self.flat[:1], self.flat)
-        )
+        return has_no_value(self.flat)
 
     def keep(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """`compute()`, which runs once for each `key`."""
@@ -151,9 +155,11 @@ class Column:
         if not set(map(type, cells)) <= {str, type(None)}:
             # True equals 1, and a cell may have no hash.
             keys = [cell if type(cell) is str else (type(cell), repr(cell)) for cell in cells]
-        different = dict(zip(keys, cells, strict=True))
-        positions = dict(zip(different, itertools.count()))
-        return list(different.values()), np.fromiter(map(positions.get, keys), np.intp, len(keys))
+        positions = dict(zip(dict.fromkeys(keys), itertools.count()))
+        codes = np.fromiter(map(positions.get, keys), np.intp, len(keys))
+        different = np.empty(len(positions), object)
+        different[codes] = self.flat
+        return different.tolist(), codes
 
     @functools.cached_property
     def examples(self) -> list[int]:
@@ -202,8 +208,7 @@ def as_column(cells: "Cells | Column") -> Column:
     if isinstance(cells, list | tuple):
         return _from_objects(list(cells))
     is_numpy = isinstance(getattr(cells, "dtype", None), np.dtype)
-    is_foreign = any(hasattr(cells, name) for name in ("isna", "to_pylist", "__arrow_c_stream__"))
-    if is_foreign and not is_numpy:
+    if not is_numpy and any(hasattr(cells, name) for name in _SIGNS_OF_A_FRAMES_COLUMN):
         from tfops.schema import arrow
 
         return arrow.as_column(cells)

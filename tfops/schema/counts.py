@@ -62,12 +62,12 @@ class Counts:
         present = values.compressed() if isinstance(values, np.ma.MaskedArray) else values
         if values.dtype.kind == "M":
             present = present[~np.isnat(present)].view(np.int64)
-        counts["missing"] = values.size - np.count_nonzero(present == present)
+        counts["missing"] = values.size - int(np.count_nonzero(present == present))
         if rule.seen:
             low = -math.inf if rule.seen.low is None else rule.seen.low
             high = math.inf if rule.seen.high is None else rule.seen.high
             with np.errstate(over="ignore"):
-                counts["beyond"] = np.count_nonzero((present < low) | (present > high))
+                counts["beyond"] = int(np.count_nonzero((present < low) | (present > high)))
         return counts
 
     def unusual(self) -> list[Unusual]:

@@ -135,7 +135,9 @@ class DateReader:
             moments = self._from_numbers(column.flat).view(DTYPE)
         elif column.stored != "objects":
             raise Unreadable
-        elif (moments := iso(column, self._marks)) is None:
+        elif (quickly := iso(column, self._marks)) is not None:
+            moments = quickly
+        else:
             codes = column.coded[1]
             try:
                 moments = self._from_objects(column)[codes].view(DTYPE)

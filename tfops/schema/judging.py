@@ -110,7 +110,7 @@ def by_most_cells(some: Sequence[object]) -> Verdict:
 def are_plain_numbers(column: Column, marks: frozenset[str]) -> bool:
     """Whether text holds numbers as programs write them, and nothing else but marks for missing."""
     values = numbers.plain(column, marks)
-    return values is not None and not cells.as_column(values).is_all_null
+    return values is not None and not cells.has_no_value(values)
 
 
 def are_spreadsheet_days(column: Column, marks: frozenset[str]) -> bool:
@@ -141,9 +141,13 @@ def _first_spelt(column: Column, pattern: re.Pattern[str]) -> int | None:
 
 def first_code(column: Column, marks: frozenset[str]) -> int | None:
     """The first index of a cell such as 007, which shows a column of digits to hold codes."""
-    values = numbers.plain(column, marks)
-    if column.stored != "objects" or (values is not None and values.dtype.kind == "f"):
+    if column.stored != "objects":
         return None
+    if (values := numbers.plain(column, marks)) is not None:
+        from tfops.schema import arrow
+
+        if values.dtype.kind == "f" or not arrow.has_leading_zero(column.flat):
+            return None
     index = _first_spelt(column, _PADDED)
     return None if index is None or _trimmed(column.cell(index), marks) is None else index
 

@@ -97,9 +97,13 @@ def plain(column: Column, marks: frozenset[str]) -> np.ndarray | None:
     """The numbers in a column of Arrow's text, if they are all as programs write them."""
     if not column.is_arrow:
         return None
-    from tfops.schema import arrow
 
-    return column.keep(("plain", marks), lambda: arrow.plain_numbers(column.flat, list(marks)))
+    def parse_all() -> np.ndarray | None:
+        from tfops.schema import arrow
+
+        return arrow.plain_numbers(column.flat, list(marks))
+
+    return column.keep(("plain", marks), parse_all)
 
 
 class NumberReader:

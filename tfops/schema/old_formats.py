@@ -22,7 +22,7 @@ def describe(rule: Rule) -> dict[str, Any]:
 
 def from_description(found: Mapping[str, Any]) -> Rule:
     """The rule that `describe` described. It is not settled."""
-    return Rule(found.get("kind", ""), **{key: found.get(key) for key in _DESCRIBED})
+    return Rule(found["kind"], **{key: found[key] for key in _DESCRIBED if key in found})
 
 
 def upgrade(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -28,7 +28,7 @@ class _Reader(Protocol):
 
 
 # Each kind's reader, and what an error says that such a column holds.
-_KINDS = {
+_KINDS: dict[str, tuple[Callable[["Rule"], _Reader], str]] = {
     NUMBER: (numbers.NumberReader, "numbers"),
     WORD: (words.WordReader, "words"),
     DATE: (dates.DateReader, "dates"),
