@@ -1,5 +1,6 @@
 """Finds a table's separator and its row of column names, below any titles."""
 
+import bisect
 import collections
 import dataclasses
 import functools
@@ -16,6 +17,7 @@ from tfops.data.splitting import Row
 _SEPARATORS = "\t;,|"
 SAMPLE_LINES = 200
 _SAMPLE_ROWS = 100
+_TITLE_BYTES = 1 << 15
 _SAMPLE_CELLS = 10_000
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 _GIVE_THE_LINE = "Give its line with `header_line` (--header-line), or 0 if there is none"
@@ -34,6 +36,9 @@ def of_text(content: bytes, source: str, options: Options) -> Header:
     """The layout of the text table that starts with `content`."""
     first = options.header_line or 1
     lines = content.split(b"\n", first + SAMPLE_LINES)[first - 1 : -1]
+    # A wide table's rows are slow to split, so it gives only enough to outnumber its titles.
+    short = bisect.bisect(list(itertools.accumulate(map(len, lines))), _TITLE_BYTES)
+    lines = lines[: 2 * short + 12]
     sample = b"".join(line + b"\n" for line in lines)
     samples = {}
     for separator in options.separator or _SEPARATORS:
