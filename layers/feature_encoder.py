@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import os
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from tfops import vocab as vocabularies
+from tfops.arguments import require_count
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.evaluation.arrays import Array
@@ -52,6 +54,7 @@ class _Features:
         needed: The features that give columns.
         plain: Whether the tables are all there is, with no lookup, weight or layer of Keras.
         frame_order: The columns of the frame that `adapt` read, unless they were in name order.
+        positions: The encodings behind each feature's columns in the latest `positions`.
         sizes: Each feature's elements; for one of Keras' layers, its columns.
     """
 
@@ -62,6 +65,7 @@ class _Features:
     learned: dict[str, ColumnLayer] = dataclasses.field(default_factory=dict)
     needed: Sequence[str] = ()
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    positions: dict[str, Sequence[Encoding]] = dataclasses.field(default_factory=dict)
     frame_order: Sequence[str] = ()
     ready: bool = False
     plain: bool = True
@@ -86,6 +90,7 @@ class FeatureEncoder(ExactLayer):
         default: The template for all other features. It is `QuantileNormalize()` if None.
         batch_dims: How many leading axes are kept, such as 2 for [batch, time, ...]. If None,
             it is 1, or as many as it takes to cover every axis of unknown size.
+        seed: Fixes the starting weights of the tfops layers that learn.
     """
 
     def __init__(
@@ -95,6 +100,7 @@ class FeatureEncoder(ExactLayer):
         *,
         default: ColumnLayer | None = None,
         batch_dims: int | None = None,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -102,7 +108,10 @@ class FeatureEncoder(ExactLayer):
             vocab = vocabularies.load(vocab)
         if batch_dims is not None and not (isinstance(batch_dims, int) and batch_dims >= 0):
             raise ValueError(f"`batch_dims` must be zero or more. Received {batch_dims!r}.")
+        if seed is not None:
+            require_count("seed", seed, least=0)
         self.batch_dims = batch_dims
+        self.seed = self._embeddings.seed = seed
         ops = dict(ops or {})
         default = QuantileNormalize() if default is None else default
         encoder_fit.check_settings(vocab, ops, default)
@@ -205,6 +214,7 @@ class FeatureEncoder(ExactLayer):
         self._ready_layers()
         for at, layer in enumerate(self.learned_layers):
             if not layer.built:
+                layer._embeddings.seed = embeddings.part_of_seed(self.seed, at)
                 # Legacy Keras' HDF5 files need a different name for each weight.
                 with tf.name_scope(f"op{at}") if IS_LEGACY_KERAS else contextlib.nullcontext():
                     layer.build(None)
@@ -255,12 +265,36 @@ class FeatureEncoder(ExactLayer):
             key=(names, key),
         )
 
+    def positions(self, inputs: Mapping[str, Any]) -> Array:
+        """The part of the encoding that needs no weight, as one float32 [rows, n] matrix.
+
+        A training loop can work this out once, and give each batch of it to `from_positions`.
+        """
+        if not self.built:
+            self.build(None)
+        blocks, _, _ = self._blocks(self._as_inputs(dict(inputs)), keras_layers.first_step)
+        self._features.positions = {name: block.encodings for name, block in blocks.items()}
+        readers = [self._second_step(name) for name in blocks]
+        return self._fuse(embeddings.by_reader([*blocks.values()], readers), may_compile=True)
+
+    @plain_python
+    def from_positions(self, positions: Array) -> Array:
+        """The encoder's [rows, width] output, from rows of the matrix that `positions` gave."""
+        encodings = self._features.positions
+        if not encodings:
+            raise ValueError(
+                f"Layer {self.name!r} needs a call of `positions` with its present fit."
+            )
+        readers = [self._second_step(name) for name in encodings]
+        return embeddings.from_positions(tensors.native(positions), [*encodings.values()], readers)
+
     def get_config(self) -> Config:
         state = self._features
         ops = nested.save_each(state.ops)
         return {
             **super().get_config(),
             "batch_dims": self.batch_dims,
+            "seed": self.seed,
             "frame_order": list(state.frame_order),
             "default": nested.save(state.default),
             "features": [
@@ -336,7 +370,7 @@ class FeatureEncoder(ExactLayer):
         learned = {name: each for name, each in copies.items() if each._embeddings.have_weights}
         encodings = [encoding for each in copies.values() for encoding in each._embeddings.of]
         self._embeddings.hold(encodings, self.name, _frozen_encodings(learned))
-        state.learned = learned
+        state.learned, state.positions = learned, {}
         for each in learned.values():
             each._embeddings.held_by = self
         state.layers, state.ours, state.ready = layers, list(ours.values()), False
@@ -374,6 +408,21 @@ class FeatureEncoder(ExactLayer):
         return state.layers
 
     def _encode(self, inputs: Mapping[str, Array], may_compile: bool) -> Array:
+        blocks, like, axes = self._blocks(inputs, keras_layers.block)
+        self._features.sizes |= {name: len(block.encodings) for name, block in blocks.items()}
+        width = sum(len(each.outputs) for block in blocks.values() for each in block.encodings)
+        if is_inferring_shapes():
+            return tf.compat.v1.placeholder(tf.float32, like.shape[:axes].concatenate([width]))
+        tables = [self._embedding_table(name) for name in blocks]
+        fuse = functools.partial(self._fuse, may_compile=may_compile)
+        return graph.restore_axes(
+            embeddings.encode([*blocks.values()], tables, fuse), like, axes, width
+        )
+
+    def _blocks(
+        self, inputs: Mapping[str, Array], keras_block: Callable[..., graph.Block]
+    ) -> tuple[dict[str, graph.Block], Array, int]:
+        """Each feature as rows; an input that has all the rows; and its number of batch axes."""
         state = self._features
         self._note_inputs(inputs)
         used = {name: inputs[name] for name in state.needed} or inputs
@@ -381,30 +430,31 @@ class FeatureEncoder(ExactLayer):
         if axes > 1 and is_inferring_shapes():
             self.batch_dims = axes  # The model's later inputs may have no unknown size.
         used, like = features.align(used, axes)
-        blocks, embedded = [], []
+        blocks = {}
         for name, x in used.items():
-            layer, table = state.layers[name], None
-            if isinstance(layer, ColumnLayer):
-                shape = features.element_shape(name, x, axes)
-                size = math.prod(shape)
-                # Edges may also be given for each element of a matrix, row by row.
-                each = len(layer.encodings()) == size
-                first = layer._encodings_for((size,) if each else shape or (1,))[0]
-                rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
-                is_guarded = self._calls.in_model or layer._is_from_data()
-                encodings = _element_encodings(layer, size)
-                block = graph.Block(rows, encodings, [name], f"Input {name!r}", is_guarded)
-                table = self._embeddings.of.get(first) or layer._embeddings.of.get(first)
-            else:
-                block = keras_layers.block(name, layer, x, axes)
-            blocks.append(block)
-            embedded.append(table)
-            state.sizes[name] = len(block.encodings)
-        width = sum(len(each.outputs) for block in blocks for each in block.encodings)
-        if is_inferring_shapes():
-            return tf.compat.v1.placeholder(tf.float32, like.shape[:axes].concatenate([width]))
-        encoded = embeddings.encode(blocks, embedded, lambda each: self._fuse(each, may_compile))
-        return graph.restore_axes(encoded, like, axes, width)
+            layer = state.layers[name]
+            if not isinstance(layer, ColumnLayer):
+                blocks[name] = keras_block(name, layer, x, axes)
+                continue
+            shape = features.element_shape(name, x, axes)
+            size = math.prod(shape)
+            if len(layer.encodings()) != size:  # Else it has edges for each element, row by row.
+                layer._encodings_for(shape or (1,))  # Refuses a last axis of another size.
+            rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
+            is_guarded = self._calls.in_model or layer._is_from_data()
+            encodings = _element_encodings(layer, size)
+            blocks[name] = graph.Block(rows, encodings, [name], f"Input {name!r}", is_guarded)
+        return blocks, like, axes
+
+    def _embedding_table(self, name: str) -> embeddings.EmbeddingTable | None:
+        layer = self._features.layers[name]
+        if not isinstance(layer, ColumnLayer):
+            return None
+        first = layer.encodings()[0]
+        return self._embeddings.of.get(first) or layer._embeddings.of.get(first)
+
+    def _second_step(self, name: str) -> embeddings.Reader | None:
+        return self._embedding_table(name) or keras_layers.second_step(self._features.layers[name])
 
     def _encode_stacked(self, x: Array, may_compile: bool) -> Array:
         layers, shape = self._features.layers, tensors.shape_of(x)

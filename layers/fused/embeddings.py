@@ -45,9 +45,9 @@ class EmbeddingTable:
         elif rows[0].spread is None:
             self.shape = ()
 
-    def build(self, layer: keras.layers.Layer, name: str) -> None:
+    def build(self, layer: keras.layers.Layer, name: str, seed: int | None) -> None:
         def initial(shape: Sequence[int], dtype: str | None = None) -> Array:
-            noise = keras.initializers.RandomUniform(-1.0, 1.0)(shape, dtype)
+            noise = keras.initializers.RandomUniform(-1.0, 1.0, seed)(shape, dtype)
             spreads = np.concatenate([each.spread for each in self._rows], dtype=np.float32)
             return noise * tensors.native(spreads.reshape(*self.shape[:-1], 1))
 
@@ -92,19 +92,17 @@ class EmbeddingTable:
             member_of_column = np.arange(members).repeat(self.shape[-1] // members)
             gates = ops.select(gates, ops.constant(member_of_column, ops.index))
         starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
-        index = (whole := ops.cast(positions, ops.index)) + starts
         if self._basis is None:
             is_part = places != list(range(len(self._rows)))
             gates = ops.take(gates, ops.constant(places, ops.index)) if is_part else gates
+            index = ops.cast(positions, ops.index) + starts
             found = ops.take(table, index) * (gates * self._rows[0].pace)
         else:
-            table = ops.constant(self._basis) @ (
-                table * ops.xp.reshape(gates, (len(self._rows), 1, -1))
+            gates = ops.xp.reshape(gates, (len(self._rows), 1, -1))
+            table = ops.xp.reshape(
+                ops.constant(self._basis) @ (table * gates), (-1, self.shape[-1])
             )
-            table = ops.xp.reshape(table, (-1, self.shape[-1]))
-            part = ops.xp.reshape(positions - ops.cast(whole, np.float32), (-1, len(places), 1))
-            below = ops.take(table, index)
-            found = below + part * (ops.take(table, index + 1) - below)
+            found = ops.between_rows(table, positions, starts)
         return ops.xp.reshape(found, (-1, len(places) * self.shape[-1]))
 
 
@@ -114,6 +112,7 @@ class Embeddings:
     Attributes:
         of: Each encoding's table.
         frozen: The encodings whose tables are not trained.
+        seed: Fixes the starting weights. With None, Keras' global seed does, if it is set.
         held_by: The encoder that holds this layer's weights in its own tables, if one does.
     """
 
@@ -121,6 +120,7 @@ class Embeddings:
         self.of: dict[Encoding, EmbeddingTable] = {}
         self.frozen: Collection[Encoding] = frozenset()
         self.held_by: Any = None
+        self.seed: int | None = None
         self._tables: list[EmbeddingTable] = []
         self._encodings: list[Encoding] = []
         self._built = False
@@ -149,7 +149,7 @@ class Embeddings:
         """Gives `layer` the weights, once."""
         if not self._built:
             for at, table in enumerate(self._tables):
-                table.build(layer, str(at))
+                table.build(layer, str(at), part_of_seed(self.seed, at))
         self._built = True
 
     def freeze(self, layer: keras.layers.Layer, frozen: Collection[Encoding]) -> bool:
@@ -215,6 +215,11 @@ class Embeddings:
         self.of = {encoding: table for table in tables for encoding in table.encodings}
 
 
+def part_of_seed(seed: int | None, part: int) -> int | None:
+    """A seed of its own for one of several weights."""
+    return None if seed is None else int(np.random.default_rng([seed, part]).integers(2**31))
+
+
 def _grouped(encodings: Iterable[Encoding], frozen: Collection[Encoding]) -> list[EmbeddingTable]:
     """One table for all one-hot encodings, and one for each set of learned ones that are alike."""
     groups: dict[tuple[Hashable, bool], dict[Encoding, Rows]] = {}
@@ -230,26 +235,50 @@ def _with_weights(tables: Iterable[EmbeddingTable]) -> list[EmbeddingTable]:
     return [table for table in tables if table.shape]
 
 
+# A second step: from positions of [rows, n], and the n encodings that gave them, to columns.
+Reader = Callable[[Array, Sequence[Encoding]], Array]
+
+
 def encode(
     blocks: Sequence[Block],
-    tables: Sequence[EmbeddingTable | None],
+    readers: Sequence[Reader | None],
     fuse: Callable[[Sequence[Block]], Array],
 ) -> Array:
-    """All columns of the blocks. A block with an embedding table reads its rows from that."""
-    if not any(tables):
+    """All columns of the blocks. `fuse` evaluates their tables, which is the first step."""
+    if not any(readers):
         return fuse(blocks)
-    groups: dict[EmbeddingTable | None, list[int]] = {}
-    for at, table in enumerate(tables):
-        if any(each.names for each in blocks[at].encodings):
-            groups.setdefault(table, []).append(at)
-    encoded = fuse([blocks[at] for members in groups.values() for at in members])
-    ops = tensors.ops_of(encoded)
-    held = [[d for at in members for d in blocks[at].encodings] for members in groups.values()]
-    widths = [sum(len(each.names) for each in encodings) for encodings in held]
-    parts = ops.split(encoded, widths) if len(widths) > 1 else [encoded]
+    encodings = [block.encodings for block in blocks]
+    return from_positions(fuse(by_reader(blocks, readers)), encodings, readers)
+
+
+def by_reader(blocks: Sequence[Block], readers: Sequence[Reader | None]) -> Sequence[Block]:
+    """The blocks in the order in which `from_positions` takes their tables' results."""
+    groups = _groups([block.encodings for block in blocks], readers)
+    return [blocks[at] for members in groups.values() for at in members] or blocks
+
+
+def from_positions(
+    positions: Array, encodings: Sequence[Sequence[Encoding]], readers: Sequence[Reader | None]
+) -> Array:
+    """The second step of each block. With no reader, its table's result is its columns."""
+    ops, groups = tensors.ops_of(positions), _groups(encodings, readers)
+    held = [[each for at in members for each in encodings[at]] for members in groups.values()]
+    widths = [sum(len(each.names) for each in group) for group in held]
+    parts = ops.split(positions, widths) if len(widths) > 1 else [positions]
     results = [
-        table(part, encodings) if table else part
-        for table, part, encodings in zip(groups, parts, held, strict=True)
+        reader(part, group) if reader else part
+        for reader, part, group in zip(groups, parts, held, strict=False)
     ]
-    outputs = [sum(len(each.outputs) for each in block.encodings) for block in blocks]
-    return plan.merger(ops, groups.values(), outputs)(results)
+    outputs = [sum(len(each.outputs) for each in block) for block in encodings]
+    return plan.merger(ops, groups.values(), outputs)(results) if results else positions
+
+
+def _groups(
+    encodings: Sequence[Sequence[Encoding]], readers: Sequence[Reader | None]
+) -> dict[Reader | None, list[int]]:
+    """The blocks of each reader, less those that give no columns."""
+    groups: dict[Reader | None, list[int]] = {}
+    for at, reader in enumerate(readers):
+        if any(each.names for each in encodings[at]):
+            groups.setdefault(reader, []).append(at)
+    return groups

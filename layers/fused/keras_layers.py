@@ -1,7 +1,8 @@
 """Keras' own layers, such as StringLookup, as features of a FeatureEncoder."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -49,6 +50,41 @@ def block(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> graph.Bl
         )
     width = math.prod(row)
     return graph.Block(features.as_rows(encoded, 1, [width]), [_RAW] * width, [name])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Position(Raw):
+    """One of a layer's positions. The first stands for all `width` of the layer's columns."""
+
+    width: int = 0
+
+    @property
+    def outputs(self) -> Sequence[str]:  # type: ignore[override]
+        return [str(at) for at in range(self.width)]
+
+
+def first_step(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> graph.Block:
+    """As much of `block` as needs no weight.
+
+    A layer with weights must have `to_positions(x)`, which gives numbers as [rows, n], and
+    `from_positions`, which turns them as float32 into its [rows, width] columns.
+    """
+    if not hasattr(layer, "to_positions"):
+        whole = block(name, layer, x, axes)
+        if layer.trainable_weights:
+            raise ValueError(f"The layer for {name!r} has weights, so it has no positions.")
+        return whole
+    rows = features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,))
+    positions, width = layer.to_positions(rows), len(block(name, layer, x[:1], axes).encodings)
+    encodings = [_Position(width), *[_Position()] * (positions.shape[1] - 1)]
+    return graph.Block(positions, encodings, [name])
+
+
+def second_step(layer: keras.layers.Layer) -> Callable[[Array, object], Array] | None:
+    """What turns the result of `first_step` into the layer's columns, if anything must."""
+    if not hasattr(layer, "to_positions"):
+        return None
+    return lambda positions, encodings: layer.from_positions(positions)
 
 
 def column_labels(layer: keras.layers.Layer, width: int) -> list[str]:

@@ -16,7 +16,7 @@ from tfops.layers.backend.framework import (
 )
 from tfops.layers.backend.tracing import plain_python, without_autograph
 from tfops.layers.base.exact import ExactLayer, layers_in
-from tfops.layers.hooks import by_name, casts
+from tfops.layers.hooks import by_name, casts, named_arrays
 from tfops.layers.hooks.by_name import Data
 from tfops.layers.inputs.datasets import Passes
 
@@ -60,6 +60,8 @@ def around_method(method: Method) -> Method:
             ]
         elif held is not None:
             given["validation_data"] = _labelled(model, ours, held, None, False)[0]
+        if in_batches and "y" in signature.parameters:
+            named_arrays.use_dataset(given, shuffles=trains)
         if "shuffle" in signature.parameters:
             if isinstance(given["x"], Passes):  # It mixes its own rows, and is read in order.
                 given["shuffle"] = False

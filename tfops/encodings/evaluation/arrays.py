@@ -61,6 +61,21 @@ class Ops:
         """The rows of `table`. Every index is in range."""
         return self.xp.take(table, index, axis=0, mode="clip")
 
+    def between_rows(self, table: Array, positions: Array, starts: Array) -> Array:
+        """The straight line between two rows of `table`, for positions of [rows, features].
+
+        Each feature's positions count from its entry in `starts`.
+        """
+        index, fraction = self.whole_and_fraction(positions, starts)
+        below = self.take(table, index)
+        return below + fraction * (self.take(table, index + 1) - below)
+
+    def whole_and_fraction(self, positions: Array, starts: Array) -> tuple[Array, Array]:
+        """The row below each position, and the way from it to the next as [rows, features, 1]."""
+        whole = self.cast(positions, self.index)
+        fraction = positions - self.cast(whole, np.float32)
+        return whole + starts, self.xp.reshape(fraction, (-1, positions.shape[1], 1))
+
     def select(self, x: Array, positions: Array) -> Array:
         """The columns of `x`."""
         return self.xp.take(x, positions, axis=1, mode="clip")
