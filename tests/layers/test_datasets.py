@@ -85,7 +85,7 @@ def test_a_graph_gives_the_gradients_of_learned_bins_that_eager_mode_does():
 
 def mixed(**settings):
     ops = {"b": layers.Category(dim=2), "c": layers.Identity(), "d": keras.layers.Rescaling(2.0)}
-    encoder = layers.FeatureEncoder(ops=ops, default=layers.LearnedBins(dim=3), **settings)
+    encoder = layers.FeatureEncoder(ops=ops, default=layers.LearnedBins(None, 2, 3), **settings)
     rows = {name: np.float32([1, 2, 5]) for name in "acde"} | {"b": np.array([*"xyx"], object)}
     encoder.adapt(rows)
     return encoder, rows

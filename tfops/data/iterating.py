@@ -1,8 +1,8 @@
 """Makes a Python loop over a dataset of many dense tensors cheap.
 
 TensorFlow's iterator checks each tensor's shape again in Python. For a batch of 41 tensors, that
-takes longer than reading it, and `tf.function` then describes each tensor once more. This module alone uses `tf.data`'s private names, which setup.py
-pins and tests/data/test_datasets.py watches.
+takes longer than reading it, and `tf.function` then describes each tensor once more. This module
+alone uses `tf.data`'s private names, which setup.py pins and tests/data/test_datasets.py watches.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
