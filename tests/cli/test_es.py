@@ -146,7 +146,7 @@ def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges
 ):
     bindings = "evolve.export = False", "Gradient.directions = 4", "evolve.validate_every = 3"
     bindings += "EnvironmentEvaluator.episodes = 4", "EnvironmentEvaluator.validation_episodes = 4"
-    flags = ["es", "--env", "tests.es.worlds:slow_walk", "--steps", "15", "--workers", "0"]
+    flags = ["es", "--env", "tests.es.worlds:slow_walk", "--iterations", "15", "--workers", "0"]
     flags += [f"--gin-binding={binding}" for binding in bindings]
     killed, whole = tmp_path / "killed", tmp_path / "whole"
     command = [sys.executable, "-m", "tfops", *flags, "--out", killed]
@@ -160,6 +160,23 @@ def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges
     # A rerun from this file must not lose the environment's own default.
     assert "top_k = None" not in (whole / "operative_config.gin").read_text()
     assert test_control.stored(killed) == test_control.stored(whole)
+
+
+def test_the_options_reach_the_environment_and_a_resume_with_others_is_refused(tmp_path):
+    def run(*flags):
+        given = ["--env", "tests.envs.games:Pick", "--gin-binding", "evolve.export = False"]
+        given += ["--wrapper", "TimeLimit(max_episode_steps=2)", "--workers", "0", "--json"]
+        result = CliRunner().invoke(main, ["es", *given, "--out", tmp_path, *flags])
+        gin.clear_config()
+        return result
+
+    first = run("--env-arg", "place=method", "--mask", "action_masks", "--steps", "50")
+    # Two turns pay 1 at random, and five would pay 2.5.
+    assert json.loads(first.stdout)["best_score"] == pytest.approx(1, abs=0.2)
+    assert "--iterations counts the steps of the search" in first.stderr
+    assert "factory.args` was {'place': 'method'}" in run("--env-arg", "place=info").stderr
+    more = run("--env-arg", "place=method", "--mask", "action_masks", "--steps", "4000")
+    assert json.loads(more.stdout)["step"] == 1
 
 
 @pytest.mark.parametrize("exported", [True, False])

@@ -56,8 +56,9 @@ def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, clus
     assert stored(tmp_path / "parts") == stored(tmp_path / "whole")
 
 
-def test_a_stored_run_resumes(tmp_path, testdata):
-    shutil.copytree(testdata / "es" / "environment-run-v2", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_stored_run_resumes(tmp_path, testdata, version):
+    shutil.copytree(testdata / "es" / f"environment-run-{version}", tmp_path, dirs_exist_ok=True)
     options = {"hidden": (), "max_steps": 5}
     old = runs.read_checkpoint(tmp_path)
     assert evolve(out=tmp_path, options=options, steps=2).best_score == old.best.value
@@ -134,15 +135,30 @@ def test_a_mask_is_obeyed_where_no_space_is_declared():
 
 def test_candidates_share_a_scorer_and_its_export_brings_the_mask_to_another_run(tmp_path):
     env = envs.factory(games.Queue)
-    options = {"mask": "jobs/is_present", "episodes": 8, "validation_episodes": 50}
-    result = evolve(env, tmp_path, options, export=True)
-    # Three features have three columns each, and there is a bias.
-    assert result.weights.size == 3 * 3 + 1 and result.best_score > 0.9
+    options = {"mask": "jobs/is_present", "episodes": 16, "validation_episodes": 50}
+    result = evolve(env, tmp_path, options, export=True, steps=20)
+    # Three features have three columns each. Eight units read those, their mean and a bias.
+    assert result.weights.size == 8 * (2 * 9 + 1) + 8 + 1 and result.best_score > 0.8
     policy = runtime.load(tmp_path / "policy")
-    assert played(policy, env()) > 0.85
+    assert played(policy, env()) > 0.7  # Random play earns 0.46.
     assert envs.evaluate(policy, env, "random")[1].difference_interval[0] > 0.3
     again = evolve(env, None, {"validation_episodes": 50}, policy=tmp_path / "policy", steps=1)
     assert again.start_score == result.best_score
+
+
+@pytest.mark.parametrize(
+    ("env", "least"),
+    [(games.Steer, 1.7), (games.Gears, 1.9), (functools.partial(games.Pick, "info"), 3)],
+)
+def test_nested_actions_and_masks_beside_the_observation_reach_the_export(tmp_path, env, least):
+    """Random play earns about 1, 1.25 and 2.5, and these games raise on a wrong action."""
+    evolve(env, tmp_path, {"episodes": 8, "validation_episodes": 32}, export=True, steps=12)
+    policy, game = runtime.load(tmp_path / "policy"), env()
+    (standing,) = envs.evaluate(policy, env)
+    assert standing.mean > least and standing.failures == 0
+    observation, info = game.reset(seed=0)
+    mask = game.action_masks() if env is games.Gears else info
+    game.step(policy.act(observation, mask))
 
 
 def test_a_budget_in_environment_steps_ends_the_run():

@@ -153,13 +153,13 @@ def test_an_argument_with_no_effect_is_named(name, arguments):
         es.evolve([0], sum, steps=1, num_workers=0, **arguments)
 
 
-def test_other_starting_weights_are_said_to_be_ignored_on_a_resume(tmp_path, recwarn):
+def test_other_starting_weights_are_refused_on_a_resume(tmp_path):
     first = es.evolve([0], sum, tmp_path, steps=1, num_workers=0)
-    for same in [0], first.best_weights:
-        es.evolve(same, sum, tmp_path, steps=1, num_workers=0)
-    assert not [each for each in recwarn if "ignored" in str(each.message)]
-    with pytest.warns(UserWarning, match="`policy` is ignored.*began with other weights"):
-        es.evolve([5], sum, tmp_path, steps=1, num_workers=0)
+    # The last call gives weights that are no longer the best, as after an interrupted call.
+    for steps, same in enumerate([[0], first.best_weights, first.best_weights], 1):
+        assert es.evolve(same, sum, tmp_path, steps=steps, num_workers=0).step == steps
+    with pytest.raises(ValueError, match="began with other weights than `policy` has"):
+        es.evolve([5], sum, tmp_path, steps=4, num_workers=0)
 
 
 def test_a_run_that_is_not_learning_says_so(caplog):
@@ -186,8 +186,8 @@ def test_a_stored_checkpoint_resumes(unbroken, testdata, tmp_path, version):
 def test_a_newer_checkpoint_is_refused(testdata, tmp_path):
     old = runs.read_checkpoint(testdata / "es" / "run-v1")
     with runs.Run(tmp_path, "es", old.settings) as run:
-        run.save(old.state | {"version": 3}, old.arrays)
-    with pytest.raises(ValueError, match="version 3.*Upgrade tfops"):
+        run.save(old.state | {"version": 4}, old.arrays)
+    with pytest.raises(ValueError, match="version 4.*Upgrade tfops"):
         evolve(tmp_path)
 
 

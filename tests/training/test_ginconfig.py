@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import gin
@@ -145,3 +146,21 @@ def test_a_folder_from_before_the_record_of_files_resumes(tmp_path):
     (tmp_path / ".tfops-files.json").unlink()
     run_brew(tmp_path, "brew.leaves = 'green'", "brew.cups = 2")
     assert "brew.cups = 2" in (tmp_path / "config.gin").read_text()
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        "import tfops.rollouts\nX = @tfops.rollouts.CartPoleEnvironment",
+        "import tfops.control.balancing\nX = @tfops.control.cartpole_evaluator",
+        "import tfops.configs.balancing\nX = @cartpole_evaluator",
+    ],
+)
+def test_a_released_runs_config_is_read_and_compared_under_todays_names(tmp_path, testdata, old):
+    shutil.copytree(testdata / "runs" / "v1", tmp_path, dirs_exist_ok=True)
+    for name in "config.gin", "operative_config.gin":
+        (tmp_path / name).write_text(old)
+    ginconfig.parse([tmp_path / "config.gin"])
+    with ginconfig.recorded(tmp_path):
+        pass
+    assert "rollouts" not in (tmp_path / "config.gin").read_text()

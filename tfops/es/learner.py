@@ -17,7 +17,7 @@ from tfops.training import runs
 from tfops.workers import Outcome, Pool
 
 # Version 1 also held the step, the time and the best weights, which the run now keeps.
-# Version 2 held an environment's quantiles by feature.
+# Version 2 held an environment's quantiles by feature, and only the first starting weights.
 VERSION = 3
 _MOMENT = "optimizer."
 
@@ -85,7 +85,8 @@ class Learner:
     ) -> None:
         self.weights = bounds.clip(weights)
         self.standing = Standing()
-        self._start = digest(self.weights.tobytes())
+        # The weights that each call has begun with.
+        self._starts = [digest(self.weights.tobytes())]
         self._evaluator = evaluator
         self._search = search
         self._bounds = bounds
@@ -163,7 +164,7 @@ class Learner:
             "version": VERSION,
             "standing": dataclasses.asdict(self.standing),
             "evaluator": self._evaluator.state(),
-            "start": self._start,
+            "starts": self._starts,
         }
         moments = {_MOMENT + name: value for name, value in self._moments.items()}
         return state, {"weights": self.weights, **moments}
@@ -176,15 +177,17 @@ class Learner:
         versions.check(state["version"], VERSION, f"The ES run in {run.directory}")
         self.standing = Standing(**{name: state["standing"][name] for name in vars(self.standing)})
         self._evaluator.restore(state["evaluator"])
-        given, self._start = self._start, state.get("start", self._start)
+        (given,) = self._starts
+        self._starts = state.get("starts", [state.get("start", given)])
         # A model in memory was left with the best weights, and comes back with them.
-        own = [arrays["weights"], *run.best_arrays.values()]
-        if given not in {self._start, *(digest(array.tobytes()) for array in own)}:
+        own = [digest(each.tobytes()) for each in (arrays["weights"], *run.best_arrays.values())]
+        if given not in [*self._starts, *own]:
             raise ValueError(
                 f"{run.directory} holds a run that began with other weights than `policy` has. To "
                 "resume it, give its starting weights, as a seed for a new model does, or its "
                 "best. To start from these, choose another folder."
             )
+        self._starts = sorted({*self._starts, given})
         self.weights = arrays["weights"]
         self._moments = {
             name.removeprefix(_MOMENT): value

@@ -160,9 +160,9 @@ def train(
         last = record(step, validate=due and not step.skipped)
         none_worked = over and learner.standing.skipped_steps == run.step
         if skipped >= schedule.max_skipped_steps or none_worked:
+            count = "1 step" if skipped == 1 else f"{skipped} steps"
             raise RuntimeError(
-                f"Too few evaluations succeeded in {skipped} steps in a row. "
-                f"The workers said: {step.error}"
+                f"Too few evaluations succeeded in {count} in a row. The workers said: {step.error}"
             )
         # Validation that has never worked is not worth waiting for.
         if (

@@ -23,8 +23,8 @@ _POLICIES_FOR_A_SEED = 8
 _STEPS_FOR_A_POLICY = 400
 _MOST_EPISODES_FOR_A_POLICY = 16
 _RANDOM_STEPS = 2000
-_HIDDEN = 16
-_MOST_WEIGHTS_WITH_HIDDEN = 200
+# The units of the default hidden layer, and the most weights that a policy with it may have.
+_FLAT_LAYER, _SCORERS_LAYER = (16, 200), (8, 400)
 _MOST_WEIGHTS = 1_000_000
 _KINDS_OF_START = (
     "With an environment, `policy` must come from `agents.make_policy`, `tfops train` "
@@ -45,6 +45,7 @@ class EnvironmentEvaluator(Evaluator):
         env: A Gymnasium ID, `module:factory`, or a function that makes an environment.
         hidden: The widths of the policy's tanh layers, or () for a linear policy. By default it
             has one layer of 16 if that makes at most 200 weights, and is otherwise linear.
+            A shared scorer has one of 8, up to 400 weights.
         network: "shared" for one scorer that all candidates share, or "flat". By default it is
             shared if there is a mask, and features with an element for each of its actions.
         episodes: The episodes behind each reward. By default, as many as make 400 steps, up to 16.
@@ -215,13 +216,15 @@ def _network(spaces: Spaces, hidden: tuple[int, ...] | None, kind: str | None) -
     network = Network.of(
         spaces.readings,
         spaces.actions,
-        (_HIDDEN,) if hidden is None else hidden,
+        hidden or (),
         mask=spaces.mask,
         pooled=False if kind == "flat" else None,
         shared=None if kind is None else kind == "shared",
     )
-    if hidden is None and network.live_weights.sum() > _MOST_WEIGHTS_WITH_HIDDEN:
-        network = dataclasses.replace(network, hidden=())
+    if hidden is None:
+        units, most_weights = _SCORERS_LAYER if network.candidates else _FLAT_LAYER
+        layered = dataclasses.replace(network, hidden=(units,))
+        network = layered if layered.live_weights.sum() <= most_weights else network
     if network.size > _MOST_WEIGHTS:
         raise ValueError(
             f"ES searches up to {_MOST_WEIGHTS:,} weights of an environment's policy. Received "
