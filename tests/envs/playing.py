@@ -1,9 +1,9 @@
 from tfops.envs import actors, collector
 
 
-def meet(environment, timeout=None, **settings):
+def meet(environment, **settings):
     """A collector whose episodes are played in this process."""
-    return collector.Collector(collector.open_pool(environment, timeout=timeout), 0, **settings)
+    return collector.Collector(collector.open_pool(environment), 0, **settings)
 
 
 def play(players, tasks, policy=None):

@@ -1,7 +1,9 @@
+import datetime
 import functools
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.envs import games
@@ -63,6 +65,12 @@ def test_the_name_tells_environments_apart_and_holds_no_address():
             *("CartPole-v1", "CartPole-v0", games.Pick, games.Gears),
             *(closure("info"), closure("method"), lambda: games.Queue(3), lambda: games.Queue(4)),
             *(functools.partial(games.Queue, each) for each in (3, 4, Settings(1), Settings(2))),
+            *(
+                functools.partial(games.Queue, pd.DataFrame({"size": range(n, 500)}))
+                for n in (0, 1)
+            ),
+            *(functools.partial(games.Queue, datetime.date(2024, 1, day)) for day in (1, 2)),
+            *(closure(np.arange(count)) for count in (2, 3)),
             envs.factory("CartPole-v1", args={"sutton_barto_reward": True}),
             envs.factory("CartPole-v1", wrappers=["ClipReward(max_reward=0)"]),
         ]

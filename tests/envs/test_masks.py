@@ -51,6 +51,14 @@ def test_a_multi_discrete_mask_holds_the_parts_end_to_end(game):
     assert len({tuple(each.choices[0]) for each in episodes}) == 6
 
 
+def test_the_last_step_of_an_episode_that_is_cut_short_needs_no_mask():
+    class Brief(games.Pick):
+        def step(self, action):
+            return *super().step(action)[:2], False, True, {}
+
+    assert len(play(meet(lambda: Brief("info")), [None])[0]) == 1
+
+
 class Short(games.Gears):
     def action_masks(self):
         return [1, 1]

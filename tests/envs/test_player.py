@@ -1,3 +1,4 @@
+import ctypes
 import functools
 import signal
 import time
@@ -60,10 +61,23 @@ class Hanging(games.Scripted):
 
 
 def test_a_step_that_hangs_is_reported_and_lost_alone_without_workers(caplog):
-    good, stuck, after = play(meet(Hanging, timeout=0.5, tasks=[1]), [1, 2, 3])
+    with collector.open_pool(Hanging, timeout=0.5) as pool:
+        good, stuck, after = play(collector.Collector(pool, 0, [1]), [1, 2, 3])
     assert (good.total, after.total) == (1, 3) and "time limit of 0.5 s" in stuck.error
     assert "may hang" in caplog.text and "test_player.py, line" in caplog.text
     assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
+
+
+def test_a_hang_that_holds_pythons_lock_is_reported_too(capfd):
+    class Native(games.Scripted):
+        def step(self, action):
+            if self.task == 2:
+                ctypes.PyDLL(None).sleep(4)
+            return *super().step(action)[:2], True, False, {}
+
+    with collector.open_pool(Native, timeout=0.4) as pool:
+        play(collector.Collector(pool, 0, [1]), [2])
+    assert "in native code for 2 s, and may hang" in capfd.readouterr().err
 
 
 class FourValues(games.Drift):

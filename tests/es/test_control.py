@@ -9,7 +9,7 @@ import pytest
 
 from tests.envs import games
 from tests.es import worlds
-from tfops import envs, es, runtime, workers
+from tfops import envs, es, runtime
 from tfops.training import runs
 
 
@@ -140,7 +140,7 @@ def test_candidates_share_a_scorer_and_its_export_brings_the_mask_to_another_run
     # Three features have three columns each. Eight units read those, their mean and a bias.
     assert result.weights.size == 8 * (2 * 9 + 1) + 8 + 1 and result.best_score > 0.8
     policy = runtime.load(tmp_path / "policy")
-    assert played(policy, env()) > 0.7  # Random play earns 0.46.
+    assert played(policy, env(), 200) > 0.7  # Random play earns 0.46.
     assert envs.evaluate(policy, env, "random")[1].difference_interval[0] > 0.3
     again = evolve(env, None, {"validation_episodes": 50}, policy=tmp_path / "policy", steps=1)
     assert again.start_score == result.best_score
@@ -200,7 +200,7 @@ def test_an_episode_that_fails_costs_only_its_own_policy():
     evaluator = es.EnvironmentEvaluator(worlds.Cliff, hidden=(), episodes=1)
     # Weights of 0, and a bias that is each step's length.
     pairs = [[np.float32([0, 0, bias]).tobytes() for bias in pair] for pair in ([1, 0.5], [0, -1])]
-    with workers.InProcessPool(evaluator.worker_factory()) as pool:
+    with envs.collector.open_pool(worlds.Cliff) as pool:
         evaluator.explore(pool, 0, None)
         (fell, half), (still, back) = evaluator.rewards(pool, pairs, np.random.default_rng(0))
     assert "went over the cliff" in fell.error

@@ -26,6 +26,11 @@ _EPISODES = 100
 )
 @click.option("--episodes", type=click.IntRange(1), help=f"With --env. [default: {_EPISODES}]")
 @click.option(
+    "--max-steps",
+    type=click.IntRange(1),
+    help="With --env: cut episodes short here. [default: the registered limit, or 10,000]",
+)
+@click.option(
     "--out",
     type=click.Path(path_type=Path, file_okay=False),
     help="A folder for a corpus' JSON and plot. [default: tfops-evaluation; none with --json]",
@@ -74,7 +79,9 @@ def _refuse(options: dict[str, Any], needed: str) -> None:
 
 
 def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> None:
-    given = {"episodes": _EPISODES} | {n: v for n, v in options.items() if v is not None}
+    given: dict[str, Any] = {"episodes": _EPISODES} | {
+        n: v for n, v in options.items() if v is not None
+    }
     making = {name: given.pop(name) for name in control.FACTORY if name in given}
     environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
     with console.progress("Playing", episodes * (1 + len(given["against"]))) as update:

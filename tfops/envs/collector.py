@@ -40,10 +40,6 @@ class Harvest(NamedTuple):
     nan_observations: int
 
 
-def worker_factory(environment: making.Source, timeout: float | None = None) -> functools.partial:
-    return functools.partial(Player, making.of(environment), checked_timeout(timeout))
-
-
 def open_pool(
     environment: making.Source,
     *,
@@ -52,7 +48,9 @@ def open_pool(
     timeout: float | None = None,
 ) -> workers.Pool:
     """Players on a Dask cluster, in `num_workers` local processes, or in this process for 0."""
-    return workers.open_pool(worker_factory(environment, timeout), num_workers, scheduler, timeout)
+    in_trainer = num_workers == 0 and scheduler is None
+    player = functools.partial(Player, making.of(environment), checked_timeout(timeout), in_trainer)
+    return workers.open_pool(player, num_workers, scheduler, timeout)
 
 
 class Collector:

@@ -117,8 +117,8 @@ class _Tuples(Environment):
         else:
             offered = actions.of(space)
         # Most actions need no cast. A policy gives float32 for float16, and int8 for bool.
-        is_ready = is_space(space) and space.dtype not in (None, np.float16, np.bool_)
-        self._cast_to = None if is_ready or not is_space(space) else space
+        needs_cast = getattr(space, "dtype", None) in (None, np.float16, np.bool_)
+        self._cast_to = space if needs_cast and is_space(space) else None
         seen, spec = (getattr(environment, key, None) for key in ("observation_space", "spec"))
         self.raw = environment
         self.spaces = spaces.Spaces(
@@ -126,7 +126,8 @@ class _Tuples(Environment):
             offered,
             getattr(spec, "reward_threshold", None),
             getattr(spec, "max_episode_steps", None),
-            registered=naming.spell_call(spec.id, (), spec.kwargs) if hasattr(spec, "id") else None,
+            registered=naming.spell_call(getattr(spec, "id", ""), (), getattr(spec, "kwargs", {}))
+            or None,
         )
 
     def start(self, seed: int, task: object) -> Nest:
@@ -144,7 +145,7 @@ class _Tuples(Environment):
         return observation
 
     def _check_reset(self) -> None:
-        inner = getattr(self.raw, "unwrapped", self.raw)
+        inner: making.UsersEnvironment = getattr(self.raw, "unwrapped", self.raw)
         signature = inspect.signature(inner.reset)
         try:
             signature.bind(seed=0, options=None)

@@ -83,8 +83,9 @@ def evaluate(
         exports = [each.policy for each in playing if isinstance(each, actors.Exported)]
         mask = next((each.mask for each in exports if each.mask), None)
     standings: list[Standing] = []
-    where = {"num_workers": num_workers, "scheduler": scheduler, "timeout": timeout}
-    with collector.open_pool(environment, **where) as pool:  # type: ignore[arg-type]
+    with collector.open_pool(
+        environment, num_workers=num_workers, scheduler=scheduler, timeout=timeout
+    ) as pool:
         players = collector.Collector(pool, seed, mask=mask, max_steps=max_steps)
         starts = players.starts(collector.EVALUATION, episodes)
         # Only a mask's check needs the observations.
@@ -134,11 +135,11 @@ def _standing(
         [episode.error for episode in played if episode.error],
         statistics.mean_of(returns),
     )
-    if not before and not own.count:
+    if not before and not own.episodes:
         raise ValueError(f"{name} failed in every episode. {errors[0]}")
     first_error = errors[0] if errors else None
     found = Standing(name, own.mean, own.interval(), len(errors), first_error, forbidden, returns)
-    if not before or not own.count:
+    if not before or not own.episodes:
         return found
     lead = statistics.difference(before[0].returns, returns)
     return dataclasses.replace(found, difference=lead.mean, difference_interval=lead.interval())

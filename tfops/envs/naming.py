@@ -1,6 +1,7 @@
 """From a name to a user's function, and from a function back to text that identifies it."""
 
 import dataclasses
+import enum
 import functools
 import hashlib
 import importlib
@@ -84,10 +85,11 @@ def spell(value: object, depth: int = 0) -> str:
 def _spell(value: object, depth: int) -> str:
     if isinstance(value, Named):
         value = value.find()
-    if isinstance(value, np.ndarray) and value.size > _LONGEST_TEXT and value.dtype != object:
-        return f"array {hashlib.sha256(value.tobytes()).hexdigest()[:12]}"
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        if array.size > _LONGEST_TEXT and array.dtype != object:
+            return f"array {hashlib.sha256(array.tobytes()).hexdigest()[:12]}"
+        value = array.tolist()
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, _CONSTANTS):
@@ -99,9 +101,13 @@ def _spell(value: object, depth: int) -> str:
         return f"{{{', '.join(sorted(spell(each, depth) for each in items))}}}"
     if isinstance(value, functools.partial):
         return spell_call(spell(value.func, depth), value.args, value.keywords, depth)
+    if inspect.ismethod(value):
+        return f"{spell(value.__self__, depth)}.{value.__name__}"
     if hasattr(value, "__qualname__"):
         return _spell_function(inspect.unwrap(value), depth)  # type: ignore[arg-type]
     public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+    if not public and " at 0x" not in repr(value):  # Such as a date, or a member of an Enum.
+        return repr(value)
     return spell_call(type(value).__name__, (), public, depth)
 
 
@@ -120,7 +126,8 @@ def _spell_function(function: Any, depth: int) -> str:
 
 
 def _is_constant(value: object) -> bool:
-    """A list or an object that a function uses may be its working state, so those do not count."""
+    """A list or a plain object may be a function's working state, so those do not count."""
     if isinstance(value, dict | tuple):
         return all(map(_is_constant, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, (*_CONSTANTS, os.PathLike))
+    is_data = dataclasses.is_dataclass(value) or hasattr(value, "__array__")
+    return is_data or isinstance(value, (*_CONSTANTS, os.PathLike, type, enum.Enum))

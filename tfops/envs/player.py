@@ -91,13 +91,19 @@ class Seat:
         if last and not discount:
             self.rows.append(self.rows[-1])
         else:
-            self._observe(observation)
+            self._observe(observation, is_last=last)
         return last or len(self.rewards) == self._spaces.max_steps
 
-    def _observe(self, observation: Nest) -> None:
+    def _observe(self, observation: Nest, is_last: bool = False) -> None:
         self.observation, given = observation, self._layout.named(observation)
         if self._spaces.mask and (place := self._spaces.mask_place):
-            given = given | {self._spaces.mask: masks.read(self.environment, observation, place)}
+            try:
+                mask = masks.read(self.environment, observation, place)
+            except UnusableError:
+                if not is_last:
+                    raise
+                mask = np.ones(self._spaces.actions.mask_size, np.int64)  # No action follows.
+            given = given | {self._spaces.mask: mask}
         self.rows.append(self._layout.pack(given))
 
     def episode(self) -> Episode:
@@ -118,11 +124,14 @@ class Player:
     Args:
         environment: Anything that `factory` takes.
         timeout: The seconds that one `reset` or `step` may take.
+        in_trainer: Whether it plays in the trainer's own process, where no pool can end it.
     """
 
-    def __init__(self, environment: making.Source, timeout: float | None = None) -> None:
+    def __init__(
+        self, environment: making.Source, timeout: float | None = None, in_trainer: bool = False
+    ) -> None:
         self._factory = making.of(environment)
-        self._watchdog = watchdog.Watchdog(timeout)
+        self._watchdog = watchdog.Watchdog(timeout, from_outside=in_trainer and timeout is not None)
         self._copies: list[Environment] = []
 
     def name(self) -> str:
@@ -167,10 +176,9 @@ class Player:
         width = 1 if actor.plays_alone else width
         with self._watchdog.watching():
             for index, episode in self._play(spaces, actor, starts, Layout(inputs), width):
-                is_whole = every is None or episode.error
-                episodes[index] = (
-                    episode if is_whole else episode.thinned(every, starts[index].seed)
-                )
+                if every is not None and not episode.error:
+                    episode = episode.thinned(every, starts[index].seed)
+                episodes[index] = episode
         return episodes
 
     def _play(
@@ -250,6 +258,7 @@ class Player:
                 environment.raw.close()
 
     def close(self) -> None:
+        self._watchdog.close()
         for environment in list(self._copies):
             self._discard(environment)
 
@@ -259,5 +268,5 @@ def allowed_in(spaces: Spaces, features: Features) -> tuple[np.ndarray | None, i
     if spaces.mask is None or not isinstance(spaces.actions, Actions | MultiActions):
         return None, None
     allowed = spaces.actions.allowed(features[spaces.mask])
-    has_choice = allowed.any(axis=2)
-    return allowed, None if has_choice.all() else int(has_choice.all(axis=1).argmin())
+    has_choice = np.asarray(allowed.any(axis=2))
+    return allowed, None if has_choice.all() else int(has_choice.argmin()) // allowed.shape[1]

@@ -115,7 +115,7 @@ def readings(
             f"The observation {name!r} must hold 1 to {_MAX_ELEMENTS:,} values. Received {size:,}."
         )
     if isinstance(space, known.Box):
-        return {name: Reading(shape, _read_as(space.dtype))}
+        return {name: Reading(shape, _read_as(np.dtype(space.dtype)))}
     values = range(int(np.min(bounds[0])), int(np.max(bounds[1])) + 1)
     if len(values) * size > MAX_CATEGORIES:
         raise ValueError(

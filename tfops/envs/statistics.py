@@ -15,13 +15,15 @@ class Estimate(NamedTuple):
 
     mean: float
     error: float
-    count: int
+    episodes: int
 
     def interval(self) -> tuple[float, float]:
         """The 95% confidence interval, by Student's t. One episode gives no bounds."""
-        if self.count < 2:
+        if self.episodes < 2:
             return -math.inf, math.inf
-        reach = self.error * sum(term / (self.count - 1) ** at for at, term in enumerate(_T_SERIES))
+        reach = self.error * sum(
+            term / (self.episodes - 1) ** at for at, term in enumerate(_T_SERIES)
+        )
         return self.mean - reach, self.mean + reach
 
 

@@ -3,15 +3,29 @@
 import contextlib
 import logging
 import signal
+import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 
 _SECONDS_BEFORE_A_WARNING = 20.0
 # It is ignored by default, so one that arrives late does no harm.
 _SIGNAL = signal.SIGURG
+# Native code that hangs with Python's lock stops our thread too, so another process listens for
+# that thread's beats: 1 while episodes are played, and 0 after.
+_LISTENER = """
+import os, select, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+beats, silence = b"0", 0
+while beats:
+    silence += 1
+    if select.select([0], [], [], 1)[0]:
+        beats, silence = os.read(0, 4096), 0
+    if beats.endswith(b"1") and silence == int(sys.argv[1]):
+        print(f"The environment has been in native code for {silence} s, and may hang. Only a "
+              "worker can be ended there: give --workers 1.", file=sys.stderr, flush=True)
+"""
 _logger = logging.getLogger(__name__)
 
 
@@ -20,13 +34,30 @@ class Watchdog:
 
     The player adds one to `calls` before each call. Python can interrupt only its main thread,
     and not in a loop of native code. There the warning is all, unless a pool ends the worker.
+    `from_outside` starts a small process that warns even if that code holds Python's lock.
     """
 
-    def __init__(self, timeout: float | None) -> None:
+    def __init__(self, timeout: float | None, from_outside: bool = False) -> None:
         self.calls = 0
         self._timeout = timeout or float("inf")
         self._overdue: int | None = None
         self._warned = False
+        self._patience = min(_SECONDS_BEFORE_A_WARNING, self._timeout)
+        self._listener = None
+        if from_outside:
+            command = [sys.executable, "-I", "-S", "-c", _LISTENER, str(round(self._patience) + 2)]
+            self._listener = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE)
+
+    def close(self) -> None:
+        if self._listener:
+            listener, self._listener = self._listener, None
+            listener.kill()
+            listener.communicate()
+
+    def _beat(self, beat: bytes) -> None:
+        if self._listener and self._listener.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._listener.stdin.write(beat)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -38,21 +69,25 @@ class Watchdog:
             target=self._watch, args=(threading.get_ident(), done, interrupts), daemon=True
         )
         watcher.start()
+        self._beat(b"1")
         try:
             yield
         finally:
             self.calls += 1
             done.set()
+            watcher.join()
+            self._beat(b"0")
             if interrupts:
                 signal.signal(_SIGNAL, signal.SIG_DFL)
 
     def _watch(self, player: int, done: threading.Event, interrupts: bool) -> None:
-        seen, since = self.calls, time.monotonic()
-        while not done.wait(min(self._timeout / 4, 1)):
-            if self.calls != seen:
-                seen, since = self.calls, time.monotonic()
-            waited = time.monotonic() - since
-            if waited >= min(_SECONDS_BEFORE_A_WARNING, self._timeout) and not self._warned:
+        # Counting the waits, and not reading a clock, leaves out any time spent suspended.
+        seen, waited, interval = self.calls, 0.0, min(self._timeout / 4, 1)
+        while not done.wait(interval):
+            self._beat(b"1")
+            waited = waited + interval if self.calls == seen else 0
+            seen = self.calls
+            if waited >= self._patience and not self._warned:
                 self._warned = True
                 _logger.warning(
                     "The environment has not answered for %.3g s, and may hang. It is at %s.",

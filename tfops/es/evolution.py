@@ -11,7 +11,7 @@ import gin
 
 from tfops import workers
 from tfops.arguments import require_count, require_instance, require_positive, warn_ignored
-from tfops.envs import making
+from tfops.envs import collector, making
 from tfops.es import loop, policies, searches
 from tfops.es.control import learner as control
 from tfops.es.control.evaluator import EnvironmentEvaluator
@@ -125,9 +125,20 @@ def evolve(
     else:
         start = policies.adapt(policy, in_numpy=in_numpy, exporting=exporting)
         exporting = exporting and type(start) is not policies.Start
-    factory = _worker_factory(evaluator, worker, start, timeout)
+    if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
+        raise ValueError(
+            f"A scoring function or an environment needs no `worker`. Received {worker!r}."
+        )
+    if playing:
+        pool = collector.open_pool(
+            playing.factory, num_workers=num_workers, scheduler=scheduler, timeout=timeout
+        )
+    else:
+        assert start
+        factory = _worker_factory(evaluator, worker, start)
+        pool = workers.open_pool(factory, num_workers, scheduler, timeout)
 
-    with workers.open_pool(factory, num_workers, scheduler, timeout) as pool:
+    with pool:
         if playing:
             saved = None if out is None else runs.read_checkpoint(out)
             playing.explore(pool, seed, None if start is None else start.structure() or b"", saved)
@@ -176,18 +187,8 @@ def _keep_start(policy: Any, out: Path) -> None:
 
 
 def _worker_factory(
-    evaluator: Evaluator,
-    worker: Callable[..., Any] | None,
-    start: policies.Start | None,
-    timeout: float | None,
+    evaluator: Evaluator, worker: Callable[..., Any] | None, start: policies.Start
 ) -> Callable[[], Any]:
-    if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
-        raise ValueError(
-            f"A scoring function or an environment needs no `worker`. Received {worker!r}."
-        )
-    if isinstance(evaluator, EnvironmentEvaluator):
-        return evaluator.worker_factory(timeout)
-    assert start
     if isinstance(evaluator, FunctionEvaluator):
         return evaluator.worker_factory(start.loader_factory())
     if not callable(worker):

@@ -40,7 +40,7 @@ def checkpoint(saved: Checkpoint, version: int) -> Checkpoint:
 
 def _with_edges(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """ES once kept an array of quantiles for each feature, with a row for each element."""
-    upgraded = {}
+    upgraded: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         if name.startswith(_QUANTILES):
             entry = refitting.EDGES_PREFIX + name.removeprefix(_QUANTILES)

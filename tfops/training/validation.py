@@ -21,6 +21,10 @@ _RETURNS = "validation_returns"
 Arrays = Mapping[str, np.ndarray]
 
 
+class NoScoreError(RuntimeError):
+    """Every episode failed, and there is no earlier policy to fall back on."""
+
+
 class Validator:
     """Plays a policy's best actions on the same seeds as the best policy so far.
 
@@ -68,14 +72,15 @@ class Validator:
         There are none if too few episodes finished.
 
         Raises:
-            RuntimeError: Too few finished, and the run has no best policy.
+            NoScoreError: None finished, and the run has no best policy.
         """
         run, began, self.failure = self._run, self._players.steps, None
         returns = self._extended(arrays, np.zeros(0), self._least)
-        if statistics.mean_of(returns).count < collector.LEAST_SUCCESS * len(returns):
-            if run.best is None:
-                raise RuntimeError(f"Too few validation episodes succeeded. {self.failure}")
+        finished = statistics.mean_of(returns).episodes
+        if run.best and finished < collector.LEAST_SUCCESS * len(returns):
             return {}
+        if not finished:
+            raise NoScoreError(f"No validation episode succeeded. {self.failure}")
         if run.best and _RETURNS in run.best_arrays:
             allowance = began + steps - self._last().get(STEPS, 0)
             returns, wins = self._contest(arrays, returns, self._players.steps - began, allowance)

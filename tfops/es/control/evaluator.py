@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gin
@@ -77,15 +77,12 @@ class EnvironmentEvaluator(Evaluator):
         arguments.require_between("alive_bonus", alive_bonus, -1e30, 1e30)
         if network is not None:
             arguments.require_choice("network", network, ("shared", "flat"))
-        self._factory = making.of(env)
+        self.factory = making.of(env)
         self._name = env.strip() if isinstance(env, str) else None
         self._hidden = None if hidden is None else arguments.widths(hidden)
         self._kind, self._mask, self._max_steps = network, mask, max_steps
         self._episodes, self._validation_episodes = episodes, validation_episodes
         self._alive_bonus = float(alive_bonus)
-
-    def worker_factory(self, timeout: float | None = None) -> Callable[[], player.Player]:
-        return collector.worker_factory(self._factory, timeout)
 
     def explore(
         self, pool: Pool, seed: int, given: bytes | None, saved: Checkpoint | None = None

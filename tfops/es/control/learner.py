@@ -139,7 +139,10 @@ class EnvironmentLearner(Learner):
         episodes, width = evaluator.validation_episodes, call_size(VALIDATION_EPISODES, pool)
         judge = Validator(run, evaluator.players, policy_of, episodes, VALIDATION_EPISODES, width)
         arrays = {"parameters": self.weights, **evaluator.refitter.edge_arrays()}
-        row = judge.validate(arrays, self.environment_steps)
+        try:
+            row = judge.validate(arrays, self.environment_steps)
+        except validation.NoScoreError:  # The search may still find a policy that does not fail.
+            row = {}
         return dataclasses.replace(
             report,
             validation=row.get(columns.RETURN),
