@@ -126,3 +126,13 @@ def test_a_pipe_gives_what_its_file_gives(tmp_path):
     fit(f"/dev/fd/{reader}", "--format", "csv", "--out", "v")
     os.close(reader)
     assert vocab.load("v") == vocab.fit_table("t.csv")
+
+
+def test_the_options_for_a_cells_meaning_reach_the_schema(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "x,region,born,opens\n1,NA,55-07-16,9:30\n2,EU,24-03-13,10:00\n"
+    )
+    options = "--no-default-missing --year-first --last-year 2025 --out v"
+    assert "Read as times of day: opens" in fit("t.csv", *options.split()).stdout
+    record = {"x": 1, "region": "NA", "born": "70-01-02", "opens": "0:01"}
+    assert vocab.load("v").schema.record(record) == {**record, "born": 86_400, "opens": 60}

@@ -117,3 +117,10 @@ def test_later_dates_fail_max_drift_only_if_they_are_named(homes):
     assert inspect(*check, 0.8).exit_code == 0
     assert "in sold (1.000)" in inspect(*check, 0.8, "--columns", "sold").stderr
     assert "in zip (0.750)" in inspect(*check, 0.7).stderr
+
+
+def test_a_trained_models_folder_is_inspected_by_the_rules_of_its_vocabulary(tmp_path):
+    (tmp_path / "old.csv").write_text("a;b\n1.000,5;1\n2.400;2\n-999;3\n")
+    vocab.fit_table("old.csv", missing=["-999"]).save("model/vocab")
+    (tmp_path / "new.csv").write_text("a;b\n-999,0;1\n2.400;2\n1000,5;3\n")
+    assert "a 0.000 - 2 33.3% 0.0%" in rows(inspect("model", "--against", "new.csv"))

@@ -42,12 +42,28 @@ def test_version_1_still_loads(testdata):
     assert vocab.measure_drift(loaded, {"edge_count": range(1, 9)})[-1].drift == 0
 
 
+def test_version_3_still_loads(testdata):
+    rules = vocab.load(testdata / "vocab" / "version3").schema
+    record = {"price": "2.400 €", "city": "ZÜRICH", "sold": "02/01/70", "shop": -999}
+    record |= {"opens": "9:30", "extras": "pool|bar", "review": "123456789"}
+    values = rules.record(record)
+    assert math.isnan(values.pop("shop")) and rules["shop"].ids == (7,)
+    assert values.pop("review")[0] == 1 + 0xCBF43926 % 65_535  # CRC-32's published check value
+    assert values == {
+        **{"price": 2400, "city": "Zürich", "sold": 3_155_846_400},  # 2 January 2070
+        **{"opens": 34_200, "extras": [1, 3, 0, 0]},
+    }
+    assert rules["city"].lookup()["Oslo "] == "Oslo"
+
+
 def test_version_2_still_loads(testdata):
     loaded = vocab.load(testdata / "vocab" / "version2")
     area, city, sold = loaded["area"], loaded.words["city"], loaded.dates["sold"]
     assert (area.edges.tolist(), area.integer, area.distinct) == ([65, 80, 100], True, 3)
     assert (city.values, city.counts.tolist(), city.missing) == (("Oslo", "Zürich"), [2, 1], 1)
     assert (sold.seconds.min, sold.resolution, sold.day_first) == (1_707_782_400, 604_800, True)
+    values = loaded.schema.record({"area": "5 kg", "city": "OSLO", "sold": "02/01/1970"})
+    assert values == {"area": 5, "city": "Oslo", "sold": 86_400}
 
 
 @pytest.mark.parametrize("name", ["c++", "run(1)", "a[0]*", "größe", "deep/er"])

@@ -17,7 +17,7 @@ from tfops.data.options import Options
 from tfops.outputs import atomic
 from tfops.schema import DATE
 from tfops.vocab import drift, files, manifest, page, report
-from tfops.vocab.health import DatesHealth, WordsHealth
+from tfops.vocab.health import ColumnHealth, DatesHealth, WordsHealth
 
 
 @click.command("inspect")
@@ -153,7 +153,7 @@ def _chosen(
     return chosen
 
 
-def print_health(health: Mapping[str, Any]) -> None:
+def print_health(health: Mapping[str, ColumnHealth]) -> None:
     """Prints the health tables, and a line for each warning."""
     for table in report.health_tables(health.values()):
         console.table(*table)
@@ -162,7 +162,7 @@ def print_health(health: Mapping[str, Any]) -> None:
             console.say(f"Warning: {name}: {warning}")
 
 
-def health_as_json(health: Mapping[str, Any]) -> dict[str, Any]:
+def health_as_json(health: Mapping[str, ColumnHealth]) -> dict[str, Any]:
     """The health report in JSON's types, with a list for each kind of column."""
     kinds = {"features": vocab.Health, "words": WordsHealth, "dates": DatesHealth}
     return {
@@ -171,7 +171,7 @@ def health_as_json(health: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _as_json(row: Any) -> dict[str, Any]:
+def _as_json(row: ColumnHealth | vocab.Drift) -> dict[str, Any]:
     # JSON has no infinity.
     return {
         key: str(value) if isinstance(value, float) and math.isinf(value) else value

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tfops.data.options import Options, ReadOptions
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+# An array, or a dict or tuple of nests.
+Nest: TypeAlias = Any
 
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -57,14 +60,14 @@ def dataset(
 
 
 def from_batches(
-    batches: Iterable[Any] | Callable[[], Iterable[Any]],
+    batches: Iterable[Nest] | Callable[[], Iterable[Nest]],
     batch_size: int = 256,
     *,
     shuffle: int = 0,
     seed: int | None = 0,
     drop_remainder: bool = False,
     rows: int | None = None,
-    like: Any = None,
+    like: Nest = None,
 ) -> "tf.data.Dataset":
     """A fast dataset of the rows in NumPy batches of any size. Large batches are the fastest.
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from tfops import arguments
 from tfops.schema import DATE, NUMBER, TAGS, TEXT, TIME, WORD, Rule, old_formats
+from tfops.schema.old_formats import Description
 
 MAX_COLUMNS = 65_536
 # The kinds of array in a batch.
@@ -17,8 +18,10 @@ ID = "id"
 NAMED_KINDS = (*KINDS, TEXT, TAGS, TIME, ID)
 
 Notice = Callable[[str], None]
-# "all", or for some columns a kind's name, a rule, or what an earlier read found.
-Kinds = str | Mapping[str, str | Rule | Mapping[str, Any]] | None
+# A kind's name, a rule, or what an earlier read found.
+KindGiven = str | Rule | Description
+# "all", or what some columns hold.
+Kinds = str | Mapping[str, KindGiven] | None
 # For all columns, or for some by name.
 Order = bool | Mapping[str, bool | None] | None
 
@@ -129,7 +132,7 @@ class Options:
         wanted = set(given if self.columns is None else self.columns) - set(self.exclude)
         return {name: self.rule(name, kind) for name, kind in given.items() if name in wanted}
 
-    def rule(self, name: str, given: str | Rule | Mapping[str, Any]) -> Rule:
+    def rule(self, name: str, given: KindGiven) -> Rule:
         """A column's rule from its entry in `kinds`, with what the other options say."""
         if not isinstance(given, Rule):
             found = given if isinstance(given, Mapping) else {"kind": given}

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Batches(Iterator[blocks.Batch]):
         return chunk.batch
 
     @property
-    def found(self) -> dict[str, dict[str, Any]]:
+    def found(self) -> dict[str, old_formats.Description]:
         """What each column holds, once a batch has been read."""
         return {name: old_formats.describe(rule) for name, rule in self.rules().items()}
 
@@ -88,7 +88,7 @@ def read(
     return Batches(sources.chunks(sources.resolve(paths, settings), settings), batch_size)
 
 
-def to_batches(source: Any) -> Iterator[blocks.Batch]:
+def to_batches(source: sources.Sources) -> Iterator[blocks.Batch]:
     """Turns data in memory, from any library, into dicts of NumPy arrays.
 
     A frame is read as `read` reads it. A dict's columns are only converted, so they may have any

@@ -7,10 +7,13 @@ from tfops.schema.date_spellings import USUAL_LAST_YEAR
 from tfops.schema.rule import DATE, NUMBER, WORD, Rule
 from tfops.schema.table import Schema
 
+# A column's "kind", and some of its rule's other fields.
+Description = Mapping[str, Any]
+
 _DESCRIBED = ("decimal", "unit", "day_first", "year_first")
 
 
-def describe(rule: Rule) -> dict[str, Any]:
+def describe(rule: Rule) -> Description:
     """A rule's kind, as one of the three that a batch can hold, and its spelling."""
     found: dict[str, Any] = {"kind": rule.kind if rule.kind in (NUMBER, DATE) else WORD}
     if rule.kind == DATE:
@@ -20,13 +23,13 @@ def describe(rule: Rule) -> dict[str, Any]:
     }
 
 
-def from_description(found: Mapping[str, Any]) -> Rule:
+def from_description(found: Description) -> Rule:
     """The rule that `describe` described. It is not settled."""
     return Rule(found["kind"], **{key: found[key] for key in _DESCRIBED if key in found})
 
 
 def upgrade(
-    columns: Mapping[str, Mapping[str, Any]],
+    columns: Mapping[str, Description],
     missing: Iterable[str] | None = (),
     decimal: str | None = None,
 ) -> Schema:

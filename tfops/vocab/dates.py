@@ -46,7 +46,9 @@ def spell_resolution(seconds: int) -> str:
     units = {"year": 12 * MONTH, "month": MONTH, "week": 7 * DAY, "day": DAY}
     units |= {"hour": 3600, "minute": 60, "second": 1}
     unit, size = next(pair for pair in units.items() if seconds % pair[1] == 0)
-    return f"{seconds // size:,} {unit}{'s' * (seconds > size)}" if seconds else "-"
+    if not seconds:
+        return "-"
+    return f"1 {unit}" if seconds == size else f"{seconds // size:,} {unit}s"
 
 
 class DateTally:

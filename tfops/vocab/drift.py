@@ -59,7 +59,7 @@ class Drift:
     unseen: tuple[str, ...] = ()
 
 
-def measure_drift(vocabulary: Vocabulary, data: Any) -> list[Drift]:
+def measure_drift(vocabulary: Vocabulary, data: Sketch | sources.Sources) -> list[Drift]:
     """Every column's drift, the largest first.
 
     >>> from tfops import vocab

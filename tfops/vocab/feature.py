@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfops.vocab import limits
 
@@ -85,7 +86,7 @@ def statistics(feature: Feature) -> dict[str, Any]:
     return {f.name: getattr(feature, f.name) for f in dataclasses.fields(feature)[1:]}
 
 
-def as_edges(values: Any) -> np.ndarray:
+def as_edges(values: ArrayLike) -> np.ndarray:
     """A checked, read-only copy of `values`, in float64 wherever that is exact."""
     given = np.asarray(values)
     if given.ndim != 1 or not given.size or given.dtype.kind not in "biuf":
@@ -97,7 +98,8 @@ def as_edges(values: Any) -> np.ndarray:
     edges = given.astype(np.int64 if wide else np.float64) + 0
     if not np.isfinite(edges).all():
         raise ValueError(f"`edges` must be finite. Received {edges[~np.isfinite(edges)][0]}.")
-    for at in np.flatnonzero(edges[1:] < edges[:-1])[:1]:
+    if (falls := edges[1:] < edges[:-1]).any():
+        at = falls.argmax()
         raise ValueError(f"`edges` must be sorted. Received {edges[at + 1]} after {edges[at]}.")
     edges.flags.writeable = False
     return edges

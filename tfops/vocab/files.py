@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from tfops.arguments import require_count
 from tfops.data import blocks, frames, sources
-from tfops.data.options import ID, Options, once
+from tfops.data.options import ID, KindGiven, Options, ReadOptions, once
 from tfops.schema import TAGS, TEXT, TIME, Rule
 from tfops.schema.errors import LateKindError
 from tfops.vocab import limits, sketch
@@ -21,7 +21,7 @@ _MAX_SHARDS = 256
 Progress = Callable[[int], None]
 
 
-def fit_table(source: Any, num_quantiles: int = 1000, **options: Any) -> Vocabulary:
+def fit_table(source: sources.Sources, num_quantiles: int = 1000, **options: Any) -> Vocabulary:
     """Finds which columns hold numbers, words and dates, and fits them all in one pass.
 
     >>> from tfops import vocab
@@ -45,7 +45,7 @@ def fit_table(source: Any, num_quantiles: int = 1000, **options: Any) -> Vocabul
 
 
 def fit_files(
-    paths: Any,
+    paths: sources.Sources,
     num_quantiles: int = 1000,
     *,
     distinct: bool = False,
@@ -53,7 +53,7 @@ def fit_files(
     scheduler: str | None = None,
     dask: str | None = None,
     progress: Progress = lambda rows: None,
-    **options: Any,
+    **options: Unpack[ReadOptions],
 ) -> Vocabulary:
     """Fits the numbers in files, and skips a column that has no finite value, with a notice.
 
@@ -100,7 +100,7 @@ def fit_files(
 
 
 def sketch_files(
-    files: Sequence[Any],
+    files: Sequence[sources.Source],
     options: Options,
     *,
     exact: bool = False,
@@ -139,7 +139,13 @@ def sketch_files(
 
 
 def sketch_like(
-    vocabulary: Vocabulary, files: Sequence[Any], options: Options, **how: Any
+    vocabulary: Vocabulary,
+    files: Sequence[sources.Source],
+    options: Options,
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+    progress: Progress = lambda rows: None,
 ) -> tuple[Sketch, list[str]]:
     """The sketch of new data, read as the vocabulary's was, and the names that are new in it."""
     known = vocabulary.schema
@@ -151,13 +157,16 @@ def sketch_like(
     if not kinds:
         raise ValueError(f"{files[0]} has no column of the vocabulary's, such as {min(known)!r}.")
     options = dataclasses.replace(options, kinds=kinds, columns=options.columns or list(kinds))
-    return sketch_files(files, options, **how), new
+    return sketch_files(
+        files, options, workers=workers, scheduler=scheduler, progress=progress
+    ), new
 
 
-def _as_counted(given: Any) -> Any:
+def _as_counted(given: KindGiven) -> KindGiven:
     """An entry of `kinds`, such that text, tags and times come as words, which a sketch counts."""
-    is_split = isinstance(given, Rule) and given.kind in (TEXT, TAGS, TIME)
-    return dataclasses.replace(given, settled=False) if is_split else given
+    if isinstance(given, Rule) and given.kind in (TEXT, TAGS, TIME):
+        return dataclasses.replace(given, settled=False)
+    return given
 
 
 def _named_kinds(options: Options) -> dict[str, str]:
@@ -169,12 +178,13 @@ def _named_kinds(options: Options) -> dict[str, str]:
 
 
 def _spread(
-    files: Sequence[Any],
+    files: Sequence[sources.Source],
     options: Options,
     workers: int,
     scheduler: str | None,
     progress: Progress,
-    *settings: Any,
+    exact: bool,
+    num_quantiles: int,
 ) -> Sketch:
     from tfops import workers as pools
 
@@ -182,6 +192,7 @@ def _spread(
     bounds = [len(files) * shard // count for shard in range(count + 1)]
     # The caller's `notice` may not pickle. Each shard collects its notices instead.
     portable = dataclasses.replace(options, notice=print)
+    settings = exact, num_quantiles
     jobs = [
         pools.Job(str(files[start]), _read_shard, (files, portable, slice(start, stop), *settings))
         for start, stop in itertools.pairwise(bounds)
@@ -199,15 +210,15 @@ def _spread(
 
 
 def _read_shard(
-    files: Sequence[Any], options: Options, part: slice, *settings: Any
+    files: Sequence[sources.Source], options: Options, part: slice, exact: bool, num_quantiles: int
 ) -> tuple[Sketch, int, list[str]]:
     notices: list[str] = []
     collecting = dataclasses.replace(options, notice=notices.append)
-    return *_read(files, collecting, part, lambda rows: None, *settings), notices
+    return *_read(files, collecting, part, lambda rows: None, exact, num_quantiles), notices
 
 
 def _read(
-    files: Sequence[Any],
+    files: Sequence[sources.Source],
     options: Options,
     part: slice | None,
     progress: Progress,

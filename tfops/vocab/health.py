@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -85,7 +84,10 @@ class DatesHealth:
     warnings: tuple[str, ...]
 
 
-def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, Any]:
+ColumnHealth = Health | WordsHealth | DatesHealth
+
+
+def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, ColumnHealth]:
     """A `Health` for each column of numbers, by name.
 
     >>> from tfops import vocab
@@ -97,7 +99,9 @@ def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, 
         kinds: With "all", words and dates get a line too. Theirs also have `name`, `count`,
             `missing_share` and `warnings`.
     """
-    found: dict[str, Any] = {name: _health(name, each) for name, each in vocabulary.items()}
+    found: dict[str, ColumnHealth] = {
+        name: _health(name, each) for name, each in vocabulary.items()
+    }
     if kinds is not None:
         require_choice("kinds", kinds, ["all"])
         for name, words in vocabulary.words.items():

@@ -21,7 +21,7 @@ def words(name: str, column: np.ndarray) -> tuple[list[str], int]:
     return present, len(cells) - len(present)
 
 
-def _word(name: str, cell: Any) -> str:
+def _word(name: str, cell: object) -> str:
     if isinstance(cell, str | bytes):
         return str(cell) if isinstance(cell, str) else cell.decode(errors="backslashreplace")
     if _is_null(cell) or cell != cell:
@@ -35,7 +35,7 @@ def dates(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
     return seconds, column.size - seconds.size
 
 
-def _is_null(cell: Any) -> bool:
+def _is_null(cell: object) -> bool:
     return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
 
 

@@ -10,7 +10,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from tfops.vocab import limits
 from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Crowd, Feature, Landmark, statistics
 from tfops.vocab.words import Words, fields
+
+# A part of the document, before it has been checked.
+Json: TypeAlias = Any
 
 FILE_NAME = "tfops_vocabulary.json"
 VERSION = 3
@@ -35,7 +38,7 @@ class Record:
     name: str
     num_edges: int
     checksum: str
-    statistics: Mapping[str, Any]
+    statistics: Mapping[str, Json]
 
 
 class Manifest(NamedTuple):
@@ -92,31 +95,31 @@ def to_text(
     return text + "}\n"
 
 
-def _rule_as_json(name: str, rule: Rule, words: Words | None) -> dict[str, Any]:
+def _rule_as_json(name: str, rule: Rule, words: Words | None) -> dict[str, Json]:
     entry = {"name": name, **rule.to_json()}
     if words and rule.kind == WORD and rule.words == words.values:
         del entry["words"]  # They are listed once, with their counts.
     return entry
 
 
-def _rule(entry: dict[str, Any], words: Mapping[str, Words]) -> Rule:
+def _rule(entry: dict[str, Json], words: Mapping[str, Words]) -> Rule:
     stored = {key: value for key, value in entry.items() if key != "name"}
     if stored.get("kind") == WORD and entry["name"] in words:
         stored.setdefault("words", words[entry["name"]].values)
     return Rule.from_json(stored)
 
 
-def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+def _upgraded(document: dict[str, Json]) -> dict[str, Json]:
     """An earlier version lacks some sections, and is otherwise the same."""
     added = {"words": 2, "dates": 2, "rules": 3}
     return document | {key: [] for key, version in added.items() if document["version"] < version}
 
 
-def _statistics(feature: Feature) -> dict[str, Any]:
+def _statistics(feature: Feature) -> dict[str, Json]:
     return {key: _plain(value) for key, value in statistics(feature).items()}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Json) -> Json:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
@@ -146,7 +149,7 @@ def read(path: Path) -> Manifest:
         ) from None
 
 
-def _records(document: Any) -> dict[str, Record]:
+def _records(document: Json) -> dict[str, Record]:
     entries = _field(document, "features", _list)
     limits.check(len(entries), limits.MAX_FEATURES, "features", "it")
     records = {}
@@ -160,7 +163,7 @@ def _records(document: Any) -> dict[str, Record]:
     return records
 
 
-def _known(entry: dict[str, Any]) -> dict[str, Any]:
+def _known(entry: dict[str, Json]) -> dict[str, Json]:
     return {
         key: _field(entry, key, parse)
         for key, parse in _STATISTICS.items()
@@ -168,7 +171,7 @@ def _known(entry: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _named(document: Any, key: str, parse: Callable[[Any], Any]) -> dict[str, Any]:
+def _named(document: Json, key: str, parse: Callable[[Json], Json]) -> dict[str, Json]:
     entries = _field(document, key, _list)
     found = {_field(entry, "name", _text): parse(entry) for entry in entries}
     if len(found) < len(entries):
@@ -176,11 +179,11 @@ def _named(document: Any, key: str, parse: Callable[[Any], Any]) -> dict[str, An
     return found
 
 
-def _words(entry: Any) -> Words:
+def _words(entry: Json) -> Words:
     return Words(**{key: _field(entry, key, parse) for key, parse in _WORDS.items()})
 
 
-def _dates(entry: Any) -> Dates:
+def _dates(entry: Json) -> Dates:
     return Dates(
         Feature(_field(entry, "edges", lambda row: [*map(_finite, _list(row))]), **_known(entry)),
         _field(entry, "resolution", _count),
@@ -188,7 +191,7 @@ def _dates(entry: Any) -> Dates:
     )
 
 
-def _field(holder: Any, key: str, parse: Callable[[Any], Any]) -> Any:
+def _field(holder: Json, key: str, parse: Callable[[Json], Json]) -> Json:
     if not isinstance(holder, dict) or key not in holder:
         raise ValueError(f"`{key}` is absent")
     try:
@@ -197,8 +200,8 @@ def _field(holder: Any, key: str, parse: Callable[[Any], Any]) -> Any:
         raise ValueError(f"`{key}` cannot be {holder[key]!r:.40}") from None
 
 
-def _expect(holds: Callable[[Any], bool]) -> Callable[[Any], Any]:
-    def parse(value: Any) -> Any:
+def _expect(holds: Callable[[Json], bool]) -> Callable[[Json], Json]:
+    def parse(value: Json) -> Json:
         if not holds(value):
             raise ValueError
         return value
@@ -219,11 +222,11 @@ _finite = _expect(
 )
 
 
-def _number(value: Any) -> float:
+def _number(value: Json) -> float:
     return _INFINITIES[value] if value in _INFINITIES else _finite(value)
 
 
-def _landmarks(rows: Any) -> tuple[Landmark, ...]:
+def _landmarks(rows: Json) -> tuple[Landmark, ...]:
     marks = tuple(Landmark(_number(v), _count(b), _positive(t)) for v, b, t in _list(rows))
     ranks = [rank for mark in marks for rank in mark[1:]]
     if not marks or list(marks) != sorted(marks) or ranks != sorted(ranks):
@@ -231,7 +234,7 @@ def _landmarks(rows: Any) -> tuple[Landmark, ...]:
     return marks
 
 
-_STATISTICS: dict[str, Callable[[Any], Any]] = {
+_STATISTICS: dict[str, Callable[[Json], Json]] = {
     "count": _count,
     "missing": _count,
     "min": _number,
@@ -244,7 +247,7 @@ _STATISTICS: dict[str, Callable[[Any], Any]] = {
     "integer": _flag,
     "distinct": _count,
 }
-_WORDS: dict[str, Callable[[Any], Any]] = {
+_WORDS: dict[str, Callable[[Json], Json]] = {
     "values": _list,
     "counts": lambda row: [*map(_count, _list(row))],
     "count": _count,

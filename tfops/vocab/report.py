@@ -1,12 +1,12 @@
 """The health and drift report as rows of text, for the terminal and the page alike."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfops.schema import DATE, WORD
 from tfops.vocab import dates
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import DatesHealth, Health, WordsHealth, spell, spell_apart
+from tfops.vocab.health import ColumnHealth, DatesHealth, Health, WordsHealth, spell, spell_apart
 
 _UNKNOWN = "-"
 _WORD_CHARACTERS = 24
@@ -38,7 +38,7 @@ def how_many(words: WordsHealth) -> str:
     )
 
 
-def health_tables(health: Iterable[Any]) -> list[Table]:
+def health_tables(health: Iterable[ColumnHealth]) -> list[Table]:
     """A table for each kind of column that there is."""
     tables = {
         Health: Table(("feature", "count", "missing", "min", "max", "distinct edges", "ties"), []),
@@ -52,7 +52,7 @@ def health_tables(health: Iterable[Any]) -> list[Table]:
     return [table for table in tables.values() if table.rows]
 
 
-def _particulars(each: Health | WordsHealth | DatesHealth) -> tuple[str, ...]:
+def _particulars(each: ColumnHealth) -> tuple[str, ...]:
     if isinstance(each, WordsHealth):
         common = (f"{shorten(word)} {percent(share)}" for word, share in each.commonest[:3])
         return how_many(each), ", ".join(common)

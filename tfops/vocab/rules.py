@@ -90,5 +90,7 @@ def _with_any_ids(name: str, rule: Rule, entry: Feature, tally: Tally | Whole, t
     if is_integer and (told or repeats):
         values, counts = tally.exact_counts()
         if told or settling.are_ids(name, values, counts):
-            return settling.with_ids(rule, values, counts)
+            rule = settling.with_ids(rule, values, counts)
+    if told and not rule.ids:
+        raise ColumnError(f"No ID in column {name!r} occurs twice, so none can be learnt.", name)
     return rule

@@ -1,18 +1,22 @@
 """The one-pass, mergeable fit."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfops import data as reading
 from tfops.data import frames
+from tfops.data.sources import Sources
 from tfops.schema import DATE, NUMBER, WORD, Rule
 from tfops.vocab import inputs, limits, rules, threads
 from tfops.vocab.dates import DateTally
 from tfops.vocab.tally import Tally, Whole
 from tfops.vocab.vocabulary import Vocabulary
 from tfops.vocab.words import WordTally
+
+# A Tally, a Whole, a WordTally or a DateTally. Each takes only its own kind of values.
+ColumnTally: TypeAlias = Any
 
 _KINDS = {"O": WORD, "U": WORD, "S": WORD, "T": WORD, "M": DATE}
 _FLATTEN = {NUMBER: inputs.numbers_present, WORD: inputs.words, DATE: inputs.dates}
@@ -39,16 +43,16 @@ class Sketch:
         if kinds not in (None, "all"):
             raise ValueError(f"`kinds` must be 'all' or None. Received {kinds!r:.60}.")
         self._kinds, self._exact = kinds, exact
-        # Each is a Tally, a Whole, a WordTally or a DateTally.
-        self._tallies: dict[str, Any] = {}
+        self._tallies: dict[str, ColumnTally] = {}
         # How the columns were read, if a reader read them, and the kinds that its caller named.
         self._rules: dict[str, Rule] = {}
         self._named_kinds: dict[str, str] = {}
 
     def __repr__(self) -> str:
-        return f"Sketch({len(self._tallies)} feature{'s' * (len(self._tallies) != 1)})"
+        count = len(self._tallies)
+        return f"Sketch({count} {'feature' if count == 1 else 'features'})"
 
-    def update(self, batch: Any) -> "Sketch":
+    def update(self, batch: Sources) -> "Sketch":
         """Adds a dict of arrays, or anything else that `fit` takes, and returns this sketch.
 
         An array may have any shape: its elements are pooled. A batch that is refused leaves
@@ -56,7 +60,7 @@ class Sketch:
         """
         return self._update(batch, borrow=False)
 
-    def _update(self, batches: Any, borrow: bool) -> "Sketch":
+    def _update(self, batches: Sources, borrow: bool) -> "Sketch":
         for part in frames.parts(batches):
             if frames.is_table(part):
                 for columns in (read := reading.read(part, kinds=self._kinds)):
@@ -91,7 +95,8 @@ class Sketch:
             raise ValueError("A fit needs at least one row. Received no rows.")
         numbers, words, dates = (tallies(self, kind) for kind in (NUMBER, WORD, DATE))
         check_edges(len(numbers) + len(dates), parts)
-        for name in unfittable(self)[:1]:
+        if empty := unfittable(self):
+            name = empty[0]
             raise ValueError(
                 f"Feature {name!r} needs at least one finite value. "
                 f"Received {found[name].missing + found[name].size:,} missing or infinite ones."
@@ -123,8 +128,11 @@ class Sketch:
             elif kind != (before := kind_of(self._tallies[name])):
                 raise ValueError(f"Feature {name!r} must go on with {before}s. Received {kind}s.")
         for name in new:
-            tally: Any = WordTally() if kinds[name] == WORD else Whole() if self._exact else Tally()
-            self._tallies[name] = DateTally(tally) if kinds[name] == DATE else tally
+            numbers = Whole() if self._exact else Tally()
+            if kinds[name] == WORD:
+                self._tallies[name] = WordTally()
+            else:
+                self._tallies[name] = DateTally(numbers) if kinds[name] == DATE else numbers
 
 
 # The functions from here to `fit` give this package's other modules a sketch's private state.
@@ -140,7 +148,7 @@ def add(sketch: Sketch, columns: Mapping[str, np.ndarray], *, borrow: bool = Fal
     by_type = _KINDS if sketch._kinds else {}
     kinds = {name: by_type.get(column.dtype.kind, NUMBER) for name, column in columns.items()}
 
-    def flatten(name: str, column: np.ndarray) -> tuple[Any, int]:
+    def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray | list[str], int]:
         if not (sketch._exact and kinds[name] == NUMBER):
             return _FLATTEN[kinds[name]](name, column)
         return inputs.flatten(name, column) if borrow else _FLATTEN[NUMBER](name, column.copy())
@@ -169,12 +177,12 @@ def note_named_kinds(sketch: Sketch, kinds: Mapping[str, str]) -> None:
     sketch._named_kinds = dict(kinds)
 
 
-def kind_of(tally: Any) -> str:
+def kind_of(tally: ColumnTally) -> str:
     """Whether a tally is of numbers, words or dates."""
     return {WordTally: WORD, DateTally: DATE}.get(type(tally), NUMBER)
 
 
-def tallies(sketch: Sketch, kind: str | None = None) -> dict[str, Any]:
+def tallies(sketch: Sketch, kind: str | None = None) -> dict[str, ColumnTally]:
     """A sketch's state by column: of all its columns, or those of one kind."""
     return {name: each for name, each in sketch._tallies.items() if kind in (None, kind_of(each))}
 
@@ -198,12 +206,12 @@ def check_edges(columns: int, num_quantiles: int) -> None:
     limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", f"{columns:,} features")
 
 
-def is_in_memory(data: Any) -> bool:
+def is_in_memory(data: Sources) -> bool:
     """Whether `data` is a dict or a frame, or a list of them."""
     return all(map(frames.has_names, data if isinstance(data, list | tuple) else [data]))
 
 
-def fit(data: Any, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
+def fit(data: Sources, num_quantiles: int = 1000, *, distinct: bool = False) -> Vocabulary:
     """Fits the quantiles of each column of numbers, on every core. `fit_table` fits all kinds.
 
     Data in memory gets exact edges. A stream is read once, in bounded memory: its edges are exact

@@ -8,11 +8,11 @@ import numpy as np
 
 from tfops.vocab import counts, summary, threads
 from tfops.vocab.counts import Counts, Sorted
+from tfops.vocab.distinct_count import DistinctCount
 from tfops.vocab.feature import Feature
 from tfops.vocab.limits import EXACT_LIMIT
 from tfops.vocab.moments import Moments
 from tfops.vocab.sample import STRIDE, Sample
-from tfops.vocab.variety import Variety
 
 # Values are counted this many at a time, so the result does not depend on the batch size.
 _CHUNK = 131_072
@@ -36,7 +36,8 @@ class Whole:
     def add(self, values: np.ndarray) -> None:
         """Takes what `inputs.flatten` gives, which must not change."""
         self.size += values.size
-        self.parts += [values] * bool(values.size)
+        if values.size:
+            self.parts.append(values)
 
     def merge(self, other: "Whole") -> None:
         self.size, self.missing = self.size + other.size, self.missing + other.missing
@@ -81,7 +82,7 @@ class Tally:
         self._room, self._filled = np.empty(0, np.int64), 0
         self._counts = counts.EMPTY
         # The rest describes the values that have left the exact counts.
-        self._sample, self._moments, self._variety = Sample(), Moments(), Variety()
+        self._sample, self._moments, self._distinct = Sample(), Moments(), DistinctCount()
         self._whole = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,7 +107,7 @@ class Tally:
         if isinstance(other, Tally):
             self._sample.merge(other._sample)
             self._moments = self._moments.plus(other._moments)
-            self._variety = self._variety.plus(other._variety)
+            self._distinct = self._distinct.plus(other._distinct)
             self._whole &= other._whole
             self._absorb(other._counts)
         for values in waiting:
@@ -163,7 +164,7 @@ class Tally:
         self._sample.add(rare)
         self._moments = self._moments.plus(moments)
         values = rare.values
-        self._variety = self._variety.add(
+        self._distinct = self._distinct.add(
             values if values.itemsize == 8 else counts.widened(values)
         )
         self._whole = self._whole and summary.are_whole(values)
@@ -205,6 +206,6 @@ class Tally:
                 feature,
                 exact=False,
                 integer=feature.integer and ahead._whole,
-                distinct=ahead._variety.add(exact.values).estimate(EXACT_LIMIT + 1, self.size),
+                distinct=ahead._distinct.add(exact.values).estimate(EXACT_LIMIT + 1, self.size),
             )
         return dataclasses.replace(feature, count=self.size, missing=self.missing)

@@ -2,8 +2,11 @@
 
 import functools
 import types
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from tfops.arguments import nearest
 from tfops.outputs.atomic import StrPath
@@ -43,7 +46,7 @@ class Vocabulary(Mapping[str, Feature]):
 
     def __init__(
         self,
-        features: Mapping[str, Any],
+        features: Mapping[str, Feature | ArrayLike],
         words: Mapping[str, Words] | None = None,
         dates: Mapping[str, Dates] | None = None,
         *,
@@ -82,7 +85,7 @@ class Vocabulary(Mapping[str, Feature]):
         return Schema({n: self._rules.get(n) or rules.open_rule(self.entry(n)) for n in names})
 
     @property
-    def kinds(self) -> dict[str, dict[str, Any]]:
+    def kinds(self) -> dict[str, old_formats.Description]:
         """Every column's kind and spelling, as in the `found` of `data.read`."""
         return {name: old_formats.describe(rule) for name, rule in self.schema.items()}
 
@@ -91,7 +94,7 @@ class Vocabulary(Mapping[str, Feature]):
         for column in self._columns():
             if name in column:
                 return column[name]
-        hint = nearest(name, [name for column in self._columns() for name in column], close=True)
+        hint = nearest(name, self._entries(), close=True)
         raise KeyError(f"The vocabulary has no feature {name!r}.{hint}")
 
     def select(self, names: Iterable[str]) -> "Vocabulary":
@@ -102,14 +105,15 @@ class Vocabulary(Mapping[str, Feature]):
     def __or__(self, other: "Vocabulary") -> "Vocabulary":
         if not isinstance(other, Vocabulary):
             return NotImplemented
-        others = {name: entry for column in other._columns() for name, entry in column.items()}
-        own = {name: entry for column in self._columns() for name, entry in column.items()}
+        others = other._entries()
         kept = {name: rule for name, rule in self._rules.items() if name not in others}
-        return _of_entries(own | others, kept | other._rules)
+        return _of_entries(self._entries() | others, kept | other._rules)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        entries = {name: entry for column in self._columns() for name, entry in column.items()}
-        return _of_entries, (entries, self._rules)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _of_entries, (self._entries(), self._rules)
+
+    def _entries(self) -> dict[str, rules.Entry]:
+        return {**self._features, **self._words, **self._dates}
 
     def _columns(self) -> folder.Columns:
         return self._features, self._words, self._dates
@@ -138,10 +142,11 @@ class Vocabulary(Mapping[str, Feature]):
         return super().__eq__(other)
 
     def __repr__(self) -> str:
-        def some(names: Mapping[str, Any]) -> str:
-            return ", ".join([*map(repr, list(names)[:8]), *["..."] * (len(names) > 8)])
+        def some(names: Collection[str]) -> str:
+            first = ", ".join(map(repr, list(names)[:8]))
+            return f"{first}, ..." if len(names) > 8 else first
 
-        others: dict[str, Any] = {"words": self._words, "dates": self._dates}
+        others = {"words": list(self._words), "dates": list(self._dates)}
         parts = [some(self), *(f"{kind}=[{some(each)}]" for kind, each in others.items() if each)]
         return f"Vocabulary({', '.join(filter(None, parts))})"
 
@@ -160,9 +165,9 @@ def _of_entries(entries: Mapping[str, rules.Entry], schema: Mapping[str, Rule]) 
     return Vocabulary(features, words, dates, schema=schema)
 
 
-def _feature(name: str, given: Any) -> Feature:
+def _feature(name: str, given: Feature | ArrayLike) -> Feature:
     try:
-        return given if isinstance(given, Feature) else Feature(given)
+        return given if isinstance(given, Feature) else Feature(np.asarray(given))
     except ValueError as error:
         raise ValueError(f"Feature {name!r}: {error}") from None
 

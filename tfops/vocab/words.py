@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tfops.vocab.distinct_count import DistinctCount
 from tfops.vocab.limits import EXACT_LIMIT, MAX_WORD_CHARACTERS
-from tfops.vocab.variety import Variety
 
 # The table's size is checked after each so many cells, so the batch size changes nothing.
 _STEP = 8192
@@ -88,7 +88,7 @@ class WordTally:
         # The slack of the table's first words. Later ones entered with a slack of `_floor`.
         self._slack, self._floor = np.empty(0, np.int64), 0
         self._characters = self._characters_checked = 0
-        self._dropped = Variety()
+        self._dropped = DistinctCount()
 
     def work(self, cells: list[str]) -> int:
         return 0  # Counting holds Python's lock, so threads would gain nothing.
