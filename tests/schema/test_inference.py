@@ -85,6 +85,10 @@ def test_a_file_with_the_other_decimal_mark_is_read_unless_a_cell_has_two_readin
         read(table("1.200", separator=";"), fit(table(5, 1200)))
 
 
+def test_stored_numbers_do_not_take_the_decimal_comma_of_the_text_beside_them(fit, table):
+    assert read(table(1.125), fit(pd.DataFrame({"c": [1.125], "k": ["1,5"]}))) == [1.125]
+
+
 def test_a_cell_far_down_tells_the_decimal_mark_of_the_first(fit, table, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 4096)
     rules = fit(table(*["2.400"] * 10_000, "1.299,50", separator=";"))

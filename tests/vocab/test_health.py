@@ -39,6 +39,13 @@ def test_each_fault_has_its_warning(values, warning):
     assert warning in found
 
 
+def test_free_text_gets_a_warning_only_if_it_is_read_as_words():
+    reviews = {"c": [f"{'very ' * 9}good {n}" for n in range(60)]}
+    assert vocab.check_health(vocab.fit_table(reviews), "all")["c"].warnings == ()
+    as_words = vocab.fit_table(reviews, kinds={"c": "word"})
+    assert "looks like free text" in vocab.check_health(as_words, "all")["c"].warnings[0]
+
+
 @pytest.mark.parametrize("num_quantiles", [2, 4, 1000])
 def test_sound_features_get_no_warning(num_quantiles):
     random = np.random.default_rng(0)
@@ -58,7 +65,6 @@ def test_edges_alone_give_a_report():
         (["Oslo"] * 3, "constant: every value is 'Oslo'"),
         (["2024-03-01"] * 3, "constant: every value is 2024-03-01"),
         ([f"u{n}" for n in range(60)], "looks like an ID"),
-        ([f"{'very ' * 9}good {n}" for n in range(60)], "looks like free text"),
         (["Oslo", "Oslo", "oslo"], "'Oslo' and 'oslo' differ in letter case"),
         (["a", "b", None, None, None], "60% of its values are missing"),
     ],

@@ -12,7 +12,7 @@ import click
 
 from tfops import vocab
 from tfops.cli import console, reading
-from tfops.data import sources
+from tfops.data import paths, sources
 from tfops.data.options import Options
 from tfops.outputs import atomic
 from tfops.schema import DATE
@@ -69,7 +69,7 @@ def command(
         atomic.check_file(
             html,
             [
-                *(file.path for file in data),
+                *(file.path for file in data if isinstance(file, paths.File)),
                 *Path(folder).glob("*.buckets"),
                 Path(folder, manifest.FILE_NAME),
             ],

@@ -193,47 +193,40 @@ class DateReader:
         if not refused.any():
             return seconds
         index = int(refused.argmax())
-        day_first, month_first, year_first = (each[index] > MISSING_DATE for each in found[:3])
-        if is_doubtful[index]:
-            remedy = f"It {ASK_YEAR if year_first and day_first != month_first else ASK_DAY}"
-            if year_first and found.day_first[index] == found.month_first[index]:
-                remedy = f"It {ASK_YEAR}"
-        elif seconds[index] > MISSING_DATE:
-            remedy = _ASK_CENTURY
-        elif year_first or (
-            rule.year_first and found.has_short_year[index] and (day_first or month_first)
-        ):
-            place = "first" if rule.year_first else "last"
-            remedy = f"The year is taken to come {place}; set that with `year_first`."
-        elif day_first or month_first:
+        is_only_far_ahead = is_far_ahead[index] and not is_doubtful[index]
+        raise Unreadable(_ASK_CENTURY if is_only_far_ahead else self._remedy(found, index), index)
+
+    def _remedy(self, found: Readings, index: int) -> str:
+        """What to do about a cell that has no reading, or several, in the rule's orders."""
+        rule = self._rule
+        year_last = {found.day_first[index], found.month_first[index]} - {MISSING_DATE}
+        may_start_with_year = found.year_first[index] != MISSING_DATE
+        if not year_last and not may_start_with_year:
+            return ""
+        if rule.year_first and found.has_short_year[index]:
+            return "The year is taken to come first; set that with `year_first`."
+        if not year_last:
+            return "The year is taken to come last; set that with `year_first`."
+        if rule.day_first is not None:
             part = "day" if rule.day_first else "month"
-            remedy = f"The {part} is taken to come first; set that with `day_first`."
-        else:
-            remedy = ""
-        raise Unreadable(remedy, index)
+            return f"The {part} is taken to come first; set that with `day_first`."
+        return f"It {ASK_DAY if len(year_last) > 1 else ASK_YEAR}"
 
     def _from_numbers(self, given: np.ndarray) -> np.ndarray:
         """Each number by its own size: digits such as 20240301, seconds, or a finer count."""
         values = np.ma.getdata(given)
         is_missing = np.ma.getmaskarray(given) | (values != values) | (values == MISSING_DATE)
         is_missing |= np.isin(values, self._marked_numbers)
-        size = np.abs(values.astype(np.float64))
-        is_whole_range = ~is_missing & (size < 2**63)
-        counts = np.where(is_whole_range, values, 0)
+        fits_int64 = np.abs(values.astype(np.float64)) < 2**63
+        counts = np.where(fits_int64, values, 0)
         counts = (np.floor(counts) if counts.dtype.kind == "f" else counts).astype(np.int64)
 
-        is_seconds = (size < _LIKELY_SECONDS) & (size >= NEAR_1970)
-        is_seconds |= (size < NEAR_1970) & ((counts % DAY == 0) | self._rule.near_1970)
-        is_seconds |= np.isin(counts // DAY, (_FIRST_DAY, _LAST_DAY))
-        if (seen := self._rule.seen) and seen.low is not None and seen.high is not None:
-            # Milliseconds at midnight are no seconds, even where the fitted dates reach so far.
-            is_fitted = (counts >= seen.low) & (counts <= seen.high) & (counts % (1000 * DAY) != 0)
-            is_seconds |= is_fitted & (size >= NEAR_1970) & (seen.high // DAY < _LAST_DAY)
-        seconds = np.where(is_seconds, counts, MISSING_DATE)
+        seconds = np.where(self._are_seconds(counts), counts, MISSING_DATE)
         # Milli-, micro- and nanoseconds are told apart by their size from 1979 to 2286.
         for per_second in 10**3, 10**6, 10**9:
-            fits = (size >= 3 * NEAR_1970 * per_second) & (size < _LIKELY_SECONDS * per_second)
-            seconds = np.where(fits, counts // per_second, seconds)
+            size = np.abs(counts) // per_second
+            is_this_unit = (size >= 3 * NEAR_1970) & (size < _LIKELY_SECONDS)
+            seconds = np.where(is_this_unit, counts // per_second, seconds)
         for length in 8, 14:
             rows = np.flatnonzero((counts >= 10 ** (length - 1)) & (counts < 10**length))
             spelt = _from_digits(counts[rows])
@@ -242,10 +235,24 @@ class DateReader:
                 is_spelt &= np.isin(year_of(spelt) // 100, (19, 20, 99))
             seconds[rows] = np.where(is_spelt, spelt, seconds[rows])
 
-        refused = ~is_missing & (~is_whole_range | (seconds == MISSING_DATE))
+        refused = ~is_missing & (~fits_int64 | (seconds == MISSING_DATE))
         if refused.any():
             raise Unreadable(_ASK_NUMBER, int(refused.argmax()))
         return np.where(is_missing, MISSING_DATE, seconds)
+
+    def _are_seconds(self, counts: np.ndarray) -> np.ndarray:
+        """Which integers can be little else than seconds since 1970."""
+        size, seen = np.abs(counts), self._rule.seen
+        are_seconds = np.where(
+            size < NEAR_1970, (counts % DAY == 0) | self._rule.near_1970, size < _LIKELY_SECONDS
+        )
+        # Databases use the calendar's first and last day for "always" and "never".
+        are_seconds |= np.isin(counts // DAY, (_FIRST_DAY, _LAST_DAY))
+        if seen and seen.low is not None and seen.high is not None and seen.high < _LAST_DAY * DAY:
+            # Milliseconds at midnight are no seconds, even where the fitted dates reach so far.
+            is_fitted = (counts >= seen.low) & (counts <= seen.high) & (counts % (1000 * DAY) != 0)
+            are_seconds |= is_fitted & (size >= NEAR_1970)
+        return are_seconds
 
 
 def _from_digits(counts: np.ndarray) -> np.ndarray:

@@ -96,6 +96,7 @@ class NumberEvidence(Evidence):
         self.told_decimal: str | None = None
         # The unit, or "", of the first cell that was not zero, and that cell.
         self._first_unit: tuple[str, str] | None = None
+        self._has_text = False
         self.start_source()
 
     def start_source(self) -> None:
@@ -107,6 +108,7 @@ class NumberEvidence(Evidence):
 
     def observe(self, column: Column, place: Place) -> None:
         is_typed = column.stored != "objects"
+        self._has_text |= column.is_arrow
         values = column.flat if is_typed else numbers.plain(column, self.rule.marks)
         if values is None:
             self._observe_spellings(column, place)
@@ -159,6 +161,7 @@ class NumberEvidence(Evidence):
     ) -> None:
         if not isinstance(column.cell(index), str):
             return
+        self._has_text = True
         if written.has_two_readings:
             self._doubt = self._doubt or self._quote(column, index, place)
             # Where semicolons part the cells, 1.234 is as likely to mean a thousand.
@@ -220,6 +223,8 @@ class NumberEvidence(Evidence):
             if self._doubt and (is_foreign or is_open):
                 raise self._question()
             return rule
+        if not self._has_text:
+            return rule  # Stored numbers will be written with a point, whatever text stands by.
         shown = set(self.marks) or other_marks
         mark = next(iter(shown)) if len(shown) == 1 else rule.decimal
         if self._doubt:

@@ -220,7 +220,7 @@ class Rule:
         return dataclasses.replace(self, words=tuple(kept), spellings=spellings)
 
     def to_json(self) -> RuleJson:
-        """The fields that differ from their defaults, in JSON's types."""
+        """The fields that differ from their defaults, which are thus a part of the format."""
         usual = _defaults()
         found = {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
         if self.seen:

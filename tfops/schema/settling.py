@@ -135,13 +135,13 @@ def are_ids(name: str, values: np.ndarray, counts: np.ndarray) -> bool:
     They must repeat. Then either the column's name says so, or their counts do: an amount is
     about as common as its neighbours, and an ID is not.
     """
-    if len(values) < _LEAST_IDS or values[0] < 0 or counts[counts > 1].sum() < counts.sum() / 2:
+    if len(values) < _LEAST_IDS or counts[counts > 1].sum() < counts.sum() / 2:
         return False
     if _NAMED_AS_ID.search(name):
         return True
     # People round amounts, so only numbers that are not round are compared.
     uneven = counts[values % 5 != 0]
-    if len(uneven) < 3 * _LEAST_IDS:
+    if len(uneven) < 3 * _LEAST_IDS or values[1] < 0:
         return False
     before, after = uneven[:-1], uneven[1:]
     # By chance alone this is about 0.45.

@@ -1,6 +1,6 @@
 """The one-pass, mergeable fit."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,12 @@ from tfops.vocab.words import WordTally
 ColumnTally: TypeAlias = Any
 
 _KINDS = {"O": WORD, "U": WORD, "S": WORD, "T": WORD, "M": DATE}
-_FLATTEN = {NUMBER: inputs.numbers_present, WORD: inputs.words, DATE: inputs.dates}
+_Flat = tuple[np.ndarray | list[str], int]
+_FLATTEN: dict[str, Callable[[str, np.ndarray], _Flat]] = {
+    NUMBER: inputs.numbers_present,
+    WORD: inputs.words,
+    DATE: inputs.dates,
+}
 
 
 class Sketch:
@@ -148,7 +153,7 @@ def add(sketch: Sketch, columns: Mapping[str, np.ndarray], *, borrow: bool = Fal
     by_type = _KINDS if sketch._kinds else {}
     kinds = {name: by_type.get(column.dtype.kind, NUMBER) for name, column in columns.items()}
 
-    def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray | list[str], int]:
+    def flatten(name: str, column: np.ndarray) -> _Flat:
         if not (sketch._exact and kinds[name] == NUMBER):
             return _FLATTEN[kinds[name]](name, column)
         return inputs.flatten(name, column) if borrow else _FLATTEN[NUMBER](name, column.copy())
