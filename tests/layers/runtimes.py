@@ -1,16 +1,17 @@
 """Every way to run a layer. Each takes the layer and its inputs, and returns an array."""
 
+import importlib.util
+
 import numpy as np
-import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
-from tfops import export, layers
+from tfops import layers
+from tfops.layers.backend.framework import BACKEND, keras, tf, tree
 
-BACKEND = tf.keras.backend.backend()
+HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 
 
 def has_words(inputs):
-    return any(np.asarray(x).dtype == object for x in tf.nest.flatten(inputs))
+    return any(np.asarray(x).dtype == object for x in tree.flatten(inputs))
 
 
 def without_words(layer, inputs):
@@ -22,13 +23,15 @@ def without_words(layer, inputs):
 def tensors(layer, inputs):
     """What a model takes. JAX and PyTorch have no strings."""
     if BACKEND == "tensorflow":
-        return tf.nest.map_structure(tf.constant, inputs)
-    return tf.nest.map_structure(tf.keras.ops.convert_to_tensor, without_words(layer, inputs))
+        return tree.map_structure(tf.constant, inputs)
+    return tree.map_structure(keras.ops.convert_to_tensor, without_words(layer, inputs))
 
 
 def why_not(run, layer, inputs):
     if run is xla and has_words(inputs):
         return "XLA has no strings"
+    if run is dataset and not HAS_TENSORFLOW:
+        return "tf.data needs TensorFlow"
     if run is dataset and layer.weights and BACKEND != "tensorflow":
         return "tf.data cannot read another back end's weights"
     return None
@@ -46,16 +49,22 @@ def specs(inputs, batch=None):
 def model_of(layer, inputs, head=lambda x: x):
     if BACKEND != "tensorflow":
         inputs = without_words(layer, inputs)
-    placeholders = tf.nest.map_structure(
-        lambda spec: tf.keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=spec.name),
-        specs(inputs),
-    )
-    return tf.keras.Model(placeholders, head(layer(placeholders)))
+
+    def placeholder(x, name):
+        dtype = str(getattr(x.dtype, "name", x.dtype))
+        dtype = "string" if dtype.startswith(("object", "str")) else dtype
+        return keras.Input(tuple(x.shape[1:]), dtype=dtype, name=name)
+
+    if isinstance(inputs, dict):
+        placeholders = {name: placeholder(x, name) for name, x in inputs.items()}
+    else:
+        placeholders = placeholder(inputs, "x")
+    return keras.Model(placeholders, head(layer(placeholders)))
 
 
 def eager(layer, inputs):
     output = layer(inputs)
-    return output.numpy() if BACKEND == "tensorflow" else tf.keras.ops.convert_to_numpy(output)
+    return output.numpy() if BACKEND == "tensorflow" else keras.ops.convert_to_numpy(output)
 
 
 def native(layer, inputs):
@@ -89,6 +98,8 @@ def predict(layer, inputs):
 
 def tflite(layer, inputs):
     """The converter's default allows built-in ops only."""
+    from ai_edge_litert.interpreter import Interpreter
+
     graph = tf.function(layer).get_concrete_function(specs(inputs))
     kept = tf.Module() if has_words(inputs) else None
     if kept is not None:
@@ -109,6 +120,8 @@ def tflite(layer, inputs):
 
 
 def numpy(layer, inputs):
+    from tfops import export
+
     return export.to_runtime(model_of(layer, inputs))(inputs)
 
 

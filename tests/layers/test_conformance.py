@@ -7,10 +7,10 @@ import tempfile
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from tests.layers import runtimes
 from tfops import layers
+from tfops.layers.backend.framework import keras, tree
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 
@@ -113,8 +113,8 @@ TABLE = {
 
 
 def config(layer, inputs):
-    text = json.dumps(tf.keras.layers.serialize(layer))
-    twin = tf.keras.layers.deserialize(json.loads(text))
+    text = json.dumps(keras.layers.serialize(layer))
+    twin = keras.layers.deserialize(json.loads(text))
     twin(inputs)
     twin.set_weights(layer.get_weights())
     return runtimes.eager(twin, inputs)
@@ -124,7 +124,7 @@ def save(layer, inputs):
     with tempfile.TemporaryDirectory() as folder:
         path = str(pathlib.Path(folder, "model.keras"))
         runtimes.model_of(layer, inputs).save(path)
-        return runtimes.eager(tf.keras.models.load_model(path), runtimes.tensors(layer, inputs))
+        return runtimes.eager(keras.models.load_model(path), runtimes.tensors(layer, inputs))
 
 
 def deep_copy(layer, inputs):
@@ -147,7 +147,7 @@ def test_gives_its_columns(name, run):
 @pytest.mark.parametrize("name", TABLE)
 def test_takes_a_batch_of_no_rows(name):
     make, inputs, expected = TABLE[name]
-    output = make()(tf.nest.map_structure(lambda x: x[:0], inputs))
+    output = make()(tree.map_structure(lambda x: x[:0], inputs))
     assert tuple(output.shape) == (0, *np.shape(expected)[1:])
 
 
@@ -155,7 +155,7 @@ def test_takes_a_batch_of_no_rows(name):
 def test_a_model_knows_its_shape_and_can_set_its_weights(name):
     make, inputs, expected = TABLE[name]
     layer = make()
-    model = runtimes.model_of(layer, inputs, tf.keras.layers.Dense(1, use_bias=False))
+    model = runtimes.model_of(layer, inputs, keras.layers.Dense(1, use_bias=False))
     model.set_weights([*layer.get_weights(), np.ones((np.shape(expected)[-1], 1))])
     output = runtimes.eager(model, runtimes.tensors(layer, inputs))
     np.testing.assert_allclose(output[..., 0], np.sum(expected, -1), rtol=1e-6, atol=1e-6)
@@ -165,9 +165,9 @@ def test_a_model_knows_its_shape_and_can_set_its_weights(name):
 def test_a_model_trains_through_it(name):
     make, inputs, expected = TABLE[name]
     layer = make()
-    head = tf.keras.layers.Dense(1, kernel_initializer="ones")
+    head = keras.layers.Dense(1, kernel_initializer="ones")
     model, before = runtimes.model_of(layer, inputs, head), layer.get_weights()
-    model.compile(tf.keras.optimizers.SGD(1e-4), "mse")
+    model.compile(keras.optimizers.SGD(1e-4), "mse")
     batch = runtimes.tensors(layer, inputs), np.sum(expected, -1, keepdims=True) + 1
     assert float(model.train_on_batch(*batch)) == pytest.approx(1, abs=1e-4)
     assert head.get_weights()[1] == pytest.approx(2e-4, rel=1e-3)
