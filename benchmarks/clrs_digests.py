@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tfops.formats import atomic
+from tfops.outputs import atomic
 
 PATH = Path(__file__).parent.parent / "testdata" / "clrs" / "dm-clrs-2.0.3-digests.json"
 LENGTHS = (4, 16, 32)

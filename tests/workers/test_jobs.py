@@ -9,13 +9,13 @@ from tfops import workers
 def test_a_dead_process_is_an_error_that_does_not_wait_for_the_others():
     jobs = [workers.Job("a.csv", os._exit, (1,)), workers.Job("b.csv", time.sleep, (3600,))]
     with pytest.raises(RuntimeError, match="did not finish a.csv. The worker died"):
-        list(workers.in_order(jobs, workers=2, dask=None))
+        list(workers.in_order(jobs, workers=2))
 
 
 def test_an_error_in_a_process_does_not_wait_for_the_others():
     jobs = [workers.Job("a.csv", int, ("word",)), workers.Job("b.csv", time.sleep, (3600,))]
     with pytest.raises(ValueError, match="word"):
-        list(workers.in_order(jobs, workers=2, dask=None))
+        list(workers.in_order(jobs, workers=2))
 
 
 def test_no_workers_means_this_process():

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
+from tfops.arguments import require_count
 from tfops.data import blocks, datasets, padding, reading, sources
 from tfops.data.options import Options, ReadOptions, nearest
-from tfops.formats.arguments import require_count
 
 # The values of TF-Agents' StepType.
 _FIRST, _MID, _LAST = 0, 1, 2

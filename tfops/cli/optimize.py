@@ -9,10 +9,10 @@ import click
 import gin
 
 from tfops.cli import console, startup
-from tfops.formats import atomic
 from tfops.llvm import corpus
 from tfops.llvm.optimize import pipeline
 from tfops.llvm.optimize.study import Standing
+from tfops.outputs import atomic
 from tfops.training import ginconfig
 
 _MOST_NOTICES = 5

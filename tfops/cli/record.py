@@ -10,8 +10,8 @@ import numpy as np
 
 from tfops import data
 from tfops.cli import console
-from tfops.formats import atomic, ownership
 from tfops.llvm import advisors, channel, corpus, decisions, recording
+from tfops.outputs import atomic, ownership
 from tfops.workers import threads
 
 TRACES = "traces.tfrecord.gz"

@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tfops.export import internals
 from tfops.export.checks.report import first_line
-from tfops.formats.quiet import silenced_stderr
+from tfops.quiet import silenced_stderr
 
 FILE_NAME = "model.tflite"
 _ALIGNMENT = 16

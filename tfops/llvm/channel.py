@@ -18,7 +18,6 @@ import time
 
 from tfops.formats import logformat
 from tfops.llvm import cache, decisions, jobs, linkage, process
-from tfops.llvm.decisions import INLINING, REPLAY_FLAGS  # noqa: F401
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -198,7 +198,7 @@ def _spread(
         for start, stop in itertools.pairwise(bounds)
     ]
     merged, total = None, 0
-    with contextlib.closing(pools.in_order(jobs, workers=workers, dask=scheduler)) as results:
+    with contextlib.closing(pools.in_order(jobs, workers=workers, scheduler=scheduler)) as results:
         for found, rows, notices in results:
             merged = found if merged is None else merged.merge(found)
             total += rows

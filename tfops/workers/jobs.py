@@ -50,16 +50,16 @@ class _Caller:
 
 
 def in_order(
-    jobs: Sequence[Job], *, workers: int, dask: str | None = None
+    jobs: Sequence[Job], *, workers: int, scheduler: str | None = None
 ) -> Generator[Any, None, None]:
     """Yields the jobs' results in order, or raises a job's error. Closing it stops the work.
 
-    They run in `workers` local processes, or else on the Dask scheduler at the address `dask`.
+    They run in `workers` local processes, or else on the Dask `scheduler` at that address.
     """
-    if dask is None:
+    if scheduler is None:
         pool: Pool = LocalPool(_Caller, workers)
     else:
-        pool = cluster = DaskPool(_Caller, dask, patience=_CONNECT_SECONDS)
+        pool = cluster = DaskPool(_Caller, scheduler, patience=_CONNECT_SECONDS)
         cluster.patience = _WORKER_SECONDS
     with pool, contextlib.closing(pool.imap("call", ((job,) for job in jobs))) as outcomes:
         for job, outcome in zip(jobs, outcomes, strict=True):

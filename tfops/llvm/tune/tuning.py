@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfops import training, workers
-from tfops.formats import arguments, atomic
+from tfops import arguments, training, workers
 from tfops.llvm import link_command, sizes
 from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.tune import search, switches, trials
 from tfops.llvm.tune.switches import Choice
+from tfops.outputs import atomic
 
 __all__ = ["Result", "tune"]
 
