@@ -7,7 +7,6 @@ import numpy as np
 
 from tfops import data
 from tfops.arguments import require_choice, require_count
-from tfops.data.options import DATE
 from tfops.encodings import calendar
 from tfops.encodings.edges import as_edges, with_extremes
 from tfops.encodings.evaluation.arrays import Array
@@ -15,6 +14,7 @@ from tfops.layers.backend import tensors
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.fitted import FittedLayer
 from tfops.layers.inputs import host
+from tfops.schema import DATE
 
 
 @keras.utils.register_keras_serializable(package="tfops")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tfops.arguments import require_count, require_counts
-from tfops.data.options import WORD
 from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
 from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras, tensorflow_is_loaded, tf
 from tfops.layers.base.fitted import FittedLayer
 from tfops.layers.inputs import host
+from tfops.schema import WORD
 
 # float32 holds every position below 2**24.
 MAX_VALUES = 2**20

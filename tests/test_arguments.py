@@ -26,8 +26,8 @@ def test_a_refusal_gives_the_name_the_rule_and_the_value(check, limits, good, ba
 
 def test_the_nearest_name_is_found_whatever_its_case():
     assert arguments.nearest("AREA", ["rooms", "Area"]) == " The nearest is 'Area'."
-    assert arguments.nearest("x", ["rooms"], "Try {}.") == " Try 'rooms'."
-    assert arguments.nearest("x", ["rooms"], close=True) == arguments.nearest("x", []) == ""
+    assert arguments.nearest("room", ["rooms"], "Try {}.") == " Try 'rooms'."
+    assert arguments.nearest("x", ["rooms"]) == arguments.nearest("x", []) == ""
 
 
 def test_one_width_is_one_layer():

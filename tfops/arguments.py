@@ -86,13 +86,11 @@ def widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def nearest(
-    name: object, known: Iterable[object], say: str = "The nearest is {}.", *, close: bool = False
-) -> str:
+def nearest(name: object, known: Iterable[object], say: str = "The nearest is {}.") -> str:
     """The sentence `say` about the known name most like `name`, with a space before it.
 
-    Case does not count. It is "" if no name is known, or with `close` if none is much alike.
+    Case does not count. It is "" if no known name is much alike.
     """
     by_case = {str(each).casefold(): str(each) for each in known}
-    found = difflib.get_close_matches(str(name).casefold(), by_case, 1, 0.6 if close else 0)
+    found = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
     return f" {say.format(repr(by_case[found[0]]))}" if found else ""

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfops.data import frames
-from tfops.data.options import DATE, NUMBER
 from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
 from tfops.encodings.evaluation.arrays import Array
@@ -20,6 +19,7 @@ from tfops.layers.fitting import adapting
 from tfops.layers.fused import graph
 from tfops.layers.hooks import model_hooks
 from tfops.layers.inputs import host
+from tfops.schema import DATE, NUMBER
 from tfops.vocab.limits import check_num_quantiles
 
 

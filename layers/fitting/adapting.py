@@ -8,12 +8,12 @@ import numpy as np
 
 from tfops import vocab
 from tfops.data.frames import has_names
-from tfops.data.options import DATE, WORD
 from tfops.layers.backend.framework import (
     is_tf_dataset,
     tf,
 )
 from tfops.layers.inputs import host
+from tfops.schema import DATE, WORD
 from tfops.vocab import sketch as sketches
 
 _VALUES_A_BATCH = 2**16

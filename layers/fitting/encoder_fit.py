@@ -8,7 +8,6 @@ import numpy as np
 
 from tfops import vocab as vocabularies
 from tfops.data import frames
-from tfops.data.options import DATE, WORD
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.fitted import FittedLayer
@@ -16,6 +15,7 @@ from tfops.layers.discard import Discard
 from tfops.layers.fitting import adapting
 from tfops.layers.fused import keras_layers
 from tfops.layers.inputs import features, host
+from tfops.schema import DATE, WORD
 
 Layers = Mapping[str, keras.layers.Layer]
 

@@ -52,7 +52,7 @@ class Source:
             if not self.names:
                 raise ValueError(f"{self} has no rows.")
             if name not in self:
-                hint = nearest(name, set(self.names) - set(names), close=True)
+                hint = nearest(name, set(self.names) - set(names))
                 raise ValueError(f"{self} has no column {name!r}, which {role}.{hint}")
 
     def read(self, kinds: Mapping[str, Kind]) -> Iterator[sources.Chunk]:

@@ -110,7 +110,7 @@ def test_a_failed_check_leaves_the_previous_export_and_the_users_files(tmp_path)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"pinned": {"y": 1}}, "Cannot pin 'y': it is not an input. The nearest is 'x'"),
+        ({"pinned": {"y": 1}}, "Cannot pin 'y': it is not an input.$"),
         ({"pinned": {"x": 1.5}}, "'x' must hold int64. Received 1.5"),
         ({"pinned": {"x": [1, 2]}}, r"one number or have shape \(1,\)"),
         ({"batch_size": 0}, "`batch_size` must be None or 1"),

@@ -171,7 +171,7 @@ def test_a_constant_feature_folds_away(pinned):
     [
         ({"cost": [1], "sise": [1]}, "'sise' has no vocabulary. The nearest known name is 'size'"),
         ({"cost": [1], "size": [1], "COSTS": [1]}, "'COSTS' has no .* name is 'cost'"),
-        ({"cost": [1]}, "'size' is missing. The nearest known name is 'cost'"),
+        ({"cost": [1]}, "'size' is missing.$"),
         ({"cost": [1], "size": ["big"]}, "'size' must hold real numbers"),
         ({"cost": [1, 2], "size": [1, 2, 3]}, r"shape \(3,\) for 'size' and \(2,\) for 'cost'"),
         ([[1, 2, 3]], "holds the 2 features in name order"),

@@ -158,7 +158,7 @@ class Options:
 
 def nearest(name: str, known: Collection[str]) -> str:
     """A sentence that suggests a known name that is much like `name`, or "" if there is none."""
-    return arguments.nearest(name, known, "The nearest name is {}.", close=True).strip()
+    return arguments.nearest(name, known, "The nearest name is {}.").strip()
 
 
 class Selection:

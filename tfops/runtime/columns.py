@@ -85,7 +85,7 @@ class Columns:
             elif len(self.inputs) == 1 and not self.trained:
                 raise ValueError(
                     f"The model's input {name!r}, of shape {list(spec.shape)}, is not a column."
-                    f"{arguments.nearest(name, present, close=True)} Name its columns in order "
+                    f"{arguments.nearest(name, present)} Name its columns in order "
                     "with `columns` (--columns)."
                 )
         return binding

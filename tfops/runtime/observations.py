@@ -27,7 +27,7 @@ class Input(NamedTuple):
 
 def missing_feature(name: str, received: Iterable[str]) -> ValueError:
     """The error for a feature that the policy reads and was not given."""
-    hint = arguments.nearest(name, received, "The nearest name received is {}.", close=True)
+    hint = arguments.nearest(name, received, "The nearest name received is {}.")
     return ValueError(f"The policy needs the feature {name!r}, which is missing.{hint}")
 
 

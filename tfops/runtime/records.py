@@ -124,7 +124,7 @@ class Predictor:
         others = {str(name): name for name in given if name not in self.columns.inputs}
         alike = [key for name, key in others.items() if name.casefold() == column.casefold()]
         if len(alike) != 1:
-            hint = arguments.nearest(column, others, close=True) or " A missing value is None."
+            hint = arguments.nearest(column, others) or " A missing value is None."
             raise ValueError(f"{whose} has no column {column!r}.{hint}")
         return given[alike[0]]
 

@@ -79,7 +79,7 @@ class Schema(Mapping[str, Rule]):
         others = [key for key in given if key not in self._rules]
         alike = [key for key in others if str(key).casefold() == name.casefold()]
         if len(alike) != 1:
-            hint = nearest(name, others, close=True)
+            hint = nearest(name, others)
             raise ColumnError(f"The data has no column {name!r}.{hint}", name)
         return given[alike[0]]
 

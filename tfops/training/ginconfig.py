@@ -145,7 +145,7 @@ def _suggestion(cause: str) -> str:
     if not match:
         return ""
     known = inspect.signature(gin.get_configurable(match[1])).parameters
-    hint = arguments.nearest(match[2], known, "Did you mean {}?", close=True)
+    hint = arguments.nearest(match[2], known, "Did you mean {}?")
     return hint or f" It has: {', '.join(known)}."
 
 

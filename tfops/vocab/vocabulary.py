@@ -94,7 +94,7 @@ class Vocabulary(Mapping[str, Feature]):
         for column in self._columns():
             if name in column:
                 return column[name]
-        hint = nearest(name, self._entries(), close=True)
+        hint = nearest(name, self._entries())
         raise KeyError(f"The vocabulary has no feature {name!r}.{hint}")
 
     def select(self, names: Iterable[str]) -> "Vocabulary":
@@ -124,7 +124,7 @@ class Vocabulary(Mapping[str, Feature]):
         if name in self._words or name in self._dates:
             kind = "words" if name in self._words else "dates"
             raise KeyError(f"Feature {name!r} holds {kind}, not numbers. It is in `.{kind}`.")
-        hint = nearest(name, self._features, close=True)
+        hint = nearest(name, self._features)
         raise KeyError(f"The vocabulary has no feature {name!r}.{hint}")
 
     def __contains__(self, name: object) -> bool:
