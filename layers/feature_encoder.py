@@ -272,7 +272,8 @@ class FeatureEncoder(ExactLayer):
         """
         if not self.built:
             self.build(None)
-        blocks, _, _ = self._blocks(self._as_inputs(dict(inputs)), keras_layers.first_step)
+        values = self._as_features(self._as_inputs(dict(inputs)))
+        blocks, _, _ = self._blocks(values, keras_layers.first_step)
         self._features.positions = {name: block.encodings for name, block in blocks.items()}
         readers = [self._second_step(name) for name in blocks]
         return self._fuse(embeddings.by_reader([*blocks.values()], readers), may_compile=True)
@@ -355,6 +356,10 @@ class FeatureEncoder(ExactLayer):
                 convert = getattr(layers[name], "_as_tensor", tensors.as_tensor)
                 columns[name] = convert(x, f"Input {name!r}")
         return columns
+
+    def _as_features(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Each feature's values. Here each input is one feature."""
+        return dict(inputs)
 
     def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
         """The features, in the order of their columns."""

@@ -27,7 +27,7 @@ from tfops.layers.category import Category
 from tfops.layers.discard import Discard
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.fitting import encoder_fit
-from tfops.layers.fused import keras_layers
+from tfops.layers.fused import embeddings, keras_layers
 from tfops.layers.heads.base import Head
 from tfops.layers.inputs import features, host
 from tfops.layers.saving import table_version2
@@ -43,6 +43,8 @@ from tfops.layers.table.respelling import respelling_for
 # The key of the schema and the labels among the features' saved fits. No column has this name.
 _TABLE = ""
 _BARRED_IN_A_NAME = "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]" if IS_LEGACY_KERAS else "/"
+# The parts of a seed below this are those of the encoder's other weights.
+_FIRST_BAG_SEED = 2**20
 _ORDER_OF_KINDS = (schemas.NUMBER, schemas.WORD, schemas.DATE)
 
 
@@ -327,8 +329,10 @@ class TableEncoder(FeatureEncoder):
         return super().__call__(inputs, *args, **kwargs)
 
     def build(self, input_shape: Any) -> None:
-        for layer in self.feature_layers.values():
+        for at, layer in enumerate(self.feature_layers.values()):
             if isinstance(layer, Bag) and not layer.built:
+                if layer.seed is None:
+                    layer.seed = embeddings.part_of_seed(self.seed, _FIRST_BAG_SEED + at)
                 # Legacy Keras' HDF5 files need a different name for each weight.
                 with name_scope(layer.name):
                     layer.build(None)
@@ -339,9 +343,11 @@ class TableEncoder(FeatureEncoder):
         by_name = inputs if isinstance(inputs, Mapping) else self._unstacked(inputs)
         encoded = super().call(self._as_features(by_name))
         self._note_inputs(inputs)
-        return (
-            ensembles.by_member(encoded, self._spans(), self.members) if self.members else encoded
-        )
+        return self._by_member(encoded)
+
+    @plain_python
+    def from_positions(self, positions: Array) -> Array:
+        return self._by_member(super().from_positions(positions))
 
     def compute_output_spec(self, inputs: Inputs) -> Array:
         for name, column in self._columns().items():
@@ -502,6 +508,11 @@ class TableEncoder(FeatureEncoder):
             arrays[name] = column.read(cells[name], name, self.feature_layers[name])
         features.check_batches({name: x.shape for name, x in arrays.items()}, 1)
         return arrays
+
+    def _by_member(self, encoded: Array) -> Array:
+        if not self.members:
+            return encoded
+        return ensembles.by_member(encoded, self._spans(), self.members)
 
     def _spans(self) -> list[ensembles.Span]:
         return ensembles.spans(self.feature_layers, self._features.sizes, self.members or 1)
