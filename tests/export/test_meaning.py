@@ -65,6 +65,7 @@ def test_what_is_computed_from_a_head_has_no_classes():
         (["plan"], 1, None, None, []),
         (["plan"], 1, "sigmoid", "mse", []),
         (["price", "plan"], 1, None, "mse", []),
+        (["price", "plan"], 1, "sigmoid", "binary_crossentropy", []),
     ],
 )
 def test_a_model_with_no_head_gets_classes_only_where_they_are_certain(

@@ -17,6 +17,7 @@ import pytest
 import tensorflow as tf
 
 from tfops import export, layers, runtime
+from tfops.runtime import manifest
 
 RECORDS = [
     {"area": 110, "zip": "007", "city": "Oslo", "sold": "01/02/2024"},
@@ -132,3 +133,17 @@ def test_a_matrix_takes_named_columns_in_any_order():
     assert policy.predict({"rooms": 1, "area": 35}) == {"prediction_0": 0.75, "prediction_1": 0.5}
     assert policy.predict({"x": [35, 1]}) == {"prediction_0": 0.75, "prediction_1": 0.5}
     assert policy(pd.DataFrame({"rooms": [1], "area": [35]})).tolist() == [[0.75, 0.5]]
+
+
+def test_the_frozen_sample_of_version_3_opens(testdata):
+    """Its logit for `True` is the price in thousands, plus 1 in Oslo, less 3."""
+    model = runtime.load(testdata / "export-v3")
+    for record, logit in (
+        ({"price": "2.400", "city": "OSLO"}, 0.4),
+        ({"price": 1000, "city": None}, -2),
+    ):
+        found = model.predict(record)
+        assert found["prediction"] is (logit > 0)
+        assert found["probability_True"] == pytest.approx(1 / (1 + np.exp(-logit)))
+    stored = manifest.read(testdata / "export-v3")
+    assert (stored.outputs[0]["classes"], stored.rules()["price"].decimal) == ([False, True], ",")

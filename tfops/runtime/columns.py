@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -37,13 +37,23 @@ class Columns:
                 is_date = name in dates
                 kind = schema.DATE if is_date else schema.NUMBER
                 self.rules[name] = schema.Rule(kind, near_1970=is_date)
-        self._readers = [
-            (name, self.rules[name].reader.value if name in self.rules else _as_written)
-            for name in inputs
-        ]
-        # A list of tags is one cell, if another input shows that there is only one row.
-        tags = {name for name, rule in self.rules.items() if rule.kind == schema.TAGS}
-        self._tags = tags if len(tags) < len(inputs) else set()
+        self._readers = [(name, self._reader(name)) for name in inputs]
+        # A vector or a list of tags is one cell, if another input shows that there is one row.
+        lists = {name for name in inputs if self.axes_in_a_cell(name)}
+        self._lists = lists if len(lists) < len(inputs) else set()
+
+    def _reader(self, name: str) -> Callable[[object], object]:
+        if name not in self.rules:
+            return lambda cell: cell
+        rule = self.rules[name]
+        return rule.value if self.axes_in_a_cell(name) else rule.reader.value
+
+    def axes_in_a_cell(self, name: str) -> int:
+        """How deeply the raw value of an input may be nested in one record."""
+        kind, shape = self.rules[name].kind if name in self.rules else None, self.inputs[name].shape
+        if kind == schema.TAGS:
+            return 1
+        return len(shape) if math.prod(shape) > 1 and kind != schema.TEXT else 0
 
     def record(self, record: Features) -> dict[str, object] | None:
         """Each input's value, if this is a record with one readable cell for each. Else None."""
@@ -51,7 +61,7 @@ class Columns:
         try:
             for name, read in self._readers:
                 cell = record[name]
-                if type(cell) not in _PLAIN_CELLS and is_sequence(cell) and name not in self._tags:
+                if type(cell) not in _PLAIN_CELLS and is_sequence(cell) and name not in self._lists:
                     return None
                 values[name] = read(cell)
         except (KeyError, ValueError):
@@ -182,10 +192,6 @@ def is_sequence(cells: object) -> bool:
     """Whether this is a list, an array or a series, and not one cell."""
     is_text = isinstance(cells, str | bytes)
     return hasattr(cells, "__len__") and not is_text and getattr(cells, "shape", None) != ()
-
-
-def _as_written(cell: object) -> object:
-    return cell
 
 
 def _numbered(name: str, size: int, known: Collection[str]) -> list[str]:

@@ -2,13 +2,12 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfops import arguments, schema
+from tfops import arguments
 from tfops.runtime.columns import Batch, Binding, Columns, is_sequence
 from tfops.runtime.predictions import Cell, Predictions
 
@@ -72,13 +71,7 @@ class Predictor:
         """Whether no value has an axis of rows. A record may hold a vector or a list of tags."""
         by_name = {str(name).casefold(): cells for name, cells in given.items()}
         for name, columns in binding.items():
-            rule, shape = self.columns.rules.get(name), self.columns.inputs[name].shape
-            if len(columns) > 1 or (rule and rule.kind == schema.TEXT):
-                axes = 0
-            elif rule and rule.kind == schema.TAGS:
-                axes = 1
-            else:
-                axes = len(shape) if math.prod(shape) > 1 else 0
+            axes = self.columns.axes_in_a_cell(name) if len(columns) == 1 else 0
             if any(_axes(by_name.get(column.casefold())) > axes for column in columns):
                 return False
         return True

@@ -91,8 +91,10 @@ class RowCalls:
         """The outputs for a Python value of each feature. The next call overwrites them."""
         self._prepare()
         numbers = [values[name] for name in self._numbers]
-        if self._has_vectors:
-            numbers = [x for each in numbers for x in (each if type(each) is list else [each])]
+        for at, size in self._vectors:
+            if type(numbers[at]) is not list or len(numbers[at]) != size:
+                return None
+            numbers[at : at + 1] = numbers[at]
         try:
             self._pack(self._given, 0, *numbers)
         except (struct.error, OverflowError):
@@ -114,7 +116,10 @@ class RowCalls:
         graph = RowGraph(description["nodes"], description["parameters"], layout)
         self._given = graph.memory[: layout[-1].end if layout else 0]
         codes = (f"{field.size}{buffers.struct_code(field.dtype)}" for field in layout)
-        self._has_vectors = any(field.size != 1 for field in layout)
+        # The last comes first, so that spreading one out does not move the others.
+        self._vectors = [(at, field.size) for at, field in enumerate(layout) if field.size != 1][
+            ::-1
+        ]
         self._pack = struct.Struct("=" + "".join(codes)).pack_into
         self._words = [(n, x.reshape(-1)) for n, x in graph.inputs.items() if x.dtype == object]
         self._results = [_result(graph, output) for output in description["outputs"]]

@@ -106,7 +106,8 @@ def through_schema(run: Runner, rules: Mapping[str, schema.Rule]) -> Runner:
             return values
         if rules[name].kind == schema.DATE:
             return np.where(np.isin(values, marks), np.iinfo(values.dtype).min, values)
-        return rules[name].apply(values) if values.dtype.kind == "f" else values
+        is_number = rules[name].kind == schema.NUMBER and values.dtype.kind == "f"
+        return rules[name].apply(values) if is_number else values
 
     return lambda rows: run({name: read(name, values) for name, values in rows.items()})
 
