@@ -127,3 +127,10 @@ def test_ppo_trains_a_users_network_and_refuses_to_resume_with_another(tmp_path)
         agents.train_ppo(Bargains, tmp_path, network=of_width(9), iterations=1, **QUICK)
     result = agents.train_ppo(Bargains, tmp_path, network=of_width(8), iterations=6, **QUICK)
     assert result.score > 3.4
+
+
+def test_a_teacher_that_goes_by_position_gets_the_advice_that_fits(tmp_path, caplog):
+    seen = offers(200)
+    traces = {**seen, "take": seen["action_mask"].argmax(1)}
+    agents.clone(traces, tmp_path, action="take", epochs=1, export=False)
+    assert 'pass network="flat"' in caplog.text

@@ -7,7 +7,8 @@ from gymnasium import Env, spaces
 from tf_agents import specs
 from tf_agents.agents import DqnAgent
 from tf_agents.environments import utils as environment_checks
-from tf_agents.networks import q_network
+from tf_agents.networks import actor_distribution_network, q_network
+from tf_agents.policies import actor_policy, greedy_policy
 
 from tests.envs import games
 from tfops import agents, export, runtime
@@ -82,3 +83,16 @@ def test_dqn_takes_actions_that_start_below_zero_and_so_does_its_export(tmp_path
     agents.PolicySaver(agent.policy, output_name="move").save(tmp_path)
     for policy in runtime.load(tmp_path), export.to_runtime(agent.policy):
         assert [policy.act(np.float32([x])) for x in (-2, 2)] == [-1, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bool])
+def test_an_export_acts_in_the_type_of_the_space(dtype):
+    space = spaces.Box(0, 1, (2,), dtype)
+    _, steps, action, encoder = parts_for(space)
+    network = actor_distribution_network.ActorDistributionNetwork(
+        steps.observation, action, preprocessing_combiner=encoder, fc_layer_params=None
+    )
+    stock = greedy_policy.GreedyPolicy(actor_policy.ActorPolicy(steps, action, network))
+    own = agents.make_policy(Counter.observation_space, space, None, encoding="raw")
+    for policy in stock, own:
+        assert export.to_runtime(policy).act(np.float32([1])).dtype == dtype

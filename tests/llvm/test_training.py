@@ -1,11 +1,12 @@
 """The shipped gin files train on the real compiler, and their policies decide for it."""
 
 import gin
+import numpy as np
 import pytest
 
-from tests.llvm import policies, programs
+from tests.llvm import programs
 from tfops import data
-from tfops.llvm import advisors, decisions, recording
+from tfops.llvm import advisors, decisions, eviction, recording
 from tfops.training import ginconfig
 
 pytestmark = pytest.mark.clang
@@ -24,17 +25,21 @@ def train(tmp_path):
     gin.clear_config()
 
 
-def test_a_cloned_eviction_policy_repeats_a_simple_teacher(train, tmp_path):
+def test_a_cloned_eviction_policy_shares_a_scorer_and_follows_the_teachers_rule(train, tmp_path):
     module, traces = programs.module(programs.CROWDED), str(tmp_path / "traces.tfrecord")
-    teacher = advisors.from_policy(policies.evict_first(), decisions.EVICTION)
-    taught = recording.record_module(module, teacher, decisions.EVICTION)
-    data.write_episodes(traces, [taught.episode] * 10)
+    taught = recording.record_module(module, eviction.weight_advisor, decisions.EVICTION).episode
+    data.write_episodes(traces, [taught] * 20)
     settings = [f"traces = {traces!r}", "export = False"]
     policy = train("eviction_clone", *(f"clone.{setting}" for setting in settings))
     assert decisions.of(policy.description) is decisions.EVICTION
+    assert len(policy.description["network"]["selection"]) == 33
+    # Among equals the teacher goes by position, which a shared scorer does not see.
+    rows = np.arange(len(taught["mask"]))
+    ours, theirs = policy(taught).ravel(), taught["index_to_evict"].ravel()
+    weights = np.nan_to_num(taught["use_def_density"].reshape(len(rows), -1), nan=np.inf)
+    assert (weights[rows, ours] == weights[rows, theirs]).mean() > 0.85
     advisor = advisors.from_policy(policy, decisions.EVICTION)
-    learnt = recording.record_module(module, advisor, decisions.EVICTION)
-    assert learnt.episode["index_to_evict"].tolist() == taught.episode["index_to_evict"].tolist()
+    assert recording.record_module(module, advisor, decisions.EVICTION).steps > 0
 
 
 @pytest.mark.parametrize("decision", [decisions.INLINING, decisions.EVICTION], ids=lambda d: d.name)

@@ -1,6 +1,7 @@
 """Behavioural cloning: a policy that copies the decisions in traces."""
 
 import dataclasses
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 Traces = sources.Sources | teaching.Recording
 
 _EPISODE = "episode"
+_POOR = 0.7
+
+_logger = logging.getLogger(__name__)
 
 
 @gin.configurable(module="tfops.agents", denylist=["out", "progress"])
@@ -204,6 +208,12 @@ def clone(
             if progress:
                 progress(run.step, epochs, run.curve[-1])
         run.plot("epoch", [learner.metric])
+        if run.best and run.best.value < _POOR and description.candidates and network is None:
+            _logger.warning(
+                "The clone agrees with its teacher on %.0f%% of decisions. Its candidates share a "
+                'scorer, which cannot see their positions. If those matter, pass network="flat".',
+                100 * run.best.value,
+            )
         ending = stopping.SOLVED if run.best and run.best.value == 1 else stopping.LIMIT
         return record.finish(
             policy, learner.metric, validation.features if export else None, ending

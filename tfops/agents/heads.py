@@ -39,10 +39,15 @@ class Observer:
         refitted: The features whose edges change after the graphs are built, so that only
             `columns` has them right.
         in_graph: Runs the encoder on each minibatch even if it has no weights.
+        clock: Adds `clock`, the episode's steps and return so far, which the caller supplies.
     """
 
     def __init__(
-        self, policy: policies.TFPolicy, refitted: Collection[str] = (), in_graph: bool = False
+        self,
+        policy: policies.TFPolicy,
+        refitted: Collection[str] = (),
+        in_graph: bool = False,
+        clock: bool = False,
     ) -> None:
         self.network = policy_networks.network_of(policy)
         self.form, self.encoder = self.network.form, self.network.layers[0]
@@ -60,6 +65,8 @@ class Observer:
             self._is_refitted = np.repeat([n in refitted for n in widths], [*widths.values()])
         if self.form.mask is not None:
             spec["allowed"] = tf.TensorSpec([self.form.actions.outputs], tf.bool)
+        if clock:
+            spec["clock"] = tf.TensorSpec([2], tf.float32)
         self.time_step_spec = trajectories.time_step_spec(spec)
         self.action_spec = _choice_spec(self.form.actions)
 
@@ -78,7 +85,7 @@ class Observer:
         if self.form.mask is not None:
             flags = features[self.form.mask].reshape(rows, -1) != 0
             encoded["allowed"] = flags[:, self.form.actions.mask_positions]
-        return {name: encoded[name] for name in wanted}
+        return {name: encoded[name] for name in encoded if name in wanted}
 
     def _checked(
         self, rows: Features, encode: Callable[[Features], np.ndarray] | None
@@ -140,7 +147,7 @@ class _Head(networks.Network):
         self._observer = observer
         self._encoder = observer.encoder if observer.in_graph else None
 
-    def _of_rows(self, columns: tf.Tensor, allowed: tf.Tensor | None, training: bool) -> tf.Tensor:
+    def _of_rows(self, columns: tf.Tensor, rows: Encoded, training: bool) -> tf.Tensor:
         raise NotImplementedError
 
     def outputs(self, observation: Encoded, training: bool = False) -> tf.Tensor:
@@ -151,7 +158,7 @@ class _Head(networks.Network):
         )
         rows = tf.nest.map_structure(squash.flatten, observation)
         columns = self._observer.columns(rows, training)
-        return squash.unflatten(self._of_rows(columns, rows.get("allowed"), training))
+        return squash.unflatten(self._of_rows(columns, rows, training))
 
     def create_variables(self, input_tensor_spec: Any = None, **kwargs: Any) -> Any:
         """TF-Agents would call the network on random features, which an Embedding refuses."""
@@ -194,7 +201,8 @@ class Actor(_Head):
         """What the noise on each score is multiplied by."""
         return 1.0 if self._log_spread is None else np.exp(self._log_spread.numpy())
 
-    def _of_rows(self, columns: tf.Tensor, allowed: tf.Tensor | None, training: bool) -> tf.Tensor:
+    def _of_rows(self, columns: tf.Tensor, rows: Encoded, training: bool) -> tf.Tensor:
+        allowed = rows.get("allowed")
         scores = self._observer.network.scores(columns, allowed, training)
         return scores if allowed is None else tf.where(allowed, scores, kinds.FORBIDDEN)
 
@@ -226,7 +234,9 @@ class Critic(_Head):
     """The return expected from an observation.
 
     Where there are candidates, its first layer is shared by them, and the rest read a pool of the
-    allowed ones: their mean, and their sum, since a longer queue costs more.
+    allowed ones: their mean, and their sum, since a longer queue costs more. They also read a
+    clock. Simulators often end at a set time that they do not show, and a critic without a clock
+    takes counters and ages for one, and so rewards the actions that reset them.
     """
 
     def __init__(self, observer: Observer, seed: int) -> None:
@@ -237,7 +247,7 @@ class Critic(_Head):
             hidden = (hidden or (32,)) * 2
         self.dense = policy_networks.dense_layers(hidden, 1, [seed, 1], "value", form.activation)
 
-    def _of_rows(self, columns: tf.Tensor, allowed: tf.Tensor | None, training: bool) -> tf.Tensor:
+    def _of_rows(self, columns: tf.Tensor, rows: Encoded, training: bool) -> tf.Tensor:
         selection, (first, *others) = self._observer.form.selection, self.dense
         if selection is None:
             values = first(columns)
@@ -245,10 +255,10 @@ class Critic(_Head):
             count, fan_in = selection.shape
             each = first(tf.reshape(tf.gather(columns, selection, axis=1), [-1, fan_in]))
             each = tf.reshape(each, [-1, count, first.units])
-            weights = tf.ones([1, count]) if allowed is None else tf.cast(allowed, tf.float32)
+            weights = tf.cast(rows.get("allowed", tf.ones([1, count])), tf.float32)
             total = tf.reduce_sum(each * weights[..., None], axis=1)
             present = tf.maximum(tf.reduce_sum(weights, axis=1, keepdims=True), 1)
-            values = tf.concat([total / present, total / count], axis=1)
+            values = tf.concat([total / present, total / count, rows["clock"]], axis=1)
         for layer in others:
             values = layer(values)
         return values

@@ -57,7 +57,9 @@ class Learner:
     ) -> None:
         self.units: Units = (0.0, 1.0)
         self._discount, self._lambda, self._rescales = discount, gae_lambda, rescales
-        self._observer = observer = heads.Observer(policy, refitted)
+        self.clock_units: list[float] | None = None
+        has_candidates = networks.network_of(policy).form.selection is not None
+        self._observer = observer = heads.Observer(policy, refitted, clock=has_candidates)
         self._actor = heads.Actor(observer, explores=True)
         self._critic = heads.Critic(observer, seed)
         optimizer = tf.keras.optimizers.Adam(learning_rate, epsilon=1e-5)
@@ -121,6 +123,8 @@ class Learner:
     ) -> tuple[trajectories.Trajectory, float]:
         """A row for each step, with its return and advantage; and the policy's mean entropy."""
         observation = self._observer(rows.stack([e.observations for e in episodes]), encode)
+        if "clock" in self._observer.time_step_spec.observation:
+            observation["clock"] = self._clock(episodes)
         predicted = tf.nest.map_structure(np.asarray, self._predict(observation))
         # An episode's last observation has no action. If it was cut short, its value counts.
         ends = np.cumsum([len(episode) + 1 for episode in episodes]) - 1
@@ -157,6 +161,15 @@ class Learner:
             reward=(rewards * scale).astype(np.float32),
             discount=np.ones(len(acted), np.float32),
         ), float(entropy.mean())
+
+    def _clock(self, episodes: Sequence[player.Episode]) -> np.ndarray:
+        """The steps and the return before each observation, in the first update's typical sizes."""
+        by_episode = [np.c_[np.ones(len(each)), each.rewards].cumsum(0) for each in episodes]
+        clock = np.concatenate([np.vstack([[0, 0], each]) for each in by_episode])
+        if self.clock_units is None:
+            self.clock_units = [size or 1.0 for size in np.abs(clock).mean(0).tolist()]
+        # The logarithm keeps it in range when a better policy's episodes last far longer.
+        return 4 * np.arcsinh(clock / self.clock_units / 4).astype(np.float32) - 1
 
     def _change_units(self, returns: np.ndarray) -> None:
         """Moves the critic's units towards those of `returns`, and keeps what it predicts."""

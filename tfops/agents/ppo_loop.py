@@ -52,6 +52,7 @@ class Loop:
             runs.require_same(run.directory, saved.state["start"], self._start)
             self._learner.trainer.restore(saved.arrays)
             self._learner.units = saved.state.get("reward_centre", 0.0), saved.state["reward_scale"]
+            self._learner.clock_units = saved.state.get("clock_units")
             play.policy.set_parameters(networks.get_parameters(self._policy))
         else:
             scale = ppo_learner.reward_scale(play.first_episodes, settings.discount)
@@ -104,7 +105,9 @@ class Loop:
         centre, scale = self._learner.units
         state = {stopping.STEPS: self.steps, "reward_centre": centre, "reward_scale": scale}
         arrays = self._learner.trainer.arrays() | self._play.arrays()
-        self._run.save(state | {"start": self._start}, arrays)
+        self._run.save(
+            state | {"start": self._start, "clock_units": self._learner.clock_units}, arrays
+        )
 
     def finish(self, ending: str) -> results.Result:
         """Exports the best weights, with the edges under which they were validated."""
