@@ -27,7 +27,7 @@ TARGETS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "Hopper-v
 RUNS = "tfops", "tfops-to-target", "sb3", "sb3-to-target"
 
 
-def _output(command: list[Any]) -> dict[str, Any]:
+def last_line_of(command: list[Any]) -> dict[str, Any]:
     done = subprocess.run([*map(str, command)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
@@ -43,7 +43,7 @@ def ours(name: str, readings: str, seed: int, flags: list[Any]) -> dict[str, Any
         env, out = playing.write_factory(Path(folder), name, readings), Path(folder, "run")
         command = [sys.executable, "-m", "tfops", "train", "--env", env, "--out", out, "--json"]
         began, cpu = time.time(), _cpu_of_children()
-        steps = _output([*command, "--seed", seed, *flags])["environment_steps"]
+        steps = last_line_of([*command, "--seed", seed, *flags])["environment_steps"]
         figures = {"seconds": time.time() - began, "cpu": _cpu_of_children() - cpu, "steps": steps}
         fresh = playing.play(out / "policy", playing.make(name, readings))
     return {**figures, "return": fresh.mean_return}
@@ -51,7 +51,7 @@ def ours(name: str, readings: str, seed: int, flags: list[Any]) -> dict[str, Any
 
 def peers(python: str, *words: Any) -> dict[str, Any]:
     began = time.time()
-    figures = _output([python, "-m", "benchmarks.control_peer", *words])
+    figures = last_line_of([python, "-m", "benchmarks.control_peer", *words])
     return {**figures, "seconds": figures["ended"] - began}
 
 

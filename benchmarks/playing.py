@@ -1,6 +1,7 @@
 """Plays an export in a plain Gymnasium loop, and distorts an environment's readings."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,14 +39,14 @@ def write_factory(folder: Path, name: str, readings: str) -> str:
     return f"{folder}/distorted.py:make"
 
 
-def play(export: Any, env: gymnasium.Env[Any, Any], episodes: int = 100) -> Fresh:
+def play(export: Any, env: gymnasium.Env[Any, Any], episodes: int = 100, first: int = 0) -> Fresh:
     """The export's mean return on seeds that no run has met. A peer gives its function to act."""
     act, total, steps, seconds = export, 0.0, 0, 0.0
     if not callable(export):
         from tfops import runtime
 
         act = runtime.load(export).act
-    for episode in range(episodes):
+    for episode in range(first, first + episodes):
         (observation, _), over = env.reset(seed=_FRESH_SEEDS + episode), False
         while not over:
             action, began = act(observation), time.process_time()
@@ -53,3 +54,8 @@ def play(export: Any, env: gymnasium.Env[Any, Any], episodes: int = 100) -> Fres
             seconds += time.process_time() - began
             total, steps, over = total + float(reward), steps + 1, terminated or truncated
     return Fresh(total / episodes, seconds / steps)
+
+
+def returns(act: Callable[[Any], Any], env: gymnasium.Env[Any, Any], episodes: int) -> list[float]:
+    """The return of each of the episodes that `play` plays."""
+    return [play(act, env, 1, first=episode).mean_return for episode in range(episodes)]
