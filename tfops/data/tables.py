@@ -1,5 +1,6 @@
 """Reads typed tables into blocks: Parquet files, frames and dicts of arrays."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -23,9 +24,11 @@ def read(source: paths.File | frames.Stream, selection: Selection) -> Iterator[b
 
 
 def _block_rows(columns: int, row_bytes: float) -> int:
-    """The rows in a block. Each column costs a little in each block, so wide blocks grow."""
-    size = max(2 * blocks.BLOCK_BYTES, 512 * 8 * columns)
-    return max(int(size // max(row_bytes, 8 * columns, 8)), 1)
+    """The rows in a block, which has about 8 MB of text, or more if it holds only numbers."""
+    by_numbers = max(6 * blocks.BLOCK_BYTES // (8 * max(columns, 3)), 512)
+    by_text = max(2 * blocks.BLOCK_BYTES, 512 * 8 * columns) / max(row_bytes, 1)
+    # With a power of two, the usual batches need no rows from two blocks, and so no copy.
+    return 2 ** int(math.log2(max(min(by_numbers, by_text), 1)))
 
 
 def _numbered(first: int, source: object) -> Callable[[int], str]:
