@@ -254,3 +254,12 @@ def test_a_kind_that_the_user_names_is_kept(fit):
     assert fit({"c": [[1, 2], [3]]}, kinds={"c": "tags"})["c"].words == ("1", "2", "3")
     with pytest.raises(ValueError, match="column 'c' holds times of day, but has 'noon'"):
         fit({"c": ["10:00", "noon"]}, kinds={"c": "time"})
+
+
+def test_a_row_of_text_is_sized_for_the_whole_column_though_long_cells_are_dropped(
+    fit, monkeypatch
+):
+    reviews = {"c": [" ".join(f"w{i}x{n}" for n in range(3 + i % 2 * 20)) for i in range(200)]}
+    whole = fit(reviews)["c"].length
+    monkeypatch.setattr(vocab.words, "MAX_WORD_CHARACTERS", 1000)
+    assert whole / 2 <= fit(reviews)["c"].length <= 2 * whole

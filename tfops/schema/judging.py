@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfops.schema import cells, date_spellings, numbers
+from tfops.schema import cells, date_spellings, dates, numbers
 from tfops.schema.cells import Column
 from tfops.schema.rule import DATE, NUMBER, WORD
 
@@ -158,7 +158,8 @@ def first_misfit(column: Column, kind: str, marks: frozenset[str]) -> int | None
     They do if they are too many to be slips or a placeholder: there are several, and they make a
     tenth of the different values. Fractions are never codes, whatever stands beside them.
     """
-    if column.stored != "objects" or numbers.plain(column, marks) is not None:
+    read_quickly = numbers.plain if kind == NUMBER else dates.iso
+    if column.stored != "objects" or read_quickly(column, marks) is not None:
         return None
     if kind == NUMBER and _first_spelt(column, _FRACTION) is not None:
         return None

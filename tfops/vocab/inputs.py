@@ -17,7 +17,7 @@ def words(name: str, column: np.ndarray) -> tuple[list[str], int]:
     cells = column.ravel().tolist()
     if not set(map(type, cells)) <= {str}:
         cells = [_word(name, cell) for cell in cells]
-    present = list(filter(None, cells))
+    present = cells if all(cells) else list(filter(None, cells))
     return present, len(cells) - len(present)
 
 

@@ -71,7 +71,9 @@ def settled(
         seen = _seen(entry)
         assert seen is not None
         if isinstance(entry, Words):
-            rule = settling.for_words(rule, entry.values, entry.counts, seen, may_refine=not named)
+            rule = settling.for_words(
+                rule, entry.values, entry.counts, seen, entry.mean_length, may_refine=not named
+            )
         elif isinstance(entry, Dates):
             rule = settling.for_dates(rule, seen, entry.resolution)
         else:
@@ -87,7 +89,7 @@ def _with_any_ids(name: str, rule: Rule, entry: Feature, tally: Tally | Whole, t
     if told and not is_integer:
         raise ColumnError(f"Column {name!r} must hold integers to be IDs. Read it as words.", name)
     repeats = (entry.distinct or 0) <= 0.75 * (entry.count or 0)
-    if is_integer and (told or repeats):
+    if is_integer and (told or (repeats and (entry.distinct or 0) >= settling.LEAST_IDS)):
         values, counts = tally.exact_counts()
         if told or settling.are_ids(name, values, counts):
             rule = settling.with_ids(rule, values, counts)
