@@ -269,6 +269,7 @@ def test_no_row_is_dropped_and_empty_ones_are_counted(rank):
         result = predict(rank, text, *files)
         assert rows(result)[1:] == [["0.5"], ["0.5"], ["1"], ["11"]]
         assert "1 of the rows have no value in any input" in result.stderr
+        assert ("Kept what look like totals" in result.stderr) == (text is not None)
 
 
 def test_it_ends_with_the_columns_that_differ_from_training(rank):

@@ -73,7 +73,7 @@ class Trimmer:
     ) -> None:
         self._source, self._options = source, selection.options
         self._unnamed = [position for position, name in enumerate(names) if not name]
-        self._totals = totals.Finder(again, self._options.notice)
+        self._totals = totals.Finder(again, self._options.notice, self._options.every_row)
         self._skipped_blanks = 0
 
     def data_rows(self, grid: Grid) -> np.ndarray:
@@ -85,13 +85,13 @@ class Trimmer:
             raise ValueError(f"{grid.where(misfits[0])}: {grid.misfits[misfits[0]]}.")
         # With one column, an empty line is all that a row with a missing value can be.
         bare = np.setdiff1d(grid.blank, grid.empty_lines) if grid.columns[1:] else grid.blank
+        rows = self._totals.without_totals(grid.columns, filled, grid.is_last, grid.where)
         if self._options.every_row:
             # Spreadsheets save blank rows below a table for no reason.
             between = bare[bare < filled.max(initial=-1)] if grid.is_last else bare
             rows = np.union1d(filled, between) if len(between) else filled
             self._skipped_blanks += len(bare) - len(between)
         else:
-            rows = self._totals.without_totals(grid.columns, filled, grid.is_last, grid.where)
             self._skipped_blanks += len(bare)
         if grid.is_last and self._skipped_blanks and len(grid.columns) > 1:
             place = "at the end of" if self._options.every_row else "in"

@@ -35,12 +35,16 @@ class Finder:
     """Judges one table's rows, block by block.
 
     Few tables have totals, so nothing is added up until a label is met. `again` then gives the
-    blocks that were passed over.
+    blocks that were passed over. `keeps` words the notices for a caller that reads totals too.
     """
 
     def __init__(
-        self, again: Callable[[], Iterator[Sequence[pa.Array]]], notice: Callable[[str], None]
+        self,
+        again: Callable[[], Iterator[Sequence[pa.Array]]],
+        notice: Callable[[str], None],
+        keeps: bool = False,
     ) -> None:
+        self._keeps = keeps
         self._again, self._notice = enumerate(again(), 1), notice
         self._blocks_seen = self._blocks_added = 0
         # The sum and the count of each column's numbers so far, as `_tally` gives them.
@@ -76,14 +80,15 @@ class Finder:
             if any(self._sums_up(numbers[r], each) for r, each in (judged or {row: label}).items()):
                 if not self._starts or judged:
                     what = "totals or averages" if judged else "subtotals"
-                    self._notice(f"Skipped the {what}, from {where(row)} on.")
+                    done = "Kept what look like" if self._keeps else "Skipped the"
+                    self._notice(f"{done} {what}, from {where(row)} on.")
                 skipped += judged or [row]
                 if judged:
                     break
                 added = row + 1
                 self._starts.append(np.asarray(self._tally))
             elif _SUM.search(label) or _MEAN.search(label):
-                if not self._false_labels:
+                if not (self._false_labels or self._keeps):
                     self._notice(
                         f"Read {where(row)} as data despite its label, {label!r:.40}: its numbers "
                         "do not sum up the rows above it."
