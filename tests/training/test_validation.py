@@ -68,3 +68,15 @@ def test_a_few_failures_do_not_keep_a_far_better_policy_out_and_many_leave_no_sc
 @pytest.mark.parametrize(("steps", "due"), [(1096, True), (1095, False)])
 def test_an_old_run_trains_for_three_times_the_cost_of_its_last_validation(offer, steps, due):
     assert offer([0, 1, 0], [9, 1, 0], gap=1000)[2].is_due(steps) is due
+
+
+def test_a_small_gain_on_the_same_seeds_counts_however_much_the_episodes_differ(tmp_path):
+    class Uneven(Lottery):
+        def step(self, action):
+            return None, action[0] + self.seed % 100, True, False, {}
+
+    with training.Run(tmp_path, "toy") as run:
+        validator = training.Validator(run, meet(Uneven), lambda a: actors.Rule(lambda _: a["x"]))
+        for run.step in range(2):
+            row = validator.validate({"x": np.full(3, run.step)}, 0)
+    assert row["validation_error"] > 3 and row["clear_gain"] and run.stall() is None

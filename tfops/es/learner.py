@@ -57,6 +57,7 @@ class Step:
         nan_observations: How many of this step's observations held NaN, in an environment.
         validation_error: The standard error of `validation`, in an environment.
         validation_episodes: The number of episodes behind it.
+        clear_gain: Whether these weights clearly beat the best before them, in an environment.
     """
 
     step: int
@@ -72,6 +73,7 @@ class Step:
     nan_observations: int | None = None
     validation_error: float | None = None
     validation_episodes: int | None = None
+    clear_gain: bool = False
 
 
 class Learner:

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfops import arguments
+from tfops.envs import statistics
 from tfops.outputs import atomic, ownership
 from tfops.training import checkpoints, upgrades
 from tfops.training.checkpoints import CHECKPOINT as CHECKPOINT
@@ -22,6 +23,8 @@ from tfops.training.checkpoints import Score, to_json
 CURVE = "curve.jsonl"
 PLOT = "curve.png"
 _KIND = "run"
+# Among the best policy's arrays: its return in each validation episode, and the first policy's.
+RETURNS, FIRST_RETURNS = "validation_returns", "first_validation_returns"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,12 +214,22 @@ class Run:
         self.best = score
         self.best_arrays = {name: np.array(array) for name, array in arrays.items()}
 
+    def gain(self) -> tuple[float, float]:
+        """How much the best policy has gained on the first, and the standard error of that."""
+        assert self.first and self.best
+        if FIRST_RETURNS not in self.best_arrays:
+            return self.best.value - self.first.value, math.hypot(self.first.error, self.best.error)
+        # On the same seeds, most of the luck cancels.
+        best, first = self.best_arrays[RETURNS], self.best_arrays[FIRST_RETURNS]
+        return statistics.difference(best[: len(first)], first[: len(best)])[:2]
+
     def stall(self) -> str | None:
         """A sentence if no policy has beaten the first by more than chance, and otherwise None."""
         first, best = self.first, self.best
         if not first or not best or self.step <= first.step or best.rank > first.rank:
             return None
-        if best.value - first.value > 2 * math.hypot(first.error, best.error):
+        gain, error = self.gain()
+        if gain > 2 * error:
             return None
         steps = self.curve[-1].get("environment_steps") if self.curve else None
         spent = f"{steps:,} environment steps" if steps else f"iteration {self.step:,}"

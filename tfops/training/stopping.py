@@ -12,7 +12,7 @@ from tfops.training.runs import Budget, Run
 
 # Columns of the curve.
 STEPS, RETURN, ERROR = "environment_steps", "validation_return", "validation_error"
-TRAINING = "training_return"
+TRAINING, GAIN = "training_return", "clear_gain"
 SOLVED, LEVEL, LIMIT = "solved", "level", "limit"
 _LEAST_WAIT = 50_000
 
@@ -74,8 +74,9 @@ class Stopping:
     def is_level(self, run: Run, patience: int = 0) -> bool:
         """Whether the run has doubled in length, and by 50,000 steps, since its last clear gain.
 
-        A gain is clear if it beats the last such one by more than a standard error. A few long
-        failures can hide a gain from validation, so the training return must not be rising either.
+        A gain is clear if it beats the last such one by more than a standard error, or if
+        validation found it so on the same seeds. A few long failures can hide a gain from
+        validation, so the training return must not be rising either.
         """
         column, curve = self.columns[0], run.curve
         scored = [at for at, row in enumerate(curve) if row.get(column) is not None]
@@ -83,7 +84,8 @@ class Stopping:
             return False
         gain, last = scored[0], scored[-1]
         for at in scored:
-            if curve[at][column] > curve[gain][column] + (curve[at].get(ERROR) or 0):
+            row = curve[at]
+            if row.get(GAIN) or row[column] > curve[gain][column] + (row.get(ERROR) or 0):
                 gain = at
         waited = curve[last][STEPS] - curve[gain][STEPS] >= max(curve[gain][STEPS], _LEAST_WAIT)
         return waited and last - gain >= patience and not self._training_rises(run)

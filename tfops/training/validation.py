@@ -8,15 +8,14 @@ import numpy as np
 from tfops import arguments
 from tfops.envs import actors, collector, statistics
 from tfops.training.checkpoints import Score
-from tfops.training.runs import Run
-from tfops.training.stopping import ERROR, RETURN, STEPS
+from tfops.training.runs import FIRST_RETURNS, RETURNS, Run
+from tfops.training.stopping import ERROR, GAIN, RETURN, STEPS
 
 EPISODES, COST = "validation_episodes", "validation_steps"
 _MOST_EPISODES = 4096
-# A difference below this share of what the run has gained is not worth more episodes.
-_NEGLIGIBLE = 0.005
-# The best policy's return in each episode, kept among its arrays.
-_RETURNS = "validation_returns"
+# As shares of what the run has gained: a difference that is not worth more episodes, and a gain
+# that shows that the run has not levelled off.
+_NEGLIGIBLE, _NOTABLE = 0.005, 0.02
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -81,44 +80,52 @@ class Validator:
             return {}
         if not finished:
             raise NoScoreError(f"No validation episode succeeded. {self.failure}")
-        if run.best and _RETURNS in run.best_arrays:
-            allowance = began + steps - self._last().get(STEPS, 0)
-            returns, wins = self._contest(arrays, returns, self._players.steps - began, allowance)
+        if run.best and RETURNS in run.best_arrays:
+            last_step = began + steps - self._last().get(STEPS, 0)
+            returns, lead = self._contest(arrays, returns, self._players.steps - began, last_step)
+            # Among equals that have learned, as when every episode reaches the time limit, the
+            # later is the surer.
+            wins = lead.mean > 0 or (lead.mean == 0 and run.gain()[0] > 0)
+            is_clear_gain = lead.mean > max(2 * lead.error, _NOTABLE * run.gain()[0])
         else:  # A run from before returns were kept has only its best's mean.
             wins = run.best is None or statistics.mean_of(returns).mean > run.best.value
+            is_clear_gain = False
         mean, error, count = statistics.mean_of(returns)
         if wins:
-            run.keep(Score(mean, run.step, error), {**arrays, _RETURNS: returns})
-        return {RETURN: mean, ERROR: error, EPISODES: count, COST: self._players.steps - began}
+            self._keep(Score(mean, run.step, error), arrays, returns)
+        cost = self._players.steps - began
+        return {RETURN: mean, ERROR: error, EPISODES: count, COST: cost, GAIN: int(is_clear_gain)}
+
+    def _keep(self, score: Score, arrays: Arrays, returns: np.ndarray) -> None:
+        run, kept = self._run, {**arrays, RETURNS: returns}
+        if run.first is None or run.first.step == score.step:
+            kept[FIRST_RETURNS] = returns
+        elif FIRST_RETURNS in run.best_arrays:
+            kept[FIRST_RETURNS] = run.best_arrays[FIRST_RETURNS]
+        run.keep(score, kept)
 
     def _contest(
         self, arrays: Arrays, returns: np.ndarray, cost: float, last_step: float
-    ) -> tuple[np.ndarray, bool]:
-        """All the policy's returns, and whether it beats the best. `cost` is that of `returns`."""
-        run = self._run
-        assert run.first and run.best
-        negligible = _NEGLIGIBLE * abs(run.best.value - run.first.value)
+    ) -> tuple[np.ndarray, statistics.Estimate]:
+        """All the policy's returns, and its lead over the best. `cost` is that of `returns`."""
+        negligible = _NEGLIGIBLE * abs(self._run.gain()[0])
         while True:
             self._measure_best(len(returns))
-            lead, error, _ = statistics.difference(
-                returns, run.best_arrays[_RETURNS][: len(returns)]
-            )
-            is_clear = abs(lead) > 2 * error or error <= negligible
+            lead = statistics.difference(returns, self._run.best_arrays[RETURNS][: len(returns)])
+            is_clear = abs(lead.mean) > 2 * lead.error or lead.error <= negligible
             is_spent = len(returns) >= _MOST_EPISODES or self._players.steps + cost > last_step
             if self._is_fixed or is_clear or is_spent:
-                # Among equals that have learned, as when every episode reaches the time limit,
-                # the later is the surer.
-                return returns, lead > 0 or (lead == 0 and run.best.step > run.first.step)
+                return returns, lead
             returns, cost = self._extended(arrays, returns, 2 * len(returns)), 2 * cost
 
     def _measure_best(self, count: int) -> None:
         """Has the best policy catch up with a rival that has played `count` episodes."""
         best, arrays = self._run.best, self._run.best_arrays
-        if best and len(arrays[_RETURNS]) < count:
-            returns = self._extended(arrays, arrays[_RETURNS], count)
+        if best and len(arrays[RETURNS]) < count:
+            returns = self._extended(arrays, arrays[RETURNS], count)
             mean, error, _ = statistics.mean_of(returns)
             score = dataclasses.replace(best, value=mean, error=error)
-            self._run.keep(score, {**arrays, _RETURNS: returns})
+            self._keep(score, arrays, returns)
 
     def _extended(self, arrays: Arrays, returns: np.ndarray, count: int) -> np.ndarray:
         starts = self._players.starts(collector.VALIDATION, count)[len(returns) :]

@@ -148,6 +148,7 @@ class EnvironmentLearner(Learner):
             validation=row.get(columns.RETURN),
             validation_error=row.get(columns.ERROR),
             validation_episodes=int(row[validation.EPISODES]) if row else None,
+            clear_gain=bool(row.get(columns.GAIN)),
             error=report.error or judge.failure,
         )
 
