@@ -40,7 +40,7 @@ from tfops.layers.fused import embeddings, graph, keras_layers
 from tfops.layers.hooks import model_hooks
 from tfops.layers.inputs import features, host
 from tfops.layers.quantile_normalize import QuantileNormalize
-from tfops.layers.saving import nested
+from tfops.layers.saving import encoder_version2, nested
 
 
 @dataclasses.dataclass
@@ -86,7 +86,8 @@ class FeatureEncoder(ExactLayer):
         vocab: A Vocabulary, its folder, or a dict from names to edges. Leave it out to `adapt`.
         ops: A layer for each feature that should not get `default`. A tfops layer that has
             no edges is a template: it is copied, and the copy takes the feature's edges.
-            Any other Keras layer is called on the feature, and its result is flattened.
+            Any other Keras layer is called on the feature, with a scalar as [rows, 1], and its
+            result is flattened. It keeps its own limits: `StringLookup` does not run under XLA.
         default: The template for all other features. It is `QuantileNormalize()` if None.
         batch_dims: How many leading axes are kept, such as 2 for [batch, time, ...]. If None,
             it is 1, or as many as it takes to cover every axis of unknown size.
@@ -322,6 +323,8 @@ class FeatureEncoder(ExactLayer):
         fitted = {
             name: nested.load(each["fitted"]) for name, each in saved.items() if each["fitted"]
         }
+        if config.get("version", 1) < 3:
+            encoder_version2.thaw_if_mixed(fitted.values())
         encoder._set_layers({**ops, **fitted})
         encoder._features.sizes = {n: each["size"] for n, each in saved.items() if each["size"]}
         encoder._features.frame_order = tuple(frame_order)

@@ -23,7 +23,7 @@ class PiecewiseLinear(FittedLayer):
         edges: The bins' sorted bounds, both ends included, or one such list for each column.
             Repeats count once. A lone edge e makes the bin from e to e + 1.
         num_quantiles: `adapt` fits this many bins from the least value to the greatest, and
-            fewer where ties merge them.
+            fewer where ties merge them. A vocabulary's edges are thinned to as many.
         with_missing: Adds a column that is 1 for NaN. NaN gives 0 in every bin.
         distinct: `adapt` counts each distinct value once.
         axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.

@@ -25,6 +25,9 @@ class QuantileNormalize(FittedLayer):
     >>> [round(float(column), 3) for column in layer([8])[0]]
     [0.778, 0.605, 0.882, -0.156]
 
+    Infinities take the end buckets, and z stops at ±10³⁰. z is 0 where p is undefined, as log1p is
+    from -1 down. Gradients reach a float32 input through z; q is a step function.
+
     Args:
         edges: Sorted numbers with repeats kept, or one such list for each column. Leave
             them out to `adapt` them.

@@ -24,7 +24,8 @@ from tfops.layers.base.fitted import FittedLayer
 class QuantileTransform(FittedLayer):
     """Replaces each value by its rank, interpolated as scikit-learn's `QuantileTransformer` does.
 
-    The output has the input's shape. NaN gets the middle rank.
+    The output has the input's shape. NaN gets the middle rank. A repeated value gets the middle of
+    its ranks, but the least value always gets rank 0 and the greatest rank 1.
 
     >>> from tfops.layers import QuantileTransform
     >>> layer = QuantileTransform(num_quantiles=2)
@@ -65,7 +66,8 @@ class QuantileTransform(FittedLayer):
     def inverse(self) -> "QuantileTransform":
         """A layer that maps this one's output back to values, for the end of a model.
 
-        It keeps the present edges, and stays within the least and the greatest of them.
+        It keeps the present edges, and stays within the least and the greatest of them, so it
+        passes no gradient for a rank outside that range.
         """
         self.encodings()
         settings: dict[str, Any] = {**self._settings(), "inverted": not self.inverted}

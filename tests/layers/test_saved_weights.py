@@ -103,3 +103,28 @@ def test_another_width_or_feature_is_named(tmp_path, data, message):
     model({"x": [0, 0, 0, 0]}).save_weights(str(tmp_path / FILES[0]))
     with pytest.raises(ValueError, match=message):
         model(data).load_weights(str(tmp_path / FILES[0]))
+
+
+ROWS = {"x": np.float32([5, 15]), "y": np.float32([5, 15])}
+legacy_only = pytest.mark.skipif(hasattr(tf.keras, "ops"), reason="Legacy Keras wrote this file.")
+# What the models in the two files below answered in release 813eaf9, which wrote them.
+RELEASED = [[24.768799], [-9.871617]]
+
+
+def learned_twin(values):
+    ops = {"y": layers.LearnedBins(None, 2, 1)}
+    encoder = layers.FeatureEncoder(ops=ops, default=layers.LearnedBins(None, 2, 1))
+    return model_for(encoder, {"x": values, "y": values}, ROWS)
+
+
+@legacy_only
+def test_opens_a_checkpoint_whose_edges_lie_beside_it(testdata):
+    twin = learned_twin([1, 2, 30])
+    twin.load_weights(str(testdata / "layers/legacy-checkpoint-v1")).assert_consumed()
+    np.testing.assert_allclose(twin(dict(ROWS)), RELEASED, rtol=1e-5)
+
+
+@legacy_only
+def test_opens_a_model_of_version_2_in_which_one_feature_was_marked_frozen(testdata):
+    model = tf.keras.models.load_model(str(testdata / "layers/legacy-frozen-v2.h5"))
+    np.testing.assert_allclose(model(dict(ROWS)), RELEASED, rtol=1e-5)
