@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks import measuring
 from tfops import runtime
+from tfops.runtime import manifest
 
 LABELS = {"credit_data": "Status", "ames": "Sale_Price"}
 ROWS = 500
-PEER = "LiteRT, cleaned arrays"
 
 
 def contenders(table: str, folder: Path) -> dict[str, Callable[[], float]]:
@@ -41,13 +41,15 @@ def contenders(table: str, folder: Path) -> dict[str, Callable[[], float]]:
     records = json.loads(frame[:ROWS].to_json(orient="records"))
     lite = Interpreter(str(folder / "model.tflite"), num_threads=1)
     lite.allocate_tensors()
-    details = lite.get_signature_runner().get_input_details()
-    keys = {x["name"]: x["key"] for x in json.loads((folder / "export.json").read_text())["inputs"]}
+    signature = Interpreter(str(folder / "model.tflite"), num_threads=1).get_signature_runner()
+    keys = {each["name"]: each["key"] for each in manifest.read(folder).inputs}
     arrays = {
-        details[keys[name]]["index"]: np.char.encode(x.astype(str)) if x.dtype == object else x
+        keys[name]: np.char.encode(x.astype(str)) if x.dtype == object else x
         for name, x in encoder.arrays(frame[:ROWS]).items()
     }
-    feeds = [[(index, x[at : at + 1]) for index, x in arrays.items()] for at in range(ROWS)]
+    named = [{key: x[at : at + 1] for key, x in arrays.items()} for at in range(ROWS)]
+    details = signature.get_input_details()
+    feeds = [[(details[key]["index"], x) for key, x in row.items()] for row in named]
     output, model = lite.get_output_details()[0]["index"], runtime.load(folder)
     column = list(model.predict(records[0]))[-1]
 
@@ -57,11 +59,15 @@ def contenders(table: str, folder: Path) -> dict[str, Callable[[], float]]:
         lite.invoke()
         return lite.get_tensor(output)[0, -1]
 
+    def by_name(row: dict[str, np.ndarray]) -> float:
+        return signature(**row)["output_0"][0, -1]
+
     def predict(record: dict[str, object]) -> float:
         return model.predict(record)[column]
 
     return {
-        PEER: map(invoke, itertools.cycle(feeds)).__next__,
+        "LiteRT, its signature": map(by_name, itertools.cycle(named)).__next__,
+        "LiteRT, by tensor index": map(invoke, itertools.cycle(feeds)).__next__,
         "`predict`, a raw dict": map(predict, itertools.cycle(records)).__next__,
     }
 
@@ -74,8 +80,8 @@ def main() -> None:
     for table in parser.parse_args().tables:
         with tempfile.TemporaryDirectory() as folder:
             calls = contenders(table, Path(folder))
-            expected, found = ([call() for _ in range(ROWS)] for call in calls.values())
-            np.testing.assert_allclose(found, expected, rtol=1e-4)
+            expected, *others = ([call() for _ in range(ROWS)] for call in calls.values())
+            np.testing.assert_allclose(others, [expected] * 2, rtol=1e-4)
             seconds = measuring.race(calls)
         rows.append((f"`{table}`", *(f"{each * 1e6:.0f} µs" for each in seconds.values())))
     measuring.print_table(["One record", *seconds], rows)

@@ -155,7 +155,9 @@ class Columns:
     def _typed(self, values: np.ndarray, name: str, column: str) -> np.ndarray:
         """A column's values in the type of the input `name`."""
         dtype, rule = self.inputs[name].dtype, self.rules.get(name)
-        if rule and rule.kind == schema.WORD and dtype.kind != "O":
+        if dtype.kind == "O":
+            return values
+        if rule and rule.kind == schema.WORD:
             # A model that an earlier release trained under JAX takes each word's position.
             positions = {"": MISSING, **dict(zip(rule.words or (), itertools.count(FIRST)))}
             found = map(positions.get, values.ravel().tolist(), itertools.repeat(OTHER))

@@ -3,11 +3,11 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from tfops.runtime import operations
+from tfops.workers import cores, threads
 
 # A block's widest value has about this many numbers: 1 MB in float32.
 _VALUES_IN_A_BLOCK = 1 << 18
@@ -36,7 +36,7 @@ class Graph:
     ) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, as [rows, *shape]."""
         results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
-        shared = self._run(self._shared, [None] * len(self._nodes), arrays, slice(None))
+        shared = self._run(self._shared, {}, arrays, slice(None))
 
         def fill(start: int) -> None:
             part = slice(start, start + self._block)
@@ -46,20 +46,22 @@ class Graph:
                 result[part] = value.reshape(len(value), *each["shape"])
 
         starts = range(0, rows, self._block)
-        if len(starts) < _BLOCKS_FOR_THREADS:
+        if len(starts) < _BLOCKS_FOR_THREADS or cores.usable_cores() == 1:
             for start in starts:
                 fill(start)
         else:
             fill(0)  # Tables are laid out on first use.
-            from tfops.workers import cores, threads
-
             with products_on_one_thread() as count:
                 list(threads.in_order(fill, starts[1:], min(count, cores.usable_cores())))
         return results
 
     def _run(
-        self, which: Sequence[int], values: list[Any], arrays: Mapping[str, np.ndarray], part: slice
-    ) -> list[Any]:
+        self,
+        which: Sequence[int],
+        values: dict[int, np.ndarray],
+        arrays: Mapping[str, np.ndarray],
+        part: slice,
+    ) -> dict[int, np.ndarray]:
         with np.errstate(all="ignore"):
             for at in which:
                 node, operation = self._nodes[at], self._operations[at]

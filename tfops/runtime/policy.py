@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +58,7 @@ class Policy:
         self.parameters: np.ndarray = np.array(description["parameters"], np.float32)
         self.description: storage.Description = {**description, "parameters": self.parameters}
         nodes = description["nodes"]
-        self._thread = threading.local()
+        self._idle: list[RowCalls] = []
         self.initial_state: dict[str, np.ndarray] = description.get("state", {})
         self._state: dict[str, np.ndarray] | None = None
         carried = {STEP_TYPE, *self.initial_state} if self.initial_state else set()
@@ -92,10 +91,9 @@ class Policy:
         if self.initial_state:
             return None
         if "schema" not in self.description:
-            return self.row_calls().from_arrays(features)
+            return self.one_row(RowCalls.from_arrays, features)
         values = self._columns.record(features)
-        outputs = self.row_calls().from_values(values) if values else None
-        return outputs and [output.copy()[()] for output in outputs]
+        return self.one_row(RowCalls.from_values, values) if values else None
 
     def predict(
         self,
@@ -107,7 +105,8 @@ class Policy:
     ) -> dict[str, Any]:
         """The columns that `tfops predict` writes, from raw values as JSON or Python give them.
 
-        Each cell is read as it was in training, and None is a missing value.
+        Each cell is read as it was in training, and None is a missing value. Columns that the
+        model does not read are passed over.
 
         Args:
             records: One dict, which gives a dict of Python values. A list of dicts, a dict of
@@ -231,7 +230,7 @@ class Policy:
         """
         fields = buffers.fields(layout, self.inputs, self.needed)
         as_declared = all(
-            self.needed[f.name].dtype == f.dtype for f in fields if f.name in self.needed
+            self.needed[f.name].dtype == f.dtype != object for f in fields if f.name in self.needed
         )
         if as_declared and not self.initial_state and self.description["structure"] == "single":
             return bound(self.description, fields, self._masks, logits=logits)
@@ -301,13 +300,18 @@ class Policy:
         # With every feature pinned or discarded, the others still count the rows.
         return Columns(self.description, self.needed or self.inputs)
 
-    def row_calls(self) -> RowCalls:
-        """This thread's own arrays for one row."""
+    def one_row(
+        self, call: Callable[[RowCalls, Features], list[np.ndarray] | None], row: Features
+    ) -> list[np.ndarray] | None:
+        """Makes a call of `RowCalls` on arrays that no other thread is using."""
         try:
-            return self._thread.row
-        except AttributeError:
-            self._thread.row = RowCalls(self.description, self.needed, self._masks)
-            return self._thread.row
+            arrays = self._idle.pop()
+        except IndexError:
+            arrays = RowCalls(self.description, self.needed, self._masks)
+        try:
+            return call(arrays, row)
+        finally:
+            self._idle.append(arrays)
 
 
 def from_bytes(content: bytes, source: str = "The policy") -> Policy:

@@ -10,6 +10,7 @@ import numpy as np
 from tfops import arguments
 from tfops.runtime.columns import Batch, Binding, Columns, is_sequence
 from tfops.runtime.predictions import Cell, Predictions
+from tfops.runtime.row_calls import RowCalls
 
 if TYPE_CHECKING:
     from tfops.data.sources import Sources
@@ -64,7 +65,7 @@ class Predictor:
     def _quickly(self, record: Record) -> dict[str, Cell] | None:
         """The answer for one record with a single cell for each input, and otherwise None."""
         values = self.columns.record(record)
-        outputs = self._policy.row_calls().from_values(values) if values else None
+        outputs = self._policy.one_row(RowCalls.from_values, values) if values else None
         return None if outputs is None else self.predictions.record(outputs)
 
     def _is_one_record(self, given: Record, binding: Binding) -> bool:

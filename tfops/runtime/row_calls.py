@@ -45,7 +45,7 @@ def bound(
 
 
 class RowCalls:
-    """Runs one row at a time, for one thread. Each call gives None for what it cannot take."""
+    """Runs one row at a time. Each call gives None for what it cannot take."""
 
     def __init__(
         self, description: Description, needed: Mapping[str, Input], masks: Sequence[Mask]
@@ -88,7 +88,7 @@ class RowCalls:
         return [result.reshape(batch + result.shape).copy()[()] for result in self._run()]
 
     def from_values(self, values: Mapping[str, Any]) -> list[np.ndarray] | None:
-        """The outputs for a Python value of each feature. The next call overwrites them."""
+        """The outputs for a Python value of each feature."""
         self._prepare()
         numbers = [values[name] for name in self._numbers]
         for at, size in self._vectors:
@@ -103,7 +103,7 @@ class RowCalls:
             if type(word := values[name]) is not str or len(cell) != 1:
                 return None
             cell[0] = word
-        return self._run()
+        return [result.copy()[()] for result in self._run()]
 
     def _prepare(self) -> None:
         """Makes the graph on first use, which a policy that only takes batches never pays for."""
