@@ -161,4 +161,4 @@ def py_environment(
     """
     from tfops.agents import environments
 
-    return environments.AsPyEnvironment(CompilerEnvironment(corpus, decision))
+    return environments.AsPyEnvironment(lambda: CompilerEnvironment(corpus, decision))
