@@ -1,3 +1,0 @@
-"""Moved to tfops.outputs.atomic."""
-
-from tfops.outputs.atomic import *  # noqa: F403

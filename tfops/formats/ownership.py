@@ -1,3 +1,0 @@
-"""Moved to tfops.outputs.ownership."""
-
-from tfops.outputs.ownership import *  # noqa: F403
