@@ -50,7 +50,7 @@ def build(node: Node, parameters: np.ndarray) -> Operation:
         return lambda *operands: function(*_same_rank(operands))
     if op in REDUCTIONS:
         return functools.partial(REDUCTIONS[op], axis=tuple(a + 1 for a in node["axes"]))
-    return functools.partial(_OTHERS[op], **node.get("settings", {}))
+    return functools.partial(OTHERS[op], **node.get("settings", {}))
 
 
 def depends_on_inputs(nodes: Sequence[Node]) -> list[bool]:
@@ -164,7 +164,7 @@ def _standardize(x: np.ndarray, *, axes: list[int], epsilon: float) -> np.ndarra
     return (x - x.mean(over, keepdims=True)) / np.sqrt(x.var(over, keepdims=True) + epsilon)
 
 
-_OTHERS: dict[str, Operation] = {
+OTHERS: dict[str, Operation] = {
     "argmin": lambda x, axis: x.argmin(axis + 1),
     "bincount": _bincount,
     "bucketize": lambda x, boundaries: boundaries.searchsorted(x.astype(boundaries.dtype), "right"),

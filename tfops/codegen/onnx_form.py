@@ -1,0 +1,291 @@
+"""Writes a program as an ONNX model, in standard operators, for any number of rows."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import tfops
+from tfops.codegen import values
+from tfops.codegen.program import Program
+from tfops.codegen.values import Operand, Shape, Step, Unsupported, Value
+
+FILE_NAME = "model.onnx"
+# The tensor of a policy's scores. It is no output, but a user or a check can make it one.
+LOGITS = "/logits"
+
+# ONNX Runtime has run these since its release 1.14.
+_OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
+_OPERATORS = {
+    "add": "Add",
+    "arcsinh": "Asinh",
+    "arctan": "Atan",
+    "ceil": "Ceil",
+    "cos": "Cos",
+    "divide": "Div",
+    "equal": "Equal",
+    "erf": "Erf",
+    "exp": "Exp",
+    "floor": "Floor",
+    "fmod": "Mod",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "log": "Log",
+    "logical_and": "And",
+    "logical_not": "Not",
+    "logical_or": "Or",
+    "maximum": "Max",
+    "minimum": "Min",
+    "multiply": "Mul",
+    "power": "Pow",
+    "rint": "Round",
+    "sin": "Sin",
+    "sqrt": "Sqrt",
+    "subtract": "Sub",
+    "tanh": "Tanh",
+    "where": "Where",
+}
+_REDUCTIONS = {
+    "add": "ReduceSum",
+    "maximum": "ReduceMax",
+    "minimum": "ReduceMin",
+    "multiply": "ReduceProd",
+}
+# ONNX Runtime has these for float32 alone.
+_NO_FLOAT64 = ("arcsinh", "arctan", "erf")
+
+
+def output_names(program: Program) -> list[str]:
+    """The signature's keys. In ONNX an output cannot have an input's name, so it gets `next_`."""
+    taken = {field.key for field in program.inputs}
+    names = []
+    for field in program.outputs:
+        name = field.key
+        while name in taken:
+            name = f"next_{name}"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def write(program: Program, name: str) -> bytes:
+    """The content of model.onnx."""
+    graph = _Graph(program)
+    results = [field.value for field in program.outputs]
+    for step in values.in_order([*results, *filter(_is_value, [program.logits])]):
+        if step.op != "input":
+            graph.tensors[step] = _WRITERS.get(step.op, _elementwise)(graph, step)
+    names = output_names(program)
+    for result, output in zip(results, names, strict=True):
+        graph.add("Identity", graph.for_each_row(result, result.shape), output=output)
+    if _is_value(program.logits):
+        graph.add("Identity", graph.tensor(program.logits, program.logits.shape), output=LOGITS)
+    model = helper.make_model(
+        helper.make_graph(
+            graph.nodes,
+            name,
+            [_declared(field.key, field.value) for field in program.inputs],
+            list(map(_declared, names, results)),
+            graph.initializers,
+        ),
+        opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid("ai.onnx.ml", _ML_OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="tfops",
+        producer_version=tfops.__version__,
+    )
+    properties = {
+        "classes": {field.key: field.classes for field in program.outputs if field.classes},
+        "state": {f.key: program.state[f.name].tolist() for f in program.inputs if f.name in program.state},
+    }
+    helper.set_model_props(model, {key: json.dumps(x) for key, x in properties.items() if x})
+    return bytes(model.SerializeToString())
+
+
+def _is_value(x: Operand | None) -> bool:
+    return isinstance(x, Value)
+
+
+def _declared(name: str, value: Operand) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, kind, ["rows", *value.shape])
+
+
+def _encoded(words: np.ndarray) -> list[bytes]:
+    try:
+        return [word.encode() for word in words.flat]
+    except UnicodeEncodeError as error:
+        raise Unsupported(f"the word {error.object!r} is not UTF-8") from error
+
+
+# A tensor's name, and its shape behind the axis of rows.
+Tensor = tuple[str, Shape]
+
+
+class _Graph:
+    """The operators so far. A step's tensor has an axis for the rows, and a constant has none."""
+
+    def __init__(self, program: Program) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.initializers: list[onnx.TensorProto] = []
+        self.tensors: dict[Step, Tensor] = {
+            field.value.step: (field.key, field.value.shape)
+            for field in program.inputs
+            if isinstance(field.value, Value)
+        }
+        self._first_input = program.inputs[0].key
+        self._constants: dict[tuple[object, ...], str] = {}
+        self._reshaped: dict[Tensor, str] = {}
+
+    def add(self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: object) -> str:
+        """Adds an operator, and returns its output. No key of a signature starts with a slash."""
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        output = output or f"/{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, array: np.ndarray) -> str:
+        content = tuple(_encoded(array)) if array.dtype == object else array.tobytes()
+        key = array.dtype, array.shape, content
+        if key not in self._constants:
+            self._constants[key] = f"/constant{len(self._constants)}"
+            self.initializers.append(numpy_helper.from_array(array, self._constants[key]))
+        return self._constants[key]
+
+    def cast(self, tensor: str | np.ndarray, dtype: np.typing.DTypeLike) -> str:
+        return self.add("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def tensor(self, x: Operand, shape: Shape) -> str | np.ndarray:
+        """`x` in `shape`, behind the axis of rows unless it is a constant."""
+        if isinstance(x, np.ndarray):
+            return x.reshape(shape)
+        name, present = self.tensors[x.step]
+        if present != shape and (name, shape) not in self._reshaped:
+            # A 0 keeps the number of rows, even where that is 0.
+            self._reshaped[name, shape] = self.add("Reshape", name, _integers(0, *shape))
+        return name if present == shape else self._reshaped[name, shape]
+
+    def for_each_row(self, x: Operand, shape: Shape) -> str | np.ndarray:
+        """As `tensor`, but a constant is repeated for each row."""
+        if isinstance(x, Value):
+            return self.tensor(x, shape)
+        rows = self.add("Shape", self._first_input, end=1)
+        return self.add("Expand", x.reshape(shape), self.add("Concat", rows, _integers(*shape), axis=0))
+
+
+def _integers(*numbers: int) -> np.ndarray:
+    return np.array(numbers, np.int64)
+
+
+def _squeezed(shape: Sequence[int]) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def _elementwise(graph: _Graph, step: Step) -> Tensor:
+    """Axes of length 1 are left out, which lets ONNX Runtime fuse a dense layer's operators."""
+    operands = []
+    for x in step.operands:
+        aligned = zip((1,) * (len(step.shape) - x.ndim) + x.shape, step.shape, strict=True)
+        shape = tuple(own for own, length in aligned if length != 1)
+        operands.append(graph.tensor(x, () if isinstance(x, np.ndarray) and x.size == 1 else shape))
+    last = operands[-1]
+    if step.op == "cast":
+        result = graph.cast(last, step.dtype)
+    elif step.op in _NO_FLOAT64 and step.dtype == np.float64:
+        result = graph.cast(graph.add(_OPERATORS[step.op], graph.cast(last, "f4")), step.dtype)
+    elif step.op == "maximum" and step.dtype == np.float32 and np.array_equal(last, 0):
+        result = graph.add("Relu", operands[0])
+    else:
+        attributes = {"fmod": 1} if step.op == "fmod" else {}
+        result = graph.add(_OPERATORS[step.op], *operands, **attributes)
+    return result, _squeezed(step.shape)
+
+
+def _take(graph: _Graph, step: Step) -> Tensor:
+    parts = [graph.for_each_row(x, (x.size,)) for x in step.operands]
+    joined = graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+    positions = step.settings["positions"].astype(np.int64)
+    if (np.diff(positions) != 1).any():
+        joined = graph.add("Gather", joined, positions, axis=1)
+    elif step.size < sum(x.size for x in step.operands):
+        joined = graph.add("Slice", joined, positions[:1], positions[-1:] + 1, _integers(1))
+    return joined, (step.size,)
+
+
+def _lookup(graph: _Graph, step: Step) -> Tensor:
+    (indices,), table = step.operands, step.settings["table"]
+    rows = table.reshape(len(table), *_squeezed(table.shape[1:]))
+    found = graph.add("Gather", rows, graph.tensor(indices, _squeezed(indices.shape)))
+    return found, _squeezed(step.shape)
+
+
+def _search(graph: _Graph, step: Step) -> Tensor:
+    shape, cuts = (step.size,), step.settings["cuts"]
+    x = graph.tensor(step.operands[0], shape)
+    at = graph.for_each_row(step.settings["starts"], shape)
+    for strides in step.settings["strides"]:
+        # GatherElements is several times faster than Gather for single numbers.
+        probe = graph.add("Reshape", graph.add("Add", at, strides), _integers(-1))
+        met = graph.add("Reshape", graph.add("GatherElements", cuts, probe), _integers(-1, *shape))
+        is_reached = graph.cast(graph.add("LessOrEqual", met, x), np.int32)
+        at = graph.add("Add", at, graph.add("Mul", is_reached, strides))
+    return at, shape
+
+
+def _find(graph: _Graph, step: Step) -> Tensor:
+    shape, results = _squeezed(step.shape), step.settings["results"].tolist()
+    # The operator needs at least one key.
+    known = dict(zip(_encoded(step.settings["words"]), results, strict=False)) or {b"": results[-1]}
+    found = graph.add(
+        "LabelEncoder",
+        graph.tensor(step.operands[0], shape),
+        domain="ai.onnx.ml",
+        keys_strings=list(known),
+        values_int64s=list(known.values()),
+        default_int64=results[-1],
+    )
+    return found, shape
+
+
+def _reduce(graph: _Graph, step: Step) -> Tensor:
+    (x,), operator = step.operands, _REDUCTIONS[step.settings["function"]]
+    return graph.add(operator, graph.tensor(x, x.shape), _integers(2), keepdims=0), x.shape[::2]
+
+
+def _argmax(graph: _Graph, step: Step) -> Tensor:
+    (x,) = step.operands
+    return graph.add("ArgMax", graph.tensor(x, x.shape), axis=2, keepdims=0), x.shape[::2]
+
+
+def _dense(graph: _Graph, step: Step) -> Tensor:
+    (x,) = step.operands
+    outer = _squeezed(x.shape[:1])
+    product = graph.add("MatMul", graph.tensor(x, (*outer, x.shape[1])), step.settings["kernel"])
+    return product, (*outer, step.shape[1])
+
+
+def _matmul(graph: _Graph, step: Step) -> Tensor:
+    x, y = step.operands
+    product = graph.add("MatMul", graph.tensor(x, x.shape), graph.tensor(y, y.shape))
+    return product, (*x.shape[:2], y.shape[2])
+
+
+def _scatter(graph: _Graph, step: Step) -> Tensor:
+    zeros = graph.for_each_row(np.zeros(step.shape, step.dtype), step.shape)
+    indices, weights = (graph.for_each_row(x, x.shape) for x in step.operands)
+    sums = graph.add("ScatterElements", zeros, indices, weights, axis=2, reduction="add")
+    return sums, step.shape
+
+
+_WRITERS: dict[str, Callable[[_Graph, Step], Tensor]] = {
+    "argmax": _argmax,
+    "dense": _dense,
+    "find": _find,
+    "lookup": _lookup,
+    "matmul": _matmul,
+    "reduce": _reduce,
+    "scatter": _scatter,
+    "search": _search,
+    "take": _take,
+}
