@@ -2,7 +2,7 @@
 PYTHON ?= $(shell for p in python3.11 python3; do $$p -c '' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS := encode encode_tflite fit read read_tables runtime serving wide epoch quantile_transform es_overhead
+BENCHMARKS := encode encode_tflite fit read read_tables runtime generated_c serving wide epoch quantile_transform es_overhead
 
 .PHONY: demo test test-jax test-torch lint bench clrs-check clrs-bench control-bench
 

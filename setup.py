@@ -35,6 +35,8 @@ setup(
         "gin-config>=0.5,<0.6",
         "tensorboard",
         "ai-edge-litert",
+        "onnx>=1.14",
+        "onnxruntime>=1.17",
         "pyarrow>=17",
         "cityhash",
         "click>=8.2",

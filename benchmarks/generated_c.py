@@ -41,11 +41,18 @@ const size_t output_size = sizeof(model_output);
 Rows = Mapping[str, np.ndarray]
 
 
-def in_c(export: Path, rows: Rows, function: str, builds: Mapping[str, list[str]]) -> dict[str, Contender]:
+def in_c(
+    export: Path, rows: Rows, function: str, builds: Mapping[str, list[str]]
+) -> dict[str, Contender]:
     """Each build's `function` on all the rows. Its first output is checked against NumPy."""
     policy, count = runtime.load(export), len(next(iter(rows.values())))
     expected = policy(rows).reshape(count)
-    words = {w: ctypes.create_string_buffer(w.encode()) for x in rows.values() if x.dtype == object for w in x}
+    words = {
+        w: ctypes.create_string_buffer(w.encode())
+        for x in rows.values()
+        if x.dtype == object
+        for w in x
+    }
     kinds = [(n, "u8" if s.dtype == object else s.dtype, s.shape) for n, s in policy.inputs.items()]
     structs = np.zeros(count, np.dtype(kinds, align=True))
     for name in policy.inputs:
@@ -54,9 +61,13 @@ def in_c(export: Path, rows: Rows, function: str, builds: Mapping[str, list[str]
     contenders = {}
     for title, command in builds.items():
         path = export.parent / f"{export.name}_loop{list(BUILDS).index(title)}.c"
-        built = native_peers.library(path, LOOP, [*command, f"-I{export}/c", export / "c/model.c", "-lm"])
+        built = native_peers.library(
+            path, LOOP, [*command, f"-I{export}/c", export / "c/model.c", "-lm"]
+        )
         results = np.zeros((count, ctypes.c_size_t.in_dll(built, "output_size").value), np.uint8)
-        call = functools.partial(built[function], address(structs), address(results), ctypes.c_size_t(count))
+        call = functools.partial(
+            built[function], address(structs), address(results), ctypes.c_size_t(count)
+        )
         call.kept = structs, results, words  # type: ignore[attr-defined]
         call()
         np.testing.assert_allclose(results.view(expected.dtype)[:, 0], expected, 1e-4, 1e-4)
@@ -68,7 +79,10 @@ def report(title: str, seconds: Mapping[str, float], rows: int) -> None:
     best = min(each for name, each in seconds.items() if not name.startswith("C,"))
     measuring.print_table(
         [title, "A row", "Rows a second", "Against the fastest peer"],
-        [(n, f"{s / rows * 1e6:.2f} µs", f"{rows / s:,.0f}", f"{best / s:.1f}×") for n, s in seconds.items()],
+        [
+            (n, f"{s / rows * 1e6:.2f} µs", f"{rows / s:,.0f}", f"{best / s:.1f}×")
+            for n, s in seconds.items()
+        ],
     )
 
 
@@ -105,7 +119,7 @@ def decision(folder: Path, race: Callable[..., dict[str, float]]) -> None:
     }
     seconds = race(in_c(export, rows, "each", BUILDS) | peers)
     assert action == peers["TensorFlow ahead of time"]() == runtime.load(export)(row)
-    # LiteRT's wheel has no C interface to its interpreter, so the cost of an empty model is taken off.
+    # LiteRT's wheel has no C interface to its interpreter, so an empty model's time is taken off.
     seconds["LiteRT"] -= seconds.pop("Python")
     report("One decision of the demo's policy", seconds, CALLS)
 
@@ -147,7 +161,9 @@ def bulk(folder: Path, race: Callable[..., dict[str, float]]) -> None:
         for name, (run, as_tensor) in ways.items():
             for size in sizes:
                 starts = range(0, BULK_ROWS, size)
-                batches = [{n: as_tensor(x[at : at + size]) for n, x in rows.items()} for at in starts]
+                batches = [
+                    {n: as_tensor(x[at : at + size]) for n, x in rows.items()} for at in starts
+                ]
                 peers[name, size] = lambda run=run, batches=batches: list(map(run, batches))
         ours = in_c(export, rows, "model_run_many", BUILDS)
         seconds = race(ours | peers)
@@ -167,7 +183,10 @@ def ames(folder: Path, race: Callable[..., dict[str, float]]) -> None:
     table[words] = table[words].fillna("None").astype(object)
     numbers = table.drop(columns=words)
     pool = catboost.Pool(numbers.join(table[words]), prices, cat_features=words)
-    encoder, trees = layers.TableEncoder(), catboost.CatBoostRegressor(verbose=0, allow_writing_files=False)
+    encoder, trees = (
+        layers.TableEncoder(),
+        catboost.CatBoostRegressor(verbose=0, allow_writing_files=False),
+    )
     encoder.adapt(table)
     if not (folder / "catboost").exists():
         trees.fit(pool)

@@ -139,7 +139,9 @@ def ahead_of_time(export: Path, row: Mapping[str, np.ndarray]) -> Contender:
     return lambda: built.repeat(CALLS)
 
 
-def catboost_export(folder: Path, numbers: np.ndarray, words: np.ndarray, y: np.ndarray) -> Contender:
+def catboost_export(
+    folder: Path, numbers: np.ndarray, words: np.ndarray, y: np.ndarray
+) -> Contender:
     """CatBoost's model.cpp in `folder`, on rows that are already its vectors. A call fills `y`."""
     built = library(folder / "loop.cc", _CATBOOST, ["c++", *FAST, "-w"])
     for x, w in zip(numbers, words, strict=True):

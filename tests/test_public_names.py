@@ -7,7 +7,7 @@ import inspect
 import pytest
 
 PUBLIC = [
-    *("agents", "clrs", "data", "envs", "es", "export", "feature_ops", "layers", "llvm"),
+    *("agents", "clrs", "codegen", "data", "envs", "es", "export", "feature_ops", "layers", "llvm"),
     *("runtime", "sklearn", "vocab"),
 ]
 

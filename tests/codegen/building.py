@@ -13,7 +13,11 @@ from tfops.codegen.c import header, running, source
 from tfops.runtime import features
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
-SANITIZED = [*STRICT, "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZED = [
+    *STRICT,
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+]
 COMPILERS = {
     "gcc": ["gcc", "-std=c99", *SANITIZED],
     "clang": ["clang-22", "-std=c99", *SANITIZED],
@@ -36,7 +40,9 @@ class Graph:
 
     def node(self, op, inputs, shape, dtype, **details):
         dtype = np.dtype(dtype).name
-        self.nodes.append({"op": op, "inputs": inputs, "shape": [*shape], "dtype": dtype, **details})
+        self.nodes.append(
+            {"op": op, "inputs": inputs, "shape": [*shape], "dtype": dtype, **details}
+        )
         return len(self.nodes) - 1
 
     def input(self, rows, name=None):
@@ -54,7 +60,9 @@ class Graph:
             for at, (_, encoding) in enumerate(pairs)
         ]
         width = sum(len(encoding.names) for _, encoding in pairs)
-        return self.node("encode", [x for x, _ in pairs], [width], "f4", groups=1, features=described)
+        return self.node(
+            "encode", [x for x, _ in pairs], [width], "f4", groups=1, features=described
+        )
 
     def dense(self, x, kernel, activation=None):
         start = len(self.parameters)
@@ -68,13 +76,21 @@ class Graph:
         self.outputs.append({"name": name or f"y{len(self.outputs)}", "node": x, **form, **meaning})
 
     def policy(self, **more):
-        inputs = [{key: n[key] for key in ("name", "shape", "dtype")} for n in self.nodes if n["op"] == "input"]
+        inputs = [
+            {key: n[key] for key in ("name", "shape", "dtype")}
+            for n in self.nodes
+            if n["op"] == "input"
+        ]
         described = {"inputs": inputs, "nodes": self.nodes, "outputs": self.outputs, "logits": None}
-        return runtime.Policy({**described, "structure": "dict", "parameters": self.parameters, **more})
+        return runtime.Policy(
+            {**described, "structure": "dict", "parameters": self.parameters, **more}
+        )
 
     def in_numpy(self):
         found = self.policy().evaluate(self.rows, self.outputs)
-        return {each["name"]: x.reshape(len(x), -1) for each, x in zip(self.outputs, found, strict=True)}
+        return {
+            each["name"]: x.reshape(len(x), -1) for each, x in zip(self.outputs, found, strict=True)
+        }
 
 
 def traced(policy):

@@ -13,7 +13,16 @@ from tests.codegen.building import STRICT, Graph
 from tfops import schema
 from tfops.codegen.values import Unsupported
 
-ODD_TEXT = ['"); abort(); ("', "*/ int x; /*", "a\\", "line\n#error", "??/", "*\\\n/", "größe\u202e", "%s"]
+ODD_TEXT = [
+    '"); abort(); ("',
+    "*/ int x; /*",
+    "a\\",
+    "line\n#error",
+    "??/",
+    "*\\\n/",
+    "größe\u202e",
+    "%s",
+]
 
 
 def output_of(folder, program, *sources, compiler=("gcc", "-std=c99")):
@@ -25,14 +34,20 @@ def output_of(folder, program, *sources, compiler=("gcc", "-std=c99")):
 
 def scaled(factor, name="area"):
     graph = Graph()
-    graph.output(graph.dense(graph.input(np.float32([[1]]), name), np.array([[factor]])), "output_0")
+    graph.output(
+        graph.dense(graph.input(np.float32([[1]]), name), np.array([[factor]])), "output_0"
+    )
     return graph
 
 
 def test_two_models_link_into_one_program_with_no_library(tmp_path):
     for name, factor in {"price": 3, "rent": 5}.items():
         building.write_c(building.traced(scaled(factor).policy()), tmp_path / name, name)
-        subprocess.run(["cc", "-O2", "-fPIC", "-c", f"{name}/c/model.c", "-o", f"{name}.o"], cwd=tmp_path, check=True)
+        subprocess.run(
+            ["cc", "-O2", "-fPIC", "-c", f"{name}/c/model.c", "-o", f"{name}.o"],
+            cwd=tmp_path,
+            check=True,
+        )
     program = """
         #include <cstdio>
         #include "price/c/model.h"
@@ -53,9 +68,25 @@ def odd_model(tmp_path_factory):
     settings = {"keys": words, "values": np.arange(len(words) + 1)}
     found = graph.node("find", [graph.input(words, "*/ city")], [], "int64", settings=settings)
     graph.output(found, "kind", classes=ODD_TEXT, scores="index", label=ODD_TEXT[1])
-    for name in ("int", "int_", "new", "NULL", "linux", "size_t", "AGE", "delta_t", "c0", "TFOPS_SMALL"):
-        graph.output(graph.node("Neg", [graph.input(np.ones(len(words), "f4"), name)], [], "f4"), name)
-    rules = {"*/ city": schema.Rule("word", words=ODD_TEXT), "AGE": schema.Rule("number", unit="*/")}
+    for name in (
+        "int",
+        "int_",
+        "new",
+        "NULL",
+        "linux",
+        "size_t",
+        "AGE",
+        "delta_t",
+        "c0",
+        "TFOPS_SMALL",
+    ):
+        graph.output(
+            graph.node("Neg", [graph.input(np.ones(len(words), "f4"), name)], [], "f4"), name
+        )
+    rules = {
+        "*/ city": schema.Rule("word", words=ODD_TEXT),
+        "AGE": schema.Rule("number", unit="*/"),
+    }
     steps = building.traced(graph.policy(schema=schema.Schema(rules).to_json()))
     folder = tmp_path_factory.mktemp("odd")
     building.write_c(steps, folder)
@@ -86,19 +117,27 @@ def test_members_keep_their_keys_unless_c_has_taken_them(odd_model):
 
 
 def test_it_has_no_writable_data_and_calls_no_library(odd_model):
-    subprocess.run(["cc", "-fPIC", "-fno-stack-protector", "-c", "c/model.c"], cwd=odd_model[2], check=True)
+    subprocess.run(
+        ["cc", "-fPIC", "-fno-stack-protector", "-c", "c/model.c"], cwd=odd_model[2], check=True
+    )
     symbols = subprocess.check_output(["nm", "-P", odd_model[2] / "model.o"], text=True)
     assert {line.split()[1] for line in symbols.splitlines()} <= {"r", "t", "T"}
 
 
 def test_fast_math_is_refused_since_it_would_lose_missing_values(odd_model):
-    done = subprocess.run(["cc", "-ffast-math", "-c", "c/model.c"], cwd=odd_model[2], capture_output=True)
+    done = subprocess.run(
+        ["cc", "-ffast-math", "-c", "c/model.c"], cwd=odd_model[2], capture_output=True
+    )
     assert done.returncode and b"without -ffast-math" in done.stderr
 
 
 def test_a_word_with_a_zero_byte_has_no_c_form(tmp_path):
     graph, words = Graph(), np.array(["a\0b"], object)
-    graph.output(graph.node("find", [graph.input(words)], [], "i8", settings={"keys": words, "values": np.arange(2)}))
+    graph.output(
+        graph.node(
+            "find", [graph.input(words)], [], "i8", settings={"keys": words, "values": np.arange(2)}
+        )
+    )
     with pytest.raises(Unsupported, match="zero byte"):
         building.write_c(building.traced(graph.policy()), tmp_path)
 

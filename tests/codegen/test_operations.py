@@ -17,7 +17,19 @@ FLOATS = [0, 1e-9, -0.5, 0.5, 1.5, -2.5, 7, 40.25, -30, np.inf, -np.inf, np.nan]
 ROWS = len(FLOATS) ** 2
 ON_INTEGERS = {
     *("Abs", "Add", "ClipByValue", "Equal", "FloorDiv", "FloorMod", "Greater", "LessEqual"),
-    *("Maximum", "Minimum", "Mul", "Neg", "NotEqual", "Pow", "Relu", "SelectV2", "Sign", "Square", "Sub"),
+    *(
+        "Maximum",
+        "Minimum",
+        "Mul",
+        "Neg",
+        "NotEqual",
+        "Pow",
+        "Relu",
+        "SelectV2",
+        "Sign",
+        "Square",
+        "Sub",
+    ),
 }
 TO_BOOL = ("Equal", "Greater", "Is", "Less", "Logical", "NotEqual")
 NUMBERS = ("bool", "uint8", "int16", "int32", "uint32", "int64", "uint64", "f2", "f4", "f8")
@@ -75,7 +87,9 @@ def others():
     graph = Graph()
 
     def add(op, operands, shape, dtype, **settings):
-        graph.output(graph.node(op, operands, shape, dtype, settings=settings), f"{op}{len(graph.nodes)}")
+        graph.output(
+            graph.node(op, operands, shape, dtype, settings=settings), f"{op}{len(graph.nodes)}"
+        )
         return len(graph.nodes) - 1
 
     def normal(*shape):
@@ -83,7 +97,9 @@ def others():
 
     for dtype in ("f4", "f8", "int32", "int64", "uint8"):
         x = graph.input((RANDOM.random((9, 2, 3, 4)) * 3).astype(dtype))
-        for op, (axes, shape) in itertools.product(operations.REDUCTIONS, [([1], [2, 4]), ([0, 2], [3])]):
+        for op, (axes, shape) in itertools.product(
+            operations.REDUCTIONS, [([1], [2, 4]), ([0, 2], [3])]
+        ):
             result = "bool" if op in ("All", "Any") else dtype
             graph.output(graph.node(op, [x], shape, result, axes=axes), f"{op}{len(axes)}_{dtype}")
         graph.output(graph.node("argmax", [x], [2, 4], "int32", axis=1, first=-1))

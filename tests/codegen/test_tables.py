@@ -71,10 +71,16 @@ def test_every_kind_of_table_gives_the_runtimes_columns(form, tmp_path):
 def learned_rows(graph, x, knots, activation=None):
     """As LearnedBins does it: a position among the knots, then a line between two of 8 rows."""
     positions = table.through(["position"], knots, np.arange(len(knots)), missing=np.float32([9]))
-    position, rows = graph.encode((x, Stored([positions]))), graph.constant(RANDOM.normal(size=(11, 8)).astype("f4"))
+    position, rows = (
+        graph.encode((x, Stored([positions]))),
+        graph.constant(RANDOM.normal(size=(11, 8)).astype("f4")),
+    )
     whole = graph.node("convert", [position], [], "int32")
     following = graph.node("Add", [whole, graph.constant(np.array(1, "int32"))], [], "int32")
-    below, above = (graph.node("lookup", [rows, i], [8], "f4", settings={"name": ""}) for i in (whole, following))
+    below, above = (
+        graph.node("lookup", [rows, i], [8], "f4", settings={"name": ""})
+        for i in (whole, following)
+    )
     part = graph.node("Sub", [position, graph.node("convert", [whole], [], "f4")], [1], "f4")
     rise = graph.node("Mul", [part, graph.node("Sub", [above, below], [8], "f4")], [8], "f4")
     line = graph.node("Add", [below, rise], [8], "f4")
@@ -96,7 +102,12 @@ def test_the_folded_and_the_small_form_give_the_same_sums(form, tmp_path):
     graph.output(graph.dense(joined, RANDOM.normal(size=(36, 150)) / 6))
     for option in ("-DTFOPS_SMALL=0", "-DTFOPS_SMALL=1"):
         building.assert_as_numpy(graph, form, tmp_path, option, atol=5e-6)
-    folded = (tmp_path / "c/model.c").read_text().partition(source.SMALL_FORM)[2].partition("#else /*")[2]
+    folded = (
+        (tmp_path / "c/model.c")
+        .read_text()
+        .partition(source.SMALL_FORM)[2]
+        .partition("#else /*")[2]
+    )
     # Three lines take two rows each and the ranks one. The tanh and the flag stay with the kernel.
     assert ", 7, c" in folded
     assert ", 9, 150);" in folded

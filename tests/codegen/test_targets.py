@@ -55,21 +55,31 @@ def recurrent():
         observation, action, preprocessing_combiner=layers.FeatureEncoder({"x": [-1, 0, 1]}),
         input_fc_layer_params=(), lstm_size=(4,), output_fc_layer_params=(),
     )  # fmt: skip
-    sampling = policies.actor_policy.ActorPolicy(trajectories.time_step_spec(observation), action, network)
+    sampling = policies.actor_policy.ActorPolicy(
+        trajectories.time_step_spec(observation), action, network
+    )
     for variable in sampling.variables():
         variable.assign(RANDOM.normal(size=variable.shape))
-    policy, episode = policies.greedy_policy.GreedyPolicy(sampling), RANDOM.normal(size=(12, 1, 2)).astype("f4")
+    policy, episode = (
+        policies.greedy_policy.GreedyPolicy(sampling),
+        RANDOM.normal(size=(12, 1, 2)).astype("f4"),
+    )
     state, actions = policy.get_initial_state(1), []
     for at, x in enumerate(episode):
         first = trajectories.restart({"x": x}, 1)
-        chosen, state, _ = policy.action(first._replace(step_type=np.int32([min(at, 1)])), state)
+        time_step = tf.nest.map_structure(
+            tf.constant, first._replace(step_type=np.int32([min(at, 1)]))
+        )
+        chosen, state, _ = policy.action(time_step, state)
         actions.append(int(chosen[0]))
     assert len(set(actions)) > 1
     return building.traced(export.to_runtime(policy)), episode, actions
 
 
 @pytest.mark.parametrize("form", building.COMPILERS)
-def test_a_recurrent_policy_plays_its_episode_in_c_and_again_after_a_reset(form, recurrent, tmp_path):
+def test_a_recurrent_policy_plays_its_episode_in_c_and_again_after_a_reset(
+    form, recurrent, tmp_path
+):
     steps, episode, actions = recurrent
     building.require(building.COMPILERS[form][0])
     building.write_c(steps, tmp_path)
@@ -87,7 +97,9 @@ def test_a_recurrent_policy_plays_its_episode_in_c_and_again_after_a_reset(form,
             printf("%d", (int)out.output_0);
           }}
         }}""")
-    subprocess.run([*building.COMPILERS[form], "main.c", "c/model.c", "-lm"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [*building.COMPILERS[form], "main.c", "c/model.c", "-lm"], cwd=tmp_path, check=True
+    )
     assert [*map(int, subprocess.check_output([tmp_path / "a.out"], text=True))] == actions * 2
 
 
@@ -107,7 +119,11 @@ def cartpole(tmp_path_factory):
     network = {"hidden": (64, 64), "activation": "tanh", "encoding": "centred"}
     policy = agents.make_policy(task.observation_space, task.action_space, edges, **network)
     seen = RANDOM.normal(size=(200, 4)).astype("f4")
-    actions = policy.action(trajectories.restart({"observation": seen}, len(seen))).action.numpy().tolist()
+    actions = (
+        policy.action(trajectories.restart({"observation": seen}, len(seen)))
+        .action.numpy()
+        .tolist()
+    )
     assert set(actions) == {0, 1}
     building.write_c(building.traced(export.to_runtime(policy)), folder)
     (folder / "decide.c").write_text(f"""
@@ -144,7 +160,9 @@ def test_cartpole_fits_a_cortex_m4_and_acts_the_same_there(cartpole):
     sources = ["start.c", "decide.c", "c/model.c", "-o", "m4"]
     subprocess.run(["arm-none-eabi-gcc", *processor, *options, *sources], cwd=folder, check=True)
     assert list(subprocess.check_output(["qemu-arm", "-cpu", "max", folder / "m4"])) == actions
-    text, data, zeroed = map(int, subprocess.check_output(["arm-none-eabi-size", folder / "m4"]).split()[6:9])
+    text, data, zeroed = map(
+        int, subprocess.check_output(["arm-none-eabi-size", folder / "m4"]).split()[6:9]
+    )
     assert text + data < 40_000
     frames = [line.split("\t") for line in (folder / "m4-model.su").read_text().splitlines()]
     # The sum of all frames is at least as much as any chain of calls takes.
@@ -155,7 +173,11 @@ def test_cartpole_acts_the_same_as_webassembly(cartpole):
     building.require("clang-22", "wasm-ld-22", "node")
     folder, actions = cartpole
     options = ["--target=wasm32", "-O2", "-msimd128", "-nostdlib", "-Wl,--no-entry,--export=decide"]
-    subprocess.run(["clang-22", *options, *STRICT, "decide.c", "c/model.c", "-o", "model.wasm"], cwd=folder, check=True)
+    subprocess.run(
+        ["clang-22", *options, *STRICT, "decide.c", "c/model.c", "-o", "model.wasm"],
+        cwd=folder,
+        check=True,
+    )
     script = """
         const bytes = require("fs").readFileSync("model.wasm");
         const {decide} = new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports;

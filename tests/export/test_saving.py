@@ -57,7 +57,7 @@ def test_runtimes_that_cannot_express_a_model_are_skipped_with_the_reason(tmp_pa
     report = export.save(one_layer(words, dtype="string"), tmp_path, data=np.array([["b"]]))
     assert report.ok
     assert "layer 'words' (TextVectorization)" in report.skipped["NumPy"]
-    assert report.skipped.keys() == {"XLA", "TFLite", "NumPy"}
+    assert report.skipped.keys() == {"XLA", "TFLite", "NumPy", "C", "ONNX"}
     assert tf.saved_model.load(tmp_path).serve(tf.constant([["B!"]])).numpy() == 3
     with pytest.raises(FileNotFoundError, match="layer 'words'"):
         runtime.load(tmp_path)

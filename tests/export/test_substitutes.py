@@ -110,7 +110,7 @@ def test_hashing_has_a_numpy_form(tmp_path):
             [[1], [0], [1], [1], [2]],
         )
     }
-    check(tmp_path, cases, skipped={"XLA", "TFLite"})
+    check(tmp_path, cases, skipped={"XLA", "TFLite", "C", "ONNX"})
 
 
 def test_text_is_split_and_looked_up_in_the_saved_model_even_from_a_file(tmp_path):

@@ -71,7 +71,7 @@ def planted(exported, tmp_path):
 def test_a_sound_export_passes_with_the_users_data_too(exported, tmp_path):
     table = tmp_path / "rows.csv"
     table.write_text("calls,depth,size,label\n" + "3,4,5,yes\n" * 5000)
-    report = export.verify(exported("sound"), table, model=model())
+    report = export.verify(exported("sound"), table, model=model(), run_c=True)
     assert report.ok, str(report)
     assert list(report.runtimes) == [
         "in memory",
@@ -80,6 +80,8 @@ def test_a_sound_export_passes_with_the_users_data_too(exported, tmp_path):
         "TFLite",
         "NumPy",
         "NumPy, one row",
+        "ONNX",
+        "C",
     ]
     assert max(result.largest_difference for result in report.runtimes.values()) < 1e-5
     assert report.rows > 5000 + 2001  # -1 to 1999 are the edges of `calls` and their neighbours.
@@ -96,6 +98,31 @@ def test_a_moved_edge_is_named_in_the_runtime_that_has_it(planted, files, guilty
     assert "'calls' = 700 gives q = 0.35, against 0.351" in str(report)
     innocent = {"TFLite", "NumPy", "SavedModel"} - {guilty}
     assert {report.runtimes[name].status for name in innocent} == {"ok"}
+
+
+def test_a_moved_edge_is_found_in_the_c_and_in_onnx(planted):
+    report = export.verify(planted("moved", "c/model.c", "model.onnx"), run_c=True)
+    found = [(problem.runtime, problem.feature, problem.value) for problem in report.problems]
+    assert found == [("ONNX", "calls", 700), ("C", "calls", 700)]
+
+
+def test_the_c_of_an_export_is_compiled_only_when_asked_for(planted):
+    folder = planted("sound")
+    with (folder / "c/model.c").open("a") as source:
+        source.write("#error It was compiled.\n")
+    report = export.verify(folder)
+    assert report.ok and "--run-c" in report.skipped["C"]
+    (problem,) = export.verify(folder, run_c=True).problems
+    assert problem.runtime == "C" and "It was compiled." in problem.message
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+def test_with_no_compiler_that_works_the_report_says_so(compiler, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    scaling = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Rescaling(2)])
+    report = export.save(scaling, tmp_path, name="twice")
+    assert report.skipped["C"].startswith("The C was not run") and compiler in report.skipped["C"]
+    assert "void twice_run(" in (tmp_path / "c/model.h").read_text()
 
 
 def test_a_float32_cast_of_int64_is_named(planted):
@@ -116,7 +143,7 @@ def test_a_feature_is_named_even_with_no_numpy_form_to_read_columns_from(planted
     (folder / "export.json").write_text(json.dumps({**manifest, "skipped": {"NumPy": "why"}}))
     report = export.verify(folder)
     assert [(p.runtime, p.feature, p.value) for p in report.problems] == [("TFLite", "calls", 700)]
-    assert report.skipped == {"NumPy": "why"}
+    assert report.skipped["NumPy"] == "why"
 
 
 def test_other_weights_are_blamed_on_no_feature(planted):
@@ -193,6 +220,6 @@ def test_a_model_with_many_inputs_is_checked_in_every_runtime(tmp_path):
     export.save(model(edges), tmp_path / "sound", verify=False)
     export.save(model({**edges, "x077": [77, 87]}), tmp_path / "moved", verify=False)
     shutil.copy(tmp_path / "moved/model.tflite", tmp_path / "sound")
-    report = export.verify(tmp_path / "sound")
+    report = export.verify(tmp_path / "sound", run_c=True)
     assert [(p.runtime, p.feature, p.value) for p in report.problems] == [("TFLite", "x077", 86)]
     assert not report.skipped

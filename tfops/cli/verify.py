@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfops.cli import console, startup
-from tfops.formats.quiet import silenced_stderr
+from tfops.quiet import silenced_stderr
 from tfops.runtime import manifest
 
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--data", multiple=True, metavar="FILE", help="Also check on this data. Repeatable.")
+@click.option(
+    "--run-c", is_flag=True, help="Also compile and run its C. Only for one that you trust."
+)
 @click.option("--aot", is_flag=True, help="Also compile it ahead of time and run it from C++.")
 @click.option(
     "--tolerance",
@@ -29,9 +32,15 @@ if TYPE_CHECKING:
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seeds the generated inputs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def command(
-    directory: Path, data: tuple[str, ...], aot: bool, tolerance: float, seed: int, as_json: bool
+    directory: Path,
+    data: tuple[str, ...],
+    run_c: bool,
+    aot: bool,
+    tolerance: float,
+    seed: int,
+    as_json: bool,
 ) -> None:
-    """Check that the SavedModel, XLA, TFLite and NumPy forms in DIR agree.
+    """Check that the SavedModel, XLA, TFLite, NumPy, ONNX and C forms in DIR agree.
 
     The exit status is 1 if they do not, or if a policy breaks one of LLVM's rules.
     """
@@ -42,7 +51,7 @@ def command(
         from tfops import export
 
         report = export.verify(
-            directory, list(data) or None, aot=aot, tolerance=tolerance, seed=seed
+            directory, list(data) or None, run_c=run_c, aot=aot, tolerance=tolerance, seed=seed
         )
     if as_json:
         print(json.dumps(_strict(report.to_dict()), indent=2))

@@ -139,7 +139,7 @@ def _around(points: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
 def require_agreement(
     form: str, policy: runtime.Policy, rows: runners.Rows, found: runners.Results
 ) -> None:
-    """Compares as `export.verify` does: in proportion to a row's largest sum, and with near-ties."""
+    """Compares as `export.verify` does: in proportion to a row's largest sum, but for ties."""
     description, count = policy.description, len(next(iter(rows.values())))
     nodes = description["nodes"]
 

@@ -71,7 +71,9 @@ def folded(results: Sequence[Operand], encoded: Sequence[tables.Group]) -> list[
 
     for step in steps:
         operands = tuple(map(renewed, step.operands))
-        if step not in replacements and any(a is not b for a, b in zip(operands, step.operands, strict=True)):
+        if step not in replacements and any(
+            a is not b for a, b in zip(operands, step.operands, strict=True)
+        ):
             replacements[step] = Value(dataclasses.replace(step, operands=operands), step.shape)
     return [renewed(x) for x in results]
 
@@ -92,7 +94,9 @@ def _places(group: tables.Group) -> list[tuple[Slot, tuple[Step, range]]]:
     return places
 
 
-def _owners(steps: Sequence[Step], slots: Sequence[tuple[Slot, Step, range]]) -> dict[Step, np.ndarray]:
+def _owners(
+    steps: Sequence[Step], slots: Sequence[tuple[Slot, Step, range]]
+) -> dict[Step, np.ndarray]:
     """For each element of each step, the number of the one slot that it is computed from."""
     owners: dict[Step, np.ndarray] = {}
     for number, (_, step, columns) in enumerate(slots):
@@ -102,13 +106,21 @@ def _owners(steps: Sequence[Step], slots: Sequence[tuple[Slot, Step, range]]) ->
     for step in steps:
         if step in owners:
             continue
-        given = [owners[x.step] if isinstance(x, Value) else np.full(x.size, _NONE) for x in step.operands]
+        given = [
+            owners[x.step] if isinstance(x, Value) else np.full(x.size, _NONE)
+            for x in step.operands
+        ]
         if step.op == "take":
             owners[step] = np.concatenate(given)[step.settings["positions"]]
         elif step.op == "lookup":
             owners[step] = given[0].repeat(step.size // len(given[0]))
-        elif step.op in ("cast", "where") or (step.op in values.ELEMENTWISE and _is_as_in_numpy(step)):
-            spread = [np.broadcast_to(o.reshape(x.shape), step.shape) for o, x in zip(given, step.operands, strict=True)]
+        elif step.op in ("cast", "where") or (
+            step.op in values.ELEMENTWISE and _is_as_in_numpy(step)
+        ):
+            spread = [
+                np.broadcast_to(o.reshape(x.shape), step.shape)
+                for o, x in zip(given, step.operands, strict=True)
+            ]
             highest = np.max(spread, axis=0)
             is_one = np.all([(each == highest) | (each == _NONE) for each in spread], axis=0)
             owners[step] = np.where(is_one, highest, _SEVERAL).ravel()
@@ -121,7 +133,9 @@ def _is_as_in_numpy(step: Step) -> bool:
     return step.op != "erf" and (step.op != "divide" or step.dtype.kind == "f")
 
 
-def _choose(columns: np.ndarray, slots: Sequence[tuple[Slot, Step, range]], most_rows: int) -> dict[int, _Source]:
+def _choose(
+    columns: np.ndarray, slots: Sequence[tuple[Slot, Step, range]], most_rows: int
+) -> dict[int, _Source]:
     """The slots to fold, by number: those that save most for each row of the table."""
     numbers, counts = np.unique(columns[columns >= 0], return_counts=True)
     candidates = []
@@ -130,7 +144,9 @@ def _choose(columns: np.ndarray, slots: Sequence[tuple[Slot, Step, range]], most
         table = _with_cuts(slot) if count > _COST_OF_A_ROW else None
         if table and len(table.cuts) <= _MOST_SEGMENTS:
             saving = count - _COST_OF_A_ROW * (1 if table.slopes is None else 2)
-            candidates.append((saving, number, dataclasses.replace(slot, table=table), step, positions))
+            candidates.append(
+                (saving, number, dataclasses.replace(slot, table=table), step, positions)
+            )
     candidates.sort(key=lambda each: -each[0] / len(each[2].table.rows))
     chosen, saved = {}, 0
     for saving, number, slot, step, positions in candidates:
@@ -148,7 +164,11 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     table = slot.table
     if table.cuts.size:
         is_level = table.slopes is None or not table.slopes[[0, -1]].any()
-        return table if is_level and (table.slopes is None or np.abs(table.cuts).max() < 2**52) else None
+        return (
+            table
+            if is_level and (table.slopes is None or np.abs(table.cuts).max() < 2**52)
+            else None
+        )
     if table.slopes is None or table.warp or not table.slopes.any():
         return None
     # Lines that are cut off at their bounds bend there, and nowhere else.
@@ -158,7 +178,9 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     if np.abs(knots).max() >= 2**52:
         return None
     knots = knots[np.diff(knots, append=np.inf) > 4 * np.spacing(np.abs(knots))]
-    is_whole = slot.source.dtype.kind != "f" and len(table.names) == 1 and np.ptp(knots) < _MOST_SEGMENTS
+    is_whole = (
+        slot.source.dtype.kind != "f" and len(table.names) == 1 and np.ptp(knots) < _MOST_SEGMENTS
+    )
     if is_whole:  # As for a word's position, which picks a row.
         knots = np.arange(np.floor(knots[0]), np.ceil(knots[-1]) + 1)
     rows = np.clip(table.rows + slopes * (knots[:, None] - origins), *bounds)
@@ -195,7 +217,9 @@ def _samples(x: Value, sources: Sequence[_Source]) -> np.ndarray:
             known[step] = known[step.operands[0].step].astype(step.dtype)
         elif step.op == "where" or (step.op in values.ELEMENTWISE and _is_as_in_numpy(step)):
             rank = len(step.shape)
-            operands = [sample(each, (1,) * (rank - each.ndim) + each.shape) for each in step.operands]
+            operands = [
+                sample(each, (1,) * (rank - each.ndim) + each.shape) for each in step.operands
+            ]
             known[step] = getattr(np, step.op)(*operands)
         else:
             known[step] = np.zeros(lead + step.shape, step.dtype)  # No folded column depends on it.
@@ -238,16 +262,25 @@ def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Opera
             rows.append(row)
             shares.append(np.ones(len(slots), np.float32))
         else:
-            inverses = [np.divide(1, n, where=n > 0, out=np.zeros(len(n))) for n in (sources[s].lengths for s in slots)]
+            inverses = [
+                np.divide(1, n, where=n > 0, out=np.zeros(len(n)))
+                for n in (sources[s].lengths for s in slots)
+            ]
             distance = located.distance
-            inverse = values.lookup(np.concatenate(inverses).astype(distance.dtype), row - int(firsts[0]))
+            inverse = values.lookup(
+                np.concatenate(inverses).astype(distance.dtype), row - int(firsts[0])
+            )
             fraction = values.cast(distance * inverse, np.float32)
             rows += [row, row + 1]
             shares += [1 - fraction, fraction]
     # The last segment has a next row too, whose share is 0.
-    table = np.pad(np.concatenate(blocks), [(0, 1), (0, _padded(layer.size) - layer.size)]).astype(np.float32)
+    table = np.pad(np.concatenate(blocks), [(0, 1), (0, _padded(layer.size) - layer.size)]).astype(
+        np.float32
+    )
     operands = [np.concatenate(rows), np.concatenate(shares)]
-    total = values.step("add_rows", operands, (1, table.shape[1]), np.float32, table=table)[:, : layer.size]
+    total = values.step("add_rows", operands, (1, table.shape[1]), np.float32, table=table)[
+        :, : layer.size
+    ]
     if is_left.any():
         total = total + values.dense(x[:, is_left], kernel[is_left])
     return total

@@ -90,14 +90,19 @@ def write(program: Program, name: str) -> bytes:
             list(map(_declared, names, results)),
             graph.initializers,
         ),
-        opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid("ai.onnx.ml", _ML_OPSET)],
+        opset_imports=[
+            helper.make_opsetid("", _OPSET),
+            helper.make_opsetid("ai.onnx.ml", _ML_OPSET),
+        ],
         ir_version=_IR_VERSION,
         producer_name="tfops",
         producer_version=tfops.__version__,
     )
     properties = {
         "classes": {field.key: field.classes for field in program.outputs if field.classes},
-        "state": {f.key: program.state[f.name].tolist() for f in program.inputs if f.name in program.state},
+        "state": {
+            f.key: program.state[f.name].tolist() for f in program.inputs if f.name in program.state
+        },
     }
     helper.set_model_props(model, {key: json.dumps(x) for key, x in properties.items() if x})
     return bytes(model.SerializeToString())
@@ -138,7 +143,9 @@ class _Graph:
         self._constants: dict[tuple[object, ...], str] = {}
         self._reshaped: dict[Tensor, str] = {}
 
-    def add(self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: object) -> str:
+    def add(
+        self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: object
+    ) -> str:
         """Adds an operator, and returns its output. No key of a signature starts with a slash."""
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
         output = output or f"/{len(self.nodes)}"
@@ -171,7 +178,9 @@ class _Graph:
         if isinstance(x, Value):
             return self.tensor(x, shape)
         rows = self.add("Shape", self._first_input, end=1)
-        return self.add("Expand", x.reshape(shape), self.add("Concat", rows, _integers(*shape), axis=0))
+        return self.add(
+            "Expand", x.reshape(shape), self.add("Concat", rows, _integers(*shape), axis=0)
+        )
 
 
 def _integers(*numbers: int) -> np.ndarray:

@@ -63,7 +63,9 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
     """
     description = policy.description
     inputs = {
-        spec["name"]: values.step("input", [], tuple(spec["shape"]), spec["dtype"], name=spec["name"])
+        spec["name"]: values.step(
+            "input", [], tuple(spec["shape"]), spec["dtype"], name=spec["name"]
+        )
         for spec in description["inputs"]
     }
     results: list[Operand] = []
@@ -77,16 +79,24 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
                 result, groups = tables.encode(node, operands)
                 encoded += groups
             else:
-                result = _operation(node, policy.parameters, operands)(*operands)
+                try:
+                    result = _operation(node, policy.parameters, operands)(*operands)
+                except (TypeError, AttributeError) as error:  # It asks more of a `Value`.
+                    raise Unsupported(f"it uses {node['op']} on {node['dtype']} values") from error
             # As in the runtime, each value has an axis for the rows in front.
             results.append(values.cast(result.reshape(1, *node["shape"]), node["dtype"]))
 
     def value_of(output: Mapping[str, Any]) -> Operand:
         return results[output["node"]].reshape(tuple(output["shape"]))
 
-    keys, is_policy = {each["name"]: each["key"] for each in contents.inputs}, contents.kind == "policy"
+    keys, is_policy = (
+        {each["name"]: each["key"] for each in contents.inputs},
+        contents.kind == "policy",
+    )
     if keys.keys() != inputs.keys() or len(contents.outputs) != len(description["outputs"]):
-        raise ValueError(f"{manifest.FILE_NAME} lists other inputs or outputs than the NumPy form has.")
+        raise ValueError(
+            f"{manifest.FILE_NAME} lists other inputs or outputs than the NumPy form has."
+        )
     rules = schema.Schema.from_json(description["schema"]) if description.get("schema") else {}
     return Program(
         [Field(name, keys[name], value, rules.get(name)) for name, value in inputs.items()],
@@ -155,7 +165,9 @@ def _bincount(
     is_inside = (x >= 0) & (x < depth)
     weights = np.ones((), np.int32) if weights is None else weights.reshape(x.shape)
     shape = math.prod(x.shape[:-1]), x.shape[-1]
-    operands = [np.where(is_inside, each, 0).reshape(shape) for each in (x, values.widened(weights))]
+    operands = [
+        np.where(is_inside, each, 0).reshape(shape) for each in (x, values.widened(weights))
+    ]
     counts = values.step("scatter", operands, (shape[0], depth), operands[1].dtype)
     return counts > 0 if binary else counts
 

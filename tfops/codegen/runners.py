@@ -72,11 +72,15 @@ def in_onnx_runtime(content: bytes, program: Program) -> Runner:
         wanted.append(onnx_form.LOGITS)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
 
     def run(rows: Rows) -> Results:
         count = len(next(iter(rows.values())))
-        feeds = {f.key: _for_onnx(rows[f.name]).reshape(count, *f.value.shape) for f in program.inputs}
+        feeds = {
+            f.key: _for_onnx(rows[f.name]).reshape(count, *f.value.shape) for f in program.inputs
+        }
         found = [x.reshape(count, x.size // count) for x in session.run(wanted, feeds)]
         outputs = {field.name: x for field, x in zip(program.outputs, found, strict=False)}
         return Results(outputs, found[-1] if wanted[-1] == onnx_form.LOGITS else None)

@@ -65,7 +65,7 @@ class Step:
 
 
 class Value(np.lib.mixins.NDArrayOperatorsMixin):
-    """The elements of a step, in any shape. It has the members of an array that the runtime uses."""
+    """The elements of a step, in any shape. It has what the runtime uses of an array."""
 
     def __init__(self, source: Step, shape: Shape) -> None:
         self.step, self.shape = source, shape
@@ -188,12 +188,14 @@ def _apply(name: str, *operands: Operand) -> Operand:
     dtype = operands[0].dtype
     if name in LOGICAL:
         return elementwise(name, *(cast(x, bool) for x in operands))
-    if dtype == object and name == "equal":
+    if dtype.kind == "O" and name == "equal":
         return _is_word(*sorted(operands, key=lambda x: isinstance(x, np.ndarray)))
     if name in COMPARISONS:
         return elementwise(name, *map(_sortable, operands))
     if name in ("maximum", "minimum") and dtype == np.uint64:
-        return where(_apply("less", *operands), *(operands[::-1] if name == "maximum" else operands))
+        return where(
+            _apply("less", *operands), *(operands[::-1] if name == "maximum" else operands)
+        )
     if name in ELEMENTWISE and (dtype.kind == "f" or name != "power"):
         result = elementwise(name, *map(widened, operands))
         return cast(result, dtype) if dtype.kind in "biu" else result
@@ -307,7 +309,9 @@ def take(parts: Sequence[Operand], positions: np.ndarray) -> Operand:
 def _moved(move: Callable[[list[np.ndarray]], ArrayLike], parts: Sequence[Operand]) -> Operand:
     """Learns where a function that only moves elements puts each, by moving their indices."""
     ends = np.cumsum([part.size for part in parts])
-    indices = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(parts, ends, strict=True)]
+    indices = [
+        np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(parts, ends, strict=True)
+    ]
     dtype = np.result_type(*{part.dtype for part in parts})
     return take([cast(part, dtype) for part in parts], np.asarray(move(indices)))
 

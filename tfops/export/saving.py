@@ -10,6 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfops.codegen import forms
+from tfops.codegen.c import header
 from tfops.export import (
     folding,
     interception,
@@ -50,14 +52,14 @@ def save(
     batch_size: int | None = None,
     classes: Sequence[Class] | None = None,
     scores: str | None = None,
+    name: str = "model",
     verify: bool = True,
     data: Any = None,
     tolerance: float = verification.TOLERANCE,
 ) -> Report | None:
-    """Exports a Keras model as a SavedModel, a TFLite file and a NumPy runtime file.
+    """Exports a Keras model as a SavedModel, TFLite, ONNX, C and a NumPy runtime file.
 
-    If TFLite or the NumPy runtime cannot express the model, its file is left out and the
-    report says why.
+    A form that cannot express the model is left out, and the report says why.
 
     >>> import tensorflow as tf
     >>> from tfops import export
@@ -77,6 +79,7 @@ def save(
             model with no head gets those of the label that `TableEncoder.dataset` gave, if it
             is a classifier and no other label can have trained it.
         scores: "probability" or "logit", where neither the last layer nor the loss tells.
+        name: The prefix of the names in the C, so that two models link into one program.
         verify: Whether to check that all runtimes agree with `model`.
         data: More inputs for the check, as in `verify`.
         tolerance: The largest relative difference that the check allows.
@@ -91,11 +94,12 @@ def save(
         raise ValueError("Save a policy with tfops.agents.PolicySaver(policy).save(directory).")
     if batch_size not in (None, 1):
         raise ValueError(f"`batch_size` must be None or 1. Received {batch_size!r}.")
+    header.check_name(name)
     atomic.check_directory(directory, manifest.OUTPUT)
     checking = {"verify": verify, "data": data, "tolerance": tolerance}
     if model_adapter.needs_tensorflow(model):
         given = {"inputs": inputs, "pinned": pinned, "classes": classes, "scores": scores}
-        given |= {"directory": directory, "batch_size": batch_size}
+        given |= {"directory": directory, "batch_size": batch_size, "name": name}
         return other_backends.call(save, model, **given, **checking)
     traced = translation.trace(model_adapter.describe(model, inputs=inputs, pinned=pinned))
     _, outputs = traced.adapter.output_names(traced.function.structured_outputs)
@@ -105,7 +109,7 @@ def save(
         _write_saved_model(traced, signature, batch_size, folder)
 
     meanings = traced.meanings(classes, scores)
-    return publish(traced, signature, write, directory, meanings=meanings, **checking)
+    return publish(traced, signature, write, directory, meanings=meanings, name=name, **checking)
 
 
 def keys_for(names: Iterable[str]) -> dict[str, str]:
@@ -172,6 +176,7 @@ def publish(
     tolerance: float,
     description: Mapping[str, Any] | None = None,
     meanings: Sequence[Meaning] = (),
+    name: str = "model",
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
     adapter, skipped = traced.adapter, {}
@@ -197,7 +202,7 @@ def publish(
         except ValueError as error:
             skipped["NumPy"] = str(error)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
-        manifest.Manifest(
+        contents = manifest.Manifest(
             kind=adapter.kind,
             signature=signature.name,
             inputs=[{"name": name, "key": key} for name, key in signature.inputs.items()],
@@ -214,15 +219,18 @@ def publish(
             },
             skipped=skipped,
             sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
-        ).write(folder)
+            name=name,
+        )
+        contents = forms.add(folder, contents)
+        contents.write(folder)
         report = None
         if verify:
-            report = verification.check(folder, data, adapter, tolerance=tolerance)
+            report = verification.check(folder, data, adapter, run_c=True, tolerance=tolerance)
             report = dataclasses.replace(report, directory=str(directory))
             if not report.ok:
                 raise VerificationError(report)
-    for name, why in skipped.items():
-        _logger.warning("%s has no %s form. %s", directory, name, why)
+    for form, why in contents.skipped.items():
+        _logger.warning("%s has no %s form. %s", directory, form, why)
     return report
 
 

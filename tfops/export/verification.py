@@ -13,11 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
+from tfops.codegen import forms, program
+from tfops.codegen.c.running import NoCompiler
+from tfops.codegen.runners import SMALL_C
 from tfops.export import limits, lite, llvm_rules, model_adapter
 from tfops.export.checks import (
     ahead_of_time,
     blame,
     episodes,
+    generated_runners,
     lite_runner,
     numpy_runner,
     probes,
@@ -33,9 +37,9 @@ TOLERANCE = 1e-5
 
 _MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
 _ONE_ROW, _FIXED, _AOT, _LLVM = "NumPy, one row", "Fixed point", "AOT", "LLVM rules"
-_PREDICT = "predict"
+_PREDICT, _IN_C = "predict", (forms.C, SMALL_C)
 _FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
-_FILES[_NUMPY] = (storage.FILE_NAME,)
+_FILES |= {_NUMPY: (storage.FILE_NAME,), SMALL_C: forms.FILES[forms.C], **forms.FILES}
 # A few roundings of a network that computes in 16 bits.
 _COARSE_TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 1e-1}
 
@@ -45,11 +49,12 @@ def verify(
     data: Any = None,
     *,
     model: Any = None,
+    run_c: bool = False,
     aot: bool = False,
     tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> Report:
-    """Checks that the SavedModel, XLA, TFLite and the NumPy runtime of an export agree.
+    """Checks that the SavedModel, XLA, TFLite, NumPy, ONNX and C forms of an export agree.
 
     A fault is reported, not raised: see `Report.ok`. A policy is also held to LLVM's rules.
 
@@ -83,6 +88,8 @@ def verify(
         data: More inputs to check: a dict of arrays, an iterable or dataset of them, or
             the paths of data files.
         model: The model or policy in memory, to compare with as well.
+        run_c: Also compile the export's C with $CC or cc, and run it. C can do anything, so ask
+            for this only if you trust the folder.
         aot: Also compile the policy ahead of time and run it from C++.
         tolerance: The largest relative difference allowed. Buckets must be identical.
         seed: Seeds the generated inputs.
@@ -91,7 +98,7 @@ def verify(
     with atomic.reading(folder):
         pinned = manifest.read(folder).pinned
         adapter = None if model is None else model_adapter.describe(model, pinned=pinned)
-        return check(folder, data, adapter, aot=aot, tolerance=tolerance, seed=seed)
+        return check(folder, data, adapter, run_c=run_c, aot=aot, tolerance=tolerance, seed=seed)
 
 
 def check(
@@ -99,6 +106,7 @@ def check(
     data: Any,
     adapter: model_adapter.ModelAdapter | None,
     *,
+    run_c: bool = False,
     aot: bool = False,
     tolerance: float = TOLERANCE,
     seed: int = 0,
@@ -109,7 +117,8 @@ def check(
     if aot:
         ahead_of_time.find_compiler()
     state = _Check(folder, manifest.read(folder), tolerance)
-    with tempfile.TemporaryDirectory(prefix="tfops-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="tfops-") as scratch, contextlib.ExitStack() as stack:
+        state.open_generated(stack, run_c=run_c)
         saved = state.open_runtimes(adapter, Path(scratch) if aot else None)
         if saved:
             limits.free_graphs(folder)
@@ -140,6 +149,34 @@ class _Check:
         self._encodings: list[numpy_runner.Encoding] = []
         self._rows = 0
         self.rows_at_once = 1
+
+    def open_generated(self, stack: contextlib.ExitStack, *, run_c: bool) -> None:
+        """Opens the ONNX form, and starts to compile the C until `stack` closes."""
+        contents, wanted = self.manifest, []
+        for form in (each for each in forms.FILES if each not in contents.skipped):
+            if forms.FILES[form][0] not in contents.sizes:
+                note = "An earlier release wrote this export. `tfops convert` adds the form."
+                self._results[form] = Result("skipped", note=note)
+            elif cut_off := self._cut_off(forms.FILES[form]):
+                self._fail(form, [Problem(form, cut_off)])
+            elif form == forms.C and not run_c:
+                note = "The C was not run. If you trust it, pass `run_c` (--run-c)."
+                self._results[form] = Result("skipped", note=note)
+            else:
+                wanted.append(form)
+        if not wanted:
+            return
+        try:
+            traced = program.trace(runtime.load(self._folder), contents)
+        except Exception:  # The NumPy form's own row tells why.
+            self._results |= dict.fromkeys(wanted, Result("skipped", note="NumPy failed."))
+            return
+        if forms.C in wanted:
+            with self._faults_of(forms.C, "does not compile"):
+                self._runners |= generated_runners.in_c(self._folder, traced, contents.name, stack)
+        if forms.ONNX in wanted:
+            with self._faults_of(forms.ONNX, "does not load"):
+                self._runners[forms.ONNX] = generated_runners.in_onnx(self._folder, traced)
 
     def open_runtimes(
         self, adapter: model_adapter.ModelAdapter | None, scratch: Path | None
@@ -209,7 +246,8 @@ class _Check:
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
         answers = {}
-        for name, run in list(self._runners.items()):
+        # The C runs last, which gives its compiler the most time.
+        for name, run in sorted(self._runners.items(), key=lambda pair: pair[0] in _IN_C):
             with self._faults_of(name, "does not run"):
                 answers[name] = run(rows)
         if _SAVED not in answers:
@@ -250,7 +288,8 @@ class _Check:
             able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
             note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
             self._results[_LLVM] = Result("ok", note=note)
-        order = (_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _PREDICT, _FIXED, _AOT, _LLVM)
+        order = [_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _PREDICT, _FIXED]
+        order += [forms.ONNX, *_IN_C, _AOT, _LLVM]
         results = {name: self._results[name] for name in order if name in self._results}
         problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
         return Report(str(self._folder), self._rows, results, tuple(problems), modes)
@@ -279,6 +318,9 @@ class _Check:
         """Reports an error as a fault of one runtime. Loaders raise errors of every type."""
         try:
             yield
+        except NoCompiler as error:
+            self._runners.pop(name, None)
+            self._results[name] = Result("skipped", note=str(error))
         except Exception as error:
             if name == _XLA and isinstance(error, tf.errors.OpError):
                 del self._runners[name]

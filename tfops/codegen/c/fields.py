@@ -33,7 +33,7 @@ def about_input(field: Field, ids_function: str) -> str:
     elif rule.kind == schema.TIME:
         about = "A time of day, as seconds since midnight."
     elif rule.kind == schema.WORD:
-        about = "A word's position: 0 if it is missing, 1 if it is unknown, and from 2 on as in export.json."
+        about = "A word: 0 if missing, 1 if unknown, else 2 + its place in export.json's schema."
     else:
         about = f"A number in {quoted(rule.unit)}." if rule.unit else "A number."
         if rule.seen and rule.seen.low is not None and rule.seen.high is not None:
@@ -49,7 +49,9 @@ def about_output(field: Field, *, is_action: bool) -> str:
     if not field.classes:
         if is_action:
             return "The action."
-        return f"The prediction{of_label}, in its own units." if label else "An output of the model."
+        return (
+            f"The prediction{of_label}, in its own units." if label else "An output of the model."
+        )
     if field.meaning.get("scores") == predictions.INDEX:
         about = f"The index of the class{of_label}."
     else:

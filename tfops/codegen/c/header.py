@@ -15,7 +15,6 @@ from tfops.codegen.values import Value
 from tfops.runtime.observations import STEP_TYPE
 
 
-
 @dataclasses.dataclass(frozen=True)
 class Member:
     """A field of the program, and its place in one of the structs."""
@@ -39,7 +38,9 @@ class Interface:
         self.program, self.name = program, name
         carried = {STEP_TYPE, *program.state} if program.state else set()
         self.state = _members("state", [f for f in program.inputs if f.name in carried])
-        self.inputs = _members("in", [f for f in program.inputs if f.name not in carried]) + self.state
+        self.inputs = (
+            _members("in", [f for f in program.inputs if f.name not in carried]) + self.state
+        )
         results = [field for field in program.outputs if field.name not in carried]
         if program.logits is not None:
             results.append(Field("logits", "logits", program.logits))
@@ -56,9 +57,11 @@ class Interface:
 
     @property
     def id_functions(self) -> dict[str, schema.Rule]:
-        """The rule of each input of text or tags, by the name of the function that makes its IDs."""
+        """The rule of each input of text or tags, by the name of the function for its IDs."""
         rules = {self.ids_name(member): member.field.rule for member in self.inputs}
-        return {n: rule for n, rule in rules.items() if rule and rule.kind in (schema.TEXT, schema.TAGS)}
+        return {
+            n: rule for n, rule in rules.items() if rule and rule.kind in (schema.TEXT, schema.TAGS)
+        }
 
     def class_function(self, member: Member) -> str:
         return f"const char *{self.name}_{member.place.name}_class(int index)"
@@ -66,7 +69,9 @@ class Interface:
 
 def _members(holder: str, fields: Sequence[Field]) -> list[Member]:
     names = spelling.members(field.key for field in fields)
-    return [Member(f, Place(holder, n, f.value.ndim > 0)) for f, n in zip(fields, names, strict=True)]
+    return [
+        Member(f, Place(holder, n, f.value.ndim > 0)) for f, n in zip(fields, names, strict=True)
+    ]
 
 
 def check_name(name: str) -> None:
@@ -155,7 +160,6 @@ def _struct(name: str, members: Sequence[tuple[Member, str]]) -> str:
             about += f" Its shape is {list(value.shape)}, with the last axis running fastest."
         if about:
             lines.append(comment(about.strip(), "  "))
-        lines.append(f"  {spelling.declaration(value.dtype, place.name, value.size if place.is_array else None)};")
+        size = value.size if place.is_array else None
+        lines.append(f"  {spelling.declaration(value.dtype, place.name, size)};")
     return "\n".join(["typedef struct {", *(lines or ["  char unused;"]), f"}} {name};"])
-
-

@@ -180,9 +180,9 @@ static uint32_t find(const char *word, const unsigned char *text, const uint32_t
 /* Within 4e-7 of tanh. Unlike the C library's, it can be vectorised. */
 static inline float rational_tanh(float x) {
   const float s = x * x;
-  const float p = 1 + s * (0.133839816f + s * (3.498998e-3f + s * (2.06612931e-5f + s * 1.34198652e-8f)));
-  const float q = 1 + s * (0.46717304f + s * (2.58902144e-2f + s * (3.29104136e-4f + s * 7.80474693e-7f)));
-  const float y = x * p / q;
+  const float p = 0.133839816f + s * (3.498998e-3f + s * (2.06612931e-5f + s * 1.34198652e-8f));
+  const float q = 0.46717304f + s * (2.58902144e-2f + s * (3.29104136e-4f + s * 7.80474693e-7f));
+  const float y = x * (1 + s * p) / (1 + s * q);
   return x > 7.9f ? 1.0f : x < -7.9f ? -1.0f : y;
 }
 """,

@@ -153,17 +153,22 @@ class Build:
     def _run(self, given: bytes) -> bytes:
         done = subprocess.run(self._command, input=given, capture_output=True, timeout=_SECONDS)
         if done.returncode:
-            raise RuntimeError(done.stderr.decode(errors="replace") or f"exit status {done.returncode}")
+            raise RuntimeError(
+                done.stderr.decode(errors="replace") or f"exit status {done.returncode}"
+            )
         return done.stdout
 
     def __call__(self, rows: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """Each of the interface's outputs, as [rows, size]. The last quarter is run one at a time."""
+        """Each of the interface's outputs, as [rows, size]. The last quarter runs row by row."""
         self.wait()
         count, text, fields = len(next(iter(rows.values()))), bytearray(b"\0"), []
         for member in _not_empty(self.interface.inputs):
             given = rows[member.field.name]
             if member.field.value.dtype == object:
-                words = [w if isinstance(w, bytes) else w.encode(errors="surrogateescape") for w in given.flat]
+                words = [
+                    w if isinstance(w, bytes) else w.encode(errors="surrogateescape")
+                    for w in given.flat
+                ]
                 # C cannot be given a zero byte. No known word has one, so any unknown word will do.
                 words = [word.replace(b"\0", b"\xff\xfe") + b"\0" for word in words]
                 given = np.cumsum([len(text), *map(len, words)], dtype=np.uint32)[:-1]
@@ -171,7 +176,9 @@ class Build:
             else:
                 given = given.astype(_stored(member))
             fields.append(given.tobytes())
-        answer = self._run(b"".join([np.array([count, len(text)], np.uint32).tobytes(), text, *fields]))
+        answer = self._run(
+            b"".join([np.array([count, len(text)], np.uint32).tobytes(), text, *fields])
+        )
         results = []
         for member in self.interface.outputs:
             size = count * member.field.value.size

@@ -18,6 +18,7 @@ SMALL_FORM = "#if TFOPS_SMALL /* The encoder and the first layer are apart. */"
 
 # A block of rows should fit the processor's first cache. A dense layer takes four rows at a time.
 _BYTES_IN_A_BLOCK, _ROWS_AT_A_TIME, _MOST_ROWS = 32_768, 4, 16
+_FRAME_BYTES = 200  # For saved registers and the like.
 _PREAMBLE = """\
 /* Written by tfops. model.h says how to use it. */
 #include "model.h"
@@ -49,12 +50,20 @@ def write(interface: Interface) -> dict[str, str]:
     if fast is not small:
         fast_pieces = _pieces(_evaluate(interface, fast), calls, constants)
         shared = dict.fromkeys(piece for piece in small_pieces if piece in set(fast_pieces))
-        own = [[piece for piece in each if piece not in shared] for each in (small_pieces, fast_pieces)]
+        own = [
+            [piece for piece in each if piece not in shared] for each in (small_pieces, fast_pieces)
+        ]
         opening = "#else /* The encoder is folded into the first layer. */"
         pieces = [*shared, SMALL_FORM, *own[0], opening, *own[1], "#endif\n"]
     block = _rows_in_a_block(fast)
     maths = ["#include <math.h>\n"] if small.needs_maths else []
-    source = [_PREAMBLE, *maths, f"#define TFOPS_BLOCK (TFOPS_SMALL ? 1 : {block})\n", *pieces, calls]
+    source = [
+        _PREAMBLE,
+        *maths,
+        f"#define TFOPS_BLOCK (TFOPS_SMALL ? 1 : {block})\n",
+        *pieces,
+        calls,
+    ]
     remarks = [
         "Link it with the C library's maths (-lm)." if maths else "It needs no library.",
         "For speed, use -O2 or -O3 with -march=native, and never -ffast-math.",
@@ -67,9 +76,15 @@ def write(interface: Interface) -> dict[str, str]:
 
 
 def _function(interface: Interface, results: Sequence[Operand], constants: Constants) -> Function:
-    inputs = {m.field.value.step: m.place for m in interface.inputs if isinstance(m.field.value, Value)}
+    inputs = {
+        m.field.value.step: m.place for m in interface.inputs if isinstance(m.field.value, Value)
+    }
     stored = [(member.place, x) for member, x in zip(interface.outputs, results, strict=True)]
-    stored += [(m.place, np.array(LATER_STEP, np.int32)) for m in interface.state if m.field.name == STEP_TYPE]
+    stored += [
+        (m.place, np.array(LATER_STEP, np.int32))
+        for m in interface.state
+        if m.field.name == STEP_TYPE
+    ]
     return Function(inputs, stored, constants)
 
 
@@ -80,8 +95,8 @@ def _rows_in_a_block(function: Function) -> int:
     return min(max(fitting, _ROWS_AT_A_TIME), _MOST_ROWS)
 
 
-def _kilobytes(function: Function, rows: int) -> int:
-    return (rows * function.work_bytes + function.local_bytes) // 1000 + 1
+def _kilobytes(function: Function, rows: int) -> str:
+    return f"{(rows * function.work_bytes + function.local_bytes + _FRAME_BYTES) / 1000:.1f}"
 
 
 def _pieces(code: str, calls: str, constants: Constants) -> list[str]:

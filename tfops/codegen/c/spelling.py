@@ -92,7 +92,9 @@ def comment(text: str, indent: str = "") -> str:
     lines: list[str] = []
     for line in text.split("\n"):
         is_wrapped = line and not line.startswith(" ")
-        lines += textwrap.wrap(line, 94 - len(indent), break_long_words=False) if is_wrapped else [line]
+        lines += (
+            textwrap.wrap(line, 94 - len(indent), break_long_words=False) if is_wrapped else [line]
+        )
     if len(lines) == 1:
         return f"{indent}/* {lines[0]} */"
     # Each line starts with "* ", so a backslash that joins it to the last cannot make "*/" either.

@@ -62,7 +62,9 @@ class Constants:
         key = array.dtype, array.tobytes()
         if key not in self._names:
             name = self._names[key] = f"c{len(self._names)}"
-            declared = declaration(array.dtype, name, array.size) + (" TFOPS_ALIGNED" if aligned else "")
+            declared = declaration(array.dtype, name, array.size) + (
+                " TFOPS_ALIGNED" if aligned else ""
+            )
             self.definitions[name] = f"static const {declared} = {{\n{spelling.numbers(array)}}};\n"
         return self._names[key]
 
@@ -108,10 +110,12 @@ class Function:
     ) -> None:
         self.constants, self.needs_maths = constants, False
         self._places = dict(inputs)
-        # A result may be a part of the state that an earlier result replaces, so it is copied first.
+        # A result may be a part of the state that an earlier one replaces, so it is copied first.
         results = [(place, _copied(x) if place.holder == "state" else x) for place, x in results]
         steps = [step for step in values.in_order(x for _, x in results) if step.op != "input"]
-        stores = [Step("store", (x,), x.shape, x.dtype, {"place": at}) for at, x in results if x.size]
+        stores = [
+            Step("store", (x,), x.shape, x.dtype, {"place": at}) for at, x in results if x.size
+        ]
         self._names = {step: f"t{at}" for at, step in enumerate(steps)}
         sections = [list(run) for _, run in itertools.groupby([*steps, *stores], _is_for_block)]
         self._users = collections.defaultdict(set)
@@ -133,13 +137,17 @@ class Function:
         if _is_for_block(steps[0]):
             return [line for step in steps for line in _dense(self, step)]
         runs = [list(run) for _, run in itertools.groupby(steps, _loop_of)]
-        stored = [s for run in runs for s in (self._outliving(run) if _is_elementwise(run[0]) else run)]
+        stored = [
+            s for run in runs for s in (self._outliving(run) if _is_elementwise(run[0]) else run)
+        ]
         local = [step for step in stored if step not in self._places and step.op != "store"]
         self._places |= {step: Place("", self._names[step]) for step in local}
         self.local_bytes = max(self.local_bytes, _bytes(local))
         lines = [f"{declaration(step.dtype, self._names[step], step.size)};" for step in local]
         for run in runs:
-            lines += self._loop(run) if _is_elementwise(run[0]) else _WRITERS[run[0].op](self, run[0])
+            lines += (
+                self._loop(run) if _is_elementwise(run[0]) else _WRITERS[run[0].op](self, run[0])
+            )
         return _block("for (size_t r = 0; r < rows; r++)", lines)
 
     def _loop(self, steps: Sequence[Step]) -> list[str]:
@@ -150,7 +158,9 @@ class Function:
             operands = []
             for x in step.operands:
                 # The indices of a lookup lack the axes of the table's rows.
-                shape = x.shape + (1,) * (len(step.shape) - x.ndim) if step.op == "lookup" else x.shape
+                shape = (
+                    x.shape + (1,) * (len(step.shape) - x.ndim) if step.op == "lookup" else x.shape
+                )
                 if isinstance(x, Value) and x.step in scalars:
                     operands.append(scalars[x.step])
                 else:
@@ -162,7 +172,9 @@ class Function:
             expression = self._expression(step, operands)
             lines.append(f"{declaration(step.dtype, scalars[step])} = {expression};")
             if step in self._places:
-                lines.append(f"{self.element(step, _index(step.shape, step.shape))} = {scalars[step]};")
+                lines.append(
+                    f"{self.element(step, _index(step.shape, step.shape))} = {scalars[step]};"
+                )
         lengths = [length for length in steps[0].shape if length > 1]
         return _loops({f"i{axis}": length for axis, length in enumerate(lengths)}, lines)
 
@@ -171,12 +183,16 @@ class Function:
             return _cast(operands[0], step.operands[0].dtype, step.dtype)
         if step.op == "lookup":
             table = step.settings["table"]
-            index = f"(size_t){operands[0]} * {table[:1].size} + {_index(table.shape[1:], step.shape)}"
+            index = (
+                f"(size_t){operands[0]} * {table[:1].size} + {_index(table.shape[1:], step.shape)}"
+            )
             return f"((void){operands[0]}, {self.constants.element(table, index)})"
         if step.op == "find":
             return find(self.constants, operands[0], **step.settings)
         if step.op in _EXPRESSIONS:
-            is_number = isinstance(step.operands[-1], np.ndarray) and not np.isnan(step.operands[-1]).any()
+            is_number = (
+                isinstance(step.operands[-1], np.ndarray) and not np.isnan(step.operands[-1]).any()
+            )
             return _arithmetic(step.op, step.dtype, operands, last_is_number=is_number)
         if step.op == "tanh" and step.dtype == np.float32:
             return f"rational_tanh({operands[0]})"
@@ -192,7 +208,11 @@ class Function:
 
     def address(self, x: Operand | Step, row: str = "r") -> str:
         """A pointer to the first element of `x`."""
-        return self.constants.array(x) if isinstance(x, np.ndarray) else f"&{self.element(x, '0', row)}"
+        return (
+            self.constants.array(x)
+            if isinstance(x, np.ndarray)
+            else f"&{self.element(x, '0', row)}"
+        )
 
     def place(self, x: Value | Step) -> Place:
         return self._places[x if isinstance(x, Step) else x.step]
@@ -245,8 +265,14 @@ def _block(head: str, lines: Sequence[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), "}"]
 
 
+def _for_each(length: int, statement: str) -> str:
+    return f"for (size_t i = 0; i < {length}; i++) {statement}"
+
+
 def _loops(lengths: Mapping[str, int], lines: Sequence[str]) -> list[str]:
-    return _block(" ".join(f"for (size_t {i} = 0; {i} < {n}; {i}++)" for i, n in lengths.items()), lines)
+    return _block(
+        " ".join(f"for (size_t {i} = 0; {i} < {n}; {i}++)" for i, n in lengths.items()), lines
+    )
 
 
 def _cast(x: str, given: np.dtype, wanted: np.dtype) -> str:
@@ -263,7 +289,9 @@ def _cast(x: str, given: np.dtype, wanted: np.dtype) -> str:
     return f"({type_of(wanted)}){x}"
 
 
-def _arithmetic(op: str, dtype: np.dtype, operands: Sequence[str], *, last_is_number: bool = False) -> str:
+def _arithmetic(
+    op: str, dtype: np.dtype, operands: Sequence[str], *, last_is_number: bool = False
+) -> str:
     if dtype.kind == "i" and op in ("add", "subtract", "multiply"):
         # Unsigned numbers wrap around as NumPy's do. For signed ones that is undefined.
         unsigned = [f"(u{type_of(dtype)}){x}" for x in operands]
@@ -306,16 +334,20 @@ def _take(function: Function, step: Step) -> Iterator[str]:
     by_owner = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
     for x, start, targets in zip(step.operands, starts, by_owner, strict=False):
         sources = positions[targets] - start
-        element = function.element(x.ravel()[sources], "i") if isinstance(x, np.ndarray) else function.element(x, nth(sources))
+        element = (
+            function.element(x.ravel()[sources], "i")
+            if isinstance(x, np.ndarray)
+            else function.element(x, nth(sources))
+        )
         copy = f"{function.element(step, nth(targets))} = {element};"
         yield f"for (int i = 0; i < {len(targets)}; i++) {copy}" if len(targets) > 1 else copy
 
 
 def _search(function: Function, step: Step) -> Iterator[str]:
-    """Takes one step for each element in turn, with no branch, so that no read waits for another."""
+    """Takes one stride for each element in turn, with no branch, so no read waits for another."""
     (x,), constants = step.operands, function.constants
     at, cuts = function.element(step, "i"), constants.array(step.settings["cuts"])
-    yield f"for (size_t i = 0; i < {step.size}; i++) {at} = {constants.element(step.settings['starts'], 'i')};"
+    yield _for_each(step.size, f"{at} = {constants.element(step.settings['starts'], 'i')};")
     for strides in step.settings["strides"]:
         strides = np.trim_zeros(strides, "b")
         lines = [
@@ -325,18 +357,16 @@ def _search(function: Function, step: Step) -> Iterator[str]:
         yield from _loops({"i": len(strides)}, lines)
 
 
-def _along_middle(function: Function, step: Step, first: str, later: str, result: str) -> list[str]:
-    """Visits the middle axis of the operand. `x` is the element at `j`."""
+def _along_middle(function: Function, step: Step, later: str, result: str) -> list[str]:
+    """Visits the operand's middle axis. `kept` starts as its first element, and `x` is at `j`."""
     (x,) = step.operands
     outer, length, inner = x.shape
-
-    def element(j: str) -> str:
-        return f"{declaration(x.dtype, 'x')} = {function.element(x, f'(i * {length} + {j}) * {inner} + k')}"
-
+    first, each = (function.element(x, f"(i * {length} + {j}) * {inner} + k") for j in "0j")
+    visit = [f"{declaration(x.dtype, 'x')} = {each};", later]
     lines = [
-        f"{element('0')}, kept = x;",
-        *first.splitlines(),
-        *_block(f"for (size_t j = 1; j < {length}; j++)", [element("j").split(" ", 1)[1] + ";", later]),
+        f"{declaration(x.dtype, 'kept')} = {first};",
+        *(["size_t best = 0;"] if step.op == "argmax" else []),
+        *_block(f"for (size_t j = 1; j < {length}; j++)", visit),
         f"{function.element(step, f'i * {inner} + k')} = {result};",
     ]
     return _loops({"i": outer, "k": inner}, lines)
@@ -344,12 +374,12 @@ def _along_middle(function: Function, step: Step, first: str, later: str, result
 
 def _reduce(function: Function, step: Step) -> list[str]:
     combined = _arithmetic(step.settings["function"], step.dtype, ["kept", "x"])
-    return _along_middle(function, step, "", f"kept = {combined};", "kept")
+    return _along_middle(function, step, f"kept = {combined};", "kept")
 
 
 def _argmax(function: Function, step: Step) -> list[str]:
     later = "best = x > kept ? j : best, kept = x > kept ? x : kept;"
-    return _along_middle(function, step, "size_t best = 0;", later, "(int64_t)best")
+    return _along_middle(function, step, later, "(int64_t)best")
 
 
 def _dense(function: Function, step: Step) -> list[str]:
@@ -357,23 +387,32 @@ def _dense(function: Function, step: Step) -> list[str]:
     depth, units = kernel.shape
     in_panels = units // _PANEL * _PANEL
     panels = kernel[:, :in_panels].reshape(depth, in_panels // _PANEL, _PANEL).swapaxes(0, 1)
-    stored = function.constants.array(np.r_[panels.ravel(), kernel[:, in_panels:].T.ravel()], aligned=True)
+    stored = function.constants.array(
+        np.r_[panels.ravel(), kernel[:, in_panels:].T.ravel()], aligned=True
+    )
     if _is_for_block(step):
         rows = [f"{function.address(x, '0')}, sizeof *{function.place(x).holder}"]
         rows += [f"{function.address(step, '0')}, sizeof *work", "rows"]
     else:
-        rows = [f"{function.address(x)}, {4 * depth}", f"{function.address(step)}, {4 * units}", str(len(x))]
+        rows = [
+            f"{function.address(x)}, {4 * depth}",
+            f"{function.address(step)}, {4 * units}",
+            str(len(x)),
+        ]
     return [f"dense({', '.join(rows)}, {stored}, {depth}, {units});"]
 
 
 def _add_rows(function: Function, step: Step) -> list[str]:
-    (rows, shares), table = step.operands, function.constants.array(step.settings["table"], aligned=True)
+    (rows, shares), table = (
+        step.operands,
+        function.constants.array(step.settings["table"], aligned=True),
+    )
     arguments = f"{function.address(rows)}, {function.address(shares)}, {rows.size}, {table}"
     return [f"add_rows({arguments}, {step.size}, {function.address(step)});"]
 
 
 def _zeroed(function: Function, step: Step) -> list[str]:
-    return [f"for (size_t i = 0; i < {step.size}; i++) {function.element(step, 'i')} = 0;"]
+    return [_for_each(step.size, f"{function.element(step, 'i')} = 0;")]
 
 
 def _matmul(function: Function, step: Step) -> list[str]:
@@ -399,7 +438,7 @@ def _scatter(function: Function, step: Step) -> list[str]:
 
 def _store(function: Function, step: Step) -> list[str]:
     copy = f"{step.settings['place'].element('i')} = {function.element(step.operands[0], 'i')};"
-    return [f"for (size_t i = 0; i < {step.size}; i++) {copy}"]
+    return [_for_each(step.size, copy)]
 
 
 _WRITERS: dict[str, Callable[[Function, Step], Iterator[str] | list[str]]] = {

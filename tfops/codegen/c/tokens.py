@@ -14,7 +14,8 @@ static uint32_t next_letter(const unsigned char **text) {
   const int following = code >= 0xF0 ? 3 : code >= 0xE0 ? 2 : code >= 0xC0 ? 1 : 0;
   if (code) ++*text;
   if (following) code &= 0x3Fu >> following;
-  for (int i = 0; i < following && (**text & 0xC0) == 0x80; i++) code = code << 6 | (*(*text)++ & 0x3F);
+  for (int i = 0; i < following && (**text & 0xC0) == 0x80; i++)
+    code = code << 6 | (*(*text)++ & 0x3F);
   const bool is_capital = (code >= 0x41 && code <= 0x5A) || (code >= 0xC0 && code <= 0xDE) ||
                           (code >= 0x391 && code <= 0x3A9) || (code >= 0x410 && code <= 0x42F);
   return is_capital ? code + 32 : code;

@@ -106,6 +106,16 @@ def runner(
     return run
 
 
+def includes(built: Path) -> str:
+    """C++ that includes the sources of TensorFlow's which the `model.h` in `built` needs.
+
+    They are one translation unit, since most of the time goes into parsing the same headers.
+    """
+    header = (built / "model.h").read_text()
+    kernels = [s for name, sources in _KERNEL_SOURCES.items() if name in header for s in sources]
+    return "".join(f'#include "{source}"\n' for source in (*_RUNTIME_SOURCES, *kernels))
+
+
 def _build(directory: Path, signature: str, scratch: Path) -> Path:
     _call(
         [
@@ -117,11 +127,8 @@ def _build(directory: Path, signature: str, scratch: Path) -> Path:
         # It leaves a temporary folder behind.
         env={**os.environ, "TMPDIR": str(scratch)},
     )
-    header, library = (scratch / "model.h").read_text(), Path(tf.sysconfig.get_lib())
-    kernels = [s for name, sources in _KERNEL_SOURCES.items() if name in header for s in sources]
-    # One translation unit, since most of the time goes into parsing the same headers.
-    includes = "".join(f'#include "{source}"\n' for source in (*_RUNTIME_SOURCES, *kernels))
-    (scratch / "main.cc").write_text(includes + _DRIVER)
+    library = Path(tf.sysconfig.get_lib())
+    (scratch / "main.cc").write_text(includes(scratch) + _DRIVER)
     _call(
         [
             *(find_compiler(), "-w", *tf.sysconfig.get_compile_flags()),

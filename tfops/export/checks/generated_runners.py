@@ -7,7 +7,9 @@ from tfops.codegen import onnx_form, program, runners
 from tfops.export.checks.answers import Answers, Rows, Runner
 
 
-def in_c(folder: Path, traced: program.Program, name: str, stack: contextlib.ExitStack) -> dict[str, Runner]:
+def in_c(
+    folder: Path, traced: program.Program, name: str, stack: contextlib.ExitStack
+) -> dict[str, Runner]:
     """A runner for each form of the C. They compile in the background until `stack` closes."""
     builds = stack.enter_context(runners.compiled(folder, traced, name))
     return {form: _answering(run) for form, run in builds.items()}
