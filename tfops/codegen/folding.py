@@ -49,33 +49,25 @@ class _Source:
         return 1 if self.slot.table.slopes is None else 2
 
 
-def folded(results: Sequence[Operand], encoded: Sequence[tables.Group]) -> list[Operand] | None:
-    """The same results from other steps, or None if no layer gains by folding."""
+def folded(results: Sequence[Operand], encoded: Sequence[tables.Group]) -> list[Operand]:
+    """The same results, with each dense layer folded that gains by it."""
     steps = values.in_order(results)
-    layers = [step for step in steps if step.op == "dense" and step.shape[0] == 1]
     slots = [(slot, *place) for group in encoded for slot, place in _places(group)]
     owners = _owners(steps, slots)
-    layers = [layer for layer in layers if (owners[layer.operands[0].step] >= 0).any()]
-    replacements = {}
-    for layer in layers:
+    layers = [
+        step
+        for step in steps
+        if step.op == "dense" and step.shape[0] == 1 and (owners[step.operands[0].step] >= 0).any()
+    ]
+
+    def fold(layer: Step) -> Operand | None:
+        if layer not in layers:
+            return None
         columns = owners[layer.operands[0].step]
         chosen = _choose(columns, slots, _MOST_NUMBERS // len(layers) // _padded(layer.size))
-        if chosen and (replacement := _fold(layer, columns, chosen)) is not None:
-            replacements[layer] = replacement
-    if not replacements:
-        return None
+        return _fold(layer, columns, chosen) if chosen else None
 
-    def renewed(x: Operand) -> Operand:
-        is_replaced = isinstance(x, Value) and x.step in replacements
-        return Value(replacements[x.step].step, x.shape) if is_replaced else x
-
-    for step in steps:
-        operands = tuple(map(renewed, step.operands))
-        if step not in replacements and any(
-            a is not b for a, b in zip(operands, step.operands, strict=True)
-        ):
-            replacements[step] = Value(dataclasses.replace(step, operands=operands), step.shape)
-    return [renewed(x) for x in results]
+    return values.rewritten(results, fold)
 
 
 def _padded(units: int) -> int:

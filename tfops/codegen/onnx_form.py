@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import tfops
-from tfops.codegen import values
+from tfops.codegen import offsets, values
 from tfops.codegen.program import Program
 from tfops.codegen.values import Operand, Shape, Step, Unsupported, Value
 
@@ -73,15 +73,18 @@ def output_names(program: Program) -> list[str]:
 def write(program: Program, name: str) -> bytes:
     """The content of model.onnx."""
     graph = _Graph(program)
-    results = [field.value for field in program.outputs]
-    for step in values.in_order([*results, *filter(_is_value, [program.logits])]):
+    wanted = [field.value for field in program.outputs]
+    wanted += [] if program.logits is None else [program.logits]
+    wanted = values.rewritten(wanted, offsets.in_place_of_search)
+    results, logits = wanted[: len(program.outputs)], wanted[len(program.outputs) :]
+    for step in values.in_order(wanted):
         if step.op != "input":
             graph.tensors[step] = _WRITERS.get(step.op, _elementwise)(graph, step)
     names = output_names(program)
     for result, output in zip(results, names, strict=True):
         graph.add("Identity", graph.for_each_row(result, result.shape), output=output)
-    if _is_value(program.logits):
-        graph.add("Identity", graph.tensor(program.logits, program.logits.shape), output=LOGITS)
+    for scores in logits:
+        graph.add("Identity", graph.for_each_row(scores, scores.shape), output=LOGITS)
     model = helper.make_model(
         helper.make_graph(
             graph.nodes,
@@ -106,10 +109,6 @@ def write(program: Program, name: str) -> bytes:
     }
     helper.set_model_props(model, {key: json.dumps(x) for key, x in properties.items() if x})
     return bytes(model.SerializeToString())
-
-
-def _is_value(x: Operand | None) -> bool:
-    return isinstance(x, Value)
 
 
 def _declared(name: str, value: Operand) -> onnx.ValueInfoProto:

@@ -167,8 +167,7 @@ def _from_lines(slots: Sequence[Slot]) -> Operand:
         line = change * slopes.astype(real)
         if table.warp == "square":
             line = line * (values.cast(x, real) + origins[0])
-        line = line + columns if np.any(columns) else line
-        columns = values.cast(np.clip(line, *map(float, table.bounds)), np.float32)
+        columns = values.cast(np.clip(line + columns, *map(float, table.bounds)), np.float32)
     missing_rows = np.concatenate([each.missing_row for each in tables])
     return np.where(_is_missing(x, table), missing_rows, columns)
 
@@ -217,14 +216,6 @@ class Segments:
             np.vstack([slopes[picks], np.zeros(len(table.names))]),
         )
 
-    @property
-    def are_consecutive(self) -> bool:
-        """Whether there is a segment for each integer of a range, which needs no search."""
-        cuts = self.least[1:-1]
-        if cuts.dtype.kind != "i" or not cuts.size or cuts[0] == np.iinfo(cuts.dtype).min:
-            return False
-        return int(cuts[-1]) - int(cuts[0]) == len(cuts) - 1
-
 
 class Located:
     """Where each slot's value lies, among the segments of all the slots' tables end to end.
@@ -248,12 +239,7 @@ class Located:
             self._x = values.where(self._is_missing, -1, self._x % table.period)
             if self._x.dtype.kind == "f":  # As in the layers, NaN then counts as the first segment.
                 self._is_missing = np.isnan(self._x)
-        if all(each.are_consecutive for each in self._distinct.values()):
-            first, last = np.array([each.least[[1, -2]] for each in self.segments]).T
-            passed = np.clip(self._x, first - 1, last) - (first - 1)
-            at = self.starts + values.cast(passed, np.int32)
-        else:
-            at = values.search(self._x, self.joined("least"), self.starts, counts)
+        at = values.search(self._x, self.joined("least"), self.starts, counts)
         self.at = values.where(self._is_missing, self.starts + counts + 1, at)
 
     def joined(self, field: str) -> np.ndarray:
@@ -279,8 +265,7 @@ class Located:
                 kept.append(block)
                 total += len(block)
             shifts.append(starts[content] - own_start)
-        index = self.at + np.array(shifts, np.int32) if any(shifts) else self.at
-        return np.concatenate(kept), index
+        return np.concatenate(kept), self.at + np.array(shifts, np.int32)
 
 
 def _from_segments(slots: Sequence[Slot]) -> Operand:

@@ -24,6 +24,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -158,6 +159,25 @@ def in_order(results: Iterable[Operand], stop_at: Container[Step] = ()) -> list[
     return list(ordered)
 
 
+def rewritten(results: Sequence[Operand], rule: Callable[[Step], Operand | None]) -> list[Operand]:
+    """The same results, with each step for which `rule` gives a value replaced by that value."""
+    replacements: dict[Step, Operand] = {}
+
+    def renewed(x: Operand) -> Operand:
+        is_replaced = isinstance(x, Value) and x.step in replacements
+        return replacements[x.step].reshape(x.shape) if is_replaced else x
+
+    for old in in_order(results):
+        operands = tuple(map(renewed, old.operands))
+        is_changed = any(map(operator.is_not, operands, old.operands))
+        new = dataclasses.replace(old, operands=operands) if is_changed else old
+        if (replacement := rule(new)) is not None:
+            replacements[old] = replacement
+        elif is_changed:
+            replacements[old] = Value(new, new.shape)
+    return [renewed(x) for x in results]
+
+
 def cast(x: Operand | float, dtype: DTypeLike) -> Operand:
     """`x` in another type."""
     if not isinstance(x, Value):
@@ -196,12 +216,20 @@ def _apply(name: str, *operands: Operand) -> Operand:
         return where(
             _apply("less", *operands), *(operands[::-1] if name == "maximum" else operands)
         )
+    if name in ("add", "subtract") and _is_zero(operands[1], operands[0].shape):
+        return operands[0]
     if name in ELEMENTWISE and (dtype.kind == "f" or name != "power"):
         result = elementwise(name, *map(widened, operands))
         return cast(result, dtype) if dtype.kind in "biu" else result
     if name not in _DERIVED:
         raise Unsupported(f"it uses {name} on {dtype} values")
     return _DERIVED[name](*operands)
+
+
+def _is_zero(x: Operand, shape: Shape) -> bool:
+    return (
+        isinstance(x, np.ndarray) and not x.any() and np.broadcast_shapes(x.shape, shape) == shape
+    )
 
 
 def _is_word(words: Operand, wanted: Operand) -> Operand:

@@ -1,11 +1,12 @@
 """Puts model.c together, in a fast form and, where that is larger, a small one."""
 
+import operator
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from tfops.codegen import folding
+from tfops.codegen import folding, offsets, values
 from tfops.codegen.c import header, library, tokens
 from tfops.codegen.c.header import Interface
 from tfops.codegen.c.statements import Constants, Function
@@ -14,7 +15,7 @@ from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
 
 HEADER_NAME, SOURCE_NAME = "c/model.h", "c/model.c"
 # The line of model.c that opens the small form, if it has one.
-SMALL_FORM = "#if TFOPS_SMALL /* The encoder and the first layer are apart. */"
+SMALL_FORM = "#if TFOPS_SMALL /* The small form. */"
 
 # A block of rows should fit the processor's first cache. A dense layer takes four rows at a time.
 _BYTES_IN_A_BLOCK, _ROWS_AT_A_TIME, _MOST_ROWS = 32_768, 4, 16
@@ -42,8 +43,10 @@ def write(interface: Interface) -> dict[str, str]:
     constants = Constants()
     results = [member.field.value for member in interface.outputs]
     fast = small = _function(interface, results, constants)
-    if folded := folding.folded(results, interface.program.encoded):
-        fast = _function(interface, folded, constants)
+    folded = folding.folded(results, interface.program.encoded)
+    tabulated = values.rewritten(folded, offsets.in_place_of_search)
+    if any(map(operator.is_not, tabulated, results)):
+        fast = _function(interface, tabulated, constants)
     calls = _calls(interface, constants)
     small_pieces = _pieces(_evaluate(interface, small), calls, constants)
     pieces = small_pieces
@@ -53,7 +56,7 @@ def write(interface: Interface) -> dict[str, str]:
         own = [
             [piece for piece in each if piece not in shared] for each in (small_pieces, fast_pieces)
         ]
-        opening = "#else /* The encoder is folded into the first layer. */"
+        opening = "#else /* The fast form, with larger tables. */"
         pieces = [*shared, SMALL_FORM, *own[0], opening, *own[1], "#endif\n"]
     block = _rows_in_a_block(fast)
     maths = ["#include <math.h>\n"] if small.needs_maths else []
