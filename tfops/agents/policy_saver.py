@@ -91,11 +91,12 @@ class PolicySaver:
         verify: bool = True,
         data: Any = None,
         *,
+        name: str = "model",
         tolerance: float = verification.TOLERANCE,
     ) -> Report | None:
         """Exports the policy, and returns the report of its check unless `verify` is false.
 
-        `data` and `tolerance` are as in `export.verify`.
+        `data` and `tolerance` are as in `export.verify`, and `name` as in `export.save`.
 
         Raises:
             export.VerificationError: The check failed. An earlier export is left as it was.
@@ -128,6 +129,7 @@ class PolicySaver:
             self._signature,
             write,
             directory,
+            name=name,
             verify=verify,
             data=data,
             tolerance=tolerance,

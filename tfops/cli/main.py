@@ -17,6 +17,7 @@ _COMMANDS = {
     "train": "Train a policy by cloning or PPO, from a gin file.",
     "es": "Train a policy by evolution strategies.",
     "verify": "Check that every runtime agrees on an export.",
+    "convert": "Add the C and ONNX forms to an earlier export.",
     "predict": "Write an export's predictions for the rows of data files.",
     "corpus": "Turn a finished build into a corpus of modules.",
     "record": "Record the compiler's decisions on a corpus as traces.",
