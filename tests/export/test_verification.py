@@ -82,6 +82,7 @@ def test_a_sound_export_passes_with_the_users_data_too(exported, tmp_path):
         "NumPy, one row",
         "ONNX",
         "C",
+        "C, small",
     ]
     assert max(result.largest_difference for result in report.runtimes.values()) < 1e-5
     assert report.rows > 5000 + 2001  # -1 to 1999 are the edges of `calls` and their neighbours.
@@ -103,7 +104,7 @@ def test_a_moved_edge_is_named_in_the_runtime_that_has_it(planted, files, guilty
 def test_a_moved_edge_is_found_in_the_c_and_in_onnx(planted):
     report = export.verify(planted("moved", "c/model.c", "model.onnx"), run_c=True)
     found = [(problem.runtime, problem.feature, problem.value) for problem in report.problems]
-    assert found == [("ONNX", "calls", 700), ("C", "calls", 700)]
+    assert found == [(form, "calls", 700) for form in ("ONNX", "C", "C, small")]
 
 
 def test_the_c_of_an_export_is_compiled_only_when_asked_for(planted):
@@ -112,7 +113,7 @@ def test_the_c_of_an_export_is_compiled_only_when_asked_for(planted):
         source.write("#error It was compiled.\n")
     report = export.verify(folder)
     assert report.ok and "--run-c" in report.skipped["C"]
-    (problem,) = export.verify(folder, run_c=True).problems
+    problem = export.verify(folder, run_c=True).problems[0]
     assert problem.runtime == "C" and "It was compiled." in problem.message
 
 
