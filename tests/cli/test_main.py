@@ -11,6 +11,7 @@ COMMANDS = [
     "train",
     "es",
     "verify",
+    "convert",
     "predict",
     "corpus",
     "record",
