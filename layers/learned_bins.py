@@ -7,7 +7,7 @@ import numpy as np
 
 from tfops.arguments import require_counts
 from tfops.encodings.bins import Bins
-from tfops.encodings.edges import with_extremes
+from tfops.encodings.edges import as_edges, with_extremes
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.fitted import FittedLayer
 
@@ -87,7 +87,10 @@ class LearnedBins(FittedLayer):
         super()._learn(features)
 
     def _part_of(self, feature: Any) -> np.ndarray:
-        return with_extremes(feature, self.num_quantiles)
+        edges = with_extremes(feature, self.num_quantiles)
+        # Between large integers, a bin narrower than 1 would need float64 ops, which TFLite lacks.
+        is_large = edges.dtype.kind == "f" and np.abs(edges).max() > 2**24
+        return as_edges(edges.round()) if is_large and getattr(feature, "integer", False) else edges
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Bins]:
         outer = self.outer_edges

@@ -116,7 +116,7 @@ def test_blocks_give_other_columns_beside_the_inputs():
 def test_float64_marks_and_labels_go_through_every_export(tmp_path):
     from ai_edge_litert.interpreter import Interpreter
 
-    table = {"stamp": [*(1.7e9 + np.arange(49)), -999], "later": 1.7e9 + np.arange(50)}
+    table = {"stamp": [*(1.7e9 + np.arange(47)), None, 1.7e9 + 3, -999], "later": 1.7e9 + np.arange(50)}
     encoder = layers.TableEncoder(exclude=["later"])
     encoder.adapt(table, missing=["-999"])
     inputs = encoder.inputs()
@@ -129,5 +129,5 @@ def test_float64_marks_and_labels_go_through_every_export(tmp_path):
     np.testing.assert_allclose(served, expected, rtol=0, atol=1e-4)
     lite = Interpreter(str(tmp_path / "export/model.tflite")).get_signature_runner()
     np.testing.assert_allclose(
-        lite(stamp=np.array(rows["stamp"]))["output_0"][:, 0], expected, 0, 1e-4
+        lite(stamp=np.array(rows["stamp"], float))["output_0"][:, 0], expected, 0, 1e-4
     )
