@@ -16,7 +16,7 @@ from tfops.layers.base.exact import Config, ExactLayer
 _SPREAD = 0.002
 # Factors on the rows, which set how fast they learn. A text has thousands of rare IDs, by which a
 # network would memorise its rows if they learned as fast as the few tags of a list may.
-_PACE_IF_NORMALIZED, _PACE = 0.5, 4.0
+_PACE_IF_NORMALIZED, _PACE = 0.125, 4.0
 
 
 @keras.utils.register_keras_serializable(package="tfops")

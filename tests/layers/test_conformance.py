@@ -39,8 +39,8 @@ def embedded():
 
 
 def bag():
-    """A row is half its weights, and the first is only padding."""
-    return trained(layers.Bag(size=3, dim=1), np.array([[9], [2], [4]]))
+    """A row is an eighth of its weights, and the first is only padding."""
+    return trained(layers.Bag(size=3, dim=1), np.array([[9], [8], [16]]))
 
 
 def table_encoder():

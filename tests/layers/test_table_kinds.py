@@ -116,7 +116,10 @@ def test_blocks_give_other_columns_beside_the_inputs():
 def test_float64_marks_and_labels_go_through_every_export(tmp_path):
     from ai_edge_litert.interpreter import Interpreter
 
-    table = {"stamp": [*(1.7e9 + np.arange(47)), None, 1.7e9 + 3, -999], "later": 1.7e9 + np.arange(50)}
+    table = {
+        "stamp": [*(1.7e9 + np.arange(47)), None, 1.7e9 + 3, -999],
+        "later": 1.7e9 + np.arange(50),
+    }
     encoder = layers.TableEncoder(exclude=["later"])
     encoder.adapt(table, missing=["-999"])
     inputs = encoder.inputs()
