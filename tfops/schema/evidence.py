@@ -71,14 +71,13 @@ class WordEvidence(Evidence):
             # A typed source has nulls of its own, so in training its text is what it says.
             self.rule_for_typed = dataclasses.replace(self.rule_for_text, default_missing=False)
 
-    def note(self, column: Column, values: np.ndarray) -> None:
+    def note(self, column: Column, read_by: Rule) -> None:
         """Keeps each cell that was not spelled as the word that it became."""
-        different, codes = column.coded
-        found = np.full(len(different), "", object)
-        found[codes] = values
-        if len(self.spellings) >= MAX_SPELLINGS or found.tolist() == different:
+        assert isinstance(read_by.reader, words.WordReader)
+        different, found = column.coded[0], read_by.reader.different(column)
+        if len(self.spellings) >= MAX_SPELLINGS or found == different:
             return
-        for cell, word in zip(different, found.tolist(), strict=True):
+        for cell, word in zip(different, found, strict=True):
             if cell is not word and cells.builtin(cell) is not None:
                 text = words.spell(cell) if isinstance(cell, bytes) else str(cell)
                 if text != word:

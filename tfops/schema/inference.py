@@ -190,7 +190,7 @@ class Inference:
         if evidence.rule.kind == TIME:
             evidence.rule.apply(column, name, place.where)  # Refuses a cell that is no time.
         if evidence.rule.kind == WORD and column.lengths is None:
-            evidence.note(column, values.ravel())
+            evidence.note(column, rule)
         last = sorted(set(values.ravel()[-_LAST_CELLS:]) - {""}) if name in self._only_words else []
         if len(last) > 8 and (judging.are_numbers(last).all() or judging.are_dates(last).all()):
             self._only_words.remove(name)

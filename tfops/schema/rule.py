@@ -125,7 +125,9 @@ class Rule:
         self._require("kind", self.kind in _KINDS, f"one of {', '.join(map(repr, _KINDS))}")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
         self._require("unit", isinstance(self.unit, str | None), "text")
-        self._require("words", all(isinstance(text, str) for text in texts_held), "text")
+        self._require(
+            "words", all(issubclass(each, str) for each in set(map(type, texts_held))), "text"
+        )
         self._require("separator", isinstance(self.separator, str) and self.separator != "", "text")
         counts, ends = (self.seen[:3], self.seen[3:]) if self.seen else ((), ())
         are_counts = all(isinstance(count, int) and count >= 0 for count in counts)

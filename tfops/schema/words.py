@@ -118,14 +118,21 @@ class WordReader:
             return text
         return spell(cell)
 
+    def different(self, column: Column) -> list[str]:
+        """The value of each of a column's different cells."""
+
+        def read() -> list[str]:
+            if not column.is_arrow:
+                return column.each(self.value)
+            # Most words come again in each block.
+            recent, texts = self._recent, column.coded[0]
+            values = [recent.get(text) or self.value(text) for text in texts]
+            if len(recent) < _MOST_RECENT and column.flat.nbytes < _SHORT_WORD * len(column.flat):
+                recent.update(zip(texts, values, strict=True))
+            return values
+
+        return column.keep(self, read)
+
     def column(self, column: Column) -> np.ndarray:
         """A flat array of `str` objects."""
-        different, codes = column.coded
-        if not column.is_arrow:
-            return np.array(column.each(self.value), object)[codes]
-        # Most words come again in each block.
-        recent = self._recent
-        values = [recent.get(cell) or self.value(cell) for cell in different]
-        if len(recent) < _MOST_RECENT and column.flat.nbytes < _SHORT_WORD * len(codes):
-            recent.update(zip(different, values, strict=True))
-        return np.array(values, object)[codes]
+        return np.array(self.different(column), object).take(column.coded[1])
