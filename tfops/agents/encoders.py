@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from tfops.envs.policies import columns
 from tfops.layers.fused import keras_layers
 from tfops.runtime.spaces import features as flattened
 
-Layer = tf.keras.layers.Layer
+Layer: TypeAlias = tf.keras.layers.Layer
 Ops = Mapping[str, Layer]
 Readings = Mapping[str, spaces.Reading]
 # A Gymnasium space, or TF-Agents' specs in dicts and tuples.
@@ -116,7 +116,7 @@ def layer_of(defined: Sequence[encodings.Encoding]) -> Layer:
         unpadded = not first.min_bins
         return layers.PiecewiseLinear(edges, with_missing=first.with_missing, flatten=unpadded)
     if isinstance(first, encodings.Quantile):
-        settings = dataclasses.asdict(first) | {"edges": edges}
+        settings: dict[str, Any] = dataclasses.asdict(first) | {"edges": edges}
         return layers.QuantileNormalize(preprocessing_fn=settings.pop("preprocessing"), **settings)
     return layers.Tabulated.of_tables([[t.describe() for t in each.tables] for each in defined])
 

@@ -23,7 +23,6 @@ _ROWS_AT_ONCE = 16_384
 Features = Mapping[str, np.ndarray]
 # Arrays or tensors under the names that `Observer` describes.
 Encoded = dict[str, Any]
-Distribution = tfp.distributions.Distribution
 
 # AutoGraph would spend seconds on TF-Agents' Python, which is written to do without it.
 graph = functools.partial(tf.function, autograph=False)
@@ -84,7 +83,7 @@ class Observer:
         encoded: Encoded = {"columns": columns, "features": {n: features[n] for n in self._inputs}}
         if self.form.mask is not None:
             flags = features[self.form.mask].reshape(rows, -1) != 0
-            encoded["allowed"] = flags[:, self.form.actions.mask_positions]
+            encoded["allowed"] = flags[:, self.form.mask_positions]
         return {name: encoded[name] for name in encoded if name in wanted}
 
     def _checked(
@@ -170,7 +169,7 @@ class _Head(networks.Network):
 
 def _spec_of(value: Any) -> Any:
     """The spec of one row of a tensor, a distribution or a distribution's parameters."""
-    if isinstance(value, Distribution):
+    if isinstance(value, tfp.distributions.Distribution):
         parameters = _spec_of(distributions.get_parameters(value))
         return distributions.DistributionSpecV2(value.event_shape, value.dtype, parameters)
     if isinstance(value, distributions.Params):

@@ -6,7 +6,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 from tf_agents import policies
 
@@ -26,7 +25,7 @@ _KINDS = {
 
 def load_policy(
     directory: atomic.StrPath,
-    parameters: npt.ArrayLike | None = None,
+    parameters: np.ndarray | list[float] | None = None,
     *,
     action_name: str | None = None,
 ) -> policies.TFPolicy:
@@ -71,7 +70,7 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
     if shape := saved.description.get("network"):
         form = networks.Form(actions, mask, **shape | {"hidden": tuple(shape["hidden"])})
         columns = graphs.columns_node(saved, form.width, mask)
-        places = np.unique(actions.mask_positions if mask else [], return_index=True)[1]
+        places = np.unique(form.mask_positions, return_index=True)[1]
         body = [replay.ReplayedScores(nodes, scores, columns, mask, places)]
         starts = body[0].places()
     else:

@@ -24,7 +24,7 @@ def beside_import(
     """
     settings, players = play.settings, play.players
     has_workers = settings.num_workers or settings.scheduler
-    may_start_one = isinstance(settings.environment_fn, str) and settings.side_by_side > 1
+    may_start_one = isinstance(settings.environment_fn, str) and settings.width > 1
     is_worth_it = "tensorflow" not in sys.modules and usable_cores() > 1
     if not (is_worth_it and (has_workers or may_start_one)) or settings.ops:
         play.open(limits)
@@ -54,7 +54,12 @@ def beside_import(
 def _deferred_warnings() -> Iterator[None]:
     """A command silences standard error during the import, which would hide these."""
     logger, held = logging.getLogger(collector.__name__), list[logging.LogRecord]()
-    logger.addFilter(hold := held.append)  # A filter that returns None drops the record.
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    logger.addFilter(hold)
     try:
         yield
     finally:

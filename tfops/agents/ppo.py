@@ -12,7 +12,6 @@ import gin
 from tfops import arguments, runtime, training
 from tfops.agents import cloning, former_runs, overlap, ppo_play, ppo_settings, results
 from tfops.agents.ppo_settings import Settings
-from tfops.envs import actions as kinds
 from tfops.envs import collector, teaching
 from tfops.envs.policies import network as descriptions
 from tfops.envs.policies import outputs
@@ -27,7 +26,6 @@ _ITERATIONS = 100
 # For control: the environment steps after which a run with no limit of its own ends,
 # and those after which it first says that it is not learning.
 _MOST_STEPS, _FAIR_TRIAL = 1_000_000, 100_000
-_CLONE = "clone"
 
 
 def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
@@ -121,18 +119,14 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
         spaces = dataclasses.replace(players.spaces, readings={}) if rules == 0 else players.spaces
         if start is not None:
             _check_start(start, spaces, given.initial_policy)
-        is_control = bool(spaces.readings) or not isinstance(spaces.actions, kinds.Actions)
+        is_control = ppo_play.is_control(spaces)
         settings = _resolved(given, is_control, _has_candidates(given, players, start), rules)
         stored = settings.stored() | {"rules": rules, "mask": spaces.mask} | players.identity
         limits = _limits(settings, spaces, is_control)
         with runs.Run(settings.out, "ppo", stored, former=former) as run:
-            if settings.teacher is not None:
-                settings = dataclasses.replace(
-                    settings, initial_policy=_cloned(settings, run), teacher=None
-                )
-            play = ppo_play.Play(
-                run, players, settings, spaces, is_control, softens=given.teacher is not None
-            )
+            if settings.teacher is not None and run.checkpoint is None:
+                _clone_teacher(settings)
+            play = ppo_play.Play(run, players, settings, spaces)
             with overlap.beside_import(play, limits, meet):
                 if settings.start_tensorflow:
                     settings.start_tensorflow()
@@ -185,7 +179,7 @@ def _resolved(given: Settings, is_control: bool, has_candidates: bool, rules: in
         arguments.warn_ignored(reason, refit=given.refit)
         settings = dataclasses.replace(settings, refit=False)
     reason = "a round's episodes go to one worker. Lower `side_by_side` to spread them"
-    alone = settings.side_by_side >= settings.episodes_per_round
+    alone = settings.width >= settings.episodes_per_round
     arguments.warn_ignored(reason, num_workers=alone and settings.num_workers > 1)
     return settings
 
@@ -198,20 +192,17 @@ def _limits(settings: Settings, spaces: Spaces, is_control: bool) -> training.St
     return training.Stopping(budget, settings.environment_steps, spaces.threshold, _MOST_STEPS)
 
 
-def _cloned(settings: Settings, run: runs.Run) -> Path:
-    """The export of the teacher's clone. A resume finds it there."""
-    folder = run.directory / _CLONE
-    if run.checkpoint is None:
-        if settings.start_tensorflow:
-            settings.start_tensorflow()
-        recording = teaching.record(
-            settings.environment_fn, settings.teacher, **settings.given("mask", "seed", "timeout")
-        )
-        design = settings.given(*ppo_settings.OF_THE_POLICY, "seed")
-        if callable(settings.network):
-            del design["hidden"], design["activation"]
-        cloning.clone(recording, folder, action=settings.action_name, export=True, **design)
-    return folder / results.POLICY
+def _clone_teacher(settings: Settings) -> None:
+    if settings.start_tensorflow:
+        settings.start_tensorflow()
+    recording = teaching.record(
+        settings.environment_fn, **settings.given("teacher", "mask", "seed", "timeout")
+    )
+    design = settings.given(*ppo_settings.OF_THE_POLICY, "seed")
+    if callable(settings.network):
+        del design["hidden"], design["activation"]
+    folder = Path(settings.out, results.CLONE)
+    cloning.clone(recording, folder, action=settings.action_name, export=True, **design)
 
 
 def _check_start(start: runtime.Policy, spaces: Spaces, source: object) -> None:

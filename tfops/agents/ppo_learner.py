@@ -204,7 +204,7 @@ def _first_weights(layer: tf.keras.layers.Layer) -> list[FirstWeights]:
         return _first_weights(layer.layers[0])
     if isinstance(layer, CandidateScorer):
         first = [*layer.hidden_layers, layer.score_layer][0]
-        pools = [layer.pool_layer.kernel] if len(layer.hidden) == 1 else []
+        pools = [layer.pool_layer.kernel] if layer.pool_layer and len(layer.hidden) == 1 else []
         return [([first.kernel, *pools], first.bias)]
     if isinstance(layer, tf.keras.layers.Dense) and layer.use_bias:
         return [([layer.kernel], layer.bias)]

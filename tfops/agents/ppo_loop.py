@@ -8,7 +8,7 @@ from tf_agents import policies
 from tfops import export, training
 from tfops import vocab as vocabularies
 from tfops.agents import encoders, journal, loading, networks, ppo_learner, results
-from tfops.agents.ppo_play import Play
+from tfops.agents.ppo_play import Play, is_control
 from tfops.agents.ppo_settings import Settings
 from tfops.envs import rows
 from tfops.envs.policies import columns
@@ -23,20 +23,20 @@ class Loop:
         self._run, self._play, self._settings = run, play, settings
         self._journal, saved = journal.Journal(run), run.checkpoint
         # A resume must adapt the layers to the very same rows.
-        adapted = play.network and encoders.adapt_layers(settings.ops or {}, play.seen)
+        adapted = settings.start is None and encoders.adapt_layers(settings.ops or {}, play.seen)
         if not (adapted or saved):
             play.seen = results.sample(play.seen)
-        if play.network:
+        if settings.start is None:
             self._policy = self._build(play.edges)
         else:
             name = settings.action_name
-            self._policy = loading.load_policy(settings.initial_policy, action_name=name)
+            self._policy = loading.load_policy(settings.start, action_name=name)
         network = networks.network_of(self._policy)
         if not ppo_learner.first_weights(network):
             play.following = {}
         self._start = {"starting policy": journal.policy_digest(self._policy, play.following)}
-        if play.policy is None:
-            play.policy = export.to_runtime(self._policy)
+        if not play.has_policy:
+            play.policy, play.has_policy = export.to_runtime(self._policy), True
             if play.following:
                 play.encoder = export.to_runtime(network.layers[0], inputs=_with_rows(network))
         networks.set_parameters(self._policy, play.policy.parameters)
@@ -45,8 +45,8 @@ class Loop:
             self._policy,
             **settings.given("learning_rate", "discount", "gae_lambda", "clip", "entropy", "seed"),
             refitted=play.following,
-            rescales=bool(play.following) or play.is_control,
-            compiled=is_long and (play.is_control or network.form.selection is not None),
+            rescales=bool(play.following) or is_control(play.spaces),
+            compiled=is_long and (is_control(play.spaces) or network.form.selection is not None),
         )
         if saved:
             runs.require_same(run.directory, saved.state["start"], self._start)
@@ -81,7 +81,7 @@ class Loop:
             episodes,
             np.random.default_rng([settings.seed, 2, run.step]),
             **settings.given("epochs", "batch_size"),
-            encode=play.encoder if play.following else None,
+            encode=play.encode if play.following else None,
         )
         if moved := play.refit(rows.stack([episode.observations for episode in episodes])):
             learner.absorb(*refitting.lines(*map(self._first_inputs, moved)))
@@ -111,12 +111,12 @@ class Loop:
 
     def finish(self, ending: str) -> results.Result:
         """Exports the best weights, with the edges under which they were validated."""
-        run, policy, seen, refitter = self._run, self._policy, self._play.seen, self._play.refitter
+        run, policy, seen = self._run, self._policy, self._play.seen
         run.plot(stopping.STEPS, [stopping.TRAINING, stopping.RETURN])
-        if refitter and refitter.edges:
+        if self._settings.refit and self._play.edges:
             edges = vocabularies.Vocabulary(refitting.edges_in(run.best_arrays))
             edges.save(run.directory / results.VOCABULARY)
-            policy, seen = self._build(edges), refitter.rows
+            policy, seen = self._build(edges), self._play.refitter.rows
         checked = seen if self._settings.export else None
         return self._journal.finish(policy, stopping.RETURN, checked, ending)
 

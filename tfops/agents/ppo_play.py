@@ -14,12 +14,12 @@ from tfops.envs import collector, player, rows
 from tfops.envs.policies import columns, nodes
 from tfops.envs.policies import network as descriptions
 from tfops.envs.spaces import Spaces
-from tfops.training import refitting, runs
+from tfops.training import refitting, runs, stopping
 
 _SEEN = "seen."
 # A teacher's clone is sure of every choice, and so would try no other. Its scores are scaled down
-# until its best action has about this probability.
-_CLONES_CONFIDENCE = 0.7
+# until its choices have this share of the entropy of random ones.
+_CLONES_ENTROPY = 0.75
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -29,61 +29,54 @@ class Play:
 
     Attributes:
         players: Where episodes are played. It may be changed between calls.
-        seen: Observations of the first episodes.
         steps: The environment steps of training so far.
-        first_episodes: Those of a new run, played at random or by the starting policy.
-        network: The description, unless a starting policy brings its own network.
-        edges: Those that the policy was built with.
+        seen: Observations of the run's first episodes, and `first_episodes` those of a new run.
+        network, edges: What a new policy is built from. A starting policy has neither.
         following: For each feature whose edges follow the policy, how it is encoded.
-        policy: None until `Loop` gives it, if only Keras can build it.
-        encoder: Gives the policy's columns, if any edges follow it.
+        policy, encoder: The runtime forms of the policy and of its first part. Unless
+            `has_policy`, only Keras can build them, and `Loop` sets them.
+        first_row: The starting policy's validation, if `open` could play it.
     """
 
+    network: descriptions.Network
+    edges: columns.Edges
+    refitter: training.Refitter
+    policy: runtime.Policy
+    encoder: runtime.Policy
+
     def __init__(
-        self,
-        run: runs.Run,
-        players: collector.Collector,
-        settings: Settings,
-        spaces: Spaces,
-        is_control: bool,
-        softens: bool = False,
+        self, run: runs.Run, players: collector.Collector, settings: Settings, spaces: Spaces
     ) -> None:
-        self._run, self.players, self.settings = run, players, settings
-        self._spaces, self.is_control, self._softens = spaces, is_control, softens
+        self._run, self.players, self.settings, self.spaces = run, players, settings, spaces
         self.first_episodes: list[player.Episode] = []
-        self.network: descriptions.Network | None = None
-        self.refitter: training.Refitter | None = None
         self.following: dict[str, columns.Define] = {}
-        self.policy: runtime.Policy | None = None
-        self.encoder: runtime.Policy | None = None
+        self.has_policy = False
         self.first_row: dict[str, float] = {}
         self._ahead: collector.Harvest | None = None
 
     def open(self, limits: training.Stopping) -> None:
         """Does all that can be done before there is a learner."""
-        saved, settings = self._run.checkpoint, self.settings
-        if settings.initial_policy is not None:
-            self.policy = runtime.load(settings.initial_policy)
+        run, saved, settings = self._run, self._run.checkpoint, self.settings
+        if settings.start is not None:
+            self.policy, self.has_policy = runtime.load(settings.start), True
         if saved:
-            self.steps = int(saved.state[training.stopping.STEPS])
+            self.steps = int(saved.state[stopping.STEPS])
             self.seen = {n[len(_SEEN) :]: x for n, x in saved.arrays.items() if n.startswith(_SEEN)}
         else:
             self.first_episodes = self._collect(0).episodes
             self.steps = sum(map(len, self.first_episodes))
             self.seen = rows.stack([episode.observations for episode in self.first_episodes])
-        if self.policy is None:
+        if settings.start is None:
             self._describe()
-        elif self._softens and not saved:
-            _soften(self.policy, self._spaces, results.sample(self.seen))
-        if self.policy is not None and not saved:
+        elif settings.teacher is not None and not saved:
+            _soften(self.policy, self.spaces, results.sample(self.seen))
+        if self.has_policy and not saved:
             self.first_row = self.validate()
-            if limits.share_done(self._run, self.steps) < 1 and not limits.budget.reached(
-                self._run
-            ):
+            if limits.share_done(run, self.steps) < 1 and not limits.budget.reached(run):
                 self._ahead = self._collect(1)
 
     def _describe(self) -> None:
-        settings, spaces, ops = self.settings, self._spaces, self.settings.ops or {}
+        settings, spaces, ops = self.settings, self.spaces, self.settings.ops or {}
         name = settings.action_name or spaces.actions.name or "action"
         self.network = network = descriptions.Network.of(
             spaces.readings or descriptions.readings_of(self.seen),
@@ -111,22 +104,22 @@ class Play:
         self.edges = self.refitter.edges
         if not ops and not callable(settings.network):
             self.policy = nodes.build(network, self.edges, network.first_weights(settings.seed))
-            self.encoder = nodes.build_encoder(network, self.edges)
+            self.encoder, self.has_policy = nodes.build_encoder(network, self.edges), True
 
     def _fixed_edges(self, values: Arrays) -> columns.Edges:
         folder, given = self._run.directory / results.VOCABULARY, self.settings.vocab
         if self._run.checkpoint:
             return columns.as_vocabulary(folder if given is None and folder.exists() else given)
         if given is None and values:
-            given = vocabularies.fit(values, self.settings.num_quantiles)
+            given = vocabularies.fit(values, **self.settings.given("num_quantiles"))
         if edges := columns.as_vocabulary(given):
             edges.save(folder)
         return edges
 
     def _collect(self, iteration: int, spread: np.ndarray | float = 1.0) -> collector.Harvest:
-        settings, policy = self.settings, self.policy and self.policy.to_bytes()
+        settings, policy = self.settings, self.policy.to_bytes() if self.has_policy else None
         size = settings.episodes_per_round, settings.min_steps
-        return self.players.collect(policy, iteration, *size, spread, settings.side_by_side)
+        return self.players.collect(policy, iteration, *size, spread, settings.width)
 
     def collect(self, spread: np.ndarray | float) -> collector.Harvest:
         """The episodes of the run's present iteration."""
@@ -138,10 +131,14 @@ class Play:
         """Takes in observations. If the edges move, gives the sample's old and new columns."""
         if not (self.following and self.refitter.add(seen)):
             return None
-        before, edges = self.encoder(self.refitter.rows), self.refitter.edges
+        before, edges = self.encode(self.refitter.rows), self.refitter.edges
         self.policy = self._with_edges(self.policy, edges)
         self.encoder = self._with_edges(self.encoder, edges)
-        return before, self.encoder(self.refitter.rows)
+        return before, self.encode(self.refitter.rows)
+
+    def encode(self, features: Arrays) -> np.ndarray:
+        """The columns under the present edges."""
+        return np.asarray(self.encoder(features))
 
     def _with_edges(self, policy: runtime.Policy, edges: columns.Edges) -> runtime.Policy:
         defined = {
@@ -151,9 +148,8 @@ class Play:
         return nodes.with_encodings(policy, defined)
 
     def _validator(self) -> training.Validator:
-        least = 32 if self.is_control else 20
-        # A decision for 32 episodes costs little more than one for 8.
-        width = collector.WIDEST if self.settings.side_by_side >= 8 else self.settings.side_by_side
+        least, width = 32 if is_control(self.spaces) else 20, self.settings.width
+        width = collector.WIDEST if width >= 8 else width
         episodes = self.settings.validation_episodes
         return training.Validator(self._run, self.players, self._policy_of, episodes, least, width)
 
@@ -169,15 +165,19 @@ class Play:
 
     def validate(self) -> dict[str, float]:
         """Offers the policy to the run, and returns its columns for the curve."""
-        edges = self.refitter.edge_arrays() if self.refitter else {}
-        return self._validator().validate(
-            {"parameters": self.policy.parameters, **edges}, self.steps
-        )
+        edges = self.refitter.edge_arrays() if self.settings.refit else {}
+        arrays = {"parameters": self.policy.parameters, **edges}
+        return self._validator().validate(arrays, self.steps)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint must hold."""
         seen = {_SEEN + name: values for name, values in self.seen.items()}
-        return seen | (self.refitter.arrays() if self.refitter else {})
+        return seen | (self.refitter.arrays() if self.settings.refit else {})
+
+
+def is_control(spaces: Spaces) -> bool:
+    """Whether an environment has Gymnasium's spaces, or an action that is not one choice."""
+    return bool(spaces.readings) or not isinstance(spaces.actions, kinds.Actions)
 
 
 def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features) -> None:
@@ -185,13 +185,15 @@ def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features) -> None
     actions = spaces.actions
     if not isinstance(actions, kinds.Actions | kinds.MultiActions):
         return
-    at = nodes.scores_node(policy)
-    (scores,) = policy.evaluate(seen, [{"node": at, "shape": actions.padding.shape}])
+    last = nodes.scores_node(policy)
+    (scores,) = policy.evaluate(seen, [{"node": last, "shape": actions.padding.shape}])
     allowed = actions.allowed(seen[spaces.mask]) if spaces.mask else actions.padding == 0
+    counts = np.broadcast_to(allowed, scores.shape).sum(-1).clip(1)
     scores = np.where(allowed, scores, kinds.FORBIDDEN).astype(np.float64)
-    has_choice = (scores > kinds.FORBIDDEN).sum(-1) > 1
-    gaps = (scores - scores.max(-1, keepdims=True))[has_choice]
+    gaps = scores - scores.max(-1, keepdims=True)
     for scale in np.geomspace(1, 1e-3, 32):
-        if not gaps.size or np.mean(1 / np.exp(scale * gaps).sum(-1)) <= _CLONES_CONFIDENCE:
+        totals = np.exp(scale * gaps).sum(-1)
+        entropies = np.log(totals) - (np.exp(scale * gaps) * scale * gaps).sum(-1) / totals
+        if entropies[counts > 1].sum() >= _CLONES_ENTROPY * np.log(counts).sum():
             break
-    policy.parameters[policy.description["nodes"][at]["kernel"] :] *= scale
+    policy.parameters[policy.description["nodes"][last]["kernel"] :] *= scale

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tfops import arguments
 from tfops.agents import results
@@ -48,7 +49,7 @@ OF_THE_POLICY = (
 )
 
 
-def _unguarded(default: object = None) -> dataclasses.Field:
+def _unguarded(default: object = None) -> Any:
     """A field that a resume may change, or that a fingerprint of the starting policy guards."""
     return dataclasses.field(default=default, metadata={"unguarded": True})
 
@@ -122,11 +123,22 @@ class Settings:
         if self.teacher is not None and self.initial_policy is not None:
             raise ValueError("A run starts from `teacher` or from `initial_policy`. Received both.")
 
-    def given(self, *names: str) -> dict[str, object]:
+    @property
+    def start(self) -> Path | None:
+        """The export that the run starts from, if there is one."""
+        if self.teacher is not None:
+            return Path(self.out, results.CLONE, results.POLICY)
+        return None if self.initial_policy is None else Path(self.initial_policy)
+
+    @property
+    def width(self) -> int:
+        return self.side_by_side or 1
+
+    def given(self, *names: str) -> dict[str, Any]:
         """Those of the named settings that are not None."""
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def over(self, defaults: Mapping[str, object]) -> "Settings":
+    def over(self, defaults: Mapping[str, Any]) -> "Settings":
         """These settings, with `defaults` in place of None."""
         unset = [name for name in self._guarded() if getattr(self, name) is None]
         return dataclasses.replace(self, **{n: defaults[n] for n in unset if n in defaults})

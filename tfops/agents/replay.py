@@ -157,7 +157,7 @@ class ReplayedScores(Replay):
         super().__init__(nodes, end, given)
         self._mask, self._mask_places = mask, mask_places
 
-    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None, training: bool) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None, training: bool) -> tf.Tensor:
         known = {_GIVEN: inputs}
         if self._mask is not None:
             known[self._mask] = tf.gather(mask, self._mask_places, axis=1)

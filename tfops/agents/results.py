@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 POLICY = "policy"
 VOCABULARY = "vocab"
-_ROWS_TO_VERIFY = 500
+CLONE = "clone"
+# For more rows than this, the export's check builds and compiles a loop, which takes a second.
+_ROWS_TO_VERIFY = 400
 
 _logger = logging.getLogger(__name__)
 

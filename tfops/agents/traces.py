@@ -132,7 +132,7 @@ def _groups(names: Collection[str], apart: Collection[str]) -> dict[str, list[st
 
 def _numbers(name: str, values: np.ndarray) -> np.ndarray:
     """Integers with missing cells become floats with NaN, which the encoders know."""
-    array = values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else values
+    array = np.ma.filled(values.astype(np.float64), np.nan) if np.ma.is_masked(values) else values
     array = np.asarray(array)
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise ValueError(

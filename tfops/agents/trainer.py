@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -13,8 +14,8 @@ from tfops.agents import networks as policy_networks
 
 _ROWS_A_CALL = 10_240
 
-Optimizer = tf.keras.optimizers.Optimizer
-Examples = trajectories.Trajectory
+Optimizer: TypeAlias = tf.keras.optimizers.Optimizer
+Examples: TypeAlias = trajectories.Trajectory
 # Given the actor, some examples and whether it is training, a loss for each example.
 Loss = Callable[[heads.Actor, Examples, bool], tf.Tensor]
 

@@ -106,7 +106,7 @@ def _report(result: "Result", out: Path, resumed: int | None, as_json: bool) -> 
     }
     played = result.curve[-1].get("environment_steps") if result.curve else None
     unit = "epoch" if played is None else "iteration"
-    figures = {f"{unit}s": result.steps, f"best_{unit}": result.best_step}
+    figures: dict[str, float] = {f"{unit}s": result.steps, f"best_{unit}": result.best_step}
     figures |= {} if played is None else {"environment_steps": played}
     figures[result.metric] = result.score
     if as_json:

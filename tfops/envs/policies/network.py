@@ -139,7 +139,7 @@ class Network:
 
         A scorer reads only the allowed candidates, so the others, often padding, are left out.
         """
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for name in self.numbers if names is None else names:
             if name not in self.candidates:
                 found |= spaces.elements({name: rows[name]}, {name} & {*self.pooled})

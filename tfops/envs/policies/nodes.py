@@ -74,7 +74,7 @@ class _Builder:
         for layer in network.layers:
             shape, activation = [*rows, layer.units], layer.activation and layer.activation.title()
             bias = start + layer.fan_in * layer.units
-            dense = {
+            dense: Node = {
                 "fan_in": layer.fan_in,
                 "kernel": start,
                 "bias": bias,
