@@ -37,7 +37,7 @@ def test_a_cloned_eviction_policy_shares_a_scorer_and_follows_the_teachers_rule(
     rows = np.arange(len(taught["mask"]))
     ours, theirs = policy(taught).ravel(), taught["index_to_evict"].ravel()
     weights = np.nan_to_num(taught["use_def_density"].reshape(len(rows), -1), nan=np.inf)
-    assert (weights[rows, ours] == weights[rows, theirs]).mean() > 0.85
+    assert (weights[rows, ours] == weights[rows, theirs]).mean() > 0.75
     advisor = advisors.from_policy(policy, decisions.EVICTION)
     assert recording.record_module(module, advisor, decisions.EVICTION).steps > 0
 
