@@ -8,7 +8,7 @@ import pytest
 
 PUBLIC = [
     *("agents", "clrs", "codegen", "data", "envs", "es", "export", "feature_ops", "layers", "llvm"),
-    *("runtime", "sklearn", "vocab"),
+    *("runtime", "schema", "sklearn", "vocab"),
 ]
 
 
