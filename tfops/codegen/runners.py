@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfops.codegen import onnx_form
+from tfops.codegen import onnx_form, values
 from tfops.codegen.c import header, running, source
 from tfops.codegen.forms import C
 from tfops.codegen.program import Program
 from tfops.runtime import observations
 
 SMALL_C = "C, small"
+# With fewer multiplications in a row, optimizing takes longer than it saves in a check.
+_MOST_UNOPTIMIZED_PRODUCTS = 400_000
 
 Rows = Mapping[str, np.ndarray]
 
@@ -41,6 +43,10 @@ def compiled(folder: Path, program: Program, name: str) -> Iterator[dict[str, Ru
     """
     header.check_name(name)
     interface, compiler = header.Interface(program, name), running.find_compiler()
+    steps = values.in_order(field.value for field in program.outputs)
+    products = sum(step.operands[0].size * step.shape[-1] for step in steps if step.op == "dense")
+    if products > _MOST_UNOPTIMIZED_PRODUCTS:
+        compiler.append("-O1")
     options = {C: "-DTFOPS_SMALL=0"}
     if source.SMALL_FORM.encode() in (folder / source.SOURCE_NAME).read_bytes():
         options[SMALL_C] = "-DTFOPS_SMALL=1"
