@@ -37,7 +37,7 @@ def about_input(field: Field, ids_function: str) -> str:
     else:
         about = f"A number in {quoted(rule.unit)}." if rule.unit else "A number."
         if rule.seen and rule.seen.low is not None and rule.seen.high is not None:
-            about += f" Training saw {rule.seen.low:g} to {rule.seen.high:g}."
+            about += f" Training saw {rule.seen.low:.10g} to {rule.seen.high:.10g}."
     marks += [f"{mark:.17g}" for mark in rule.missing_numbers if math.isfinite(mark)]
     return f"{about} {' or '.join(marks)} marks a missing value." if marks else about
 
