@@ -1,6 +1,7 @@
 """TensorFlow as a back end. Every op here is both a TFLite built-in and known to XLA."""
 
 import contextlib
+import functools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -66,32 +67,43 @@ class _TensorFlow(Ops):
     def take(self, table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
         return tf.gather(table, index)
 
-    def between_rows(self, table: tf.Tensor, positions: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
-        """In a training graph, with a gradient that takes a third of the time of TensorFlow's."""
+    def between_rows(
+        self, bases: tf.Tensor, weights: tf.Tensor, positions: tf.Tensor, starts: tf.Tensor
+    ) -> tf.Tensor:
+        """Compiled in a training graph, where TensorFlow's own ops take as long as a network."""
         plain = super().between_rows
         if tf.executing_eagerly() or not record.could_possibly_record():
-            return plain(table, positions, starts)
+            return plain(bases, weights, positions, starts)
 
         @tf.custom_gradient
-        def blend(table: tf.Tensor, positions: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        def blend(weights: tf.Tensor, positions: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
             with tf.xla.experimental.jit_scope():
-                found = plain(table, positions, starts)
-            return found, lambda upstream: self._blend_gradients(table, positions, starts, upstream)
+                found = plain(bases, weights, positions, starts)
+            return found, functools.partial(self._gradients, bases, weights, positions, starts)
 
-        return blend(table, positions)
+        return blend(weights, positions)
 
-    def _blend_gradients(
-        self, table: tf.Tensor, positions: tf.Tensor, starts: tf.Tensor, upstream: tf.Tensor
+    def _gradients(
+        self,
+        bases: tf.Tensor,
+        weights: tf.Tensor,
+        positions: tf.Tensor,
+        starts: tf.Tensor,
+        upstream: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """For the table, by one sum for both rows around a position; and for the positions."""
-        count, width = table.shape
+        """Those of `between_rows` for the weights and, if they are wanted, for the positions."""
+        features, count, width = *bases.shape[:2], weights.shape[-1]
         with tf.xla.experimental.jit_scope():
             index, fraction = self.whole_and_fraction(positions, starts)
-            shares = tf.concat([upstream * (1 - fraction), upstream * fraction], 2)
-            sums = tf.math.unsorted_segment_sum(shares, index, count)
-            of_table = sums[:, :width] + tf.pad(sums[:-1, width:], [[1, 0], [0, 0]])
+            whole = tf.math.unsorted_segment_sum(upstream, index, features * count)
+            for_next = tf.math.unsorted_segment_sum(upstream * fraction, index, features * count)
+            of_rows = whole - for_next + tf.pad(for_next[:-1], [[1, 0], [0, 0]])
+            of_rows = tf.reshape(of_rows, (features, count, width))
+            # In this order XLA transposes the small operand, and not the bases.
+            of_weights = tf.linalg.matrix_transpose(tf.matmul(of_rows, bases, transpose_a=True))
+        table = tf.reshape(bases @ weights, (-1, width))
         slopes = self.take(table, index + 1) - self.take(table, index)
-        return of_table, tf.reduce_sum(upstream * slopes, 2)
+        return of_weights, tf.reduce_sum(upstream * slopes, 2)
 
     def select(self, x: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         return _move(lambda parts, axis: tf.gather(parts[0], positions, axis=axis), [x], 1)

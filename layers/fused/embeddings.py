@@ -8,7 +8,7 @@ import numpy as np
 
 from tfops.encodings import Encoding, Rows
 from tfops.encodings.evaluation import plan
-from tfops.encodings.evaluation.arrays import Array
+from tfops.encodings.evaluation.arrays import Array, Ops
 from tfops.layers.backend import tensors, variables
 from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, is_tf_tensor, keras, tf
 from tfops.layers.fused.graph import Block
@@ -74,12 +74,7 @@ class EmbeddingTable:
         """From [rows, len(encodings)] to all their columns."""
         ops, places = tensors.ops_of(positions), [self._places[each] for each in encodings]
         if not self.shape:
-            counts = self._counts[places]
-            spread = ops.select(
-                positions, ops.constant(np.arange(len(places)).repeat(counts), ops.index)
-            )
-            wanted = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
-            return ops.cast(abs(spread - wanted) < 0.5, np.float32)
+            return self._one_hot(ops, positions, places)
         if NOT_TENSORFLOW and is_tf_tensor(positions):
             raise ValueError(
                 f"A layer with weights cannot run in tf.data on {BACKEND}, where it would "
@@ -87,23 +82,32 @@ class EmbeddingTable:
             )
         convert = keras.ops.convert_to_tensor if NOT_TENSORFLOW else tf.convert_to_tensor
         table, gates = (ops.cast(convert(each), np.float32) for each in self.weights)
-        gates = gates * _GATE_PACE + 1
-        if (members := self._rows[0].members) > 1:
-            member_of_column = np.arange(members).repeat(self.shape[-1] // members)
-            gates = ops.select(gates, ops.constant(member_of_column, ops.index))
         starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
         if self._basis is None:
-            is_part = places != list(range(len(self._rows)))
-            gates = ops.take(gates, ops.constant(places, ops.index)) if is_part else gates
+            gates = self._factors(ops, gates)
+            if places != list(range(len(self._rows))):
+                gates = ops.take(gates, ops.constant(places, ops.index))
             index = ops.cast(positions, ops.index) + starts
             found = ops.take(table, index) * (gates * self._rows[0].pace)
         else:
-            gates = ops.xp.reshape(gates, (len(self._rows), 1, -1))
-            table = ops.xp.reshape(
-                ops.constant(self._basis) @ (table * gates), (-1, self.shape[-1])
-            )
-            found = ops.between_rows(table, positions, starts)
+            gates = ops.xp.reshape(self._factors(ops, gates), (len(self._rows), 1, -1))
+            found = ops.between_rows(ops.constant(self._basis), table * gates, positions, starts)
         return ops.xp.reshape(found, (-1, len(places) * self.shape[-1]))
+
+    def _factors(self, ops: Ops, gates: Array) -> Array:
+        """What multiplies each feature's rows: one number, or one for each column."""
+        factors, members = gates * _GATE_PACE + 1, self._rows[0].members
+        if members == 1:
+            return factors
+        member_of_column = np.arange(members).repeat(self.shape[-1] // members)
+        return ops.select(factors, ops.constant(member_of_column, ops.index))
+
+    def _one_hot(self, ops: Ops, positions: Array, places: Sequence[int]) -> Array:
+        counts = self._counts[places]
+        feature_of_column = ops.constant(np.arange(len(places)).repeat(counts), ops.index)
+        row_of_column = ops.constant([np.concatenate([*map(np.arange, counts)])], np.float32)
+        distance = abs(ops.select(positions, feature_of_column) - row_of_column)
+        return ops.cast(distance < 0.5, np.float32)
 
 
 class Embeddings:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from tests.layers import exact, runtimes
 from tfops import vocab
@@ -162,7 +163,7 @@ def test_a_constant_feature_folds_away(pinned):
     graph = function.get_concrete_function(tf.TensorSpec([2], tf.int64))
     np.testing.assert_allclose(graph([1, 3])[:, :5], [[1, 1, 1, 1, 0.5], [1, 1, 1, 1, 1]])
     model = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
-    ops = runtimes.Interpreter(model_content=model)._get_ops_details()
+    ops = Interpreter(model_content=model)._get_ops_details()
     assert [op["op_name"] for op in ops].count("GATHER") == 1
 
 

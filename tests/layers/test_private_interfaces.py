@@ -5,6 +5,7 @@ setup.py bounds the versions. If one of these fails after an upgrade, start at t
 
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from tfops import layers
 from tfops.export import interception
@@ -46,6 +47,21 @@ def test_base_finds_a_layer_inside_one_that_is_no_model():
     assert [*exact.layers_in(tf.keras.Sequential([tf.keras.layers.TimeDistributed(ours)]))] == [
         ours
     ]
+
+
+def test_the_blend_knows_when_a_tape_records():
+    assert not record.could_possibly_record()
+    with tf.GradientTape():
+        assert record.could_possibly_record()
+
+
+def test_autograph_leaves_a_marked_function_alone():
+    @tracing.plain_python
+    def sign(x):
+        return 1 if x > 0 else -1
+
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError):
+        tf.function(lambda x: sign(x))(tf.constant(1))
 
 
 def test_model_hooks_leave_other_models_alone():

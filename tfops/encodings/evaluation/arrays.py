@@ -61,11 +61,13 @@ class Ops:
         """The rows of `table`. Every index is in range."""
         return self.xp.take(table, index, axis=0, mode="clip")
 
-    def between_rows(self, table: Array, positions: Array, starts: Array) -> Array:
-        """The straight line between two rows of `table`, for positions of [rows, features].
+    def between_rows(self, bases: Array, weights: Array, positions: Array, starts: Array) -> Array:
+        """The straight line between two learned rows, for positions of [rows, features].
 
-        Each feature's positions count from its entry in `starts`.
+        The rows are those of `bases @ weights`, end to end, and each feature's begin at its entry
+        in `starts`.
         """
+        table = self.xp.reshape(bases @ weights, (-1, weights.shape[-1]))
         index, fraction = self.whole_and_fraction(positions, starts)
         below = self.take(table, index)
         return below + fraction * (self.take(table, index + 1) - below)
