@@ -147,6 +147,8 @@ def clone(
     mask_name = mask if isinstance(mask, str) else None
     if mask is None or mask is True:
         mask_name = training.usual_mask(offered)
+    is_moot = vocab is not None and mask_name is None and rules > 0
+    arguments.warn_ignored("`vocab` has its edges already", pooled=is_moot and pooled is not None)
     training = training.with_clean_mask(mask_name)
     training.warn_of_copies()
     actions = training.offered(roles.action, offered, mask_name, num_actions)

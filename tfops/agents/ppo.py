@@ -117,6 +117,10 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
     with collector.open_pool(given.environment_fn, **places) as pool:
         players = meet(pool)
         spaces = dataclasses.replace(players.spaces, readings={}) if rules == 0 else players.spaces
+        is_moot = given.vocab is not None and spaces.mask is None and start is None and rules > 0
+        arguments.warn_ignored(
+            "`vocab` has its edges already", pooled=is_moot and given.given("pooled")
+        )
         if start is not None:
             _check_start(start, spaces, given.initial_policy)
         is_control = ppo_play.is_control(spaces)
@@ -155,7 +159,7 @@ def _has_candidates(
         return False
     readings = spaces.readings
     if not readings:  # Only an episode shows the features' shapes.
-        (episode, *_), *_ = players.collect(None, 0, given.episodes_per_round, min_steps=1)
+        (episode, *_), *_ = players.collect(None, iteration=0, episodes=2, min_steps=1)
         readings = descriptions.readings_of(episode.observations)
     found = descriptions.Network.of(
         readings, spaces.actions, mask=spaces.mask, pooled=given.pooled, shared=shared
