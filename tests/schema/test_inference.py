@@ -98,6 +98,9 @@ def test_a_cell_far_down_tells_the_decimal_mark_of_the_first(fit, table, monkeyp
 def test_a_unit_is_stored(fit, table):
     rules = fit(table("5%", "25%"))
     assert read({"c": np.array([schema.Percent(0.25)], object)}, rules) == [25]
+    assert read({"c": [25.0, 0.5]}, rules) == [25, 0.5]
+    with pytest.raises(schema.CellError, match="has 0.25. .*look like fractions"):
+        read({"c": [0.25]}, rules)
     with pytest.raises(schema.CellError, match="line 2: .*'5%'.*had no unit"):
         read(table("5%"), fit(table(0.05, 0.25)))
 

@@ -22,6 +22,7 @@ from tfops.schema.rule import WORD, Rule
 Origin = Literal["text", "json", "pandas", "typed"]
 
 MAX_SPELLINGS = 65_536
+_MANY_CELLS = 10
 _ASK_DECIMAL = "Give the decimal mark with `decimal` (--decimal . or --decimal ,)."
 
 
@@ -134,7 +135,19 @@ class NumberEvidence(Evidence):
             is_scaled = np.ma.filled((values != 0) & (values == values), False)
             is_scaled &= ~np.isin(np.ma.getdata(values), self.rule.missing_numbers)
             if is_scaled.any():
+                self._refuse_fractions(values[is_scaled], column, int(is_scaled.argmax()), place)
                 self._observe_unit("", column, int(is_scaled.argmax()), place)
+
+    def _refuse_fractions(
+        self, values: np.ndarray, column: Column, index: int, place: Place
+    ) -> None:
+        """Refuses bare numbers that look like 0.25 for 25%, as pandas reads them from a sheet."""
+        seen = self.rule.seen
+        if self.rule.unit != "%" or not seen or np.abs(values).max() > 1 or (seen.high or 0) <= 2:
+            return
+        if (seen.low or 0) > 1 or len(values) >= _MANY_CELLS:
+            fix = "Training had percentages, and these look like fractions. Multiply them by 100."
+            raise self._stray(column, index, place, fix)
 
     def _observe_spellings(self, column: Column, place: Place) -> None:
         booleans, others = [], False
@@ -177,7 +190,7 @@ class NumberEvidence(Evidence):
             self.marks.append(mark)
 
     def _stray(self, column: Column, index: int, place: Place, fix: str) -> CellError:
-        row, cell = column.row_of(index), column.cell(index)
+        row, cell = column.row_of(index), cells.builtin(column.cell(index))
         message = f"column {self.name!r} holds numbers, but has {cell!r:.60}. {fix}"
         return CellError(f"{place.where(row)}: {message}", self.name, row, cell)
 
