@@ -14,6 +14,7 @@ from tfops.envs import collector, player, rows
 from tfops.envs.policies import columns, nodes
 from tfops.envs.policies import network as descriptions
 from tfops.envs.spaces import Spaces
+from tfops.runtime import operations
 from tfops.training import refitting, runs, stopping
 
 _SEEN = "seen."
@@ -69,7 +70,10 @@ class Play:
         if settings.start is None:
             self._describe()
         elif settings.teacher is not None and not saved:
-            _soften(self.policy, self.spaces, results.sample(self.seen))
+            is_all_relu = settings.activation == "relu" and not (
+                settings.ops or callable(settings.network)
+            )
+            _soften(self.policy, self.spaces, results.sample(self.seen), is_all_relu)
         if self.has_policy and not saved:
             self.first_row = self.validate()
             if limits.share_done(run, self.steps) < 1 and not limits.budget.reached(run):
@@ -180,8 +184,8 @@ def is_control(spaces: Spaces) -> bool:
     return bool(spaces.readings) or not isinstance(spaces.actions, kinds.Actions)
 
 
-def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features) -> None:
-    """Scales down the last layer, which leaves the best action as it is."""
+def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features, is_all_relu: bool) -> None:
+    """Scales down the scores, which leaves the best action as it is."""
     actions = spaces.actions
     if not isinstance(actions, kinds.Actions | kinds.MultiActions):
         return
@@ -196,4 +200,15 @@ def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features) -> None
         entropies = np.log(totals) - (np.exp(scale * gaps) * scale * gaps).sum(-1) / totals
         if entropies[counts > 1].sum() >= _CLONES_ENTROPY * np.log(counts).sum():
             break
-    policy.parameters[policy.description["nodes"][last]["kernel"] :] *= scale
+    dense = [node for node in policy.description["nodes"] if node["op"] == "dense"]
+    if not is_all_relu:
+        dense = dense[-1:]
+    # ReLU passes a factor on, so each layer can take a share. With the whole of it in the last
+    # one, the others' steps would hardly move the scores. A pool has its layer's depth.
+    depths = np.cumsum([node["bias"] is not None for node in dense])
+    share = scale ** (1 / depths[-1])
+    for node, depth in zip(dense, depths, strict=True):
+        units = node["shape"][-1]
+        operations.view(policy.parameters, node["kernel"], [node["fan_in"], units])[:] *= share
+        if node["bias"] is not None:
+            operations.view(policy.parameters, node["bias"], [units])[:] *= share**depth
