@@ -9,6 +9,7 @@ from tfops.layers.calendar import Calendar
 from tfops.layers.category import Category
 from tfops.layers.class_head import ClassHead
 from tfops.layers.discard import Discard
+from tfops.layers.ensemble import Ensemble
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.identity import Identity
 from tfops.layers.learned_bins import LearnedBins
@@ -25,6 +26,7 @@ __all__ = [
     "Category",
     "ClassHead",
     "Discard",
+    "Ensemble",
     "FeatureEncoder",
     "Identity",
     "LearnedBins",

@@ -43,6 +43,17 @@ def bag():
     return trained(layers.Bag(size=3, dim=1), np.array([[9], [8], [16]]))
 
 
+def ensemble():
+    """One member gives relu(x - 2), and the other 3 * relu(2 * x) + 1."""
+    layer = layers.Ensemble(1, hidden=[1], members=2)
+    layer.build((None, 1))
+    kernels = np.reshape([[1, 2], [1, 3]], (2, 2, 1, 1))
+    biases = np.reshape([-2, 0, 0, 1], (2, 2, 1, 1))
+    for weight, value in zip([*layer.kernels, *layer.biases], [*kernels, *biases], strict=True):
+        weight.assign(value.astype("f4"))
+    return layer
+
+
 def table_encoder():
     encoder = layers.TableEncoder(ops={"w": layers.Category()}, default=layers.PiecewiseLinear())
     encoder.adapt({"x": [0, 0, 0], "w": ["b", "b", "a"]})
@@ -89,6 +100,7 @@ TABLE = {
         np.log(np.float32([[1, 3], [4, 1]])),
         [[0.25, 0.75], [0.8, 0.2]],
     ),
+    "Ensemble": (ensemble, X.astype("f4"), [[3.5], [10]]),
     "Discard": (lambda: layers.Discard(width=2), X, [[[0, 0]], [[0, 0]]]),
     "Identity": (layers.Identity, X, [[[1]], [[3]]]),
     "QuantileNormalize": (
