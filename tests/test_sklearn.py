@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils import estimator_checks
 
 from tfops import layers
 from tfops import sklearn as ours
 
+NUMBERS = ["PiecewiseLinear", "QuantileNormalize", "QuantileTransform"]
 HOMES = pd.DataFrame({"area": [0.0, 10, 100], "rooms": [1, 2, 2], "city": ["a", "b", "a"]})
 
 
@@ -19,11 +22,12 @@ def skewed(seed, rows=3000):
     return np.c_[rng.lognormal(0, 2, rows), rng.poisson(2, rows), rng.poisson(3, rows) / 10]
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", [*NUMBERS, "TableTransformer"])
 def test_it_passes_the_checks_of_scikit_learn(name):
-    transformer = getattr(ours, name)(num_quantiles=8)
+    transformer = getattr(ours, name)(**{"num_quantiles": 8} if name in NUMBERS else {})
     estimator_checks.check_estimator(transformer, on_skip=None)
-    estimator_checks.check_dataframe_column_names_consistency(name, transformer)
+    if name in NUMBERS:  # A table's columns are matched by name, in any order.
+        estimator_checks.check_dataframe_column_names_consistency(name, transformer)
     estimator_checks.check_transformer_get_feature_names_out(name, transformer)
     estimator_checks.check_transformer_get_feature_names_out_pandas(name, transformer)
 
@@ -94,3 +98,27 @@ def test_a_wrong_setting_is_named(transformer, message):
 def test_an_empty_column_is_named():
     with pytest.raises(ValueError, match="Column 'pool' must hold a finite number"):
         ours.QuantileTransform().fit(HOMES[["area"]].assign(pool=np.nan))
+
+
+def test_a_raw_table_reaches_a_linear_model_in_cross_validation():
+    random, rows = np.random.default_rng(0), 300
+    liked = random.random(rows) < 0.5
+    filler = ["".join(random.choice(list("abcdefgh"), 5)) for _ in range(rows)]
+    table = pd.DataFrame(
+        {
+            "area": pd.array(random.choice([30, 60, None], rows), "Int64"),
+            "city": random.choice(["Oslo", "Lima"], rows),
+            "sold": pd.date_range("2024-01-01", periods=rows).strftime("%d %b %Y"),
+            "at": [f"{hour}:30" for hour in random.integers(0, 24, rows)],
+            "tags": [["pool"] if each else ["lift", "view"] for each in random.random(rows) < 0.5],
+            "review": [
+                f"we found this home {'lovely' if each else 'dreadful'} and would say {word} too"
+                for each, word in zip(liked, filler, strict=True)
+            ],
+        }
+    )
+    y = table["area"].fillna(45) / 30 + (table["city"] == "Oslo") + liked + table["tags"].map(len)
+    y += (np.arange(rows) % 7 == 2) + table["at"].str[:-3].astype(int) / 24
+    pipeline = make_pipeline(ours.TableTransformer(), Ridge(0.01))
+    folds = KFold(2, shuffle=True, random_state=0)
+    assert cross_val_score(pipeline, table, y.astype(float), cv=folds).min() > 0.98

@@ -2,7 +2,9 @@
 
 import importlib
 import importlib.util
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -14,7 +16,7 @@ _COMMANDS = {
     "demo": "Fit, train, export and check a policy on real compiler traces.",
     "fit": "Fit a vocabulary of quantiles to data files.",
     "inspect": "Report a vocabulary's health, and its drift against new data.",
-    "train": "Train a policy by cloning or PPO, from a gin file.",
+    "train": "Train a model on a --table, or a policy by cloning or PPO.",
     "es": "Train a policy by evolution strategies.",
     "verify": "Check that every runtime agrees on an export.",
     "convert": "Add the C and ONNX forms to an earlier export.",
@@ -22,7 +24,7 @@ _COMMANDS = {
     "corpus": "Turn a finished build into a corpus of modules.",
     "record": "Record the compiler's decisions on a corpus as traces.",
     "optimize": "Train a policy that makes a corpus smaller than -Oz.",
-    "evaluate": "Measure a policy against its rivals, in an environment or the compiler.",
+    "evaluate": "Measure a policy against its rivals, or against clang.",
     "tune": "Search the linker's switches to make an LTO link smaller.",
 }
 
@@ -36,6 +38,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"tfops.cli.{name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # A table and a policy share no options, so each has a command of its own under one name.
+        if args[0] == "train" and any(word.partition("=")[0] == "--table" for word in args):
+            return "train", importlib.import_module("tfops.cli.train_table").command, args[1:]
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -78,3 +88,6 @@ def main() -> None:
 
     Set TFOPS_DEBUG=1 to see tracebacks and TensorFlow's own log.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A word that the terminal's encoding lacks must not end a command after its work.
+        sys.stdout.reconfigure(errors="backslashreplace")

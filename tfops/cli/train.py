@@ -58,7 +58,8 @@ def command(
 ) -> None:
     """Train a policy by cloning or PPO, and export it to OUT/policy.
 
-    Run the same command again to resume.
+    Run the same command again to resume. To train a model on a table instead, see:
+    tfops train --table FILE --help
     """
     env = options["env"]
     if not (env or files or bindings):

@@ -47,7 +47,7 @@ svg text { font-size: 11px; fill: var(--soft) } svg path, svg polyline { fill: n
 _BARS = 8
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """Users' text as text. Control characters are spelt out, so none can reorder a line."""
     return html.escape("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
 
@@ -65,7 +65,6 @@ def render(
     anchors = {name: f"f{index}" for index, name in enumerate(names)}
     warned = {name for name, each in health.items() if each.warnings}
     body = [
-        f"<h1>Vocabulary {_text(title)}</h1>",
         f"<p>Features: {len(health):,}. With warnings: {len(warned):,}.</p>",
     ]
     key = '<b class="fitted">━ fitted data</b> &nbsp; <b class="edges">||| edges</b>'
@@ -93,15 +92,21 @@ def render(
             feature = vocabulary.dates[name].seconds if are_dates else vocabulary[name]
             figure = plot.draw(feature, tally and tally.distribution(), are_dates=are_dates)
         body.append(_card(anchors[name], health[name], by_name.get(name), figure))
+    return document(f"Vocabulary {title}", [*body, "</div>"])
+
+
+def document(title: str, body: Sequence[str]) -> str:
+    """A whole page around some lines of HTML. It can run no script, and fetch nothing."""
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             '<meta http-equiv="Content-Security-Policy" '
-            "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
-            f"<title>Vocabulary {_text(title)}</title><style>{_STYLE}</style></head><body>",
+            "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">",
+            f"<title>{as_text(title)}</title><style>{_STYLE}</style></head><body>",
+            f"<h1>{as_text(title)}</h1>",
             *body,
-            "</div></body></html>\n",
+            "</body></html>\n",
         ]
     )
 
@@ -110,14 +115,14 @@ def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) ->
     lines = ["<tr>" + "".join(f"<th>{title}</th>" for title in table.header) + "</tr>"]
     for name, *cells in table.rows:
         mark = " <mark>warning</mark>" if name in warned else ""
-        first = f'<td><a href="#{anchors[name]}">{_text(name)}</a>{mark}</td>'
-        lines.append(f"<tr>{first}{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>")
+        first = f'<td><a href="#{anchors[name]}">{as_text(name)}</a>{mark}</td>'
+        lines.append(f"<tr>{first}{''.join(f'<td>{as_text(cell)}</td>' for cell in cells)}</tr>")
     return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
 
 
 def _bars(words: Words, new: Any, drift: Drift | None) -> str:
     """The shares of the commonest words, of the others, and of unseen ones in the new data."""
-    labels = [_text(report.shorten(word)) for word in words.values[:_BARS]]
+    labels = [as_text(report.shorten(word)) for word in words.values[:_BARS]]
     shares = {"fitted": (words.counts[:_BARS] / max(words.count, 1)).tolist()}
     unseen = {"fitted": 0.0}
     if new and drift:
@@ -134,7 +139,7 @@ def _bars(words: Words, new: Any, drift: Drift | None) -> str:
         f"<tr><td>{label}</td><td>"
         + "".join(
             f'<div class="{kind}"><i style="width:{72 * each[row] / widest:.1f}%"></i>'
-            f"{_text(report.percent(each[row]))}</div>"
+            f"{as_text(report.percent(each[row]))}</div>"
             for kind, each in shares.items()
         )
         + "</td></tr>"
@@ -153,8 +158,8 @@ def _card(anchor: str, health: Any, drift: Drift | None, figure: str) -> str:
     if drift:
         facts += f" Drift {drift.drift:.3f}" + ("." if drift.count else ": absent from the data.")
         facts += f" {report.unseen(drift)}" if drift.unseen_share else ""
-    warnings = "".join(f'<p class="warning">{_text(warning)}</p>' for warning in health.warnings)
+    warnings = "".join(f'<p class="warning">{as_text(warning)}</p>' for warning in health.warnings)
     return (
-        f'<section id="{anchor}"><h3>{_text(health.name)}</h3>'
-        f'<p class="note">{_text(facts)}</p>{figure}{warnings}</section>'
+        f'<section id="{anchor}"><h3>{as_text(health.name)}</h3>'
+        f'<p class="note">{as_text(facts)}</p>{figure}{warnings}</section>'
     )

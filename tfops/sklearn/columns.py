@@ -1,15 +1,4 @@
-"""The layers without weights as scikit-learn transformers. They need no TensorFlow.
-
-Each gives the float32 numbers of the layer of the same name. scikit-learn is optional:
-`pip install "tfops[sklearn]"`.
-
->>> from sklearn.linear_model import Ridge
->>> from sklearn.pipeline import make_pipeline
->>> from tfops.sklearn import PiecewiseLinear
->>> model = make_pipeline(PiecewiseLinear(2), Ridge(1e-6)).fit([[0], [10], [1000]], [0, 8, 0])
->>> model.predict([[5], [505]]).round().tolist()
-[4.0, 4.0]
-"""
+"""The layers without weights as transformers. Each gives the float32 numbers of its layer."""
 
 import dataclasses
 import functools
@@ -21,11 +10,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tfops import encodings, vocab
+from tfops.arguments import require_choice
 from tfops.encodings.edges import as_edges, has_wide_tie, with_extremes
 from tfops.encodings.transform import OUTPUTS
-from tfops.formats.arguments import require_choice
-
-__all__ = ["PiecewiseLinear", "QuantileNormalize", "QuantileTransform"]
 
 _ROWS_A_BLOCK = 2048
 
