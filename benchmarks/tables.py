@@ -1,133 +1,151 @@
-"""The error of one network after z-scores and after TableEncoder, beside boosted trees.
+"""The error and the time of TableRegressor and TableClassifier, beside CatBoost and LightGBM.
 
-Run `python -m benchmarks.tables`, and add `--held-out` for the tables on which nothing was tuned.
-docs/tables.md has the method. The errors do not depend on the machine's load.
+Run `make table-bench`, or `python -m benchmarks.tables` where both peers are installed. Each fit
+has one core to itself, except on the million rows, where each has them all.
 """
 
 import argparse
-import math
-from collections.abc import Sequence
+import multiprocessing
+import os
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+import catboost
+import lightgbm
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from sklearn import compose, ensemble, impute, pipeline, preprocessing
 
 from benchmarks.measuring import print_table
-from benchmarks.public_tables import HELD_OUT, LABEL, TUNING
-from tfops import layers
+from benchmarks.public_tables import LABEL, OTHERS, SIXTEEN, million_rows
+from tfops.sklearn import TableClassifier, TableRegressor
 
-STEPS, BATCH, STEPS_A_CHECK = 1500, 256, 50
-keras = tf.keras
+Rows = pd.DataFrame
+Predictor = Callable[[Rows], np.ndarray]
+_PATIENCE = 200
 
 
-def error(labels: pd.Series, outputs: Any, classes: bool) -> float:
-    """The log loss of logits, or the root mean squared error."""
-    y, out = labels.to_numpy(), np.ravel(outputs).astype(float)
-    return (
-        float(np.mean(np.logaddexp(0, out) - out * y))
-        if classes
-        else np.mean((out - y) ** 2) ** 0.5
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def words_of(x: Rows) -> list[str]:
+    return list(x.select_dtypes(exclude=["number", "bool"]))
+
+
+def predictor(model: Any, classes: bool, prepare: Callable[[Rows], Rows]) -> Predictor:
+    return lambda x: (model.predict_proba if classes else model.predict)(prepare(x))
+
+
+def ours(x: Rows, y: pd.Series, classes: bool, seed: int) -> Predictor:
+    model = (TableClassifier if classes else TableRegressor)(random_state=seed)
+    return predictor(model.fit(x, y), classes, lambda rows: rows)
+
+
+def catboost_on_all(
+    x: Rows, y: pd.Series, classes: bool, seed: int, stops: bool = False
+) -> Predictor:
+    words = words_of(x)
+
+    def prepare(rows: Rows) -> Rows:
+        return rows.assign(**{name: rows[name].astype(str).fillna("") for name in words})
+
+    model = (catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor)(
+        cat_features=words, random_seed=seed, thread_count=cores(), allow_writing_files=False
     )
+    x, cut = prepare(x), len(x) * 4 // 5 if stops else len(x)
+    stopping = {"eval_set": (x[cut:], y[cut:]), "early_stopping_rounds": _PATIENCE} if stops else {}
+    return predictor(model.fit(x[:cut], y[:cut], verbose=False, **stopping), classes, prepare)
 
 
-def network(encoder: Any, x: Sequence[Any], parts: Sequence[pd.DataFrame], classes: bool) -> float:
-    """Trains on the first part, and gives the last one's error where the second's is least."""
-    dense = [keras.layers.Dense(*each) for each in [(128, "relu"), (128, "relu"), (1,)]]
-    inputs = encoder.inputs() if encoder else keras.Input(x[0].shape[1:])
-    model = keras.Model(inputs, keras.Sequential(dense)(encoder(inputs) if encoder else inputs))
-    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.003, STEPS))
-    optimizer.build(model.trainable_variables)
-    loss = keras.losses.BinaryCrossentropy(True) if classes else keras.losses.MeanSquaredError()
-    y = parts[0][LABEL].to_numpy(np.float32)[:, None]
-    rows = tf.nest.map_structure(tf.constant, (x[0], y))
+def catboost_stopped(x: Rows, y: pd.Series, classes: bool, seed: int) -> Predictor:
+    return catboost_on_all(x, y, classes, seed, stops=True)
 
-    @tf.function
-    def train(batches: tf.Tensor) -> None:
-        for batch in batches:
-            features, labels = tf.nest.map_structure(lambda each: tf.gather(each, batch), rows)  # noqa: B023
-            with tf.GradientTape() as tape:
-                value = loss(labels, model(features, training=True))
-            weights = model.trainable_variables
-            optimizer.apply_gradients(zip(tape.gradient(value, weights), weights, strict=True))
 
-    predict = tf.function(model, reduce_retracing=True)
-    validation, test = tf.nest.map_structure(tf.constant, x[1:])
-    order = np.concatenate(
-        [np.random.permutation(len(y)) for _ in range(STEPS * BATCH // len(y) + 1)]
+def lightgbm_stopped(x: Rows, y: pd.Series, classes: bool, seed: int) -> Predictor:
+    types = {name: pd.CategoricalDtype(x[name].dropna().unique()) for name in words_of(x)}
+
+    def prepare(rows: Rows) -> Rows:
+        return rows.astype(types).set_axis(range(rows.shape[1]), axis=1)
+
+    model = (lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor)(
+        n_estimators=2000, learning_rate=0.05, random_state=seed, n_jobs=cores(), verbose=-1
     )
-    best = math.inf, model.get_weights()
-    for batches in order[: STEPS * BATCH].reshape(-1, STEPS_A_CHECK, BATCH):
-        train(tf.constant(batches))
-        if (found := error(parts[1][LABEL], predict(validation), classes)) < best[0]:
-            best = found, model.get_weights()
-    model.set_weights(best[1])
-    return error(parts[2][LABEL], predict(test), classes)
+    x, cut = prepare(x), len(x) * 4 // 5
+    stopping = [lightgbm.early_stopping(_PATIENCE // 2, verbose=False)]
+    model.fit(x[:cut], y[:cut], eval_set=[(x[cut:], y[cut:])], callbacks=stopping)
+    return predictor(model, classes, prepare)
 
 
-def by_kind(parts: Sequence[pd.DataFrame], words: Any, numbers: Any) -> list[np.ndarray]:
-    """Each part through scikit-learn's encoders, fitted on the first. Words come first."""
-    x = [part.drop(columns=LABEL) for part in parts]
-    names = list(x[0].select_dtypes(exclude="number"))
-    encoder = compose.make_column_transformer((words, names), remainder=numbers, sparse_threshold=0)
-    encoder.fit(x[0])
-    return [encoder.transform(each).astype(np.float32) for each in x]
+METHODS = {
+    "tfops": ours,
+    "CatBoost, all rows": catboost_on_all,
+    "CatBoost, stopped": catboost_stopped,
+    "LightGBM": lightgbm_stopped,
+}
 
 
-def z_scores(parts: Sequence[pd.DataFrame], classes: bool) -> float:
-    numbers = pipeline.make_pipeline(preprocessing.StandardScaler(), impute.SimpleImputer())
-    x = by_kind(parts, preprocessing.OneHotEncoder(handle_unknown="ignore"), numbers)
-    return network(None, x, parts, classes)
+def measure(method: str, training: Rows, test: Rows, classes: bool, seed: int) -> list[float]:
+    """The log loss or the root mean squared error, and the seconds that the fit took."""
+    with warnings.catch_warnings(action="ignore"):
+        start = time.perf_counter()
+        predict = METHODS[method](training.drop(columns=LABEL), training[LABEL], classes, seed)
+        seconds = time.perf_counter() - start
+        predicted, y = predict(test.drop(columns=LABEL)), test[LABEL].to_numpy()
+    if classes:
+        return [-np.log(predicted[np.arange(len(y)), y].clip(1e-7)).mean(), seconds]
+    return [np.mean((predicted - y) ** 2) ** 0.5, seconds]
 
 
-def table_encoder(parts: Sequence[pd.DataFrame], classes: bool) -> float:
-    encoder = layers.TableEncoder(exclude=[LABEL])
-    encoder.adapt(parts[0])
-    return network(encoder, [encoder.arrays(part) for part in parts], parts, classes)
+def on_table(name: str, seed: int) -> list[list[float]]:
+    table = next(each for each in (*SIXTEEN, *OTHERS) if each.name == name)
+    *known, test = table.split(seed)
+    found = [measure(each, pd.concat(known), test, table.scale is None, seed) for each in METHODS]
+    print(name, f"seed {seed}:", *(f"{e:.4f} in {s:.1f} s;" for e, s in found), flush=True)
+    return found
 
 
-def trees(parts: Sequence[pd.DataFrame], classes: bool) -> float:
-    """Up to 500 trees, stopped by the validation rows, with words as categories."""
-    words = preprocessing.OrdinalEncoder(
-        handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=255
-    )
-    x = by_kind(parts, words, "passthrough")
-    kind = (
-        ensemble.HistGradientBoostingClassifier
-        if classes
-        else ensemble.HistGradientBoostingRegressor
-    )
-    are_words = np.arange(x[0].shape[1]) < parts[0].select_dtypes(exclude="number").shape[1]
-    model = kind(max_iter=500, early_stopping=True, categorical_features=are_words)
-    model.fit(x[0], parts[0][LABEL], X_val=x[1], y_val=parts[1][LABEL])
-    outputs = model.decision_function(x[2]) if classes else model.predict(x[2])
-    return error(parts[2][LABEL], outputs, classes)
+def take_a_core(free: Any) -> None:
+    os.sched_setaffinity(0, {free.get()})
+    import tfops.tabular.fitting  # noqa: F401  Importing TensorFlow is no part of a fit's time.
+
+
+def compare(names: list[str], seeds: list[int]) -> None:
+    context = multiprocessing.get_context("spawn")
+    free = context.Queue()
+    for core in os.sched_getaffinity(0):
+        free.put(core)
+    with ProcessPoolExecutor(cores(), context, take_a_core, (free,)) as pool:
+        jobs = [[pool.submit(on_table, name, seed) for seed in seeds] for name in names]
+        found = np.array([[job.result() for job in row] for row in jobs])
+    errors, seconds = np.exp(np.log(found[..., 0]).mean(axis=1)), found[..., 1].mean(axis=1)
+    ratios = errors / errors[:, 1:3].min(axis=1, keepdims=True)
+    rows = [[f"`{n}`", *(f"{x:.3f}" for x in row)] for n, row in zip(names, ratios, strict=True)]
+    rows.append(["Geometric mean", *(f"{x:.3f}" for x in np.exp(np.log(ratios).mean(axis=0)))])
+    rows.append(["Seconds to fit them all", *(f"{x:.0f}" for x in seconds.sum(axis=0))])
+    print_table(["Error, over that of CatBoost's better way on the table", *METHODS], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("part", nargs="?", choices=["sixteen", "others", "million"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", help="the names of some tables")
     given = parser.parse_args()
-    rows, means = [], []
-    for table in HELD_OUT if given.held_out else TUNING:
-        if given.only and table.name not in given.only:
-            continue
-        errors = []
-        for seed in given.seeds:
-            parts = table.split(seed)
-            for method in z_scores, table_encoder, trees:
-                keras.utils.set_random_seed(seed)
-                errors.append(method(parts, table.scale is None))
-            print(table.name, f"seed {seed}:", *(f"{e:.4f}" for e in errors[-3:]), flush=True)
-        base, *others = np.exp(np.log(errors).reshape(-1, 3).mean(axis=0))
-        means.append(others / base)
-        rows.append([f"`{table.name}`", f"{base:.3f}", *(f"{each:.3f}" for each in means[-1])])
-    overall = np.exp(np.log(means).mean(axis=0))
-    rows.append(["Geometric mean", "", *(f"{each:.3f}" for each in overall)])
-    print_table(["Table", "Error of z-scores", "`TableEncoder`", "Boosted trees"], rows)
+    for part, tables in ("sixteen", SIXTEEN), ("others", OTHERS):
+        names = [each.name for each in tables if not given.only or each.name in given.only]
+        if names and given.part in (part, None):
+            compare(names, given.seeds)
+    if given.part in ("million", None) and not given.only:
+        import tfops.tabular.fitting  # noqa: F401
+
+        training, test = million_rows()
+        methods = [method for method in METHODS if method != "CatBoost, stopped"]
+        found = {method: measure(method, training, test, False, 0) for method in methods}
+        rows = [[method, f"{e:.4f}", f"{seconds:.0f}"] for method, (e, seconds) in found.items()]
+        print_table(["A million made-up rows", "Error", "Seconds"], rows)
 
 
 if __name__ == "__main__":
