@@ -3,8 +3,11 @@ PYTHON ?= $(shell for p in python3.11 python3; do $$p -c '' 2>/dev/null && echo 
 VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS := encode encode_tflite fit read read_tables runtime generated_c serving wide epoch quantile_transform es_overhead
+BACKEND_TESTS := tests/layers -m backends
+BACKEND_jax := jax
+BACKEND_torch := 'torch==2.13.*'
 
-.PHONY: demo test test-jax test-torch lint bench clrs-check clrs-bench control-bench
+.PHONY: demo test test-jax test-torch test-slim lint bench clrs-check clrs-bench control-bench table-bench
 
 demo: $(VENV)/installed
 	$(BIN)/tfops demo
@@ -14,12 +17,15 @@ test: $(VENV)/installed-test
 	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile -m both_keras
 
-# The layers' conformance table, with Keras on another back end.
-test-jax: $(VENV)/installed-test
-	KERAS_BACKEND=jax TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 tests/layers -m backends
+# The layers' tests, on the slim package with Keras and another back end, and no TensorFlow.
+test-jax test-torch: test-%: .venv-%/keras
+	KERAS_BACKEND=$* TF_USE_LEGACY_KERAS=0 .venv-$*/bin/pytest -q -n 2 $(BACKEND_TESTS)
 
-test-torch: .venv-torch/installed
-	KERAS_BACKEND=torch TF_USE_LEGACY_KERAS=0 .venv-torch/bin/pytest -q -n 2 tests/layers -m backends
+test-slim: $(VENV)/installed-test
+	rm -rf .venv-slim slim/build
+	$(PYTHON) -m venv .venv-slim
+	.venv-slim/bin/pip install -q ./slim
+	TFOPS_SLIM_VENV=.venv-slim $(BIN)/pytest -q tests/test_slim.py
 
 # mypy has its own environment, since TF-Agents pins a typing-extensions that is too old for it.
 lint: $(VENV)/installed-test .venv-lint/installed
@@ -40,7 +46,11 @@ clrs-bench: .venv-clrs/installed
 control-bench: $(VENV)/installed-test .venv-control/installed
 	$(BIN)/python -m benchmarks.control $(FLAGS)
 
-$(VENV)/installed: setup.py
+table-bench: $(VENV)/installed-test
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python -m benchmarks.tables $(FLAGS)
+
+$(VENV)/installed: setup.py slim/requirements.txt
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("This needs Python 3.11. Install it, or run: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing tfops and TensorFlow into $(VENV), which takes a few minutes."
@@ -51,11 +61,10 @@ $(VENV)/installed-test: $(VENV)/installed
 	$(BIN)/pip install -q -e '.[test]'
 	touch $@
 
-# PyTorch needs a newer typing-extensions than TF-Agents pins, so it is installed second.
-.venv-torch/installed: setup.py
-	$(PYTHON) -m venv .venv-torch
-	.venv-torch/bin/pip install -q -e . hypothesis pandas polars pytest pytest-xdist scikit-learn
-	.venv-torch/bin/pip install -q --no-warn-conflicts 'torch==2.13.*'
+.venv-jax/keras .venv-torch/keras: .venv-%/keras: slim/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q ./slim 'keras>=3.12,<4' $(BACKEND_$*) \
+	  hypothesis pandas polars pytest pytest-xdist scikit-learn
 	touch $@
 
 .venv-lint/installed: Makefile

@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "tfops/__init__.py").read_text())[0]
+FOR_SERVING = re.findall(r"^\w.*", (ROOT / "slim/requirements.txt").read_text(), re.MULTILINE)
 
 setup(
     name="tfops",
@@ -21,12 +22,13 @@ setup(
     packages=find_packages(include=["tfops", "tfops.*"]),
     package_data={"tfops": ["py.typed", "configs/**/*", "traces/*", "llvm/shipped/**/*"]},
     install_requires=[
+        *FOR_SERVING,
         # export/internals.py and data/iterating.py hold the private interfaces that are used.
         "tensorflow~=2.21.0",
         # TF-Agents does not install on Python 3.12. Layers, data and export do not need it.
         'tf-agents~=0.19.0; python_version < "3.12"',
         "tf-keras~=2.21.0",
-        # layers/model_hooks.py and export/interception.py wrap methods of Keras.
+        # layers/hooks and export/interception.py wrap methods of Keras.
         "keras>=3.12,<4",
         "h5py",
         # NumPy 2.4 breaks TF-Agents' categorical projection.
@@ -37,27 +39,16 @@ setup(
         "ai-edge-litert",
         "onnx>=1.14",
         "onnxruntime>=1.17",
-        "pyarrow>=17",
-        "cityhash",
-        "click>=8.2",
-        "rich",
         "matplotlib",
         "cloudpickle",
         # es/searches.py uses its private names.
         "cmaes>=0.13,<0.14",
-        "threadpoolctl",
-        "google-crc32c",
         "gymnasium>=1.0",
-        "filelock>=4.7",
-        "isal",
-        "protobuf>=4.25",
         "psutil",
         "pyelftools",
-        "python-calamine>=0.12",
-        "openpyxl",
-        "xlrd>=2",
     ],
     extras_require={
+        "bench": ["catboost", "lightgbm"],
         "dask": ["dask[distributed]"],
         "mujoco": ["gymnasium[mujoco]"],
         "sklearn": ["scikit-learn>=1.6"],
