@@ -55,6 +55,7 @@ def test_many_records_give_the_columns_that_the_release_wrote(model, folder, exp
 
 def test_one_record_gives_python_values(model, expected):
     assert [model.predict(record) for record in RECORDS] == expected
+    assert model.predict(pd.DataFrame(RECORDS).iloc[0]) == expected[0]
     assert [*map(type, model.predict(RECORDS[0]).values())] == [str, float, float]
 
 
@@ -86,7 +87,8 @@ def test_reading_options_apply_to_records_too(model, expected):
 
 
 def test_no_records_give_empty_columns(model):
-    assert [len(column) for column in model.predict([]).values()] == [0, 0, 0]
+    for nothing in ([], pd.DataFrame(COLUMNS)[:0]):
+        assert [len(column) for column in model.predict(nothing).values()] == [0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,7 @@ def test_no_records_give_empty_columns(model):
         ([RECORDS[0], RECORDS[0] | {"sold": "soon"}], "Row 1: column 'sold' holds dates"),
         ({"are": 1, "zip": 7, "city": "", "sold": None}, "no column 'area'. The nearest is 'are'"),
         ([RECORDS[0], {"area": 1}], "Record 1 has no column 'city'. A missing value is None"),
-        (COLUMNS | {"area": 5}, "'area' must have a value for each row"),
+        (COLUMNS | {"area": 5}, "Received 5 for 'area', and .* for 'city'"),
         (COLUMNS | {"area": [5]}, "same number of rows"),
     ],
 )
@@ -132,6 +134,7 @@ def test_a_matrix_takes_named_columns_in_any_order():
     policy = export.to_runtime(tf.keras.Model(x, encoder(x)[:, ::4]))
     assert policy.predict({"rooms": 1, "area": 35}) == {"prediction_0": 0.75, "prediction_1": 0.5}
     assert policy.predict({"x": [35, 1]}) == {"prediction_0": 0.75, "prediction_1": 0.5}
+    assert policy.predict(np.array([[35, 1]]))["prediction_0"].tolist() == [0.75]
     assert policy(pd.DataFrame({"rooms": [1], "area": [35]})).tolist() == [[0.75, 0.5]]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfops.codegen import forms
 from tfops.codegen.c import header
@@ -27,6 +28,7 @@ from tfops.export import (
 )
 from tfops.export.checks.report import Report, VerificationError
 from tfops.export.meaning import Meaning
+from tfops.export.type_names import Concrete, Data, Model, Nest
 from tfops.outputs import atomic
 from tfops.runtime import manifest, observations
 from tfops.runtime.predictions import Class
@@ -44,17 +46,17 @@ class Signature:
 
 
 def save(
-    model: Any,
+    model: Model,
     directory: atomic.StrPath,
     *,
-    inputs: Any = None,
-    pinned: Mapping[str, Any] | None = None,
+    inputs: Nest = None,
+    pinned: Mapping[str, ArrayLike] | None = None,
     batch_size: int | None = None,
     classes: Sequence[Class] | None = None,
     scores: str | None = None,
     name: str = "model",
     verify: bool = True,
-    data: Any = None,
+    data: Data = None,
     tolerance: float = verification.TOLERANCE,
 ) -> Report | None:
     """Exports a Keras model as a SavedModel, TFLite, ONNX, C and a NumPy runtime file.
@@ -126,14 +128,14 @@ def keys_for(names: Iterable[str]) -> dict[str, str]:
     return keys
 
 
-def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list[Any]]:
+def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Concrete, list[object]]:
     """The model as one concrete function of flat tensors, and what a SavedModel must hold for it.
 
     That is its variables and tables. Keras' layers would only slow the save.
     """
     adapter = traced.adapter
 
-    def function(*tensors: tf.Tensor) -> Any:
+    def function(*tensors: tf.Tensor) -> Nest:
         return adapter(dict(zip(adapter.inputs, tensors, strict=True)))
 
     if not adapter.autograph:
@@ -152,7 +154,7 @@ def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Any, list
     return flat, held
 
 
-def _resources(traced: translation.Trace) -> list[Any]:
+def _resources(traced: translation.Trace) -> list[tf.saved_model.experimental.TrackableResource]:
     """The tables and other resources that the model and its layers own."""
     owners = {id(x): x for x in (traced.adapter.owner, *(layer for layer, _ in traced.spans))}
     resources = {
@@ -172,7 +174,7 @@ def publish(
     directory: atomic.StrPath,
     *,
     verify: bool,
-    data: Any,
+    data: Data,
     tolerance: float,
     description: Mapping[str, Any] | None = None,
     meanings: Sequence[Meaning] = (),
@@ -240,7 +242,7 @@ def _write_saved_model(
     adapter = traced.adapter
     (function, held), specs = folded(traced, batch_size), adapter.specs(batch_size)
 
-    def serve(inputs: Any) -> Any:
+    def serve(inputs: Nest) -> Nest:
         outputs = function(*tf.nest.flatten(inputs))
         return tf.nest.pack_sequence_as(traced.function.structured_outputs, outputs)
 

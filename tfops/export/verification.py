@@ -7,7 +7,6 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +29,7 @@ from tfops.export.checks import (
 from tfops.export.checks.answers import Answers, Rows, Runner, row_count
 from tfops.export.checks.comparison import Comparison, Judge
 from tfops.export.checks.report import Problem, Report, Result, first_line
+from tfops.export.type_names import Data, Model
 from tfops.outputs import atomic
 from tfops.runtime import manifest, storage
 
@@ -46,9 +46,9 @@ _COARSE_TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 1e-1}
 
 def verify(
     directory: atomic.StrPath,
-    data: Any = None,
+    data: Data = None,
     *,
-    model: Any = None,
+    model: Model = None,
     run_c: bool = False,
     aot: bool = False,
     tolerance: float = TOLERANCE,
@@ -103,7 +103,7 @@ def verify(
 
 def check(
     folder: Path,
-    data: Any,
+    data: Data,
     adapter: model_adapter.ModelAdapter | None,
     *,
     run_c: bool = False,
@@ -186,6 +186,9 @@ class _Check:
         if _NUMPY not in contents.skipped:
             with self._faults_of(_NUMPY, "does not load"):
                 policy = runtime.load(folder)
+                # An earlier release's export gets its schema when the runtime's file is upgraded.
+                schema = contents.schema or policy.description.get("schema")
+                self.manifest = contents = dataclasses.replace(contents, schema=schema)
                 self._encodings = numpy_runner.encodings(policy)
                 self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
                 if bound := numpy_runner.one_at_a_time(policy, self._encodings):

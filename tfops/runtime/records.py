@@ -54,6 +54,14 @@ class Predictor:
             present = records[0] if records else order or self.columns.inputs
             binding = self.columns.bind(list(map(str, present)), order)
             return self._from_columns(self._by_column(records, binding), binding, order, options)
+        if isinstance(records, np.ndarray) and len(self.columns.inputs) == 1:
+            return self(dict.fromkeys(self.columns.inputs, records), order, options)
+        # A row of a pandas frame is one record. Unlike a file, a frame may have no rows.
+        shape = getattr(records, "shape", ())
+        if hasattr(records, "iloc") and len(shape) == 1:
+            return self(dict(records.items()), order, options)  # type: ignore[union-attr]
+        if len(shape) == 2 and not shape[0]:
+            return self([], order, options)
         return self._through_readers(records, order, options)
 
     def answer(self, batch: Batch, binding: Binding) -> Batch:
@@ -91,12 +99,13 @@ class Predictor:
         self, given: Record, binding: Binding, order: Sequence[str], options: Record
     ) -> Batch:
         columns = {n: self._find(n, given, "The data") for n in itertools.chain(*binding.values())}
-        for name, cells in columns.items():
-            if not is_sequence(cells):
-                raise ValueError(
-                    f"Column {name!r} must have a value for each row, as the others do. "
-                    f"Received {cells!r:.60}."
-                )
+        if single := [name for name, cells in columns.items() if not is_sequence(cells)]:
+            many = next(name for name in columns if name not in single)
+            raise ValueError(
+                "A dict must hold one record, or a value for each row in every column. Received "
+                f"{columns[single[0]]!r:.40} for {single[0]!r}, "
+                f"and {columns[many]!r:.40} for {many!r}."
+            )
         if options:
             return self._through_readers(columns, order, options)
         rules = self.columns.rules_of(binding)

@@ -15,10 +15,11 @@ from tfops.export.checks.answers import Rows, row_count
 from tfops.export.checks.numpy_runner import Encoding
 from tfops.export.checks.tensorflow_runners import BLOCK, SavedModel
 from tfops.export.fake_arguments import fake_arguments
+from tfops.export.type_names import Data
 from tfops.runtime import observations
 from tfops.runtime.columns import Columns
 from tfops.runtime.manifest import Manifest
-from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
+from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Observation
 from tfops.schema import Rule
 
 _FAKE_ROWS = 16
@@ -31,6 +32,8 @@ _STEPS = 12
 _SPELLINGS = 1000
 _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
+# Edges, words or marks, around which values are tried.
+Points = np.ndarray | Sequence[Any]
 # Values to try, by the positions within a feature that take them.
 Places = dict[tuple[int, ...], np.ndarray]
 
@@ -117,7 +120,7 @@ def _near(fake: Rows, manifest: Manifest, encodings: Sequence[Encoding]) -> dict
     """
     near: dict[str, Places] = {name: {} for name in fake}
 
-    def add(name: str, elements: tuple[int, ...], points: Any) -> None:
+    def add(name: str, elements: tuple[int, ...], points: Points) -> None:
         if (values := _around(points, fake[name].dtype)).size:
             before = near[name].get(elements)
             near[name][elements] = values if before is None else np.union1d(before, values)
@@ -170,7 +173,7 @@ def _rows(
     return {name: np.concatenate([rows[name], values]) for name, values in fake.items()}
 
 
-def _around(edges: Any, dtype: np.dtype) -> np.ndarray:
+def _around(edges: Points, dtype: np.dtype) -> np.ndarray:
     """Each edge as `dtype`, with the value below and the value above."""
     if dtype.kind == "O":
         variants = [(w, w.swapcase(), f"{w} ", w[:-1]) for w in edges[:: len(edges) // 8 + 1]]
@@ -204,7 +207,7 @@ def _extremes(dtype: np.dtype, encoded: bool, truncated: bool) -> np.ndarray:
 
 
 def batches(
-    data: Any, specs: Mapping[str, tf.TensorSpec], read: Collection[str], manifest: Manifest
+    data: Data, specs: Mapping[str, tf.TensorSpec], read: Collection[str], manifest: Manifest
 ) -> Iterator[Rows]:
     """The user's data in batches of every input. Features that are not `read` may be absent.
 
@@ -217,7 +220,7 @@ def batches(
     inputs = {name: spec for name, spec in every.items() if name not in _carried(manifest)}
     needed = [name for name in inputs if name in read]
     columns = Columns({"nodes": [], "schema": manifest.schema}, inputs)
-    for batch in _iterate(data, needed, columns.trained):
+    for batch in _iterate(data, needed, columns):
         if isinstance(batch, tuple) and not isinstance(data, tuple):
             batch = batch[0]  # As in Keras, a dataset's tuple is (features, labels).
         features = columns.read(observations.by_name(batch, inputs))
@@ -231,11 +234,12 @@ def batches(
         yield {name: observations.as_bytes(rows[name]) for name in every}
 
 
-def _iterate(data: Any, columns: list[str], rules: Mapping[str, Rule]) -> Iterator[Any]:
+def _iterate(data: Data, names: list[str], columns: Columns) -> Iterator[Observation]:
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        kinds = {name: rules[name] for name in columns if name in rules} or None
-        return iter(tfops.data.read(paths, batch_size=_ROWS_AT_ONCE, columns=columns, kinds=kinds))
+        kinds = {name: columns.trained[name] for name in names if name in columns.trained} or None
+        text = [name for name in names if name not in columns.rules]
+        return iter(tfops.data.read(paths, _ROWS_AT_ONCE, columns=names, kinds=kinds, text=text))
     if frames.has_names(data) or isinstance(data, np.ndarray | tuple | tf.Tensor):
         return iter([data])
     return iter(data)
