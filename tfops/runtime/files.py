@@ -174,8 +174,10 @@ def _as_text(cells: blocks.Column, rows: int, name: str) -> pa.Array:
             return cells.cast(pa.string())
         # Python's float would show a float32 with digits that it never had.
         is_float = pa.types.is_floating(kind)
-        cells = cells.to_numpy(zero_copy_only=False) if is_float else cells.to_pylist()
-    return pa.array([_spelled(cell, name) or None for cell in cells], pa.string())
+        values = cells.to_numpy(zero_copy_only=False) if is_float else cells.to_pylist()
+    else:
+        values = cells
+    return pa.array([_spelled(cell, name) or None for cell in values], pa.string())
 
 
 def _spelled(cell: object, name: str) -> str:

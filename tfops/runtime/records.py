@@ -57,7 +57,7 @@ class Predictor:
         if isinstance(records, np.ndarray) and len(self.columns.inputs) == 1:
             return self(dict.fromkeys(self.columns.inputs, records), order, options)
         # A row of a pandas frame is one record. Unlike a file, a frame may have no rows.
-        shape = getattr(records, "shape", ())
+        shape: Sequence[int] = getattr(records, "shape", ())
         if hasattr(records, "iloc") and len(shape) == 1:
             return self(dict(records.items()), order, options)  # type: ignore[union-attr]
         if len(shape) == 2 and not shape[0]:
