@@ -205,7 +205,7 @@ class _Values:
         own = {"": MISSING} | {str(word): FIRST + at for at, word in enumerate(self.values)}
         spelled = {text: own[word] for text, word in self.spellings.items() if word in own}
         rows = spelled | own
-        return {**rows, **{text.encode(): row for text, row in rows.items()}}
+        return {key: row for text, row in rows.items() for key in (text, text.encode())}
 
 
 def _plain(value: Any) -> Any:

@@ -56,7 +56,7 @@ def fit(
     }
     return vocab.fit_table(
         source,
-        getattr(default, "num_quantiles", None) if is_special else _USUAL_QUANTILES,
+        default.num_quantiles if is_special else _USUAL_QUANTILES,
         distinct=getattr(default, "distinct", False),
         **reading,
     )
@@ -72,7 +72,8 @@ def choose_all(
         first = next(opened.read(fitted.schema))
         shapes = {name: values.shape[1:] for name, values in first.batch.items()}
         ready = _fit_apart(chooser, fitted.schema, opened, fresh)
-    columns, layers = {}, {}
+    columns: dict[str, Column] = {}
+    layers: dict[str, Layer] = {}
     for name in fitted.schema:
         columns[name], own = chooser.choose(name, fitted, shapes.get(name, ()), ready.get(name))
         layers |= own

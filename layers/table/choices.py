@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from tfops.layers.table.report import Entry
 from tfops.layers.tabulated import Tabulated
 from tfops.schema import texts
 
-Layer = keras.layers.Layer
+Layer: TypeAlias = keras.layers.Layer
 
 # The entries to which a layer can be fitted, by the kind that it reads.
 _ENTRIES_FOR = {

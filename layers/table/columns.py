@@ -66,8 +66,9 @@ class Column:
                 )
             values = values.reshape(-1, *self.shape)
         if self.rule.kind == schema.WORD:
-            is_indexed = self.takes_positions and isinstance(layer, Category)
-            return layer.positions(values) if is_indexed else values
+            if self.takes_positions and isinstance(layer, Category):
+                return layer.positions(values)
+            return values
         if self.dtype.startswith("float"):
             with np.errstate(over="ignore"):
                 return np.ma.filled(values.astype(self.dtype, copy=False), np.nan)
@@ -75,10 +76,11 @@ class Column:
 
     def without_marks(self, x: Array) -> Array:
         """The input, with each number that the rule takes for missing made a missing value."""
-        marks, ops = self.rule.missing_numbers, tensors.ops_of(x)
+        marks, ops = list(self.rule.missing_numbers), tensors.ops_of(x)
         if not marks:
             return x
         dtype = ops.dtype(x)
+        gap: float
         if self.rule.kind == schema.DATE and dtype.kind == "i":
             limits = np.iinfo(dtype)
             gap, marks = limits.min, [mark for mark in marks if limits.min < mark <= limits.max]

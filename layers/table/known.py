@@ -106,6 +106,20 @@ class Table:
                 )
         return self.labels[name]
 
+    def saved_labels(self) -> list[dict[str, Any]]:
+        return [label.to_json() for label in self.labels.values()]
+
+    def labels_with(self, saved: Sequence[Mapping[str, Any]]) -> dict[str, Label]:
+        """These labels and the saved ones, unless a dataset may have numbered a class otherwise."""
+        found = {each["name"]: Label.from_json(each) for each in saved}
+        for name, label in found.items():
+            if name in self.labels and self.labels[name].words != label.words:
+                raise ValueError(
+                    f"These weights were trained on the classes {label.words!r:.200} of {name!r}. "
+                    f"The encoder was adapted on the classes {self.labels[name].words!r:.200}."
+                )
+        return self.labels | found
+
     def require_no_input(self, names: Collection[str]) -> None:
         for name in names:
             if name.casefold() in map(str.casefold, self.columns):

@@ -37,7 +37,8 @@ def spans(
 
 def of_first(names: Sequence[str], spans: Sequence[Span], members: int) -> list[str]:
     """The names of the first member's columns, from those of all."""
-    kept, start = [], 0
+    kept: list[str] = []
+    start = 0
     for span in spans:
         kept += names[start : start + span.width]
         start += span.width * members if span.own else span.width

@@ -37,7 +37,7 @@ def lines(
 def why(name: str, rule: schema.Rule, entry: Entry, layer: keras.layers.Layer) -> str:
     """What a column holds, in words."""
     if isinstance(entry, vocab.Dates):
-        facts = [f"{spell(entry.seconds.min)} to {spell(entry.seconds.max)}"]
+        facts = [" to ".join(map(spell, _ends(entry.seconds)))]
         if entry.resolution:
             facts[0] += f" in steps of {spell_resolution(entry.resolution)}"
         facts += [f"{cycle} cycle" for cycle in getattr(layer, "cycles", ())]
@@ -108,8 +108,7 @@ def _facts_of_words(rule: schema.Rule, entry: vocab.Words, layer: keras.layers.L
 
 
 def _facts_of_numbers(rule: schema.Rule, entry: vocab.Feature) -> list[str]:
-    low = entry.edges[0] if entry.min is None else entry.min
-    high = entry.edges[-1] if entry.max is None else entry.max
+    low, high = _ends(entry)
     facts = [f"{entry.distinct:,} different"] if entry.distinct else []
     if rule.kind == schema.TIME:
         facts.append(f"{_clock(low)} to {_clock(high)}")
@@ -119,6 +118,11 @@ def _facts_of_numbers(rule: schema.Rule, entry: vocab.Feature) -> list[str]:
     if rule.ids:
         facts.append(f"{len(rule.ids):,} IDs that recur")
     return facts
+
+
+def _ends(entry: vocab.Feature) -> tuple[float, float]:
+    low = entry.edges[0] if entry.min is None else entry.min
+    return low, entry.edges[-1] if entry.max is None else entry.max
 
 
 def _clock(seconds: float) -> str:

@@ -9,15 +9,17 @@ import dataclasses
 import gc
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
 from tfops import schema, vocab
-from tfops.encodings import Encoding
+from tfops.encodings import Encoding, Rows
+from tfops.encodings.bins import Bins
 from tfops.encodings.category import OTHER
 from tfops.encodings.edges import with_extremes
 from tfops.layers.backend import variables
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 from tfops.layers.bag import Bag
 from tfops.layers.base.exact import ExactLayer, layers_in
 from tfops.layers.category import MAX_VALUES, Category
@@ -103,7 +105,7 @@ def _with_outer_edges(
     layers: Mapping[str, LearnedBins], outer_edges: Mapping[str, list[float]]
 ) -> dict[str, LearnedBins]:
     """All gain as many weights as the one that needs most, so they can still share one variable."""
-    bins = {name: layer.encodings()[0] for name, layer in layers.items()}
+    bins = {name: cast(Bins, layer.encodings()[0]) for name, layer in layers.items()}
     room = MAX_BINS - max((each.most_bins for each in bins.values()), default=0)
     # How many outer edges each has weights for.
     held = {name: each.most_bins - each.inner_bins for name, each in bins.items()}
@@ -147,22 +149,24 @@ def _grow_embeddings(
         return {successor[each]: _grown(part, successor[each]) for each, part in learned.items()}
 
     before, tables = embeddings.read(), dict(embeddings.of)
+    after = grown(before)
+    if all(part.rows.shape == after[successor[each]].rows.shape for each, part in before.items()):
+        return {}
     frozen = frozenset(successor[each] for each in embeddings.frozen)
     order = [each for layer in new.values() for each in getattr(layer, "encodings", tuple)()]
     held = set(successor.values())
-    embeddings.rebuild(encoder, [each for each in order if each in held], frozen, grown(before))
+    embeddings.rebuild(encoder, [each for each in order if each in held], frozen, after)
 
-    def growth(table: EmbeddingTable, after: EmbeddingTable) -> Callable[[np.ndarray], np.ndarray]:
+    def growth(table: EmbeddingTable, larger: EmbeddingTable) -> Callable[[np.ndarray], np.ndarray]:
         gates = np.zeros(len(table.encodings))
-        return lambda rows: after.join(grown(table.split(rows, gates)))[0]
+        return lambda rows: larger.join(grown(table.split(rows, gates)))[0]
 
     pairs = {(tables[each], embeddings.of[successor[each]]) for each in before}
-    return {(table.shape, after.shape): growth(table, after) for table, after in pairs}
+    return {(table.shape, larger.shape): growth(table, larger) for table, larger in pairs}
 
 
 def _grown(learned: Learned, encoding: Encoding) -> Learned:
-    rows = encoding.rows
-    assert rows is not None
+    rows = cast(Rows, encoding.rows)
     if rows.basis is None:
         return learned._replace(rows=_with_copies(learned.rows, OTHER, rows.count))
     gain = rows.basis.shape[1] - learned.rows.shape[1]
@@ -199,8 +203,16 @@ def update_models(encoder: ExactLayer, growths: Growths) -> None:
     for model in models:
         if any(layer is encoder for layer in layers_in(model)):
             model.train_function = model.test_function = model.predict_function = None
-            if _is_built(getattr(model, "optimizer", None)):
+            if growths and _is_built(getattr(model, "optimizer", None)):
                 _rebuild(model.optimizer, model, growths)
+    gc.collect()  # The graphs that are left are the user's own.
+    if encoder._traces.graphs and not NOT_TENSORFLOW:
+        warnings.warn(
+            f"Layer {encoder.name!r} was traced before this `adapt`. Keras' own methods follow it, "
+            "but each `tf.function` of yours that uses the layer must be made again.",
+            RuntimeWarning,
+            stacklevel=4,
+        )
 
 
 def _rebuild(optimizer: keras.optimizers.Optimizer, model: keras.Model, growths: Growths) -> None:

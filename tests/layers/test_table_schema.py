@@ -83,7 +83,7 @@ def test_raw_values_get_one_answer_on_every_route(training, tmp_path):
 
 
 @pytest.mark.parametrize("city", [None, "one_hot", "hashed"])
-def test_the_graph_knows_each_spelling_and_mark(training, city):
+def test_the_graph_knows_each_spelling_and_mark(training, city, tmp_path):
     own = {
         "one_hot": keras.layers.StringLookup(output_mode="one_hot"),
         "hashed": keras.layers.Hashing(1000),
@@ -96,7 +96,11 @@ def test_the_graph_knows_each_spelling_and_mark(training, city):
         "city": np.array(["Oslo ", "True", "NA"], object),
         "code": np.array(["007", "010", "-999"], object),
     }
-    np.testing.assert_array_equal(on_tensors(model, spelled), on_tensors(model, CLEAN))
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(on_tensors(loaded, spelled), on_tensors(model, CLEAN))
+    if city == "one_hot":
+        assert export.save(loaded, tmp_path / "export").runtimes["TFLite"].status == "ok"
 
 
 def test_weights_bring_the_rules_for_reading(tmp_path):

@@ -36,6 +36,7 @@ def predictions(model, rows):
     return model.predict(rows.drop(columns="price"), batch_size=600, verbose=0)[:, 0]
 
 
+@pytest.mark.filterwarnings("error:.*was traced")
 def test_a_model_answers_as_before_and_trains_on_with_its_optimizer(tmp_path):
     encoder = layers.TableEncoder(exclude=["price"])
     encoder.adapt(OLD, kinds=KINDS)
