@@ -19,7 +19,7 @@ from tfops.encodings.bins import Bins
 from tfops.encodings.category import OTHER
 from tfops.encodings.edges import with_extremes
 from tfops.layers.backend import variables
-from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, NOT_TENSORFLOW, keras
 from tfops.layers.bag import Bag
 from tfops.layers.base.exact import ExactLayer, layers_in
 from tfops.layers.category import MAX_VALUES, Category
@@ -203,8 +203,11 @@ def update_models(encoder: ExactLayer, growths: Growths) -> None:
     for model in models:
         if any(layer is encoder for layer in layers_in(model)):
             model.train_function = model.test_function = model.predict_function = None
-            if growths and _is_built(getattr(model, "optimizer", None)):
-                _rebuild(model.optimizer, model, growths)
+            optimizer = getattr(model, "optimizer", None)
+            if IS_LEGACY_KERAS:  # There the wrapper for mixed precision holds no weight's state.
+                optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+            if growths and _is_built(optimizer):
+                _rebuild(optimizer, model, growths)
     gc.collect()  # The graphs that are left are the user's own.
     if encoder._traces.graphs and not NOT_TENSORFLOW:
         warnings.warn(
