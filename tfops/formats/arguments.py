@@ -1,3 +1,0 @@
-"""Moved to tfops.arguments."""
-
-from tfops.arguments import *  # noqa: F403

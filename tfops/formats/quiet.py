@@ -1,3 +1,0 @@
-"""Moved to tfops.quiet."""
-
-from tfops.quiet import *  # noqa: F403
