@@ -23,7 +23,8 @@ def validated(run, *rows):
     [
         ([(2, 110, 1), (3, 110, 1)], None),  # It may still gain.
         ([(2, 110, 1), (60_000, 110.5, 1)], "solved"),
-        ([(2, 110, 6), (60_000, 109, 6)], None),  # It may have been luck.
+        ([(2, 110, 6), (60_000, 109, 6)], "level"),  # It may have been luck.
+        ([(2, 90, 1), (60_000, 90, 1)], None),
         ([(2, 100, 0)], "solved"),
     ],
 )

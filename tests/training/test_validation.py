@@ -4,7 +4,7 @@ import pytest
 
 from tests.envs.playing import meet
 from tfops import training
-from tfops.envs import actors
+from tfops.envs import actors, collector
 
 
 class Lottery(gym.Env):
@@ -80,3 +80,17 @@ def test_a_small_gain_on_the_same_seeds_counts_however_much_the_episodes_differ(
         for run.step in range(2):
             row = validator.validate({"x": np.full(3, run.step)}, 0)
     assert row["validation_error"] > 3 and row["clear_gain"] and run.stall() is None
+
+
+def test_a_tie_on_a_few_short_episodes_does_not_hide_a_rare_fault(tmp_path):
+    class Trap(Lottery):
+        def step(self, action):
+            is_caught = action[1] and self.seed == trap
+            return None, -50 if is_caught else action[0], True, False, {}
+
+    trap = meet(Lottery).starts(collector.VALIDATION, 200)[-1].seed
+    with training.Run(tmp_path, "toy") as run:
+        validator = training.Validator(run, meet(Trap), lambda a: actors.Rule(lambda _: a["x"]))
+        for run.step, action in enumerate([[0, 0, 0], [1, 0, 0], [1, 1, 0]]):
+            validator.validate({"x": np.array(action)}, 1000)
+    assert run.best.step == 1

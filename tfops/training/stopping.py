@@ -26,7 +26,7 @@ class Stopping:
         environment_steps: The user's limit on those.
         threshold: The return at which the environment counts as solved.
         most_steps, most_iterations: Where a run with no limit of its own ends at the latest.
-        patience: The iterations without a gain before a task with no threshold is given up.
+        patience: The iterations without a gain before a run counts as level.
         columns: The curve's names for the returns of validation and of training.
     """
 
@@ -50,7 +50,7 @@ class Stopping:
             # A policy that earns the same in every episode has nothing left to gain.
             if run.best and self.passes(run) and (not run.best.error or self.is_level(run)):
                 return SOLVED
-            may_give_up = self.threshold is None and self.budget.minutes is None
+            may_give_up = self.budget.minutes is None and not self._falls_short(run)
             if may_give_up and not run.stall() and self.is_level(run, self.patience):
                 return LEVEL
         return LIMIT if self.share_done(run, steps) >= 1 else None
@@ -70,6 +70,12 @@ class Stopping:
         if self.threshold is None or run.best is None:
             return False
         return run.best.value - 2 * run.best.error >= self.threshold
+
+    def _falls_short(self, run: Run) -> bool:
+        """Whether the best is clearly below the threshold. That may lie at the very optimum."""
+        if self.threshold is None:
+            return False
+        return run.best is None or run.best.value + 2 * run.best.error < self.threshold
 
     def is_level(self, run: Run, patience: int = 0) -> bool:
         """Whether the run has doubled in length, and by 50,000 steps, since its last clear gain.

@@ -13,6 +13,8 @@ from tfops.training.stopping import ERROR, GAIN, RETURN, STEPS
 
 EPISODES, COST = "validation_episodes", "validation_steps"
 _MOST_EPISODES = 4096
+# A few short episodes may all tie, and miss the rare start on which one policy goes wrong.
+_STEPS_FOR_A_TIE = 4000
 # As shares of what the run has gained: a difference that is not worth more episodes, and a gain
 # that shows that the run has not levelled off.
 _NEGLIGIBLE, _NOTABLE = 0.005, 0.02
@@ -112,7 +114,8 @@ class Validator:
         while True:
             self._measure_best(len(returns))
             lead = statistics.difference(returns, self._run.best_arrays[RETURNS][: len(returns)])
-            is_clear = abs(lead.mean) > 2 * lead.error or lead.error <= negligible
+            is_tie = lead.error <= negligible and cost >= _STEPS_FOR_A_TIE
+            is_clear = abs(lead.mean) > 2 * lead.error or is_tie
             is_spent = len(returns) >= _MOST_EPISODES or self._players.steps + cost > last_step
             if self._is_fixed or is_clear or is_spent:
                 return returns, lead
