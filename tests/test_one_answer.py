@@ -194,3 +194,33 @@ def test_the_check_refuses_a_graph_that_does_not_know_a_mark(tmp_path):
     beside = keras.layers.Lambda(lambda size: tf.cast(size == -999, tf.float32))(inputs["size"])
     with pytest.raises(export.VerificationError, match="predict: 'size' = -999.0 gives"):
         export.save(keras.Model(inputs, [encoder(inputs), beside]), tmp_path)
+
+
+def test_text_tags_times_ids_and_vectors_take_every_route_through_an_ensemble(tmp_path):
+    rng, words = (
+        random.Random(0),
+        ["good", "bad", "tasty", "awful", "fresh", "stale", "quick", "slow", "very", "not"],
+    )
+    rows = [
+        {
+            "review": " ".join(rng.choices(words, k=9)),
+            "tags": rng.sample("abcd", rng.randrange(3)),
+            "at": f"{rng.randrange(24):02}:{rng.randrange(60):02}",
+            "user": rng.choice([1007, 52_000, 88_123]),
+            "place": [rng.random(), rng.random()],
+        }
+        for _ in range(60)
+    ]
+    frame, encoder = pd.DataFrame(rows), layers.TableEncoder(members=2)
+    encoder.adapt(frame, kinds={"review": "text", "user": "id"}, missing=["-999"])
+    inputs = encoder.inputs()
+    mean = layers.Ensemble(3, [4], members=2, activation="softmax")(encoder(inputs))
+    model = keras.Model(inputs, layers.ClassHead([1, 2, 3], takes="probabilities")(mean))
+    shake(model, seed=0)
+    assert export.save(model, tmp_path, data=frame).skipped.keys() <= {"XLA"}
+
+    saved, expected = runtime.load(tmp_path), model.predict(frame, verbose=0)[:, 2]
+    frame.to_parquet(tmp_path / "rows.parquet")
+    found = [saved.predict(x)["probability_3"] for x in (rows, frame, tmp_path / "rows.parquet")]
+    found += [[saved.predict(row)["probability_3"] for row in rows], [saved(x)[2] for x in rows]]
+    np.testing.assert_allclose(found, [expected] * 5, rtol=1e-5)

@@ -234,12 +234,13 @@ def test_a_table_encoders_model_gives_the_same_classes_in_every_runtime():
 def test_kept_cells_are_unchanged_whatever_the_model_makes_of_them(price):
     columns = {"rooms": [1, 2], "area": [12345678901234.0, 1.125], "City": ["paris", " x "]}
     columns |= {"id": [b"\x00\xff", b"a7"], "share": pa.array([0.1, None], pa.float32())}
+    columns["at"] = pa.array([86_400 * 10**9, 5], pa.timestamp("ns"))
     pyarrow.parquet.write_table(pa.table(columns), "new.parquet")
-    found = rows(predict(price, None, "new.parquet", "--keep", "area,CITY,id,share"))
+    found = rows(predict(price, None, "new.parquet", "--keep", "area,CITY,id,share,at"))
     assert [row[:-1] for row in found] == [
-        ["area", "CITY", "id", "share"],
-        ["12345678901234", "paris", "00ff", "0.1"],
-        ["1.125", " x ", "a7", ""],
+        ["area", "CITY", "id", "share", "at"],
+        ["12345678901234", "paris", "00ff", "0.1", "1970-01-02 00:00:00"],
+        ["1.125", " x ", "a7", "", "1970-01-01 00:00:00.000000005"],
     ]
     book = openpyxl.Workbook()
     for row in (["rooms", "area", "city"], [1, 1.125, "a"], [2, 10.0625, "b"]):

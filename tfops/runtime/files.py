@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfops import schema
 from tfops.data import blocks, paths, sources
@@ -172,6 +173,9 @@ def _as_text(cells: blocks.Column, rows: int, name: str) -> pa.Array:
         is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
         if is_text or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
             return cells.cast(pa.string())
+        if pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
+            # Python's times have no nanoseconds.
+            return pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+($|[Z+-])", r"\1")
         # Python's float would show a float32 with digits that it never had.
         is_float = pa.types.is_floating(kind)
         values = cells.to_numpy(zero_copy_only=False) if is_float else cells.to_pylist()

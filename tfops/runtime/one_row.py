@@ -27,6 +27,8 @@ Encoder = Callable[[float], bytes]
 
 # Past this many tables and sloped columns in a row, NumPy encodes it faster than Python does.
 _MOST_SCALAR_WORK = 160
+# The nodes that usually feed a dense layer. A 1 after their numbers multiplies its bias.
+_FOLLOWED_BY_ONE = ("encode", "concat", "dense")
 # Up to this many scores, Python takes their softmax faster than NumPy does.
 _FEW_SCORES = 16
 # Past this, the columns depend on where float32 overflows, which Python's floats do not show.
@@ -119,7 +121,7 @@ class RowGraph:
             except (NotImplementedError, KeyError):
                 return [as_batch]
         if op == "dense":
-            return _dense(node, self._parameters, first, out)
+            return _dense(node, self._parameters, first, self._with_one(node["inputs"][0]), out)
         if op == "convert":
             return [functools.partial(out.__setitem__, ..., first.reshape(out.shape))]
         if op == "take":
@@ -145,6 +147,14 @@ class RowGraph:
         if op in ("Add", "AddV2", "Sub", "Mul"):
             return [functools.partial(ELEMENTWISE[op], *operands, out=out)]
         return [as_batch]
+
+    def _with_one(self, at: int) -> np.ndarray | None:
+        """A node's numbers and then a 1, if the memory has room for that."""
+        if at not in self._offsets or self._nodes[at]["op"] not in _FOLLOWED_BY_ONE:
+            return None
+        longer = np.frombuffer(self.memory, np.float32, self.values[at].size + 1, self._offsets[at])
+        longer[-1] = 1
+        return longer
 
     def _encode(self, node: Node, offset: int, as_batch: Call) -> Call:
         """Reads all of an encoder's numbers at once, and writes all its columns at once."""
@@ -201,6 +211,7 @@ def _offsets(
         else:
             offsets[at] = end + -end % 16
             end = offsets[at] + math.prod(node["shape"]) * np.dtype(node["dtype"]).itemsize
+            end += 4 if node["op"] in _FOLLOWED_BY_ONE else 0
     return offsets, end
 
 
@@ -279,14 +290,19 @@ def _flat(table: Table, dtype: np.dtype) -> dict[str, object]:
     return fields
 
 
-def _dense(node: Node, parameters: np.ndarray, x: np.ndarray, out: np.ndarray) -> list[Call]:
+def _dense(
+    node: Node, parameters: np.ndarray, x: np.ndarray, with_one: np.ndarray | None, out: np.ndarray
+) -> list[Call]:
     fan_in, units = node["fan_in"], node["shape"][-1]
     x, y = x.reshape(-1, fan_in), out.reshape(-1, units)
     if len(x) == 1:
         x, y = x[0], y[0]
     kernel = operations.view(parameters, node["kernel"], [fan_in, units])
     calls: list[Call] = [functools.partial(x.dot, kernel, y)]
-    if node["bias"] is not None:
+    if with_one is not None and x.ndim == 1 and node["bias"] == node["kernel"] + kernel.size:
+        with_bias = operations.view(parameters, node["kernel"], [fan_in + 1, units])
+        calls = [functools.partial(with_one.dot, with_bias, y)]
+    elif node["bias"] is not None:
         bias = operations.view(parameters, node["bias"], [units])
         calls.append(functools.partial(np.add, y, bias, y))
     if node["activation"] == "Relu":
