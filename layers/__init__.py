@@ -6,6 +6,7 @@ Importing this package registers them, so a saved model loads with no `custom_ob
 
 from tfops.layers.bag import Bag
 from tfops.layers.calendar import Calendar
+from tfops.layers.candidate_scorer import CandidateScorer
 from tfops.layers.category import Category
 from tfops.layers.class_head import ClassHead
 from tfops.layers.discard import Discard
@@ -23,6 +24,7 @@ from tfops.layers.tabulated import Tabulated
 __all__ = [
     "Bag",
     "Calendar",
+    "CandidateScorer",
     "Category",
     "ClassHead",
     "Discard",

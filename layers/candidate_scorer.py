@@ -10,6 +10,8 @@ from tfops.formats import versions
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
 from tfops.layers.base.exact import CONFIG_VERSION
 
+Shape = Sequence[int]
+
 # The score of a candidate that the mask forbids. A softmax gives it a probability of 0.
 _FORBIDDEN = -1e9
 
@@ -85,6 +87,17 @@ class CandidateScorer(keras.layers.Layer):
         self.pool_layer = dense("pool", self.hidden[-1], depth, 0.1) if depth else None
         # Scores that start near 0 make a new policy try every candidate.
         self.score_layer = dense("score", 1, depth + 1, 1e-3)
+
+    def build(self, candidates_shape: Shape, context_shape: Shape | None = None) -> None:
+        if IS_LEGACY_KERAS:  # It does not tell the context's shape, so the first call builds.
+            return
+        width = candidates_shape[-1] + (context_shape[-1] if context_shape else 0)
+        for layer in self.hidden_layers:
+            layer.build((None, width))
+            if self.pool_layer is not None and layer is self.hidden_layers[-1]:
+                self.pool_layer.build((None, width))
+            width = layer.units
+        self.score_layer.build((None, width))
 
     def call(
         self, candidates: Array, mask: Array | None = None, context: Array | None = None

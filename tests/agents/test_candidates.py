@@ -13,7 +13,7 @@ from tfops.agents import networks
 from tfops.envs.actions import Actions
 from tfops.envs.policies import nodes
 from tfops.envs.policies.network import Network
-from tfops.layers.candidate_scorer import CandidateScorer
+from tfops.layers import CandidateScorer
 
 keras = tf.keras.layers
 QUICK = {"min_steps": 400, "batch_size": 100, "learning_rate": 0.01, "export": False}

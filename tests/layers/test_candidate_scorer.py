@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tfops.layers import CandidateScorer
 from tfops.layers.backend.framework import BACKEND, keras
-from tfops.layers.candidate_scorer import CandidateScorer
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 

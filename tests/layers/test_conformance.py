@@ -54,6 +54,14 @@ def ensemble():
     return layer
 
 
+def scorer():
+    """Twice relu(x + 1 - half the candidates' mean)."""
+    layer = layers.CandidateScorer([1])
+    layer(np.zeros((1, 2, 1), "f4"))
+    layer.set_weights([np.float32(each) for each in ([[1]], [1], [[-0.5]], [[2]], [0])])
+    return layer
+
+
 def table_encoder():
     encoder = layers.TableEncoder(ops={"w": layers.Category()}, default=layers.PiecewiseLinear())
     encoder.adapt({"x": [0, 0, 0], "w": ["b", "b", "a"]})
@@ -101,6 +109,7 @@ TABLE = {
         [[0.25, 0.75], [0.8, 0.2]],
     ),
     "Ensemble": (ensemble, X.astype("f4"), [[3.5], [10]]),
+    "CandidateScorer": (scorer, np.float32([[[1], [3]], [[4], [4]]]), [[2, 6], [6, 6]]),
     "Discard": (lambda: layers.Discard(width=2), X, [[[0, 0]], [[0, 0]]]),
     "Identity": (layers.Identity, X, [[[1]], [[3]]]),
     "QuantileNormalize": (

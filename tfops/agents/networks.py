@@ -18,7 +18,6 @@ from tfops.agents.encoders import Layer, Ops
 from tfops.envs import actions as kinds
 from tfops.envs.policies import columns
 from tfops.envs.policies import network as descriptions
-from tfops.layers.candidate_scorer import CandidateScorer
 from tfops.outputs import atomic
 
 # Builds Keras layers on the encoded features, and may take the `mask` too.
@@ -219,7 +218,9 @@ def build(
         elif description.candidates:
             own_seed = int(np.random.default_rng([seed, 0]).integers(2**30))
             body.append(
-                CandidateScorer(hidden, description.activation, seed=own_seed, dtype="float32")
+                layers.CandidateScorer(
+                    hidden, description.activation, seed=own_seed, dtype="float32"
+                )
             )
         else:
             body += dense_layers(hidden, actions.outputs, [seed, 0], "policy", form.activation)

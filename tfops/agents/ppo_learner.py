@@ -11,7 +11,7 @@ from tf_agents.agents.ppo import ppo_clip_agent, ppo_utils
 from tfops.agents import heads, networks, trainer
 from tfops.envs import player, rows
 from tfops.envs.policies.network import absorb
-from tfops.layers.candidate_scorer import CandidateScorer
+from tfops.layers import CandidateScorer
 
 # The critic's output is (return - centre) * scale.
 Units = tuple[float, float]

@@ -67,6 +67,8 @@ def command(
     given = control.bindings(options, "train_ppo", env="environment_fn", seed="train.seed")
     if env:
         given.append("train.method = @train_ppo")
+    for file in files:  # A wrong name need not wait for TensorFlow.
+        ginconfig.find(file)
     start_tensorflow = functools.cache(functools.partial(startup.start_tensorflow, agents=True))
     startup.prepare_for_tensorflow()
     # PPO starts TensorFlow itself, during its first episodes. Gin may need it for other names.

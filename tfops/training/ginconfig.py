@@ -47,7 +47,7 @@ def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) ->
     """
     gin.clear_config()
     for file in files:
-        _parse_file(_find(file), ())
+        _parse_file(find(file), ())
     for binding in bindings:
         _parse_text(binding, f'the gin binding "{binding}"', None, ())
     # Finalizing finds unset macros. The lock that it leaves would stop later imports.
@@ -55,7 +55,7 @@ def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) ->
         gin.finalize()
 
 
-def _find(name: atomic.StrPath, beside: Path | None = None) -> Path:
+def find(name: atomic.StrPath, beside: Path | None = None) -> Path:
     places = [beside.parent / name] if beside else []
     places += [Path(name).expanduser(), _SHIPPED / name, _SHIPPED / f"{name}.gin"]
     for place in places:
@@ -95,7 +95,7 @@ def _parse_text(text: str, origin: str, path: Path | None, parents: tuple[Path, 
 
     for include in includes:
         parse_up_to(include.location.line_num - 1)
-        _parse_file(_find(include.filename, path), parents)
+        _parse_file(find(include.filename, path), parents)
         start = include.location.line_num
     parse_up_to(len(lines))
 
