@@ -98,11 +98,29 @@ def test_a_cell_far_down_tells_the_decimal_mark_of_the_first(fit, table, monkeyp
 def test_a_unit_is_stored(fit, table):
     rules = fit(table("5%", "25%"))
     assert read({"c": np.array([schema.Percent(0.25)], object)}, rules) == [25]
-    assert read({"c": [25.0, 0.5]}, rules) == [25, 0.5]
+    assert read({"c": [25.0, 1]}, rules) == [25, 1]
     with pytest.raises(schema.CellError, match="has 0.25. .*look like fractions"):
         read({"c": [0.25]}, rules)
     with pytest.raises(schema.CellError, match="line 2: .*'5%'.*had no unit"):
         read(table("5%"), fit(table(0.05, 0.25)))
+
+
+def test_a_bare_fraction_among_percentages_does_not_depend_on_the_other_rows(fit, table):
+    whole, fine = fit(table("0%", "5%", "25%")), fit(table("0.5%", "25%"))
+    routes = [
+        lambda rules, cell: rules["c"].value(cell),
+        lambda rules, cell: rules["c"].apply([cell, 30])[0],
+        lambda rules, cell: read({"c": [cell]}, rules)[0],
+        lambda rules, cell: read(table(cell, cell), rules)[0],
+    ]
+    for route in routes:
+        assert route(fine, 0.25) == route(whole, "0.25%") == 0.25
+        for bare in 0.25, "0.25", "-.25":
+            with pytest.raises(schema.CellError, match="look like fractions"):
+                route(whole, bare)
+    assert whole["c"].apply(np.float32([0.25])) == [0.25]
+    with pytest.raises(schema.CellError, match="look like fractions"):
+        read(table(*[0.25] * 10), fine)
 
 
 def test_a_date_does_not_depend_on_the_other_rows(fit, table):

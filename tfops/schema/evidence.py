@@ -141,13 +141,17 @@ class NumberEvidence(Evidence):
     def _refuse_fractions(
         self, values: np.ndarray, column: Column, index: int, place: Place
     ) -> None:
-        """Refuses bare numbers that look like 0.25 for 25%, as pandas reads them from a sheet."""
+        """Refuses a column of 0.25 for 25%, even if the rule would take any one of its cells."""
         seen = self.rule.seen
         if self.rule.unit != "%" or not seen or np.abs(values).max() > 1 or (seen.high or 0) <= 2:
             return
-        if (seen.low or 0) > 1 or len(values) >= _MANY_CELLS:
-            fix = "Training had percentages, and these look like fractions. Multiply them by 100."
-            raise self._stray(column, index, place, fix)
+        if len(values) >= _MANY_CELLS and numbers.are_fractions(values).any():
+            raise self._stray(column, index, place, numbers.LIKE_FRACTIONS)
+
+    def note(self, values: np.ndarray) -> None:
+        """Looks at the values that a block's cells became."""
+        if self.rule.unit == "%" and not self.rule.settled and numbers.are_fractions(values).any():
+            self._learn(under_one_percent=True)
 
     def _observe_spellings(self, column: Column, place: Place) -> None:
         booleans, others = [], False

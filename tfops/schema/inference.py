@@ -174,12 +174,15 @@ class Inference:
         if isinstance(evidence, WordEvidence) and (rule.kind == WORD or not rule.settled):
             return self._words(evidence, column, place)
         try:
-            return rule.apply(column, name, place.where)
+            values = rule.apply(column, name, place.where)
         except CellError:
             if name in self.on_trial:
                 misfit = judging.first_misfit(column, rule.kind, rule.marks)
                 self._check_still(name, column, misfit, place)
             raise
+        if isinstance(evidence, NumberEvidence):
+            evidence.note(values)
+        return values
 
     def _words(self, evidence: WordEvidence, column: Column, place: Place) -> np.ndarray:
         name = evidence.name

@@ -29,6 +29,10 @@ _NEGATIVE = re.compile(r"\(([0-9][^()]*)\)|([0-9][^-]*)-")
 # The typographic minus, and the full-width characters of East Asian keyboards.
 _TO_ASCII = {0x2212: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789.,+-%"}
 _LONGEST_CELL = 400
+LIKE_FRACTIONS = (
+    "Training had percentages, and such numbers look like fractions. Multiply them by 100, or "
+    "write them with their % sign."
+)
 
 
 def _grammar(mark: str, thousands: str) -> re.Pattern[str]:
@@ -93,6 +97,11 @@ def unit_of(text: str) -> str:
     return written.unit if written else ""
 
 
+def are_fractions(values: np.ndarray) -> np.ndarray:
+    """Which numbers lie between -1 and 1, and are not zero."""
+    return np.ma.filled((np.abs(values) < 1) & (values != 0), False)
+
+
 def plain(column: Column, marks: frozenset[str]) -> np.ndarray | None:
     """The numbers in a column of Arrow's text, if they are all as programs write them."""
     if not column.is_arrow:
@@ -123,6 +132,7 @@ class NumberReader:
         self._takes_booleans = not rule.seen or (
             (rule.seen.low or 0) >= 0 and (rule.seen.high or 0) <= 1
         )
+        self._refuses_fractions = rule.unit == "%" and rule.settled and not rule.under_one_percent
 
     def value(self, cell: object) -> float:
         """One cell's number, or NaN."""
@@ -136,7 +146,11 @@ class NumberReader:
             return float(self._without_marks(np.array([cell]))[0])
         else:
             number = self._from_other(cells.builtin(cell))
-        return math.nan if number in self._missing else number
+        if number in self._missing:
+            return math.nan
+        if self._refuses_fractions and 0 < abs(number) < 1 and not unit_of(str(cell)):
+            raise Unreadable(LIKE_FRACTIONS)
+        return number
 
     def _from_other(self, cell: object) -> float:
         if cell is None or isinstance(cell, str):
@@ -186,7 +200,17 @@ class NumberReader:
             values = column.flat / np.timedelta64(1, "s")
         elif (values := self._quickly(column)) is None:
             values = _as_array(column.each(self.value))[column.coded[1]]
-        return self._without_marks(values)
+        values = self._without_marks(values)
+        # float32 is what the graphs take, so such an array has been read already.
+        if self._refuses_fractions and values.dtype != np.float32:
+            self._refuse_bare_fractions(values, column)
+        return values
+
+    def _refuse_bare_fractions(self, values: np.ndarray, column: Column) -> None:
+        """Other text has been through `value`, cell by cell or for each spelling."""
+        is_bare = column.stored == "numbers" or plain(column, self._marks) is not None
+        if is_bare and (fractions := are_fractions(values)).any():
+            raise Unreadable(LIKE_FRACTIONS, int(fractions.argmax()))
 
     def _quickly(self, column: Column) -> np.ndarray | None:
         """Text read by Arrow, or None if the cells need a look one by one."""

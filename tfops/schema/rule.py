@@ -73,6 +73,8 @@ class Rule:
         default_missing: Whether the usual marks, such as NA, count as well.
         decimal: The mark that settles a cell with two readings, such as 2.400.
         unit: What stands beside the numbers, such as "%", or "" for nothing.
+        under_one_percent: Whether training saw a percentage such as 0.5%. If it saw none, a bare
+            0.25 is refused, since it probably stands for 25%.
         boolean: Whether training saw true and false, which are read as 1 and 0.
         ids: The integers that training saw repeatedly, if the numbers are really IDs.
         day_first: Whether 01/02/2024 is in February.
@@ -95,6 +97,7 @@ class Rule:
     default_missing: bool = True
     decimal: str | None = None
     unit: str | None = None
+    under_one_percent: bool = False
     boolean: bool = False
     ids: tuple[int, ...] = dataclasses.field(default=(), repr=False)
     day_first: bool | None = None
