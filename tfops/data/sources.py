@@ -19,6 +19,11 @@ Sources = Any
 # One of those, once it has been found.
 Source = paths.File | frames.Stream
 
+
+class NoUsableColumn(ValueError):
+    """Every column that was to be read had to be skipped."""
+
+
 # Imported on first use, so that reading traces does not load pyarrow.
 _READERS = {
     "tfrecord": "examples",
@@ -198,7 +203,7 @@ class _Layout:
                 selection.skipped.remove(name)
         if not self._examples:
             holding = "numbers, words or dates" if selection.all_kinds else "numbers"
-            raise ValueError(f"{first.source} has no column of {holding} to read.")
+            raise NoUsableColumn(f"{first.source} has no column of {holding} to read.")
 
     def _first_values(
         self, names: list[str], sources: Sequence[Source]
