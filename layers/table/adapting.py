@@ -54,12 +54,16 @@ def fit(
         "kinds": {name: kind for name, kind in kinds.items() if kind},
         "notice": opened.options.notice,
     }
-    return vocab.fit_table(
-        source,
-        default.num_quantiles if is_special else _USUAL_QUANTILES,
-        distinct=getattr(default, "distinct", False),
-        **reading,
-    )
+    try:
+        return vocab.fit_table(
+            source,
+            default.num_quantiles if is_special else _USUAL_QUANTILES,
+            distinct=getattr(default, "distinct", False),
+            **reading,
+        )
+    except sources.NoUsableColumn:
+        # A given vocabulary may lack only the columns that hold no values.
+        return vocab.Vocabulary({})
 
 
 def choose_all(

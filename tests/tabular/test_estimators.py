@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 from tfops import runtime
-from tfops.sklearn import TableClassifier, TableRegressor
+from tfops.sklearn import TableClassifier, TableRegressor, TableTransformer
 from tfops.tabular import rows as encoded_rows
 
 
@@ -102,6 +102,22 @@ def test_a_forecast_stays_level_where_the_trend_has_ended():
     assert abs(np.mean(regressor.predict(x[1300:]) - y[1300:])) < 2.5
 
 
+def test_a_forecast_passes_over_an_empty_column():
+    x = pd.DataFrame({"day": np.arange(40), "empty": None})
+    with pytest.warns(UserWarning, match="'empty'"):
+        regressor = TableRegressor(time="day", max_steps=2).fit(x, np.arange(40))
+    assert list(regressor.encoder_.schema) == ["day"]
+
+
+def test_records_and_the_nullable_types_of_pandas_are_taken_as_they_are():
+    records = [{"x": at, "city": "ab"[at % 2]} for at in range(40)]
+    labels, weights = pd.Series(TWO, dtype="boolean"), pd.Series([1] * 40, dtype=object)
+    classifier = TableClassifier(max_steps=2).fit(records, labels, weights)
+    assert classifier.predict(records).dtype == bool
+    by_frame = classifier.predict_proba(pd.DataFrame(records))
+    assert (classifier.predict_proba(records) == by_frame).all()
+
+
 X = pd.DataFrame({"x": np.arange(40.0), "same": 1})
 TWO = [0, 1] * 20
 
@@ -114,6 +130,10 @@ TWO = [0, 1] * 20
         (TableClassifier(), X, ["a"] * 20 + ["b"] * 19 + ["c"], {}, r"one row of \['c'\]"),
         (TableClassifier(), X, ["a", None] * 20, {}, "missing value, in row 1"),
         (TableRegressor(), X[["same"]], X["x"], {}, "nothing to learn from"),
+        (TableClassifier(), X, pd.array(["a", None] * 20, "string"), {}, "value, in row 1"),
+        (TableRegressor(), X, X["x"], {}, "X holds the label 'x'"),
+        (TableRegressor(), [{"x": 1}, {"y": 2}], [1, 2], {}, "Only one of records 0 and 1"),
+        (TableTransformer(read_options={"exclude": ["x"]}), X, TWO, {}, "TableTransformer itself"),
         (TableRegressor(), X, TWO[:30], {}, "40 rows, and the label has 30"),
         (TableRegressor(), X, TWO, {"sample_weight": [-1] * 40}, "zero or more. Received -1"),
         (TableRegressor(group="same"), X, TWO, {}, "no group can be held out"),

@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from tfops.data import frames, sources
+from tfops.schema import cells
 from tfops.sklearn.inputs import Rows, TakesTables, is_path
 from tfops.tabular.folds import FEWEST_TO_TEST
 from tfops.tabular.table import Given, Table
@@ -94,15 +95,17 @@ class _TableEstimator(TakesTables):
         }
         given["time"] = self.time
         roles = {role: _checked(role, x, source) for role, x in given.items() if x is not None}
+        exclude = self._excluded()
+        name = y.name if isinstance(getattr(y, "name", None), str) else None  # type: ignore[union-attr]
+        if name is not None and name not in exclude:
+            _require_no_copy(source, name, np.asarray(roles["label"]))
         source, roles = _merged_if_tiny(source, roles)
 
         from tfops.tabular import fitting
 
         head: Head | str = self._kind
         if isinstance(labels := roles["label"], np.ndarray):
-            name = getattr(y, "name", None)
-            head, roles["label"] = self._head(labels, name if isinstance(name, str) else None)
-        exclude = [self.exclude] if isinstance(self.exclude, str) else list(self.exclude)
+            head, roles["label"] = self._head(labels, name)
         fit = fitting.fit(
             Table(source, roles, exclude, dict(self.read_options or {})),
             head,
@@ -200,7 +203,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def _head(self, labels: np.ndarray, name: str | None) -> "tuple[Head, np.ndarray]":
         from tfops.layers import ClassHead
 
-        gaps = [at for at, x in enumerate(labels.tolist()) if x is None or x != x or x == ""]
+        gaps = [at for at, x in enumerate(labels.tolist()) if cells.builtin(x) in (None, "")]
         if gaps:
             raise ValueError(f"Input y contains NaN or another missing value, in row {gaps[0]}.")
         check_classification_targets(labels)
@@ -216,11 +219,27 @@ def _checked(role: str, given: ArrayLike | str, source: sources.Sources) -> Give
         return given
     if is_path(source):
         raise ValueError(f"With files as X, the {role} must be the name of a column.")
+    if frames.is_pandas(given):
+        # scikit-learn would make floats of pandas' own booleans and integers.
+        given = given.infer_objects().to_numpy()  # type: ignore[union-attr]
     values = column_or_1d(given, warn=True)
     rows = len(frames.named_columns(source)[0][1])
     if len(values) != rows:
         raise ValueError(f"X has {rows:,} rows, and the {role} has {len(values):,} values.")
     return values
+
+
+def _require_no_copy(source: sources.Sources, name: str, labels: np.ndarray) -> None:
+    """Refuses an input that has both the name and the values of the label."""
+    column = dict(frames.named_columns(source)).get(name)
+    if column is None:
+        return
+    pairs = zip(frames.as_array(column).tolist(), labels.tolist(), strict=True)
+    if all(cells.builtin(cell) == cells.builtin(label) for cell, label in pairs):
+        raise ValueError(
+            f"X holds the label {name!r}, which would give the answer away. Drop that column, or "
+            f"pass y={name!r}."
+        )
 
 
 def _merged_if_tiny(

@@ -1,7 +1,7 @@
 """Takes scikit-learn's `X` as a table whose columns have names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,26 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tfops.data import frames, sources
 
-# A frame, a dict of columns, a matrix, or the path of a table.
+# A frame, a dict of columns, a list of records, a matrix, or the path of a table.
 Rows = Any
 
 
 class TakesTables(BaseEstimator):
     """A frame's columns are matched by name. A matrix's are in the order that `fit` saw."""
 
+    exclude: Sequence[str]
+    read_options: Mapping[str, Any] | None
+
+    def _excluded(self) -> list[str]:
+        if given := sorted({"columns", "exclude"}.intersection(self.read_options or ())):
+            raise ValueError(
+                f"To leave columns out, pass `exclude` to {type(self).__name__} itself. "
+                f"Received {given[0]!r} in `read_options`."
+            )
+        return [self.exclude] if isinstance(self.exclude, str) else list(self.exclude)
+
     def _table_to_fit(self, X: Rows) -> sources.Sources:
+        X = _records_as_columns(X)
         for stale in ("feature_names_in_", "n_features_in_"):
             vars(self).pop(stale, None)
         if is_path(X):
@@ -37,6 +49,7 @@ class TakesTables(BaseEstimator):
 
     def _table_to_predict(self, X: Rows) -> sources.Sources:
         check_is_fitted(self)
+        X = _records_as_columns(X)
         is_by_name = self._names is None or hasattr(self, "feature_names_in_")
         if is_path(X) or (is_by_name and _has_names(X)):
             return X
@@ -59,6 +72,17 @@ class TakesTables(BaseEstimator):
 def is_path(X: Rows) -> bool:
     first = X[0] if isinstance(X, list | tuple) and X else X
     return isinstance(first, str | os.PathLike)
+
+
+def _records_as_columns(X: Rows) -> Rows:
+    if not (isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X)):
+        return X
+    for at, row in enumerate(X):
+        if odd := row.keys() ^ X[0].keys():
+            raise ValueError(
+                f"Only one of records 0 and {at} has {odd.pop()!r}. A missing value is None."
+            )
+    return {name: [row[name] for row in X] for name in X[0]}
 
 
 def _has_names(X: Rows) -> bool:

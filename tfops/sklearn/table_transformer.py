@@ -54,7 +54,7 @@ class TableTransformer(TransformerMixin, TakesTables):
     def fit(self, X: Rows, y: object = None) -> Self:
         """Settles how each column is read, and fits its encoding. `y` is not used."""
         require_counts(1, max_words=self.max_words, text_width=self.text_width)
-        options = {**(self.read_options or {}), "exclude": self.exclude}
+        options = {**(self.read_options or {}), "exclude": self._excluded()}
         self.vocabulary_ = vocab.fit_table(self._table_to_fit(X), **options)
         self.encodings_ = {name: self._encoding(name) for name in self.vocabulary_.schema}
         return self
