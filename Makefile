@@ -34,7 +34,7 @@ lint: $(VENV)/installed-test .venv-lint/installed
 	PYTHONPATH=. .venv-lint/bin/lint-imports --no-cache
 	.venv-lint/bin/mypy --python-executable $(BIN)/python -p tfops
 
-bench: $(VENV)/installed-test
+bench: $(VENV)/installed-bench
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 clrs-check: .venv-clrs/installed
@@ -46,8 +46,7 @@ clrs-bench: .venv-clrs/installed
 control-bench: $(VENV)/installed-test .venv-control/installed
 	$(BIN)/python -m benchmarks.control $(FLAGS)
 
-table-bench: $(VENV)/installed-test
-	$(BIN)/pip install -q -e '.[bench]'
+table-bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.tables $(FLAGS)
 
 $(VENV)/installed: setup.py slim/requirements.txt
@@ -59,6 +58,10 @@ $(VENV)/installed: setup.py slim/requirements.txt
 
 $(VENV)/installed-test: $(VENV)/installed
 	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+$(VENV)/installed-bench: $(VENV)/installed-test
+	$(BIN)/pip install -q -e '.[bench]'
 	touch $@
 
 .venv-jax/keras .venv-torch/keras: .venv-%/keras: slim/requirements.txt
