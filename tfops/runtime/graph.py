@@ -36,6 +36,11 @@ class Graph:
     ) -> list[np.ndarray]:
         """The value of each wanted `{"node": index, "shape": shape}`, as [rows, *shape]."""
         results = [np.empty((rows, *w["shape"]), self._nodes[w["node"]]["dtype"]) for w in wanted]
+        arrays = {
+            node["name"]: arrays[node["name"]].reshape(rows, *node["shape"])
+            for node in self._nodes
+            if node["op"] == "input"
+        }
         shared = self._run(self._shared, {}, arrays, slice(None))
 
         def fill(start: int) -> None:
@@ -66,9 +71,9 @@ class Graph:
             for at in which:
                 node, operation = self._nodes[at], self._operations[at]
                 if operation is None:
-                    value = arrays[node["name"]][part]
-                else:
-                    value = operation(*[values[i] for i in node["inputs"]])
+                    values[at] = arrays[node["name"]][part]
+                    continue
+                value = operation(*[values[i] for i in node["inputs"]])
                 value = value.reshape(len(value), *node["shape"])
                 values[at] = value.astype(node["dtype"], copy=False)
         return values
