@@ -114,6 +114,8 @@ class StatefulLayer(keras.layers.Layer):
         if not IS_LEGACY_KERAS:  # Keras 3 shows TensorFlow only the weights that are attributes.
             own = [*self._trainable_variables, *self._non_trainable_variables]
             children.update({each.name: each for each in own})
+            # Nor does it show a checkpoint the layers in a list, such as an encoder's bags.
+            children.update({f"layer{at}": each for at, each in enumerate(self._layers)})
         return children
 
 

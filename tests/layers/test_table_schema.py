@@ -187,3 +187,35 @@ def test_a_table_of_long_words_is_streamed(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert held < 2 * 2**20
     assert sum(len(labels) for _, labels in rows) == 4000
+
+
+def test_a_checkpoint_holds_the_weights_of_every_inner_layer(tmp_path):
+    import tensorflow as tf
+
+    def made():
+        ops = {"n": keras.layers.Embedding(3, 2), "x": layers.LearnedBins([0, 1, 2])}
+        return model_on(rows, ops, exclude=())[1]
+
+    rows = {"tags": [["a"], ["a", "b"]], "n": [1, 2], "x": [0.5, 1.5]}
+    model, twin = with_random_weights(made()), made()
+    path = tf.train.Checkpoint(model=model).save(str(tmp_path / "checkpoint"))
+    tf.train.Checkpoint(model=twin).restore(path).assert_consumed()
+    np.testing.assert_array_equal(twin(rows), model(rows))
+
+
+def test_opens_version_3_with_each_kind_and_head(testdata):
+    name = "legacy" if IS_LEGACY_KERAS else "keras3"
+    model = keras.models.load_model(testdata / f"layers/table-{name}-v3.keras")
+    row = {
+        "area": "2.400",
+        "at": "2:30 pm",
+        "city": "OSLO",
+        "note": "Red door",
+        "tags": "b",
+        "user": 7,
+    }
+    found = model({column: [cell] for column, cell in row.items()})
+    # What the model answered before it was saved.
+    expected = [180445.3, 0.498980] if IS_LEGACY_KERAS else [180445.3, 0.498980]
+    np.testing.assert_allclose([found["price"][0, 0], found["grade"][0, 0]], expected, rtol=1e-5)
+    assert model.get_layer("grade").classes == ["high", "low"]
