@@ -110,6 +110,7 @@ class TableEncoder(TableLayer):
         Once a model has been built on the encoder, `adapt` only adds to it. The model then answers
         as before, and can train on with its optimizer to learn the new words, tags and IDs, and the
         numbers beyond the old range. Dates and layers with no weights keep their first fit.
+        A `tf.function` or an optimizer that is no part of a compiled model must be made again.
 
         Args:
             source: A file, folder or glob, a frame (pandas, Polars or Arrow), a dict of arrays, a

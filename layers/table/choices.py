@@ -51,7 +51,9 @@ def kind_for(layer: Layer) -> str | schema.Rule | None:
     if isinstance(layer, Bag):
         return schema.TEXT if layer.normalize else schema.TAGS
     if isinstance(layer, Category) and layer.is_fitted:
-        return schema.Rule(schema.WORD, words=layer.values) if layer.takes_words else schema.NUMBER
+        if not layer.takes_words:
+            return schema.NUMBER
+        return schema.Rule(schema.WORD, words=tuple(layer.values or ()))
     if isinstance(layer, ColumnLayer):
         return getattr(layer, "reads", schema.NUMBER)
     takes_text = keras.layers.StringLookup | keras.layers.TextVectorization

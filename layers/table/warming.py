@@ -200,16 +200,21 @@ def update_models(encoder: ExactLayer, growths: Growths) -> None:
     the models are looked for among all objects.
     """
     models = [each for each in gc.get_objects() if issubclass(type(each), keras.Model)]
+    keras_has_traced = False
     for model in models:
         if any(layer is encoder for layer in layers_in(model)):
+            steps = ("train_function", "test_function", "predict_function")
+            keras_has_traced |= any(getattr(model, step, None) for step in steps)
             model.train_function = model.test_function = model.predict_function = None
             optimizer = getattr(model, "optimizer", None)
             if IS_LEGACY_KERAS:  # There the wrapper for mixed precision holds no weight's state.
                 optimizer = getattr(optimizer, "inner_optimizer", optimizer)
             if growths and _is_built(optimizer):
                 _rebuild(optimizer, model, growths)
-    gc.collect()  # The graphs that are left are the user's own.
-    if encoder._traces.graphs and not NOT_TENSORFLOW:
+    # Keras' old graphs linger, and cannot be told from the user's own.
+    if keras_has_traced:
+        encoder._traces.graphs.clear()
+    elif encoder._traces.graphs and not NOT_TENSORFLOW:
         warnings.warn(
             f"Layer {encoder.name!r} was traced before this `adapt`. Keras' own methods follow it, "
             "but each `tf.function` of yours that uses the layer must be made again.",
