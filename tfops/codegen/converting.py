@@ -103,8 +103,9 @@ def probes(policy: runtime.Policy) -> dict[str, np.ndarray]:
     for node in nodes:
         own = {node["name"]} if node["op"] == "input" else set()
         behind.append(own.union(*(behind[at] for at in node["inputs"])))
-        points = [(0, node["settings"]["keys"])] if node["op"] == "find" else []
-        points += [(f.operand, f.edges) for f in map(features.Feature, node.get("features", ()))]
+        points = [(f.operand, f.edges) for f in map(features.Feature, node.get("features", ()))]
+        if node["op"] == "find":
+            points.append((0, node["settings"]["keys"]))
         for operand, each in points:
             for name in () if operand is None else behind[node["inputs"][operand]]:
                 met.setdefault(name, []).append(each)

@@ -10,6 +10,7 @@ the layer are run on samples from each of the table's segments.
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -57,13 +58,13 @@ def folded(results: Sequence[Operand], encoded: Sequence[tables.Group]) -> list[
     layers = [
         step
         for step in steps
-        if step.op == "dense" and step.shape[0] == 1 and (owners[step.operands[0].step] >= 0).any()
+        if step.op == "dense" and step.shape[0] == 1 and (owners[step.source.step] >= 0).any()
     ]
 
     def fold(layer: Step) -> Operand | None:
         if layer not in layers:
             return None
-        columns = owners[layer.operands[0].step]
+        columns = owners[layer.source.step]
         chosen = _choose(columns, slots, _MOST_NUMBERS // len(layers) // _padded(layer.size))
         return _fold(layer, columns, chosen) if chosen else None
 
@@ -176,7 +177,7 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     if is_whole:  # As for a word's position, which picks a row.
         knots = np.arange(np.floor(knots[0]), np.ceil(knots[-1]) + 1)
     rows = np.clip(table.rows + slopes * (knots[:, None] - origins), *bounds)
-    fields = {"missing": table.missing, "least_is_missing": table.least_is_missing}
+    fields: dict[str, Any] = {"missing": table.missing, "least_is_missing": table.least_is_missing}
     if is_whole:
         return table_forms.Table(table.names, np.r_[rows[:1], rows].astype("f4"), knots, **fields)
     return table_forms.through(table.names, knots, rows, **fields)
@@ -204,9 +205,9 @@ def _samples(x: Value, sources: Sequence[_Source]) -> np.ndarray:
             joined = np.hstack([sample(each, (each.size,)) for each in step.operands])
             known[step] = joined[:, step.settings["positions"]]
         elif step.op == "lookup":
-            known[step] = step.settings["table"].take(known[step.operands[0].step], 0, mode="clip")
+            known[step] = step.settings["table"].take(known[step.source.step], 0, mode="clip")
         elif step.op == "cast":
-            known[step] = known[step.operands[0].step].astype(step.dtype)
+            known[step] = known[step.source.step].astype(step.dtype)
         elif step.op == "where" or (step.op in values.ELEMENTWISE and _is_as_in_numpy(step)):
             rank = len(step.shape)
             operands = [
@@ -230,7 +231,7 @@ def _is_tabulated(samples: np.ndarray, lengths: np.ndarray) -> bool:
 
 def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Operand | None:
     """The layer's sums, from a table for those of the chosen slots that can have one."""
-    (x,), kernel = layer.operands, layer.settings["kernel"]
+    x, kernel = layer.source, layer.settings["kernel"]
     with np.errstate(all="ignore"):
         samples = _samples(x, list(chosen.values()))
     sums: dict[Slot, np.ndarray] = {}
@@ -243,7 +244,9 @@ def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Opera
             is_left &= ~own
     if not sums:
         return None
-    blocks, rows, shares = [], [], []
+    blocks: list[np.ndarray] = []
+    rows: list[Operand] = []
+    shares: list[Operand] = []
     for slots in tables.by_kind(list(sums)):
         located = tables.Located(slots)
         sizes = np.array([len(sums[slot]) for slot in slots])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -143,7 +144,7 @@ class _Graph:
         self._reshaped: dict[Tensor, str] = {}
 
     def add(
-        self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: object
+        self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any
     ) -> str:
         """Adds an operator, and returns its output. No key of a signature starts with a slash."""
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
@@ -164,18 +165,19 @@ class _Graph:
 
     def tensor(self, x: Operand, shape: Shape) -> str | np.ndarray:
         """`x` in `shape`, behind the axis of rows unless it is a constant."""
-        if isinstance(x, np.ndarray):
-            return x.reshape(shape)
+        return x.reshape(shape) if isinstance(x, np.ndarray) else self._shaped(x, shape)
+
+    def _shaped(self, x: Value, shape: Shape) -> str:
         name, present = self.tensors[x.step]
         if present != shape and (name, shape) not in self._reshaped:
             # A 0 keeps the number of rows, even where that is 0.
             self._reshaped[name, shape] = self.add("Reshape", name, _integers(0, *shape))
         return name if present == shape else self._reshaped[name, shape]
 
-    def for_each_row(self, x: Operand, shape: Shape) -> str | np.ndarray:
+    def for_each_row(self, x: Operand, shape: Shape) -> str:
         """As `tensor`, but a constant is repeated for each row."""
         if isinstance(x, Value):
-            return self.tensor(x, shape)
+            return self._shaped(x, shape)
         rows = self.add("Shape", self._first_input, end=1)
         return self.add(
             "Expand", x.reshape(shape), self.add("Concat", rows, _integers(*shape), axis=0)
@@ -205,7 +207,7 @@ def _elementwise(graph: _Graph, step: Step) -> Tensor:
     elif step.op == "maximum" and step.dtype == np.float32 and np.array_equal(last, 0):
         result = graph.add("Relu", operands[0])
     else:
-        attributes = {"fmod": 1} if step.op == "fmod" else {}
+        attributes: dict[str, Any] = {"fmod": 1} if step.op == "fmod" else {}
         result = graph.add(_OPERATORS[step.op], *operands, **attributes)
     return result, _squeezed(step.shape)
 

@@ -51,7 +51,7 @@ def compiled(folder: Path, program: Program, name: str) -> Iterator[dict[str, Ru
     if source.SMALL_FORM.encode() in (folder / source.SOURCE_NAME).read_bytes():
         options[SMALL_C] = "-DTFOPS_SMALL=1"
     with contextlib.ExitStack() as stack:
-        runners = {}
+        runners: dict[str, Runner] = {}
         for form, option in options.items():
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfops-")))
             build = running.Build(interface, folder, scratch, [*compiler, option])

@@ -69,8 +69,9 @@ def encode(node: operations.Node, operands: Sequence[Operand]) -> tuple[Operand,
                 ]
     groups = [Group(slots, _columns(slots)) for slots in by_kind(pieces)]
     constants = [piece for piece in pieces if isinstance(piece, np.ndarray)]
+    in_turn: list[Slot | np.ndarray] = [slot for group in groups for slot in group.slots]
     places, start = {}, 0
-    for piece in [*(slot for group in groups for slot in group.slots), *constants]:
+    for piece in in_turn + constants:
         width = len(piece.table.names) if isinstance(piece, Slot) else piece.size
         places[id(piece)] = np.arange(start, start + width)
         start += width
@@ -81,8 +82,8 @@ def encode(node: operations.Node, operands: Sequence[Operand]) -> tuple[Operand,
 def _piece(
     feature: features.Feature, table: encodings.Table, operands: Sequence[Operand], position: int
 ) -> Slot | np.ndarray:
-    is_given = table.warp == "given" and feature.preprocessed is not None
-    source = operands[feature.preprocessed if is_given else feature.operand]
+    operand = feature.preprocessed if table.warp == "given" else None
+    source = operands[(feature.operand or 0) if operand is None else operand]
     if isinstance(source, np.ndarray):
         return encodings.Stored([table])(source.ravel()[[position]]).ravel()
     return Slot(source, position, table)
@@ -157,7 +158,7 @@ def _from_lines(slots: Sequence[Slot]) -> Operand:
         return values.cast(x, np.float32)
     columns: Operand = np.concatenate([each.rows[0] for each in tables])
     if table.slopes is not None:
-        slopes = np.concatenate([np.ravel(each.slopes) for each in tables])
+        slopes = np.concatenate([np.asarray(each.slopes)[0] for each in tables])
         origins = np.hstack([origins_of(each) for each in tables])
         is_warped = table.warp in ("log1p", "square")
         real = np.dtype(np.float64) if is_warped else _precision(x.dtype, origins, slopes)
@@ -167,9 +168,13 @@ def _from_lines(slots: Sequence[Slot]) -> Operand:
         line = change * slopes.astype(real)
         if table.warp == "square":
             line = line * (values.cast(x, real) + origins[0])
-        columns = values.cast(np.clip(line + columns, *map(float, table.bounds)), np.float32)
+        columns = values.cast(_within(line + columns, table.bounds), np.float32)
     missing_rows = np.concatenate([each.missing_row for each in tables])
     return np.where(_is_missing(x, table), missing_rows, columns)
+
+
+def _within(x: Operand, bounds: Sequence[float]) -> Operand:
+    return np.clip(x, float(bounds[0]), float(bounds[1]))
 
 
 def origins_of(table: encodings.Table) -> np.ndarray:
@@ -278,5 +283,5 @@ def _from_segments(slots: Sequence[Slot]) -> Operand:
     rise = values.lookup(located.joined("slopes").astype(distance.dtype), located.at) * distance
     # Between two cuts the columns are bounded already.
     if table.bounds and any(np.asarray(slot.table.slopes)[[0, -1]].any() for slot in slots):
-        rise = np.clip(rise, *map(float, table.bounds))
+        rise = _within(rise, table.bounds)
     return rows + values.cast(rise, np.float32)

@@ -64,6 +64,13 @@ class Step:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def source(self) -> Value:
+        """The operand of a step that has only one, which is never a constant."""
+        (x,) = self.operands
+        assert isinstance(x, Value)
+        return x
+
 
 class Value(np.lib.mixins.NDArrayOperatorsMixin):
     """The elements of a step, in any shape. It has what the runtime uses of an array."""
@@ -77,6 +84,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         raise Unsupported("it branches on a value")
+
+    def __array__(self) -> np.ndarray:
+        raise TypeError("A value has no elements until the model runs.")
 
     def __getitem__(self, index: Any) -> Operand:
         return _moved(lambda parts: parts[0][index], [self])
@@ -100,7 +110,7 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             raise Unsupported(f"it uses {function.__name__}")
         return _FUNCTIONS[function](*args, **kwargs)
 
-    def reshape(self, *shape: int) -> Value:
+    def reshape(self, *shape: Any) -> Value:
         return Value(self.step, np.broadcast_to(0, self.size).reshape(*shape).shape)
 
     def astype(self, dtype: DTypeLike) -> Operand:
@@ -164,8 +174,9 @@ def rewritten(results: Sequence[Operand], rule: Callable[[Step], Operand | None]
     replacements: dict[Step, Operand] = {}
 
     def renewed(x: Operand) -> Operand:
-        is_replaced = isinstance(x, Value) and x.step in replacements
-        return replacements[x.step].reshape(x.shape) if is_replaced else x
+        if isinstance(x, Value) and x.step in replacements:
+            return replacements[x.step].reshape(x.shape)
+        return x
 
     for old in in_order(results):
         operands = tuple(map(renewed, old.operands))
@@ -397,10 +408,12 @@ def _matmul(x: Operand, y: Operand) -> Operand:
     shape = (*batch, x.shape[-2], y.shape[-1])
     by_constant = isinstance(y, np.ndarray) and y.dtype == np.float32
     if by_constant and math.prod(y.shape[:-2]) == 1:
-        return dense(x.reshape(-1, x.shape[-1]), y.reshape(y.shape[-2:])).reshape(*shape)
+        return dense(x.reshape(-1, x.shape[-1]), np.reshape(y, y.shape[-2:])).reshape(*shape)
     x, y = (np.broadcast_to(m, (*batch, *m.shape[-2:])).reshape(-1, *m.shape[-2:]) for m in (x, y))
     if by_constant and len(y) <= _MOST_DENSE_STEPS:
-        return np.stack([dense(x[at], y[at]) for at in range(len(y))]).reshape(*shape)
+        return np.stack([dense(x[at], kernel) for at, kernel in enumerate(np.asarray(y))]).reshape(
+            *shape
+        )
     return step("matmul", [x, y], shape, x.dtype)
 
 

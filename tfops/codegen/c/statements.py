@@ -78,7 +78,7 @@ class Constants:
             return f"({cast}{spelling.numbers(array.ravel()[:1])})"
         if array.dtype.kind in "iu":
             fitting = [t for t in ("u1", "i2", "i4") if np.array_equal(array.astype(t), array)]
-            array = array.astype([*fitting, array.dtype][0])
+            array = array.astype(fitting[0]) if fitting else array
         return f"{cast}{self.array(array)}[{index}]"
 
     def text(self, words: Sequence[str]) -> tuple[str, np.ndarray]:
@@ -391,7 +391,7 @@ def _dense(function: Function, step: Step) -> list[str]:
         np.r_[panels.ravel(), kernel[:, in_panels:].T.ravel()], aligned=True
     )
     if _is_for_block(step):
-        rows = [f"{function.address(x, '0')}, sizeof *{function.place(x).holder}"]
+        rows = [f"{function.address(x, '0')}, sizeof *{function.place(step.source).holder}"]
         rows += [f"{function.address(step, '0')}, sizeof *work", "rows"]
     else:
         rows = [
