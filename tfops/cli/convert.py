@@ -1,13 +1,12 @@
 """`tfops convert`: adds the C and ONNX forms to an export, with no TensorFlow."""
 
+import importlib.util
 import json
 from pathlib import Path
 
 import click
 
-from tfops import codegen
 from tfops.cli import console
-from tfops.codegen import forms
 from tfops.runtime import manifest, storage
 
 
@@ -21,6 +20,11 @@ def command(directory: Path, name: str | None, as_json: bool) -> None:
     Saving an export writes them already. Use this for an export of an earlier release, or to change
     the prefix. The files are kept only if they agree with the NumPy runtime.
     """
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
+        raise ImportError("This command needs two more packages: `pip install onnx onnxruntime`.")
+    from tfops import codegen
+    from tfops.codegen import forms
+
     checks = codegen.convert(directory, name=name)
     folder = manifest.locate(directory, storage.FILE_NAME)
     paths = [folder / path for each in forms.FILES.values() for path in each]
