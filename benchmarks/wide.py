@@ -29,7 +29,7 @@ def save(form: str, features: int, folder: Path) -> None:
     model = keras.Model(inputs, keras.layers.Dense(1)(hidden))
     start, cpu_start = time.perf_counter(), time.process_time()
     report = export.save(model, folder / "model")
-    assert report and not report.skipped, report
+    assert report and report.skipped.keys() <= {"C"}, report  # The widest are too large for C.
     (folder / "seconds").write_text(
         f"{time.perf_counter() - start} {time.process_time() - cpu_start}"
     )

@@ -78,6 +78,7 @@ def odd_model(tmp_path_factory):
         "AGE",
         "delta_t",
         "c0",
+        "dense",
         "TFOPS_SMALL",
     ):
         graph.output(
@@ -139,6 +140,19 @@ def test_a_word_with_a_zero_byte_has_no_c_form(tmp_path):
         )
     )
     with pytest.raises(Unsupported, match="zero byte"):
+        building.write_c(building.traced(graph.policy()), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("depth", "reason"), [(1_100_000, "kB of stack"), (9, "8,000,000 numbers")]
+)
+def test_a_model_too_large_for_c_is_refused_quickly(depth, reason, tmp_path):
+    graph = Graph()
+    x, table = graph.input(np.zeros((1, depth), np.int32)), np.ones(8_000_001 // depth * 9, "f4")
+    graph.output(
+        graph.node("lookup", [graph.constant(table), x], [depth], "f4", settings={"name": ""})
+    )
+    with pytest.raises(Unsupported, match=reason):
         building.write_c(building.traced(graph.policy()), tmp_path)
 
 

@@ -19,6 +19,7 @@ LOGITS = "/logits"
 
 # ONNX Runtime has run these since its release 1.14.
 _OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
+_MOST_BYTES = 2_000_000_000
 _OPERATORS = {
     "add": "Add",
     "arcsinh": "Asinh",
@@ -141,6 +142,7 @@ class _Graph:
         }
         self._first_input = program.inputs[0].key
         self._constants: dict[tuple[object, ...], str] = {}
+        self._bytes = 0
         self._reshaped: dict[Tensor, str] = {}
 
     def add(
@@ -156,6 +158,9 @@ class _Graph:
         content = tuple(_encoded(array)) if array.dtype == object else array.tobytes()
         key = array.dtype, array.shape, content
         if key not in self._constants:
+            self._bytes += array.nbytes
+            if self._bytes > _MOST_BYTES:
+                raise Unsupported("its tables do not fit in a protocol buffer of 2 GB")
             self._constants[key] = f"/constant{len(self._constants)}"
             self.initializers.append(numpy_helper.from_array(array, self._constants[key]))
         return self._constants[key]

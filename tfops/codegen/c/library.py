@@ -202,9 +202,9 @@ static float to_float16(float x) {
 
 
 def needed_by(code: str) -> list[str]:
-    """The pieces that `code` names, and those that they name in turn."""
+    """The pieces that `code` names, and those that they name in turn. Members do not count."""
     needed: list[str] = []
     for words, piece in reversed(_PIECES.items()):
-        if any(re.search(rf"\b({words})\b", text) for text in (code, *needed)):
+        if any(re.search(rf"(?<![\w.])({words})\b", text) for text in (code, *needed)):
             needed.append(piece)
     return needed[::-1]

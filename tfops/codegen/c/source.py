@@ -19,6 +19,7 @@ SMALL_FORM = "#if TFOPS_SMALL /* The small form. */"
 
 # A block of rows should fit the processor's first cache. A dense layer takes four rows at a time.
 _BYTES_IN_A_BLOCK, _ROWS_AT_A_TIME, _MOST_ROWS = 32_768, 4, 16
+_MOST_STACK = 4_000_000  # Half of what a process usually has.
 _FRAME_BYTES = 200  # For saved registers and the like.
 _PREAMBLE = """\
 /* Written by tfops. model.h says how to use it. */
@@ -88,7 +89,10 @@ def _function(interface: Interface, results: Sequence[Operand], constants: Const
         for m in interface.state
         if m.field.name == STEP_TYPE
     ]
-    return Function(inputs, stored, constants)
+    function = Function(inputs, stored, constants)
+    if function.work_bytes + function.local_bytes > _MOST_STACK:
+        raise values.Unsupported(f"a row would take {_kilobytes(function, 1)} kB of stack")
+    return function
 
 
 def _rows_in_a_block(function: Function) -> int:

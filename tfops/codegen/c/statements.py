@@ -35,6 +35,8 @@ _EXPRESSIONS = {
 # The other element-wise steps have NumPy's names in math.h.
 _MATH_NAMES = {"arcsinh": "asinh", "arctan": "atan", "power": "pow"}
 _PANEL = 16
+# So many take 100 MB of source, and a compiler needs over a gigabyte for them.
+_MOST_NUMBERS = 8_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,11 +58,15 @@ class Constants:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
         self._names: dict[tuple[np.dtype, bytes], str] = {}
+        self._count = 0
 
     def array(self, array: np.ndarray, *, aligned: bool = False) -> str:
         """The name of an array of numbers, in their own type."""
         key = array.dtype, array.tobytes()
         if key not in self._names:
+            self._count += array.size
+            if self._count > _MOST_NUMBERS:
+                raise values.Unsupported(f"its tables hold more than {_MOST_NUMBERS:,} numbers")
             name = self._names[key] = f"c{len(self._names)}"
             declared = declaration(array.dtype, name, array.size) + (
                 " TFOPS_ALIGNED" if aligned else ""
