@@ -32,15 +32,17 @@ from tfops.layers.backend.tracing import (
 )
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.exact import Config, ExactLayer, Inputs
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.base.stateful import State
 from tfops.layers.discard import Discard
-from tfops.layers.fitting import encoder_fit
+from tfops.layers.fitting import adapting, encoder_fit, trained
 from tfops.layers.fused import embeddings, graph, keras_layers
 from tfops.layers.hooks import model_hooks
 from tfops.layers.inputs import features, host
 from tfops.layers.quantile_normalize import QuantileNormalize
 from tfops.layers.saving import encoder_version2, nested
+from tfops.layers.table import warming
+from tfops.outputs.atomic import StrPath
 
 
 @dataclasses.dataclass
@@ -96,7 +98,7 @@ class FeatureEncoder(ExactLayer):
 
     def __init__(
         self,
-        vocab: Any = None,
+        vocab: Mapping[str, Entry] | StrPath | None = None,
         ops: Mapping[str, keras.layers.Layer] | None = None,
         *,
         default: ColumnLayer | None = None,
@@ -142,12 +144,6 @@ class FeatureEncoder(ExactLayer):
         return any(layer.needs_float64 for layer in self._features.ours)
 
     @property
-    def compute_dtype(self) -> str:
-        """Keras 3 casts a Sequential's matrix to this if it has no Input, so it must hold it."""
-        is_ready = hasattr(self, "_features")  # Keras also asks in `__init__`.
-        return "float64" if is_ready and self.needs_float64 else "float32"
-
-    @property
     def column_names(self) -> list[str]:
         """The output's columns, such as "size/q" and, for a vector, "mask[2]/value".
 
@@ -166,8 +162,11 @@ class FeatureEncoder(ExactLayer):
                 names += [f"{prefix}/{column}" for column in encoding.outputs]
         return names
 
-    def adapt(self, data: Any) -> None:
+    def adapt(self, data: adapting.Data) -> None:
         """Fits, in one pass, every feature whose layer was not given its edges or vocabulary.
+
+        Once an encoder with a Category or LearnedBins has been trained, every column keeps its
+        meaning, and only rows for new words and ranges are added.
 
         Args:
             data: A dict of arrays, a frame (pandas, Polars or Arrow), an iterable of these, or a
@@ -175,6 +174,11 @@ class FeatureEncoder(ExactLayer):
         """
         state, axes = self._features, 1 if self.batch_dims is None else self.batch_dims
         layers, samples = encoder_fit.from_data(data, state.ops, state.default, axes)
+        copies = [each for name, each in state.layers.items() if each is not state.ops.get(name)]
+        if any(trained.must_keep(each, owner=self) for each in copies):
+            layers, growths = trained.extend_encoder(self, state.layers, layers)
+            self._set_layers(layers)
+            return warming.update_models(self, growths)
         self._set_layers(layers)
         self._note_inputs(samples)
         names = host.names_of(data)
@@ -211,7 +215,7 @@ class FeatureEncoder(ExactLayer):
             return self.call(inputs)
         return self._call(inputs, arrays, *args, **kwargs)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: object) -> None:
         self._ready_layers()
         for at, layer in enumerate(self.learned_layers):
             if not layer.built:
@@ -266,7 +270,7 @@ class FeatureEncoder(ExactLayer):
             key=(names, key),
         )
 
-    def positions(self, inputs: Mapping[str, Any]) -> Array:
+    def positions(self, inputs: Mapping[str, host.Values]) -> Array:
         """The part of the encoding that needs no weight, as one float32 [rows, n] matrix.
 
         A training loop can work this out once, and give each batch of it to `from_positions`.
@@ -350,7 +354,7 @@ class FeatureEncoder(ExactLayer):
             layer._restore(state[name])
         self._set_layers(layers)
 
-    def _as_inputs(self, columns: dict[str, Any]) -> dict[str, Array]:
+    def _as_inputs(self, columns: dict[str, host.Values]) -> dict[str, Array]:
         """Checks the names of a caller's columns, and makes each a tensor."""
         layers = self._ready_layers()
         features.check_names(columns, layers, self._features.needed)

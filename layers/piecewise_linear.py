@@ -8,7 +8,7 @@ import numpy as np
 from tfops.encodings import Piecewise
 from tfops.encodings.edges import as_edges, with_extremes
 from tfops.layers.backend.framework import keras
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.fitted import Entry, FittedLayer
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -35,7 +35,7 @@ class PiecewiseLinear(FittedLayer):
 
     def __init__(
         self,
-        edges: Any = None,
+        edges: Entry | None = None,
         num_quantiles: int = 32,
         *,
         with_missing: bool = False,
@@ -55,5 +55,5 @@ class PiecewiseLinear(FittedLayer):
         longest = max(len(each.names) for each in encodings) - self.with_missing
         return [Piecewise(edges, self.with_missing, longest) for edges in parts]
 
-    def _part_of(self, feature: Any) -> np.ndarray:
+    def _part_of(self, feature: Entry) -> np.ndarray:
         return as_edges(np.unique(with_extremes(feature, self.num_quantiles)))

@@ -8,10 +8,11 @@ import numpy as np
 
 from tfops.encodings import Quantile
 from tfops.encodings.edges import has_wide_tie
+from tfops.encodings.scale import Preprocessing
 from tfops.layers.backend.framework import keras
 from tfops.layers.backend.tensors import Shape
 from tfops.layers.base.exact import Config
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.base.stateful import State
 from tfops.layers.saving import preprocessing
 
@@ -57,7 +58,7 @@ class QuantileNormalize(FittedLayer):
 
     def __init__(
         self,
-        edges: Any = None,
+        edges: Entry | None = None,
         num_quantiles: int = 1000,
         with_sqrt: bool = True,
         with_z_score: bool = True,
@@ -66,7 +67,7 @@ class QuantileNormalize(FittedLayer):
         with_missing: bool = False,
         with_quantile: bool = True,
         eps: float = 1e-8,
-        preprocessing_fn: Any = None,
+        preprocessing_fn: Preprocessing = None,
         round_edges: bool | None = None,
         distinct: bool = False,
         axis: int | None = -1,
@@ -105,7 +106,7 @@ class QuantileNormalize(FittedLayer):
         self.round_edges = state.get("round_edges")
         super()._restore(state)
 
-    def _learn(self, features: Sequence[Any]) -> None:
+    def _learn(self, features: Sequence[Entry]) -> None:
         # `fit` and `predict` cast float64 arrays to float32, which would move such a tie.
         if self.round_edges is None and any(has_wide_tie(each.edges) for each in features):
             self.round_edges = True

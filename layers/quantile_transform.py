@@ -17,7 +17,8 @@ from tfops.layers.backend.framework import (
     tf,
 )
 from tfops.layers.backend.tensors import Shape
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.exact import Config
+from tfops.layers.base.fitted import Entry, FittedLayer
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -51,7 +52,7 @@ class QuantileTransform(FittedLayer):
         num_quantiles: int = 1000,
         output: str = "uniform",
         *,
-        edges: Any = None,
+        edges: Entry | None = None,
         inverted: bool = False,
         distinct: bool = False,
         axis: int | None = -1,
@@ -70,7 +71,7 @@ class QuantileTransform(FittedLayer):
         passes no gradient for a rank outside that range.
         """
         self.encodings()
-        settings: dict[str, Any] = {**self._settings(), "inverted": not self.inverted}
+        settings: Config = {**self._settings(), "inverted": not self.inverted}
         return QuantileTransform(**settings, **self._state())
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -78,11 +79,11 @@ class QuantileTransform(FittedLayer):
             self._encodings_for(input_shape)
         return tuple(input_shape)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Config:
         names = [name for name in self.setting_names if name != "output"]
         return {name: getattr(self, name) for name in names} | {"output": self.distribution}
 
-    def _part_of(self, feature: Any) -> np.ndarray:
+    def _part_of(self, feature: Entry) -> np.ndarray:
         return with_extremes(feature)
 
     def _define(self, parts: Sequence[np.ndarray]) -> list[Transform]:

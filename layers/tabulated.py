@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfops import vocab
 from tfops.encodings import Stored, Table
 from tfops.encodings.edges import as_edges
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.exact import Config
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.fitted import Entry, FittedLayer
+from tfops.layers.base.stateful import State
 
 Tables = Sequence[Table]
 _register = keras.utils.register_keras_serializable("tfops", "Tabulated")
@@ -55,9 +57,9 @@ class Tabulated(FittedLayer):
 
     def __init__(
         self,
-        cuts: Any = None,
-        rows: Any = None,
-        slopes: Any = None,
+        cuts: ArrayLike | vocab.Feature | None = None,
+        rows: ArrayLike | None = None,
+        slopes: ArrayLike | None = None,
         *,
         num_quantiles: int = 1000,
         distinct: bool = False,
@@ -77,7 +79,7 @@ class Tabulated(FittedLayer):
         _register(cls)
         _register(Tabulated)
 
-    def tabulate(self, feature: vocab.Feature) -> tuple[Any, Any, Any]:
+    def tabulate(self, feature: vocab.Feature) -> tuple[ArrayLike, ArrayLike, ArrayLike | None]:
         """Override this to return `cuts`, `rows` and `slopes` for a column.
 
         Args:
@@ -115,12 +117,12 @@ class Tabulated(FittedLayer):
         layer._fit.names = tuple(columns)
         return layer
 
-    def fitted_to(self, feature: Any, *, adapted: bool = False) -> Any:
+    def fitted_to(self, feature: Entry, *, adapted: bool = False) -> Any:
         layer = Tabulated(**self._settings())
         layer._set_parts([self._part_of(feature)])
         return layer
 
-    def _part_of(self, feature: Any) -> Tables:
+    def _part_of(self, feature: Entry) -> Tables:
         feature = feature if hasattr(feature, "edges") else vocab.Feature(feature)
         unknown = [name for name in ("min", "max", "mean", "std") if getattr(feature, name) is None]
         estimates: dict[str, Any] = {
@@ -133,11 +135,11 @@ class Tabulated(FittedLayer):
             )
         return [_table(*found)]
 
-    def _parse(self, given: Any) -> list[Tables]:
+    def _parse(self, given: State) -> list[Tables]:
         columns = given if isinstance(given[0], list | tuple) else [given]
         return [[Table.of(each) for each in tables] for tables in columns]
 
-    def _spell(self, part: Tables) -> list[dict[str, Any]]:
+    def _spell(self, part: Tables) -> State:
         return [
             {key: each if np.isscalar(each) else np.asarray(each).tolist() for key, each in fields}
             for fields in (table.describe().items() for table in part)
@@ -162,7 +164,8 @@ def _table(cuts: Any, rows: Any, slopes: Any = None) -> Table:
         if given is not None:
             values = np.array(given, np.float64)
             fields[name] = values[:, None] if values.ndim == 1 else values
-            for value in values[~(np.abs(values) <= (3e38 if name == "rows" else 1e308))]:
-                raise ValueError(f"`{name}` must be finite. Received {value}.")
+            is_finite = np.abs(values) <= (3e38 if name == "rows" else 1e308)  # Rows are float32.
+            if not is_finite.all():
+                raise ValueError(f"`{name}` must be finite. Received {values[~is_finite][0]}.")
     width = fields["rows"].shape[-1] if fields["rows"].ndim else 1
     return Table.of({"names": [str(at) for at in range(width)], **fields})

@@ -42,7 +42,7 @@ class Jax(Ops):
         return x.astype(dtype)
 
     def bitcast(self, x: Array, dtype: DTypeLike) -> Array:
-        return jax.lax.bitcast_convert_type(x, dtype)
+        return jax.lax.bitcast_convert_type(x, np.dtype(dtype))
 
     @functools.lru_cache(64)  # noqa: B019
     def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:

@@ -92,7 +92,7 @@ class _TensorFlow(Ops):
         upstream: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Those of `between_rows` for the weights and, if they are wanted, for the positions."""
-        features, count, width = *bases.shape[:2], weights.shape[-1]
+        features, count, width = bases.shape[0], bases.shape[1], weights.shape[-1]
         with tf.xla.experimental.jit_scope():
             index, fraction = self.whole_and_fraction(positions, starts)
             whole = tf.math.unsorted_segment_sum(upstream, index, features * count)

@@ -67,6 +67,13 @@ class ExactLayer(StatefulLayer):
         """Whether rounding a float64 input to float32 would change the layer's answers."""
         return False
 
+    @property
+    def compute_dtype(self) -> str:
+        """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
+        is_ready = hasattr(self, "_calls")  # Keras also asks in `__init__`.
+        is_wide = is_ready and self.needs_float64 and not precision.is_narrow()
+        return "float64" if is_wide else "float32"
+
     def join_model(self, model: keras.Model) -> None:
         """Tells the layer that its inputs come through a model, and so must be checked."""
         self._traces.models.add(model)

@@ -22,6 +22,11 @@ from tfops.layers.inputs import host
 from tfops.schema import DATE, NUMBER
 from tfops.vocab.limits import check_num_quantiles
 
+# What a layer keeps for one column, in a form of its own: edges, words or tables.
+Part = Any
+# A vocabulary's entry for one column, or a plain list of edges.
+Entry = Any
+
 
 @dataclasses.dataclass
 class _Fit:
@@ -33,7 +38,7 @@ class _Fit:
         running: A fit in progress, with the number and the names of its columns.
     """
 
-    parts: tuple[Any, ...] = ()
+    parts: tuple[Part, ...] = ()
     encodings: tuple[Encoding, ...] = ()
     names: tuple[str, ...] = ()
     is_from_data: bool = False
@@ -81,7 +86,7 @@ class FittedLayer(ColumnLayer):
         return bool(self._fit.parts)
 
     @property
-    def edges(self) -> Any:
+    def edges(self) -> np.ndarray | list[np.ndarray] | None:
         """None, one array, or a row for each column (a list, if their lengths or types differ)."""
         lists = [each.knots for each in self._fit.encodings]
         if len(lists) <= 1:
@@ -97,12 +102,6 @@ class FittedLayer(ColumnLayer):
     def needs_float64(self) -> bool:
         return self.reads != DATE and not all(each.suits_float32 for each in self._fit.encodings)
 
-    @property
-    def compute_dtype(self) -> str:
-        """Keras 3 casts a Sequential's inputs to this if it has no Input, so it must hold them."""
-        is_ready = hasattr(self, "_fit")  # Keras also asks in `__init__`.
-        return "float64" if is_ready and self.needs_float64 else "float32"
-
     def encodings(self) -> tuple[Encoding, ...]:
         if not self._fit.encodings:
             raise ValueError(
@@ -111,8 +110,10 @@ class FittedLayer(ColumnLayer):
             )
         return self._fit.encodings
 
-    def adapt(self, data: Any) -> None:
+    def adapt(self, data: adapting.Data) -> None:
         """Fits the layer in one pass, in place of any earlier fit.
+
+        A trained Category or LearnedBins keeps its rows, and gains those for new words and ranges.
 
         Args:
             data: An array, a frame (pandas, Polars or Arrow), a `tf.data.Dataset` or an iterator
@@ -133,7 +134,7 @@ class FittedLayer(ColumnLayer):
         """Forgets the batches given to `update_state`. The last finished fit stays."""
         self._fit.running = None
 
-    def update_state(self, batch: Any) -> None:
+    def update_state(self, batch: adapting.Data) -> None:
         """Adds one batch to the fit that `finalize_state` completes."""
         self._update(batch, exact=False)
 
@@ -143,12 +144,18 @@ class FittedLayer(ColumnLayer):
             return
         fit, columns, names = self._fit.running
         entries = fit.finish()
-        self._learn([entries[name] for name in names or _numbered(columns)])
+        from tfops.layers.fitting import trained  # It imports subclasses of this class.
+
+        found = [entries[name] for name in names or _numbered(columns)]
+        if trained.must_keep(self, owner=self):
+            trained.extend_layer(self, found)
+            return self.reset_state()
+        self._learn(found)
         self._fit.names, self._fit.is_from_data = names, True
         self.reset_state()
         self._warn_if_traced()
 
-    def fitted_to(self, feature: Any, *, adapted: bool = False) -> Self:
+    def fitted_to(self, feature: Entry, *, adapted: bool = False) -> Self:
         """A copy of this layer, fitted to a vocabulary's entry, or to one from a fit of its own."""
         layer = self._blank_copy()
         if adapted:
@@ -170,21 +177,21 @@ class FittedLayer(ColumnLayer):
             return (*shape[:-1], sum(widths))
         return (*shape[:-1], None if shape[-1] is None else shape[-1] * widths[0])
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Config:
         """The constructor's arguments, less the fitted one."""
         return {name: getattr(self, name) for name in self.setting_names}
 
     def _blank_copy(self) -> Self:
         return type(self)(**self._settings(), trainable=self.trainable)
 
-    def _define(self, parts: Sequence[Any]) -> Sequence[Encoding]:
+    def _define(self, parts: Sequence[Part]) -> Sequence[Encoding]:
         raise NotImplementedError
 
-    def _part_of(self, feature: Any) -> Any:
+    def _part_of(self, feature: Entry) -> Part:
         """The part for a vocabulary's entry."""
         return as_edges(getattr(feature, "edges", feature))
 
-    def _parse(self, given: Any) -> list[Any]:
+    def _parse(self, given: Entry | Sequence[Entry]) -> list[Part]:
         """The parts in the constructor's argument."""
         given = getattr(given, "edges", given)
         given = given.numpy() if hasattr(given, "numpy") else given
@@ -194,7 +201,7 @@ class FittedLayer(ColumnLayer):
             return [as_edges(row, f"`{name}[{at}]`") for at, row in enumerate(given)]
         return [as_edges(given, f"`{name}`")]
 
-    def _spell(self, part: Any) -> Any:
+    def _spell(self, part: Part) -> State:
         """A part in JSON's types."""
         return part.tolist()
 
@@ -207,20 +214,17 @@ class FittedLayer(ColumnLayer):
         self._set_parts(self._restorable(state))
         self._fit.names = tuple(state.get("columns", ()))
 
-    def _restorable(self, state: State) -> list[Any]:
+    def _restorable(self, state: State) -> list[Part]:
         """The parts in `state`, if they give as many columns and rows as this layer has."""
         if state.get(self.fitted_argument) is None:
             raise ValueError(f"The saved layer has no {self.fitted_argument}.")
         parts = self._parse(state[self.fitted_argument])
-        saved, own = (
-            [(len(e.outputs), e.rows and e.rows.basis is None and e.rows.count) for e in each]
-            for each in (self._define(parts), self._fit.encodings)
-        )
-        if own and saved != own:
+        own = self._fit.encodings
+        if own and [*map(_size, self._define(parts))] != [*map(_size, own)]:
             raise ValueError(f"It has another number of {self.fitted_argument}.")
         return parts
 
-    def _update(self, batch: Any, exact: bool) -> None:
+    def _update(self, batch: adapting.Data, exact: bool) -> None:
         if isinstance(batch, Mapping):
             raise ValueError(
                 "This layer adapts to arrays; FeatureEncoder adapts to dicts. "
@@ -242,22 +246,22 @@ class FittedLayer(ColumnLayer):
                 f"shape {values.shape}. Pass `axis=None` to fit all values together."
             )
         self._note_inputs(values)
-        by_column: Any = values.reshape(-1, columns).T if columns else np.zeros(0)
+        by_column = list(values.reshape(-1, columns).T) if columns else []
         fit.add({n: (self, x) for n, x in zip(names or _numbered(columns), by_column, strict=True)})
 
-    def _learn(self, features: Sequence[Any]) -> None:
+    def _learn(self, features: Sequence[Entry]) -> None:
         self._set_parts([self._part_of(feature) for feature in features])
 
-    def _accept(self, given: Any) -> None:
+    def _accept(self, given: Entry | Sequence[Entry]) -> None:
         if given is not None:
             self._set_parts(self._parse(given))
 
-    def _set_parts(self, parts: Sequence[Any]) -> None:
+    def _set_parts(self, parts: Sequence[Part]) -> None:
         encodings = tuple(self._define(parts))
         self._embeddings.hold(encodings, self.name)
         self._fit.encodings, self._fit.parts = encodings, tuple(parts)
 
-    def _as_tensor(self, value: Any, label: str) -> Any:
+    def _as_tensor(self, value: host.Values, label: str) -> Array:
         value = host.as_matrix(value, self._fit.names) if frames.is_table(value) else value
         return super()._as_tensor(value, label)
 
@@ -285,6 +289,12 @@ class FittedLayer(ColumnLayer):
         if width is None:
             raise ValueError(f"`flatten` needs a last axis of known size. Received {shape}.")
         return graph.restore_axes(self._columns(x, encodings, may_compile), x, -1, width)
+
+
+def _size(encoding: Encoding) -> tuple[int, int | None]:
+    """The number of columns, and of rows if each of those is a weight or a column itself."""
+    rows = encoding.rows
+    return len(encoding.outputs), rows.count if rows and rows.basis is None else None
 
 
 def _numbered(columns: int) -> list[str]:

@@ -8,15 +8,14 @@ import numpy as np
 
 from tfops import vocab
 from tfops.data.frames import has_names
-from tfops.layers.backend.framework import (
-    is_tf_dataset,
-    tf,
-)
+from tfops.layers.backend.framework import is_tf_dataset, keras, tf
 from tfops.layers.inputs import host
 from tfops.schema import DATE, WORD
 from tfops.vocab import sketch as sketches
 
 _VALUES_A_BATCH = 2**16
+# An array, a dict of arrays or a frame; or a dataset or an iterable of these.
+Data = Any
 
 
 class Integers(NamedTuple):
@@ -35,7 +34,7 @@ class Fit:
         self._integers: set[str] = set()
         self._day_first: dict[str, bool | None] = {}
 
-    def add(self, columns: Mapping[str, tuple[Any, np.ndarray]]) -> None:
+    def add(self, columns: Mapping[str, tuple[keras.layers.Layer, np.ndarray]]) -> None:
         """Takes one batch: for each name, the layer to be fitted and its values."""
         batches: dict[tuple[int, bool], dict[str, np.ndarray]] = {}
         for name, (layer, values) in columns.items():
@@ -59,7 +58,7 @@ class Fit:
             entries[name] = dataclasses.replace(entries[name], day_first=order)
         return entries
 
-    def _as_kind(self, name: str, layer: Any, values: np.ndarray) -> np.ndarray:
+    def _as_kind(self, name: str, layer: keras.layers.Layer, values: np.ndarray) -> np.ndarray:
         if layer.reads == DATE:
             seconds, self._day_first[name] = layer._read(values, name, self._day_first.get(name))
             return seconds.astype(np.int64).view("datetime64[s]")
@@ -67,8 +66,9 @@ class Fit:
             values = host.as_array(values) if values.dtype.kind != "M" else values
         if layer.reads == WORD and values.dtype.kind in "biuf":
             values = np.ma.compressed(values)
-            values = values[values == values]
-            if (odd := values[~np.isfinite(values) | (values != np.round(values * 1))]).size:
+            values = values[~np.isnan(values)]
+            odd = values[np.isinf(values) | (values != np.floor(values))]
+            if odd.size:
                 raise ValueError(
                     f"Feature {name!r} must hold words or whole numbers. Received {odd[0]}."
                 )
@@ -84,7 +84,7 @@ class Fit:
         return values
 
 
-def batches(data: Any) -> Iterator[Any]:
+def batches(data: Data) -> Iterator[Data]:
     """The batches of a dataset or an iterator, less any labels. Anything else is one batch."""
     if is_tf_dataset(data):
         data = _batched(data)
@@ -97,7 +97,7 @@ def batches(data: Any) -> Iterator[Any]:
         yield batch[0] if isinstance(batch, tuple) else batch
 
 
-def is_one_batch(data: Any) -> bool:
+def is_one_batch(data: Data) -> bool:
     """Whether `data` is an array, a dict or a frame, and not a stream of them."""
     if isinstance(data, list | tuple):
         return not (data and has_names(data[0]))

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tfops import vocab as vocabularies
 from tfops.data import frames
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.discard import Discard
 from tfops.layers.fitting import adapting
 from tfops.layers.fused import keras_layers
@@ -25,7 +24,7 @@ def is_blank(layer: keras.layers.Layer) -> bool:
     return isinstance(layer, FittedLayer) and not layer.is_fitted
 
 
-def check_settings(vocab: Any, ops: Layers, default: Any) -> None:
+def check_settings(vocab: object, ops: Layers, default: object) -> None:
     """Refuses constructor arguments of the wrong kind."""
     if vocab is not None and not isinstance(vocab, Mapping):
         raise ValueError(
@@ -44,7 +43,7 @@ def check_settings(vocab: Any, ops: Layers, default: Any) -> None:
             )
 
 
-def from_vocabulary(vocab: Mapping[str, Any] | None, ops: Layers, default: Any) -> Layers:
+def from_vocabulary(vocab: Mapping[str, Entry] | None, ops: Layers, default: ColumnLayer) -> Layers:
     """Each feature's layer. With no vocabulary, templates stay blank until `adapt`."""
     layers = dict.fromkeys(vocab or (), default) | dict(ops)
     for name, layer in layers.items():
@@ -58,18 +57,20 @@ def from_vocabulary(vocab: Mapping[str, Any] | None, ops: Layers, default: Any) 
     return layers
 
 
-def entry_for(layer: FittedLayer, vocab: Mapping[str, Any], name: str) -> Any:
+def entry_for(layer: FittedLayer, vocab: Mapping[str, Entry], name: str) -> Entry | None:
     """The entry of a vocabulary that `layer` can be fitted to, or None."""
     if isinstance(vocab, vocabularies.Vocabulary) and layer.reads in (WORD, DATE):
         return (vocab.words if layer.reads == WORD else vocab.dates).get(name, vocab.get(name))
     return vocab.get(name)
 
 
-def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, dict[str, Any]]:
+def from_data(
+    data: adapting.Data, ops: Layers, default: ColumnLayer, axes: int
+) -> tuple[Layers, dict[str, np.ndarray]]:
     """Each feature's layer and its first batch. Keras' layers are adapted in place."""
     fit = adapting.Fit(exact=adapting.is_one_batch(data))
     held: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    layers: dict[str, Any] = {}
+    layers: dict[str, keras.layers.Layer] = {}
     samples: dict[str, np.ndarray] = {}
     for batch in adapting.batches(data):
         if not frames.has_names(batch):
@@ -102,7 +103,7 @@ def from_data(data: Any, ops: Layers, default: Any, axes: int) -> tuple[Layers, 
     return {**ops, **layers}, samples
 
 
-def fitted(name: str, template: FittedLayer, entry: Any, *, adapted: bool) -> FittedLayer:
+def fitted(name: str, template: FittedLayer, entry: Entry, *, adapted: bool) -> FittedLayer:
     """`template.fitted_to`, with the feature's name in any error."""
     try:
         return template.fitted_to(entry, adapted=adapted)

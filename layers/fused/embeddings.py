@@ -182,7 +182,7 @@ class Embeddings:
 
     def read(self) -> dict[Encoding, Learned]:
         """What each feature has learned."""
-        learned = {}
+        learned: dict[Encoding, Learned] = {}
         for table in _with_weights(self._tables):
             learned |= table.split(*(weight.numpy() for weight in table.weights))
         return learned
@@ -205,7 +205,7 @@ class Embeddings:
         saved = [array.shape for array in arrays]
         if saved != (own := [array.shape for array in self.as_if_none_were_frozen()]):
             raise ValueError(f"Layer {name!r} has weights of shapes {own}. Received {saved}.")
-        learned = {}
+        learned: dict[Encoding, Learned] = {}
         tables = _with_weights(_grouped(self._encodings, ()))
         for table, rows, gates in zip(tables, arrays[::2], arrays[1::2], strict=False):
             learned |= table.split(rows, gates)

@@ -59,7 +59,7 @@ class _Position(Raw):
     width: int = 0
 
     @property
-    def outputs(self) -> Sequence[str]:  # type: ignore[override]
+    def outputs(self) -> Sequence[str]:
         return [str(at) for at in range(self.width)]
 
 

@@ -24,7 +24,7 @@ _AUTOCAST = "_autocast" if IS_LEGACY_KERAS else "autocast"
 class Unrounded(np.ndarray):
     """A float64 array that ignores Keras 3's request for float32, and keeps doing so if sliced."""
 
-    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         return self if dtype == "float32" else np.asarray(self).astype(dtype, *args, **kwargs)
 
 
@@ -82,5 +82,7 @@ def _wide_names(ours: Sequence[ExactLayer], x: Mapping[str, Array], declared: Da
         wide |= {name for name, dtype in types.items() if dtype == "float64"}
         if layer.needs_float64:
             features = getattr(layer, "feature_layers", {})
-            wide |= {n for n in x if n not in features or getattr(features[n], "needs_float64", 0)}
+            wide |= {
+                n for n in x if n not in features or getattr(features[n], "needs_float64", False)
+            }
     return wide

@@ -47,6 +47,7 @@ class Passes(keras.utils.Sequence if IS_LEGACY_KERAS else keras.utils.PyDataset)
         self._batches, self._like = batches, like
         self._size, self._shuffle, self._rows = size, shuffle, rows
         self._seeds = np.random.SeedSequence(seed)
+        self._position = 0
         self._changes: list[Callable[..., Batch]] = []
         self.on_epoch_end()
 

@@ -10,19 +10,22 @@ from tfops.arguments import nearest
 from tfops.data import frames
 from tfops.layers.backend.framework import is_tf_tensor, tree
 
+# A list, an array, a frame or one of its columns, from any library.
+Values = Any
+
 
 class Ordered(np.ndarray):
     """A matrix whose columns are known to be in the order that a layer takes."""
 
 
-def is_on_host(value: Any) -> bool:
+def is_on_host(value: object) -> bool:
     """Whether `value` is an array, a list or a frame's column, with no tensor in it."""
     if isinstance(value, list | tuple):
         return not any(map(is_tf_tensor, tree.flatten(value)))
     return isinstance(value, np.ndarray | str) or hasattr(value, "to_numpy")
 
 
-def columns_of(batch: Any) -> dict[Any, Any]:
+def columns_of(batch: frames.Frame) -> dict[str, Values]:
     """The columns of a dict or a frame."""
     if isinstance(batch, Mapping):
         return dict(batch)
@@ -33,16 +36,16 @@ def columns_of(batch: Any) -> dict[Any, Any]:
         raise ValueError(
             f"A frame's columns must have different names. Received {repeated!r} twice."
         )
-    return {name: batch[name] for name in names}
+    return {name: batch[name] for name in names}  # type: ignore[misc]
 
 
-def column_names(frame: Any) -> list[Any]:
+def column_names(frame: frames.Frame) -> list[str | int]:
     """An Arrow table that was made from a pandas frame also has that frame's row labels."""
     names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
     return [name for name in names if not str(name).startswith("__index_level_")]
 
 
-def as_array(value: Any) -> np.ndarray:
+def as_array(value: Values) -> np.ndarray:
     """Values on the host. A gap is NaN, "" among words, or the least int64 among dates, which
     become seconds since 1970."""
     if frames.is_table(value):
@@ -73,7 +76,7 @@ def as_array(value: Any) -> np.ndarray:
     )
 
 
-def gaps_as_words(value: Any) -> Any:
+def gaps_as_words(value: Values) -> Values:
     """Values on the host that are all None or NaN, as missing words. Any others as they are."""
     if not is_on_host(value):
         return value
@@ -85,7 +88,7 @@ def gaps_as_words(value: Any) -> Any:
     )
 
 
-def names_of(value: Any) -> tuple[str, ...]:
+def names_of(value: Values) -> tuple[str, ...]:
     """A frame's names. There are none for an array, or for columns that are only numbered."""
     if not frames.is_table(value):
         return ()
@@ -93,9 +96,9 @@ def names_of(value: Any) -> tuple[str, ...]:
     return () if names == list(range(len(names))) else tuple(map(str, names))
 
 
-def as_matrix(frame: Any, order: Sequence[str]) -> np.ndarray:
+def as_matrix(frame: frames.Frame, order: Sequence[str]) -> np.ndarray:
     """A frame's columns side by side: in `order`, if both have names."""
-    columns = [frame] if hasattr(frame, "iloc") and not order else columns_of(frame).values()
+    columns = [frame] if frames.is_pandas(frame) and not order else columns_of(frame).values()
     if order and (names := names_of(frame)):
         extra, lacking = {*names} - {*order}, {*order} - {*names}
         if extra or lacking:

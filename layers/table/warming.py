@@ -64,22 +64,25 @@ def extend(
             if any(layer is each for each in given):
                 continue
             if isinstance(layer, Category):
-                new_layers[feature] = _with_new_values(name, layer, rule, entry)
+                found = (
+                    layer.fitted_to(entry).values
+                    if layer.takes_words
+                    else rule.ids[: choices.MOST_IDS]
+                )
+                new_layers[feature] = with_new_values(name, layer, found or ())
             elif isinstance(layer, LearnedBins) and isinstance(entry, vocab.Feature):
-                outer_edges[feature] = [*layer.outer_edges, *_edges_beyond(layer, entry)]
+                outer_edges[feature] = [*layer.outer_edges, *edges_beyond(layer, entry)]
         why = report.why(name, rule, entry, new_layers[name])
         new_columns[name] = dataclasses.replace(column, rule=rule, why=why)
-    new_layers |= _with_outer_edges({name: layers[name] for name in outer_edges}, outer_edges)
+    new_layers |= with_outer_edges({name: layers[name] for name in outer_edges}, outer_edges)
     return new_columns, new_layers
 
 
-def _with_new_values(
-    name: str, layer: Category, rule: schema.Rule, entry: report.Entry
-) -> Category:
+def with_new_values(name: str, layer: Category, found: Sequence[object]) -> Category:
+    """The layer with a row for each value in `found` that it lacks, after the old rows."""
     old = layer.values or []
-    found = layer.fitted_to(entry).values if layer.takes_words else rule.ids[: choices.MOST_IDS]
     known = set(old)
-    new = [value for value in found or () if value not in known][: MAX_VALUES - len(old)]
+    new = [value for value in found if value not in known][: MAX_VALUES - len(old)]
     if new and not layer.dim:
         warnings.warn(
             f"Column {name!r} has the new words {new!r:.100}. They count as unseen, since one-hot "
@@ -91,7 +94,7 @@ def _with_new_values(
     return Category.from_config({**layer.get_config(), "values": [*old, *new]})
 
 
-def _edges_beyond(layer: LearnedBins, entry: vocab.Feature) -> list[float]:
+def edges_beyond(layer: LearnedBins, entry: vocab.Feature) -> list[float]:
     """Some of the new data's edges outside the layer's range, the nearest first on each side."""
     knots, edges = layer.encodings()[0].knots, np.unique(with_extremes(entry, 48))
     added = []
@@ -101,7 +104,7 @@ def _edges_beyond(layer: LearnedBins, entry: vocab.Feature) -> list[float]:
     return added
 
 
-def _with_outer_edges(
+def with_outer_edges(
     layers: Mapping[str, LearnedBins], outer_edges: Mapping[str, list[float]]
 ) -> dict[str, LearnedBins]:
     """All gain as many weights as the one that needs most, so they can still share one variable."""
@@ -129,14 +132,14 @@ def grow(
     new: Mapping[str, Layer],
 ) -> Growths:
     """Gives the encoder weights for the `new` layers, which start from what the `old` learned."""
-    growths = _grow_embeddings(encoder, old, new)
+    growths = grow_embeddings(encoder, old, new)
     for name, column in columns.items():
         if isinstance(bag := new[name], Bag):
             growths |= _grow_bag(bag, choices.bag_size(column.rule))
     return growths
 
 
-def _grow_embeddings(
+def grow_embeddings(
     encoder: ExactLayer, old: Mapping[str, Layer], new: Mapping[str, Layer]
 ) -> Growths:
     embeddings = encoder._embeddings

@@ -11,10 +11,7 @@ from tfops.encodings.quantile import Quantile
 from tfops.encodings.table import Table
 from tfops.encodings.transform import Transform
 
-Definition = Encoding
-
 __all__ = [
-    "Definition",
     "Encoding",
     "Piecewise",
     "Quantile",
