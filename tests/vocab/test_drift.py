@@ -81,3 +81,20 @@ def test_a_released_program_that_gives_only_numbers_is_compared_on_those():
         ("x", 0)
     ]
     assert list(vocab.check_health(fitted)) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "alike", "other"),
+    [
+        ("time", "9:{:02}", "9:{:02}:30", "21:{:02}"),
+        ("text", "a fine flat {}", "flat, a fine {}", "ein altes Haus {}"),
+        ("tags", "gym|pool|lift|{}", "lift|pool|gym|{}", "barn|shed|well|{}"),
+    ],
+)
+def test_cells_that_never_recur_are_compared_by_their_parts(kind, old, alike, other):
+    def table(pattern):
+        return {"x": [pattern.format(at) for at in range(60)]}
+
+    fitted = vocab.fit_table(table(old), kinds={"x": kind})
+    assert vocab.measure_drift(fitted, table(alike))[0].drift == 0
+    assert vocab.measure_drift(fitted, table(other))[0].drift >= 0.75

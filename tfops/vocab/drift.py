@@ -1,5 +1,6 @@
 """How far new data has moved from the data that a vocabulary was fitted to."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tfops.data import sources
 from tfops.data.options import Options
-from tfops.schema import DATE, NUMBER, WORD
+from tfops.schema import DATE, NUMBER, TAGS, TEXT, WORD, Rule, texts, times
 from tfops.vocab import files, sketch
 from tfops.vocab.counts import Counts
 from tfops.vocab.feature import Feature
@@ -106,10 +107,10 @@ def compare(vocabulary: Vocabulary, new: Sketch) -> list[Drift]:
         before: Feature | Words
         if kind == WORD:
             before = vocabulary.words[name]
-            moved = _of_words(before, tally.counted, tally.size)
-            if vocabulary.schema[name].kind != WORD:
-                # A model reads the parts of such a cell, so a new whole is nothing unseen.
-                moved |= {"unseen_share": None, "unseen": ()}
+            if (rule := vocabulary.schema[name]).kind == WORD:
+                moved = _of_words(before, tally.counted, tally.size)
+            else:
+                moved = _of_parts(rule, before, tally.counted)
         else:
             before = vocabulary.dates[name].seconds if kind == DATE else vocabulary[name]
             moved = _of_numbers(before, tally.distribution())
@@ -143,6 +144,31 @@ def _of_numbers(feature: Feature, new: Counts) -> dict[str, Any]:
         "at": values[gaps.argmax()].item() if gaps.any() else None,
         "outside_share": float(shares[0, 0] + (1 - shares[1, -1])),
     }
+
+
+def _of_parts(rule: Rule, words: Words, new: Mapping[str, int]) -> dict[str, Any]:
+    """Compares what a model reads in each cell, since whole cells seldom recur."""
+    before = _count_parts(rule, dict(zip(words.values, words.counts.tolist(), strict=True)))
+    now = _count_parts(rule, new)
+    values = sorted(before, key=lambda part: (-before[part], part))
+    counts = np.array([before[part] for part in values])
+    parts = Words(tuple(values), counts, before.total(), 0, len(values), words.exact, 0.0)
+    return _of_words(parts, now, max(now.total(), 1)) | {"unseen_share": None, "unseen": ()}
+
+
+def _count_parts(rule: Rule, cells: Mapping[str, int]) -> collections.Counter[str]:
+    """The words of free texts, the tags of lists, or the hours of times of day."""
+    counts: collections.Counter[str] = collections.Counter()
+    for cell, count in cells.items():
+        if rule.kind == TEXT:
+            parts = texts.words_in(cell)
+        elif rule.kind == TAGS:
+            parts = texts.tags_in(cell, rule.separator)
+        else:
+            seconds = times.parse(cell)
+            parts = [cell if seconds is None else f"{seconds // 3600}:00"]
+        counts.update(dict.fromkeys(parts, count))
+    return counts
 
 
 def _of_words(words: Words, new: Mapping[str, int], size: int) -> dict[str, Any]:
