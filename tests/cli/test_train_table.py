@@ -22,6 +22,7 @@ def table(tmp_path, monkeypatch):
     rows = pd.DataFrame({"debt": debt, ODD: random.choice(["$a$", "_b", "<i>"], 400)})
     rows["left"] = np.where(debt + random.normal(0, 500, 400) > 4000, "yes", "no")
     rows["farewell"] = np.where(rows["left"] == "yes", random.random(400), np.nan)
+    rows["id"] = random.permutation(400)
     rows[:200].to_csv("a.csv", index=False)
     rows[200:].to_csv("b.csv", index=False, sep=";")
     return rows
@@ -37,12 +38,13 @@ def test_a_table_becomes_an_export_a_vocabulary_and_a_report(table, tmp_path):
         ["farewell"],
     )
     assert "'farewell' alone gives the label away" in run.stderr
+    assert "'id' looks like an ID" in run.stderr
     share = (table["left"] == "yes").mean()
     assert result["errors"]["constant"]["error_rate"] == pytest.approx(min(share, 1 - share))
     assert result["errors"]["model"]["error_rate"] < 0.02
     assert next(iter(result["importance"])) == "farewell"
     page = (tmp_path / "m/report.html").read_text()
-    assert page.count("<img") == 3 and ODD not in page and "&lt;b&gt;$x$&lt;/b&gt;" in page
+    assert page.count("<img") == 4 and ODD not in page and "&lt;b&gt;$x$&lt;/b&gt;" in page
     assert tfops("predict", "m", "b.csv", "--out", "p.csv").exit_code == 0
     assert (pd.read_csv("p.csv")["prediction"].to_numpy() == table["left"][200:]).mean() > 0.98
     assert "debt" in tfops("inspect", "m", "--against", "b.csv").stdout

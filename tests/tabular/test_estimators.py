@@ -139,7 +139,9 @@ TWO = [0, 1] * 20
         (TableRegressor(group="same"), X, TWO, {}, "no group can be held out"),
         (TableRegressor(time="same"), X, TWO, {}, "no later rows"),
         (TableRegressor(time="x", group="same"), X, TWO, {}, "a group or a time"),
-        (TableRegressor(time="when"), X, TWO, {}, "'when'"),
+        (TableRegressor(time="when"), X, TWO, {}, "'when', which is the time"),
+        (TableRegressor(), X, "price", {}, "'price', which is the label"),
+        (TableRegressor(time="x"), X, "x", {}, "another column than the label"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(estimator, x, y, extra, message):

@@ -84,11 +84,25 @@ def command(
     fit.encoder.vocabulary.save(out / VOCABULARY)
     with atomic.new_directory(out, _REPORT_OUTPUT) as staged:
         (staged / REPORT).write_text(report, encoding="utf-8")
+    _name_ids(fit)
     for column in columns:
         if column.leaks:
             console.notice(page.leak_warning(column.name))
     paths = {"model": out, "vocabulary": out / VOCABULARY, "report": out / REPORT}
     (_print_json if as_json else _print_summary)(fit, columns, paths)
+
+
+def _name_ids(fit: "Fit") -> None:
+    """Says what the encoder warns of, since a command shows no Python warnings."""
+    from tfops.layers.table.report import doubt
+
+    fitted, time = fit.encoder.vocabulary, str(fit.table.roles.get("time", ""))
+    for name, rule in fit.encoder.schema.items():
+        if name.casefold() != time.casefold() and (found := doubt(name, rule, fitted.entry(name))):
+            console.notice(
+                f"Column {name!r} looks like {found}, and a model can only memorise such values. "
+                "Leave it out with --exclude, or say what it holds with --kind."
+            )
 
 
 def _print_json(fit: "Fit", columns: Sequence["Column"], paths: Mapping[str, Path]) -> None:
@@ -106,7 +120,7 @@ def _print_json(fit: "Fit", columns: Sequence["Column"], paths: Mapping[str, Pat
 def _print_summary(fit: "Fit", columns: Sequence["Column"], paths: Mapping[str, Path]) -> None:
     from tfops.tabular.page import ERROR_NAMES
 
-    rows = [(each.name, each.kind, f"{each.importance:.1%}") for each in columns[:_COLUMNS_SHOWN]]
+    rows = [(each.name, each.kind, f"{each.importance:z.1%}") for each in columns[:_COLUMNS_SHOWN]]
     console.table(("Column", "Kind", "Importance"), rows)
     if fit.test and fit.test.trend:
         console.say(f"The forecast follows the trend in {', '.join(fit.test.trend)}.")

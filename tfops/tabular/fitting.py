@@ -82,6 +82,7 @@ def fit(
         raise ValueError("The folds can follow a group or a time. Received both.")
     notice: Callable[[str], object] = once(table.options.get("notice", warnings.warn))
     table = dataclasses.replace(table, options={**table.options, "notice": notice})
+    table.require_roles()
     encoder = _adapted(table, None, (), members, seed)
     if not any(_varies(encoder.vocabulary, name) for name in encoder.schema):
         raise ValueError("Every input is the same in all rows, so there is nothing to learn from.")

@@ -40,14 +40,15 @@ def render(label: str, fit: Fit, columns: Sequence[Column]) -> str:
         header = "<tr><th></th><th>This model</th><th>A constant</th></tr>"
         body += ["<h2>Error on unseen rows</h2><table>", header, *rows, "</table>"]
     largest = max(max(column.importance for column in columns), 1e-9)
+    judged = "unseen rows" if fit.test else "the training rows"
     body += [
-        '<h2>Importance</h2><p class="note">How much the loss on unseen rows rises when a column '
+        f'<h2>Importance</h2><p class="note">How much the loss on {judged} rises when a column '
         "is shuffled, as a share of the constant's loss. Columns that say the same thing share "
         'their importance.</p><table class="bars" style="max-width:44em">',
         *(
             f'<tr><td>{as_text(column.name)}</td><td><div class="fitted">'
             f'<i style="width:{80 * max(column.importance, 0) / largest:.1f}%"></i>'
-            f"{column.importance:.1%}</div></td></tr>"
+            f"{column.importance:z.1%}</div></td></tr>"
             for column in columns
         ),
         '</table><h2>Effects</h2><p class="note">The mean prediction when every row is given each '

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfops import data, schema
+from tfops.arguments import nearest
 from tfops.data import blocks, sources
 from tfops.data.blocks import Batch
+from tfops.data.options import Options
 
 if TYPE_CHECKING:
     from tfops.layers import TableEncoder
@@ -40,6 +42,20 @@ class Table:
         """The columns that are no inputs. A model that must serve new groups cannot use theirs."""
         named = [name for role, name in self._named.items() if role != "time"]
         return list(dict.fromkeys([*named, *self.exclude]))
+
+    def require_roles(self) -> None:
+        """Refuses a role's column that the table lacks, and folds that would follow the label."""
+        options = Options(**self.options)
+        parts = sources.resolve(self.source, options)
+        names = sources.names(parts, options) if self._named else []
+        folded = {name.casefold() for name in names}
+        for role, name in self._named.items():
+            if names and name.casefold() not in folded:
+                hint = nearest(name, names)
+                raise ValueError(f"{parts[0]} has no column {name!r}, which is the {role}.{hint}")
+            label = self._named.get("label", "")
+            if role in ("group", "time") and name.casefold() == label.casefold():
+                raise ValueError(f"The {role} must be another column than the label {label!r}.")
 
     def blocks(self, encoder: "TableEncoder") -> Iterator[tuple[Batch, Batch]]:
         """A few megabytes of rows at a time: the encoder's inputs, and each role's values."""
