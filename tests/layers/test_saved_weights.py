@@ -32,9 +32,11 @@ def test_a_twin_gets_the_saved_edges(tmp_path, file):
 
 
 @pytest.mark.skipif(hasattr(tf.keras, "ops"), reason="Only legacy Keras writes this format.")
-def test_opens_legacy_weights_of_version_1(testdata):
+@pytest.mark.parametrize("version", [1, 2])
+def test_opens_legacy_weights_of_each_version(testdata, version):
     twin = model_for(ranks(), [100, 200, 300])
-    twin.load_weights(str(testdata / "layers/legacy-weights-v1.h5"))  # Its edges are 0, 10 and 20.
+    # Its edges are 0, 10 and 20.
+    twin.load_weights(str(testdata / f"layers/legacy-weights-v{version}.h5"))
     assert twin(X).numpy().tolist() == [[0.25], [0.75]]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tfops import export, layers, runtime
+from tfops import layers, runtime
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
@@ -55,6 +55,7 @@ def test_each_kind_is_learnt_and_goes_through_every_export(tmp_path):
 
     model.save(tmp_path / "model.keras")
     loaded = keras.models.load_model(tmp_path / "model.keras")
+    export = pytest.importorskip("tfops.export", reason="An export needs TensorFlow.")
     report = export.save(loaded, tmp_path / "export")
     assert report.ok and (tmp_path / "export/model.tflite").exists()
     served = runtime.load(tmp_path / "export").predict(new)["prediction"]
@@ -124,6 +125,7 @@ def test_float64_marks_and_labels_go_through_every_export(tmp_path):
     encoder.adapt(table, missing=["-999"])
     inputs = encoder.inputs()
     model = keras.Model(inputs, encoder.head("later")(encoder(inputs)))
+    export = pytest.importorskip("tfops.export", reason="An export needs TensorFlow.")
     report = export.save(model, tmp_path / "export")
     assert report.ok and (tmp_path / "export/model.tflite").exists(), report
     rows = {"stamp": table["stamp"]}
