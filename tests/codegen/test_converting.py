@@ -74,6 +74,14 @@ def test_a_form_that_disagrees_is_not_kept(tmp_path, monkeypatch):
     assert list(files_of(tmp_path)) == ["policy.tfops"]
 
 
+def test_inputs_that_the_model_refuses_are_left_out_of_the_check(tmp_path):
+    graph = Graph()
+    operands = [graph.constant(np.float32([5])), graph.input(np.array([0]))]
+    graph.output(graph.node("lookup", operands, [], "f4", settings={"name": "one row"}))
+    graph.policy().save(tmp_path)
+    assert codegen.convert(tmp_path)["C"].startswith("It agrees")
+
+
 def test_a_users_own_file_is_never_replaced(old_export):
     (old_export / "model.onnx").write_text("mine")
     with pytest.raises(FileExistsError, match="model.onnx"):

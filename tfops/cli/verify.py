@@ -64,8 +64,10 @@ def command(
 def show(report: "Report") -> None:
     """Prints a report's table and problems, and its verdict if it passed."""
     console.table(report.HEADER, report.table())
-    for line in [*report.remarks(), *[report.verdict()] * report.ok]:
+    for line in report.remarks():
         console.say(line)
+    if report.ok:
+        console.say(report.verdict())
 
 
 def _strict(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -79,23 +79,23 @@ def _check(
     folder: Path, policy: runtime.Policy, contents: manifest.Manifest
 ) -> Iterator[tuple[str, str]]:
     """Each form that was written, and a sentence on its check."""
-    traced, rows = program.trace(policy, contents), probes(policy)
-    passed = f"It agrees with NumPy on {len(next(iter(rows.values()))):,} inputs."
+    traced, rows = program.trace(policy, contents), _accepted(policy, _probes(policy))
+    passed = f"It agrees with NumPy on {runners.row_count(rows):,} inputs."
     if forms.C not in contents.skipped:
         try:
             with runners.compiled(folder, traced, contents.name) as builds:
                 for form, run in builds.items():
-                    require_agreement(form, policy, rows, run(rows))
+                    _require_agreement(form, policy, rows, run(rows))
             yield forms.C, passed
         except running.NoCompiler as error:
             yield forms.C, str(error)
     if forms.ONNX not in contents.skipped:
         run = runners.in_onnx_runtime((folder / onnx_form.FILE_NAME).read_bytes(), traced)
-        require_agreement(forms.ONNX, policy, rows, run(rows))
+        _require_agreement(forms.ONNX, policy, rows, run(rows))
         yield forms.ONNX, passed
 
 
-def probes(policy: runtime.Policy) -> dict[str, np.ndarray]:
+def _probes(policy: runtime.Policy) -> dict[str, np.ndarray]:
     """Rows with the edges and keys that each input meets, and the values beside them."""
     nodes, random = policy.description["nodes"], np.random.default_rng(0)
     met: dict[str, list[np.ndarray]] = {}
@@ -137,53 +137,66 @@ def _around(points: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
         return np.concatenate([on, *sides, on[:-1] / 2 + on[1:] / 2, [np.nan]], dtype=dtype)
 
 
-def require_agreement(
+def _accepted(policy: runtime.Policy, rows: runners.Rows) -> runners.Rows:
+    """The rows that NumPy does not refuse, as it does an index outside a table."""
+
+    def is_accepted(some: slice) -> bool:
+        try:
+            policy.evaluate({name: x[some] for name, x in rows.items()}, outputs)
+        except ValueError:
+            return False
+        return True
+
+    outputs = policy.description["outputs"]
+    if is_accepted(slice(None)):
+        return rows
+    kept = [at for at in range(runners.row_count(rows)) if is_accepted(slice(at, at + 1))]
+    if not kept:
+        raise ValueError("The model refuses every input that was tried, so it cannot be checked.")
+    return {name: x[kept] for name, x in rows.items()}
+
+
+def _operands_of(
+    ops: Collection[str], policy: runtime.Policy, rows: runners.Rows
+) -> list[np.ndarray]:
+    """The values that go into the nodes of some kinds."""
+    nodes = policy.description["nodes"]
+    sources = [node["inputs"][0] for node in nodes if node["op"] in ops]
+    return policy.evaluate(rows, [{"node": at, "shape": nodes[at]["shape"]} for at in sources])
+
+
+@np.errstate(all="ignore")
+def _require_agreement(
     form: str, policy: runtime.Policy, rows: runners.Rows, found: runners.Results
 ) -> None:
     """Compares as `export.verify` does: in proportion to a row's largest sum, but for ties."""
-    description, count = policy.description, len(next(iter(rows.values())))
-    nodes = description["nodes"]
-
-    def operands_of(*ops: str) -> list[np.ndarray]:
-        wanted = [
-            {"node": at, "shape": nodes[at]["shape"]}
-            for n in nodes
-            if n["op"] in ops
-            for at in n["inputs"][:1]
-        ]
-        return policy.evaluate(rows, wanted)
-
-    sums = [
-        np.abs(x).reshape(count, -1)
-        for x in operands_of("dense", "matmul", "Sum", "Mean", "argmax")
-    ]
-    scale = np.hstack([np.ones((count, 1)), *sums]).max(axis=1, keepdims=True)
-    is_coarse = any(node["dtype"] == "float16" for node in nodes)
+    description, count = policy.description, runners.row_count(rows)
+    is_coarse = any(node["dtype"] == "float16" for node in description["nodes"])
     tolerance = _COARSE_TOLERANCE if is_coarse else _TOLERANCE
-    pairs = [(each, found.outputs[each["name"]]) for each in description["outputs"]]
-    pairs += (
-        []
-        if found.logits is None
-        else [({"name": "logits", **description["logits"]}, found.logits)]
-    )
-    with np.errstate(all="ignore"):
-        leads = [np.diff(np.sort(x)[..., -2:]).reshape(count, -1) for x in operands_of("argmax")]
-        is_tie = (
-            np.hstack([scale * np.inf, *leads]).min(axis=1, keepdims=True) <= 2 * tolerance * scale
-        )
-        for (output, received), expected in zip(
-            pairs, policy.evaluate(rows, [p[0] for p in pairs]), strict=True
-        ):
-            expected = expected.reshape(received.shape)
-            if expected.dtype.kind == "f":
-                agrees = np.isclose(
-                    received, expected, tolerance, tolerance * scale, equal_nan=True
-                )
-            else:
-                agrees = (received == expected) | is_tie
-            wrong = ~agrees & (scale < _LARGEST_SUM)
-            if wrong.any():
-                raise RuntimeError(
-                    f"{form} gives {output['name']} = {received[wrong][0]}, against "
-                    f"{expected[wrong][0]} in NumPy. Nothing was written."
-                )
+    largest = np.ones((count, 1))
+    for x in _operands_of(("dense", "matmul", "Sum", "Mean", "argmax"), policy, rows):
+        largest = np.maximum(largest, np.abs(x).reshape(count, -1).max(axis=1, keepdims=True))
+    is_tie = np.zeros((count, 1), bool)
+    for scores in _operands_of(["argmax"], policy, rows):
+        leads = np.diff(np.sort(scores)[..., -2:]).reshape(count, -1)
+        is_tie |= (leads <= 2 * tolerance * largest).any(axis=1, keepdims=True)
+
+    outputs = list(description["outputs"])
+    answers = [found.outputs[output["name"]] for output in outputs]
+    if found.logits is not None:
+        outputs.append({"name": "logits", **description["logits"]})
+        answers.append(found.logits)
+    for output, received, value in zip(
+        outputs, answers, policy.evaluate(rows, outputs), strict=True
+    ):
+        expected = value.reshape(received.shape)
+        if expected.dtype.kind == "f":
+            agrees = np.isclose(received, expected, tolerance, tolerance * largest, equal_nan=True)
+        else:
+            agrees = (received == expected) | is_tie
+        wrong = ~agrees & (largest < _LARGEST_SUM)
+        if wrong.any():
+            raise RuntimeError(
+                f"{form} gives {output['name']} = {received[wrong][0]}, against "
+                f"{expected[wrong][0]} in NumPy. Nothing was written."
+            )

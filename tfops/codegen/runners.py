@@ -32,6 +32,10 @@ class Results(NamedTuple):
 Runner = Callable[[Rows], Results]
 
 
+def row_count(rows: Rows) -> int:
+    return len(next(iter(rows.values())))
+
+
 @contextlib.contextmanager
 def compiled(folder: Path, program: Program, name: str) -> Iterator[dict[str, Runner]]:
     """A runner for the C, and one for its small form if it has one.
@@ -83,7 +87,7 @@ def in_onnx_runtime(content: bytes, program: Program) -> Runner:
     )
 
     def run(rows: Rows) -> Results:
-        count = len(next(iter(rows.values())))
+        count = row_count(rows)
         feeds = {
             f.key: _for_onnx(rows[f.name]).reshape(count, *f.value.shape) for f in program.inputs
         }

@@ -6,7 +6,6 @@ of a node. A lookup table's value is its handle.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +14,7 @@ from tfops.export import eager, substitutes
 from tfops.export.nodes import Nodes
 from tfops.runtime import observations
 from tfops.runtime.elementwise import ELEMENTWISE
-from tfops.runtime.operations import REDUCTIONS
+from tfops.runtime.operations import REDUCTIONS, Node
 
 Value = np.ndarray | int
 
@@ -43,7 +42,7 @@ def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value
         return [_read_table(op, values, nodes)]
     if any(map(tf.is_tensor, values)):
         raise Unsupported(op.type)
-    if op.type == "Minimum" and live == [1] and _at_least(values[1], values[0], nodes):
+    if op.type == "Minimum" and _at_least(values[1], values[0], nodes):
         return [values[0]]  # As in Keras' count of bins, min(depth, max(depth, largest + 1)).
     if op.type == "IdentityN":
         return list(values)
@@ -83,14 +82,16 @@ def dtype_of(tensor: tf.Tensor) -> str:
     return np.dtype(dtype.as_numpy_dtype).name
 
 
-def _read_table(op: tf.Operation, values: Sequence[Any], nodes: Nodes) -> Value:
+def _read_table(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> Value:
     if op.type == "LookupTableSizeV2":
         return np.asarray(tf.raw_ops.LookupTableSizeV2(table_handle=values[0]).numpy())
     handle, x, default = values
-    if not isinstance(x, int) and not isinstance(default, int):
+    if isinstance(default, int):
+        raise Unsupported("a table whose default is not one constant")
+    if not isinstance(x, int):
         find = tf.raw_ops.LookupTableFindV2
         return np.asarray(find(table_handle=handle, keys=x, default_value=default).numpy())
-    if isinstance(default, int) or default.ndim:
+    if default.ndim:
         raise Unsupported("a table whose default is not one constant")
     keys, results = substitutes.table_contents(handle, op.get_attr("Tin"), op.get_attr("Tout"))
     results = np.append(results, default.astype(results.dtype))
@@ -98,8 +99,10 @@ def _read_table(op: tf.Operation, values: Sequence[Any], nodes: Nodes) -> Value:
     return nodes.add("find", [x], nodes[x]["shape"], dtype_of(op.outputs[0]), settings=settings)
 
 
-def _at_least(index: Any, bound: Any, nodes: Nodes) -> bool:
-    """Whether a node is the larger of `bound` and another integer."""
+def _at_least(index: Value, bound: Value, nodes: Nodes) -> bool:
+    """Whether a node is the larger of the constant `bound` and another integer."""
+    if not isinstance(index, int) or isinstance(bound, int):
+        return False
     node = nodes[index]
     if node["op"] != "Maximum" or bound.dtype.kind != "i" or node["shape"] != list(bound.shape):
         return False
@@ -108,7 +111,7 @@ def _at_least(index: Any, bound: Any, nodes: Nodes) -> bool:
 
 def _describe(
     op: tf.Operation, values: Sequence[Value], nodes: Nodes
-) -> tuple[str, Sequence[Value], dict[str, Any]] | None:
+) -> tuple[str, Sequence[Value], Node] | None:
     """The kind of node for an op, its operands and its details."""
     kind = _ALIASES.get(op.type, op.type)
     shapes = [_sample(value, nodes).shape for value in values]
@@ -125,13 +128,10 @@ def _describe(
     if op.type == "Select" and shapes[0] not in ((), shapes[1]):
         # Its condition chooses whole rows, where that of SelectV2 would broadcast from the end.
         shape = [*shapes[0], *[1] * (len(shapes[1]) - 1)]
-        return (
-            kind,
-            [nodes.add("convert", [node_of(values[0], nodes)], shape, "bool"), *values[1:]],
-            {},
-        )
+        condition = nodes.add("convert", [node_of(values[0], nodes)], shape, "bool")
+        return kind, [condition, *values[1:]], {}
     if kind in substitutes.BINCOUNTS:
-        counted = [values[0], *[values[2]] * (math.prod(shapes[2]) > 0)]
+        counted = [values[0], values[2]] if math.prod(shapes[2]) else [values[0]]
         if kind == "Bincount":
             flat = nodes.add(
                 "convert", [node_of(values[0], nodes)], [math.prod(shapes[0])], "int32"

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
+from tfops.encodings import Encoding
 from tfops.export import (
     action_notes,
     encoders,
@@ -26,7 +27,10 @@ from tfops.export import (
 )
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
+from tfops.export.type_names import Concrete, Layer, Model, Nest
 from tfops.runtime import features, observations
+from tfops.runtime.predictions import Class
+from tfops.runtime.storage import Description
 from tfops.schema import Rule, Schema
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
@@ -44,11 +48,11 @@ class Trace:
     """
 
     adapter: model_adapter.ModelAdapter
-    function: Any
+    function: Concrete
     inputs: dict[str, tf.Tensor]
     encodings: dict[str, list[encoders.Part]]
-    spans: list[tuple[Any, range]]
-    networks: list[Any]
+    spans: list[tuple[Layer, range]]
+    networks: list[Layer]
     heads: dict[str, meaning.Meaning]
 
     def sources(self, op: tf.Operation) -> list[tf.Tensor]:
@@ -79,10 +83,10 @@ class Trace:
             behind.setdefault(op.name, sets[0] if len(sets) == 1 else frozenset().union(*sets))
         return behind
 
-    def keys(self) -> dict[str, list[Any]]:
+    def keys(self) -> dict[str, list[str | int]]:
         """An even sample of the keys of the lookup tables that each input meets."""
         handles = {inner.name: outer for outer, inner in self.function.graph.captures}
-        met: dict[str, list[Any]] = {}
+        met: dict[str, list[str | int]] = {}
         for op in self.function.graph.get_operations():
             if op.type == "LookupTableFindV2" and op.inputs[0].name in handles:
                 types = map(op.get_attr, ("Tin", "Tout"))
@@ -94,22 +98,22 @@ class Trace:
         return met
 
     @functools.cached_property
-    def _tables(self) -> list[dict[str, Any]]:
+    def _tables(self) -> list[Description]:
         """What each TableEncoder knows of its table."""
         layers = {id(layer): layer for layer, _ in self.spans}.values()
         return [x.export_description() for x in layers if hasattr(x, "export_description")]
 
     @functools.cached_property
-    def schema(self) -> dict[str, Any] | None:
+    def schema(self) -> Description | None:
         """How training read the columns, as JSON. None if the model has no TableEncoder."""
         rules: dict[str, Rule] = {}
         for table in self._tables:
             rules |= Schema.from_json(table["schema"])
         return Schema(rules).to_json() if rules else None
 
-    def policy_entries(self) -> dict[str, Any]:
+    def policy_entries(self) -> Description:
         """What a policy adds to the description: its network's form and its actions' types."""
-        entries: dict[str, Any] = {}
+        entries: Description = {}
         for network in self.networks:
             entries |= getattr(network, "policy_entries", dict)()
         if types := action_notes.types_of(getattr(self.adapter.owner, "action_spec", ())):
@@ -117,7 +121,7 @@ class Trace:
         return entries
 
     def meanings(
-        self, classes: Sequence[Any] | None = None, scores: str | None = None
+        self, classes: Sequence[Class] | None = None, scores: str | None = None
     ) -> list[meaning.Meaning]:
         """What each output stands for. The arguments are those of `save`."""
         labels = {name: each for table in self._tables for name, each in table["labels"].items()}
@@ -128,7 +132,7 @@ class Trace:
         """Whether the outputs are a sample."""
         return any(op.type.startswith(_RANDOM_OPS) for op in self.ops_behind(self.function.outputs))
 
-    def edges(self) -> dict[str, list[Any]]:
+    def edges(self) -> dict[str, list[float]]:
         """The distinct finite edges that each input meets, or an even sample if they are many."""
         met: dict[str, list[np.ndarray]] = {}
         for part in (part for parts in self.encodings.values() for part in parts):
@@ -154,13 +158,13 @@ def trace(adapter: model_adapter.ModelAdapter) -> Trace:
 def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
     inputs: dict[str, tf.Tensor] = {}
     encodings: dict[str, list[encoders.Part]] = {}
-    spans: list[tuple[Any, range]] = []
-    open_layers: list[Any] = []
-    edges: dict[Any, int] = {}
-    networks: list[Any] = []
+    spans: list[tuple[Layer, range]] = []
+    open_layers: list[Layer] = []
+    edges: dict[Encoding, int] = {}
+    networks: list[Layer] = []
     heads: dict[str, meaning.Meaning] = {}
 
-    def around(layer: Any, layer_inputs: Any, proceed: Callable[[], Any]) -> Any:
+    def around(layer: Layer, layer_inputs: Nest, proceed: Callable[[], Nest]) -> Nest:
         graph = tf.compat.v1.get_default_graph()
         if graph is not next(iter(inputs.values())).graph:
             return proceed()  # Keras builds some layers in a graph of their own.
@@ -187,7 +191,7 @@ def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
         encodings[marked.name] = parts
         return marked
 
-    def one_row(*tensors: tf.Tensor) -> Any:
+    def one_row(*tensors: tf.Tensor) -> Nest:
         inputs.update(zip(adapter.inputs, tensors, strict=True))
         return adapter(inputs)
 
@@ -202,11 +206,11 @@ def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
 
 
 def to_runtime(
-    model: Any,
+    model: Model,
     *,
-    inputs: Any = None,
+    inputs: Nest = None,
     pinned: Mapping[str, Any] | None = None,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[Class] | None = None,
     scores: str | None = None,
     description: Mapping[str, Any] | None = None,
 ) -> runtime.Policy:

@@ -3,17 +3,17 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfops import encodings
 from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import NUMPY
+from tfops.runtime.storage import Description
 
 
-def describe(definition: encodings.Encoding) -> dict[str, Any]:
+def describe(definition: encodings.Encoding) -> Description:
     """The stored form of an encoding. A preprocessing function becomes nodes of its own.
 
     The tables are all that runs. `kind` and `settings` let the layer be made again.
@@ -37,7 +37,7 @@ class Feature:
         width: The number of columns for each element.
     """
 
-    def __init__(self, description: Mapping[str, Any]) -> None:
+    def __init__(self, description: Description) -> None:
         self.name: str = description["name"]
         self.operand: int | None = description.get("operand")
         self.preprocessed: int | None = description.get("preprocessed")
@@ -51,7 +51,7 @@ class Feature:
 class Encoder:
     """An `encode` node: each feature's columns, element by element, side by side."""
 
-    def __init__(self, descriptions: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, descriptions: Sequence[Description]) -> None:
         self.features = [Feature(description) for description in descriptions]
         self._plan = functools.cache(self._make_plan)
 
