@@ -97,6 +97,7 @@ def _name_ids(fit: "Fit") -> None:
     from tfops.layers.table.report import doubt
 
     fitted, time = fit.encoder.vocabulary, str(fit.table.roles.get("time", ""))
+    assert fitted is not None
     for name, rule in fit.encoder.schema.items():
         if name.casefold() != time.casefold() and (found := doubt(name, rule, fitted.entry(name))):
             console.notice(
