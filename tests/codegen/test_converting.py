@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from tests.codegen.building import Graph
+from tests.codegen.building import Graph, require
 from tfops import codegen, runtime
 from tfops.codegen.c import library
 
@@ -22,6 +22,11 @@ def files_of(folder):
     return {
         p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
     }
+
+
+@pytest.fixture(autouse=True)
+def compiler():
+    require("cc")
 
 
 @pytest.fixture

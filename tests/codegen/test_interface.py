@@ -25,6 +25,11 @@ ODD_TEXT = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def tools():
+    building.require("cc", "nm")
+
+
 def output_of(folder, program, *sources, compiler=("gcc", "-std=c99")):
     building.require(compiler[0])
     (folder / "main.c").write_text(program)

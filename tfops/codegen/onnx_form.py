@@ -17,7 +17,7 @@ FILE_NAME = "model.onnx"
 # The tensor of a policy's scores. It is no output, but a user or a check can make it one.
 LOGITS = "/logits"
 
-# ONNX Runtime has run these since its release 1.14.
+# Older than the latest, so that more runtimes open the file.
 _OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
 _MOST_BYTES = 2_000_000_000
 _OPERATORS = {
