@@ -133,13 +133,14 @@ def test_a_users_file_under_one_of_our_names_is_refused_before_anything_is_writt
         assert files(tmp_path) == {job.named: job.new[job.named]}
         return
     # TensorBoard's files are named after the moment, and one feature's file is like the next.
-    names = [name for name in job.new.keys() - MINE.keys() if "tfevents" not in name]
+    given = files(job.adds_to) if job.adds_to else {}
+    names = [n for n in job.new.keys() - MINE.keys() - given.keys() if "tfevents" not in n]
     names = {"*" if name.endswith(".buckets") else name: name for name in sorted(names)}.values()
     for index, name in enumerate(names):
-        fill(out := tmp_path / str(index), {name: b"mine\n"})
+        fill(out := tmp_path / str(index), {**given, name: b"mine\n"})
         with pytest.raises(REFUSED, match=re.escape(os.path.basename(name))):
             job.write(out)
-        assert files(out, hidden=True) == {name: b"mine\n"}
+        assert files(out, hidden=True) == {**given, name: b"mine\n"}
 
 
 def test_tensorflows_own_writer_past_a_real_limit_names_the_destination(tmp_path):

@@ -19,6 +19,7 @@ from tfops.llvm.wrapper.driver import SHIPPED
 from tfops.training import runs
 
 TESTDATA = Path(__file__).parents[2] / "testdata"
+OLD_EXPORT = TESTDATA / "export-v2"
 READ_ONLY = {"verify"}
 ONCE = "static int once(int x) { return x + 1; }\nint entry(int x) { return once(x); }\n"
 
@@ -35,6 +36,7 @@ class Writer:
         slow: Whether it runs to the end only once, and is otherwise stopped as its work begins.
         is_run: Whether the folder also holds a checkpoint and a curve, which grow step by step.
         named: The output is this one file, which the user has named and so wants replaced.
+        adds_to: A sample of the folder that it needs, if it makes none of its own.
     """
 
     write: Callable
@@ -44,6 +46,7 @@ class Writer:
     is_run: bool = False
     named: str | None = None
     clang: bool = False
+    adds_to: Path | None = None
 
 
 def tfops(line, *bindings, then=""):
@@ -116,6 +119,11 @@ def export_save(out):
     export.save(model, out, verify=False)
 
 
+def earlier_conversion(out):
+    shutil.copytree(OLD_EXPORT, out)
+    tfops("convert --name old")(out)
+
+
 _RUN = {"earlier": released_policy, "slow": True, "is_run": True}
 _POLICY = {"policy": runtime.load}
 
@@ -176,6 +184,9 @@ WRITERS = {
     ),
     "tune": Writer(tune, earlier_tuning, {"link.rsp": None}, slow=True, is_run=True, clang=True),
     "demo": Writer(demo, released_demo, {**_POLICY, "vocab": vocab.load}, slow=True),
+    "convert": Writer(
+        tfops("convert --name new"), earlier_conversion, {"": runtime.load}, adds_to=OLD_EXPORT
+    ),
     "export.save": Writer(
         export_save, functools.partial(released_policy, subfolder=""), {"": runtime.load}, slow=True
     ),

@@ -43,6 +43,8 @@ def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, 
     Raises:
         RuntimeError: A form gives other answers than NumPy. Nothing was changed.
     """
+    for place in Path(directory), Path(directory, "policy"):
+        atomic.mend(place)
     folder = manifest.locate(Path(directory), storage.FILE_NAME)
     if name is not None:
         header.check_name(name)

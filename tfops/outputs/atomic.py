@@ -45,6 +45,14 @@ def check_directory(path: StrPath, output: Output) -> None:
             _replaceable(target, output, (), path)
 
 
+def mend(path: StrPath) -> None:
+    """Puts the old files back if a writer was killed, for a writer that must read them first."""
+    target = Path(path).resolve()
+    if (target / _INSIDE).is_dir():
+        with naming(path), _holding(target, path):
+            pass
+
+
 def _folder(path: StrPath) -> Path:
     target = Path(path).resolve()
     if target.exists() and not target.is_dir():
