@@ -96,3 +96,19 @@ def test_a_class_keeps_its_type(classes):
     found = policy.predict({"scores": [scores, [np.nan] * len(classes)]})["prediction"]
     assert found.tolist() == [classes[-1], None]
     assert type(found.tolist()[0]) is type(classes[-1])
+
+
+def test_two_encoders_on_one_column_share_their_words_or_are_refused():
+    def model_on(*tables):
+        encoders = [layers.TableEncoder() for _ in tables]
+        for encoder, table in zip(encoders, tables, strict=True):
+            encoder.adapt(table)
+        inputs = encoders[0].inputs()
+        return keras.Model(inputs, L.Concatenate()([encoder(inputs) for encoder in encoders]))
+
+    served = export.to_runtime(model_on({"city": ["Oslo", "Lima"]}, {"city": ["Pune", "Lima"]}))
+    assert served.predict({"city": "OSLO"}) == served.predict({"city": "Oslo"})
+    assert served.predict({"city": "OSLO"}) != served.predict({"city": "Kyiv"})
+    orders = {"sold": ["13/02/2024", "14/03/2024"]}, {"sold": ["02/13/2024", "03/14/2024"]}
+    with pytest.raises(ValueError, match="read column 'sold' differently: its `day_first`"):
+        export.to_runtime(model_on(*orders))

@@ -31,7 +31,7 @@ from tfops.export.type_names import Concrete, Layer, Model, Nest
 from tfops.runtime import features, observations
 from tfops.runtime.predictions import Class
 from tfops.runtime.storage import Description
-from tfops.schema import Rule, Schema
+from tfops.schema import TAGS, WORD, Rule, Schema
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
 _KEYS_SAMPLED, _EDGES_SAMPLED = 1000, 100_000
@@ -108,7 +108,8 @@ class Trace:
         """How training read the columns, as JSON. None if the model has no TableEncoder."""
         rules: dict[str, Rule] = {}
         for table in self._tables:
-            rules |= Schema.from_json(table["schema"])
+            for name, rule in Schema.from_json(table["schema"]).items():
+                rules[name] = _one_rule(name, rules[name], rule) if name in rules else rule
         return Schema(rules).to_json() if rules else None
 
     def policy_entries(self) -> Description:
@@ -392,3 +393,21 @@ def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
         return ValueError(f"The NumPy runtime cannot express {where}: it is random.{advice}")
     what = op.type if isinstance(error, KeyError) else error
     return ValueError(f"The NumPy runtime cannot express {where}: it uses {what}.")
+
+
+def _one_rule(name: str, first: Rule, second: Rule) -> Rule:
+    """The rule for a column that two encoders share. An export reads each cell only once."""
+    fields = ["kind", "missing", "decimal", "unit", "day_first", "year_first", "length"]
+    settled = {}
+    for field in [*fields, "words"] if first.kind == TAGS else fields:
+        one, other = getattr(first, field), getattr(second, field)
+        if one is not None and other is not None and one != other:
+            raise ValueError(
+                f"Two encoders read column {name!r} differently: its `{field}` is {one!r:.60} in "
+                f"one and {other!r:.60} in the other. Adapt them on the same rows and options."
+            )
+        settled[field] = one if other is None else other
+    rule = dataclasses.replace(second, **settled)
+    if rule.kind != WORD or first.words == second.words:
+        return rule
+    return rule.with_words(list(dict.fromkeys([*(second.words or ()), *(first.words or ())])))
