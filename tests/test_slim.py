@@ -36,7 +36,8 @@ def test_it_predicts_what_the_complete_package_did(testdata, tmp_path):
     assert numbers(tmp_path / "out.csv") == pytest.approx(numbers(model / "predictions.csv"), 1e-5)
 
 
-@pytest.mark.parametrize("command", ["demo", "verify .", "es --env CartPole-v1 --out run"])
-def test_a_command_that_needs_more_says_what_to_install(command, tmp_path):
-    run = tfops(*command.split(), folder=tmp_path)
+@pytest.mark.parametrize("command", ["demo", "verify MODEL", "es --env CartPole-v1 --out run"])
+def test_a_command_that_needs_more_says_what_to_install(command, testdata, tmp_path):
+    words = [testdata / "export-v3" if word == "MODEL" else word for word in command.split()]
+    run = tfops(*words, folder=tmp_path)
     assert run.returncode == 1 and "needs the complete package" in run.stderr
