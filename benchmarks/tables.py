@@ -17,6 +17,7 @@ import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
 
 from benchmarks.measuring import print_table
 from benchmarks.public_tables import LABEL, OTHERS, SIXTEEN, million_rows
@@ -128,9 +129,25 @@ def compare(names: list[str], seeds: list[int]) -> None:
     print_table(["Error, over that of CatBoost's better way on the table", *METHODS], rows)
 
 
+def forecast(seed: int) -> list[float]:
+    """The error over 300 days ahead, of tfops and of ridge regression on the series' true terms."""
+    random, at = np.random.default_rng(seed), np.arange(1600)
+    x = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=len(at))})
+    x["offer"], weekday = random.random(len(at)) < 0.2, x["day"].dt.dayofweek.to_numpy()
+    angle = at * 2 * np.pi / 365.25
+    terms = np.c_[at / 1000, np.sin(angle), np.cos(angle), x["offer"], np.eye(7)[weekday]]
+    y = 100 + terms @ [40, 10, 0, 8, 0, 0, 0, 0, 0, 5, 5] + random.normal(0, 3, len(at))
+    models = TableRegressor(time="day", random_state=seed), Ridge(0.1)
+    predicted = [
+        model.fit(rows[:1300], y[:1300]).predict(rows[1300:])
+        for model, rows in zip(models, (x, terms), strict=True)
+    ]
+    return [np.mean((each - y[1300:]) ** 2) ** 0.5 for each in predicted]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["sixteen", "others", "million"])
+    parser.add_argument("part", nargs="?", choices=["sixteen", "others", "forecast", "million"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", help="the names of some tables")
     given = parser.parse_args()
@@ -138,6 +155,9 @@ def main() -> None:
         names = [each.name for each in tables if not given.only or each.name in given.only]
         if names and given.part in (part, None):
             compare(names, given.seeds)
+    if given.part in ("forecast", None) and not given.only:
+        rows = [[seed, *(f"{error:.2f}" for error in forecast(seed))] for seed in given.seeds]
+        print_table(["A made-up forecast, seed", "tfops", "Ridge"], rows)
     if given.part in ("million", None) and not given.only:
         import tfops.tabular.fitting  # noqa: F401
 
