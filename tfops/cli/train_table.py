@@ -81,7 +81,7 @@ def command(
         report = page.render(roles["label"], fit, columns)
     with console.progress("Exporting and checking"):
         export.save(fit.model, out)
-    fit.encoder.vocabulary.save(out / VOCABULARY)
+    fit.vocabulary.save(out / VOCABULARY)
     with atomic.new_directory(out, _REPORT_OUTPUT) as staged:
         (staged / REPORT).write_text(report, encoding="utf-8")
     _name_ids(fit)
@@ -96,7 +96,7 @@ def _name_ids(fit: "Fit") -> None:
     """Says what the encoder warns of, since a command shows no Python warnings."""
     from tfops.layers.table.report import doubt
 
-    fitted, time = fit.encoder.vocabulary, str(fit.table.roles.get("time", ""))
+    fitted, time = fit.vocabulary, str(fit.table.roles.get("time", ""))
     assert fitted is not None
     for name, rule in fit.encoder.schema.items():
         if name.casefold() != time.casefold() and (found := doubt(name, rule, fitted.entry(name))):

@@ -210,7 +210,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         self.classes_, positions = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class, {labels[0]!r}, so there is nothing to learn.")
-        return ClassHead(self.classes_, label=name, takes="probabilities"), positions
+        return ClassHead(self.classes_.tolist(), label=name, takes="probabilities"), positions
 
 
 def _checked(role: str, given: ArrayLike | str, source: sources.Sources) -> Given:

@@ -33,7 +33,8 @@ class TakesTables(BaseEstimator):
     def _table_to_fit(self, X: Rows) -> sources.Sources:
         X = _records_as_columns(X)
         for stale in ("feature_names_in_", "n_features_in_"):
-            vars(self).pop(stale, None)
+            if hasattr(self, stale):
+                delattr(self, stale)
         if is_path(X):
             self._names: list[str] | None = None
             return X

@@ -117,7 +117,7 @@ class TableTransformer(TransformerMixin, TakesTables):
             if values.dtype.kind == "M":
                 values = values.view(np.int64)
             elif np.ma.is_masked(values):
-                values = values.astype(np.float64).filled(np.nan)
+                values = np.ma.filled(values.astype(np.float64), np.nan)
             return _evaluator(encoding, values.dtype)(np.ma.getdata(values)[:, None])
         names = self._own_names(name)
         counts, other = np.zeros((len(values), len(names)), np.float32), len(names) - 1

@@ -55,7 +55,7 @@ def explain(fit: Fit, progress: Progress = lambda share, detail: None) -> list[C
         return targets.loss(rows, tested.predict(_positions(tested, batch), held))
 
     whole, constant = loss(sample), targets.loss(rows, targets.constant(rows)) or 1
-    columns = []
+    columns: list[Column] = []
     for name, rule in rules.items():
         progress(len(columns) / len(rules), name)
         rise = loss({**sample, name: sample[name][order]}) - whole
@@ -90,7 +90,7 @@ def _with_effect(
     column: Column, fit: Fit, network: Network, sample: blocks.Batch, some: blocks.Batch
 ) -> Column:
     name, rule, head = column.name, fit.encoder.schema[column.name], fit.targets.head
-    values = _values_to_try(rule, fit.encoder.vocabulary.entry(name), sample[name])
+    values = _values_to_try(rule, fit.vocabulary.entry(name), sample[name])
     if not len(values):
         return column
     rows = blocks.size(some)

@@ -41,6 +41,7 @@ class Fit:
     targets: Targets
     model: keras.Model
     encoder: layers.TableEncoder
+    vocabulary: vocab.Vocabulary
     test: Test | None
 
     def errors(self) -> dict[str, dict[str, float]]:
@@ -84,7 +85,8 @@ def fit(
     table = dataclasses.replace(table, options={**table.options, "notice": notice})
     table.require_roles()
     encoder = _adapted(table, None, (), members, seed)
-    if not any(_varies(encoder.vocabulary, name) for name in encoder.schema):
+    fitted = encoder.vocabulary
+    if fitted is None or not any(_varies(fitted, name) for name in encoder.schema):
         raise ValueError("Every input is the same in all rows, so there is nothing to learn from.")
     if not isinstance(head, Head):
         head = _after_ensemble(encoder.head(str(table.roles["label"]), head))
@@ -92,16 +94,17 @@ def fit(
     targets = Targets.of(table, rows.roles, head, notice)
     plan = Plan.for_rows(int((targets.weights > 0).sum()))
     plan = Plan(plan.hidden if hidden is None else (*hidden,), plan.batch_size, steps or plan.steps)
-    job = _Job(table, targets, plan, members, seed, progress)
+    job = _Job(table, fitted, targets, plan, members, seed, progress)
     network, test = job.run(encoder, rows)
     inputs = network.encoder.inputs()
     model = keras.Model(inputs, head(network.ensemble(network.encoder(inputs))))
-    return Fit(table, targets, model, network.encoder, test)
+    return Fit(table, targets, model, network.encoder, fitted, test)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
     table: Table
+    fitted: vocab.Vocabulary
     targets: Targets
     plan: Plan
     members: int
@@ -117,9 +120,9 @@ class _Job:
             return test.network, test
         # The latest rows matter most to a forecast, so once they have served as the test, the
         # model is trained again with them.
-        test = self._best_forecast(encoder.vocabulary, folds)
+        test = self._best_forecast(folds)
         if test.trend:
-            encoder = _adapted(self.table, encoder.vocabulary, test.trend, self.members, self.seed)
+            encoder = _adapted(self.table, self.fitted, test.trend, self.members, self.seed)
             rows = Rows.read(self.table, encoder)
         return self._on_all_rows(encoder, rows, test.outcome.step), test
 
@@ -135,9 +138,9 @@ class _Job:
             folds[used] = folding.at_random(self.targets.values[used], self.members, random)
         return folds
 
-    def _best_forecast(self, fitted: vocab.Vocabulary, folds: np.ndarray) -> Test:
+    def _best_forecast(self, folds: np.ndarray) -> Test:
         """Tests a model that stays level beyond the training range, and one that goes on."""
-        some = np.flatnonzero(self.targets.weights > 0)
+        fitted, some = self.fitted, np.flatnonzero(self.targets.weights > 0)
         some = some[:: -(-len(some) // _ROWS_FOR_TRENDS)]
         ordered = [
             n for n, rule in fitted.schema.items() if rule.kind in (schema.NUMBER, schema.DATE)
