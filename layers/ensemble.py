@@ -20,6 +20,7 @@ class Ensemble(ExactLayer):
     with `members` gives it. Members gain most from being trained apart: call the layer with
     `average=False` to get each one's scores, before the activation, as [rows, members, units].
 
+    >>> import numpy as np
     >>> from tfops.layers import Ensemble
     >>> ensemble, rows = Ensemble(2, members=3), np.ones((4, 6), "float32")
     >>> each = np.asarray(ensemble(rows, average=False))

@@ -32,4 +32,5 @@ def test_workers_the_wrapper_and_the_commands_start_without_tensorflow():
 
 def test_keras_users_do_not_need_tf_agents():
     names = [*modules("tfops.layers"), *modules("tfops.export"), "tfops.feature_ops"]
+    names.remove("tfops.layers.backend.torch")  # It loads only under that back end.
     assert not {"tf_agents", "sklearn"} & loaded_by(names)

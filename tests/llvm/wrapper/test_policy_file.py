@@ -114,7 +114,7 @@ def test_a_run_folder_stands_for_its_policy(tmp_path):
     [
         (lambda content: content[:-1], "cut off"),
         (lambda content: content[:-1] + b"\x01", "checksum"),
-        (lambda content: content.replace(b"runtime 2", b"runtime 3"), "Upgrade tfops"),
+        (lambda content: content.replace(b"runtime 3", b"runtime 4"), "Upgrade tfops"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, damage, message):
