@@ -14,8 +14,8 @@ demo: $(VENV)/installed
 
 # Everything runs under legacy Keras, and what concerns Keras runs again under Keras 3.
 test: $(VENV)/installed-test
-	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
-	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m both_keras
+	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile -m both_keras
 
 # The layers' tests, on the slim package with Keras and another back end, and no TensorFlow.
 test-jax test-torch: test-%: .venv-%/keras

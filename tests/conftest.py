@@ -25,12 +25,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-# These have few tests that take long. Started last, they would leave the other core idle.
-LONGEST = ("test_docs.py", "test_scikit_learn_checks.py", "test_writers.py", "test_optimize.py")
-
-
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.name not in LONGEST)
     if shutil.which("clang-22") or os.environ.get("TFOPS_REQUIRE_CLANG"):
         return
     for item in items:
