@@ -16,11 +16,12 @@ from benchmarks import measuring
 from tfops import vocab
 from tfops.cli import startup
 from tfops.formats import logformat
-from tfops.llvm import advisors, compiling, evaluation, linking, sizes
+from tfops.llvm import advisors, compiling, linking, sizes
 from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize.experience import Experience
-from tfops.llvm.optimize.learning import Learner, Learning
+from tfops.llvm.optimize.learning import Learner
+from tfops.llvm.optimize.settings import Learning
 from tfops.training import runs
 from tfops.workers import threads
 
@@ -72,7 +73,7 @@ def main() -> None:
     for name, advisor in contenders(Path(sys.argv[1])):
         after = linked(corpus, advisor)
         pairs = [(before[project].total, after[project].total) for project in before]
-        gains = [evaluation.percent_smaller(*pair) for pair in (np.sum(pairs, axis=0), *pairs)]
+        gains = [sizes.percent_smaller(*pair) for pair in (np.sum(pairs, axis=0), *pairs)]
         rows.append((name, *(f"{gain:.2f}%" for gain in gains)))
     measuring.print_table(("Model", "All", *before), rows)
 

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from benchmarks import measuring
-from tfops.llvm import channel, compiling, evaluation, linking
+from tfops.llvm import channel, compiling, linking, sizes
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 from tfops.llvm.optimize import flips, tracing
 from tfops.workers import threads
@@ -35,11 +35,11 @@ class Search:
         return flipper
 
     def improve(self, holders: Mapping[str, int]) -> None:
-        def cost(sizes: Mapping[str, float], shared: frozenset[str]) -> float:
+        def cost(functions: Mapping[str, float], shared: frozenset[str]) -> float:
             own = self.best.functions.shared
             return sum(
                 size / (holders.get(f, 0) + (f not in own) if f in shared else 1)
-                for f, size in sizes.items()
+                for f, size in functions.items()
             )
 
         # Refusals are tried more often, since that is where clang is most often wrong.
@@ -75,7 +75,7 @@ def main() -> None:
     (before,) = linking.linked_sizes({s.module.name: build(s.module) for s in searches}).values()
     found = {s.module.name: build(s.module, s.advisor([])) for s in searches}
     (after,) = linking.linked_sizes(found).values()
-    gain = evaluation.percent_smaller(before.total, after.total)
+    gain = sizes.percent_smaller(before.total, after.total)
     row = (passes, f"{before.total:,}", f"{after.total:,}", f"{gain:.2f}%")
     measuring.print_table(("Passes", "-Oz bytes", "After search", "Smaller by"), [row])
 

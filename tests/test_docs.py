@@ -4,8 +4,9 @@ A page's Python blocks share one process. A block that follows `<!-- not run: wh
 left out. `<!-- needs clang -->` marks a whole page, and `<!-- uses FILE... -->` gives it files.
 """
 
-import os
+import multiprocessing
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -34,17 +35,34 @@ def case(page):
     return pytest.param(page, id=page.name, marks=marks)
 
 
-@pytest.mark.parametrize("page", [case(page) for page in PAGES if program(page)])
-def test_examples_run(page, tmp_path):
+def is_repeated(page):
+    """Whether a longer page begins with all of this page's examples, comments aside."""
+
+    def bare(page):
+        return re.sub(r" +# [^\n\\]*", "", program(page))
+
+    return any(bare(other).startswith(bare(page) + "\n") for other in PAGES)
+
+
+@pytest.mark.parametrize("page", [case(p) for p in PAGES if program(p) and not is_repeated(p)])
+def test_examples_run(page, tmp_path, monkeypatch):
     script = tmp_path / "example.py"
-    script.write_text(program(page))
+    script.write_text(code := program(page))
     for name in " ".join(re.findall("<!-- uses (.+) -->", page.read_text())).split():
         shutil.copy(ROOT / name, tmp_path)
-    as_a_user = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
-    run = subprocess.run(
-        [sys.executable, script], cwd=tmp_path, env=as_a_user, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-4000:]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TF_USE_LEGACY_KERAS")
+    if re.search("^from tfops import .*agents", code, re.M):
+        # That import has to choose the Keras before TensorFlow loads.
+        subprocess.run([sys.executable, script], check=True)
+        return
+    # Importing TensorFlow takes longer than most pages, so they fork from a process that has.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tensorflow"])
+    example = context.Process(target=runpy.run_path, args=(str(script), None, "__main__"))
+    example.start()
+    example.join()
+    assert example.exitcode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,6 +27,7 @@ def test_workers_the_wrapper_and_the_commands_start_without_tensorflow():
     packages = ("vocab", "runtime", "codegen", "es", "llvm", "clrs", "cli", "envs")
     names = [name for package in packages for name in modules(f"tfops.{package}")]
     names.remove("tfops.clrs.datasets")  # It loads only when `dataset` is called.
+    names.remove("tfops.llvm.optimize.learning")  # It loads once a run has begun.
     assert "tensorflow" not in loaded_by(["tfops", "tfops.data", "tfops.sklearn", *names])
 
 

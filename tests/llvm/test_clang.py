@@ -5,6 +5,10 @@ import pytest
 from tfops.llvm import cache, clang, decisions
 
 
+def check(compiler, decision=decisions.INLINING_WITH_LINKAGE):
+    clang.check(compiler, decision)
+
+
 def compiler_with(folder, flags):
     script = folder / "clang-other"
     script.write_text(f'#!/bin/sh\necho >> {folder}/runs\nexec clang-22 "$@" {flags}\n')
@@ -21,7 +25,7 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.mark.clang
 def test_a_compiler_whose_default_is_always_zero_is_refused(tmp_path):
     with pytest.raises(RuntimeError, match="inlining_default.*LLVM 19.*clang-22"):
-        clang.check(
+        check(
             compiler_with(
                 tmp_path, "-mllvm -inline-instr-cost=99999 -mllvm -inline-threshold=-999999"
             )
@@ -31,23 +35,22 @@ def test_a_compiler_whose_default_is_always_zero_is_refused(tmp_path):
 @pytest.mark.clang
 def test_a_compiler_that_rejects_the_flags_is_refused(tmp_path):
     with pytest.raises(RuntimeError, match="has no inlining channel.*Unknown command line"):
-        clang.check(compiler_with(tmp_path, "-mllvm -no-such-option"))
+        check(compiler_with(tmp_path, "-mllvm -no-such-option"))
 
 
 @pytest.mark.clang
 def test_a_compiler_that_drops_the_linkages_marks_is_refused_for_policies_that_need_them(tmp_path):
     compiler = compiler_with(tmp_path, "-mllvm -forceattrs-csv-path=/dev/null")
-    clang.check(compiler, decisions.INLINING)
+    check(compiler, decisions.INLINING)
     with pytest.raises(RuntimeError, match="does not hand back the cost multipliers"):
-        clang.check(compiler)
+        check(compiler)
 
 
 @pytest.mark.clang
-def test_a_good_compiler_is_probed_once_across_processes(tmp_path, monkeypatch):
+def test_a_good_compiler_is_probed_once_across_processes(tmp_path):
     compiler = compiler_with(tmp_path, "")
-    clang.check(compiler)
-    monkeypatch.setattr(clang, "_checked", set())
-    clang.check(compiler)
+    check(compiler)
+    check(compiler)
     assert (tmp_path / "runs").read_text() == "\n"
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tfops.llvm import corpus
+from tfops.llvm import channel, compiling, corpus
 from tfops.llvm.corpus import Corpus, LoadedModuleSpec
 
 
@@ -80,9 +80,9 @@ def test_a_failed_write_leaves_the_old_corpus(tmp_path):
 
 
 @pytest.mark.clang
-def test_the_command_neither_embeds_bitcode_nor_writes_into_the_build():
+def test_the_command_neither_embeds_bitcode_nor_writes_into_the_build(monkeypatch):
+    monkeypatch.setattr(channel, "Channel", lambda command, *_, **__: command)
     options = "-cc1 -emit-obj -dependency-file a.d -MT a.o -Oz -fembed-bitcode=all -mllvm -S"
-    command = corpus.compile_command(
-        LoadedModuleSpec("a", b"", None, tuple(options.split())), ["-w"]
-    )
+    module = LoadedModuleSpec("a", b"", None, tuple(options.split()))
+    command = compiling.start(module, None, flags=["-w"])
     assert " ".join(command[1:]) == "-cc1 -Oz -mllvm -S -emit-obj -w -x ir - -o -"

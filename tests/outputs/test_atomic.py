@@ -22,27 +22,18 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert contents(tmp_path) == {"a": "old"}
 
 
-def test_a_folder_keeps_users_files_and_drops_stale_ones(tmp_path):
-    for name in ("a.out", "b.out", "notes"):
-        (tmp_path / name).write_text("old")
-    with atomic.new_directory(tmp_path, stale=lambda e: e.suffix == ".out") as staged:
-        (staged / "a.out").write_text("new")
-    assert contents(tmp_path) == {"a.out": "new", "notes": "old"}
-
-
 def test_a_failed_folder_is_never_created(tmp_path):
-    with pytest.raises(ValueError), atomic.new_directory(tmp_path / "out") as staged:
+    with pytest.raises(ValueError), atomic.new_directory(tmp_path / "out", NOTES) as staged:
         (staged / "a").write_text("half")
         raise ValueError
     assert contents(tmp_path) == {}
 
 
-@pytest.mark.parametrize("interrupted_move", range(4))
+@pytest.mark.parametrize("interrupted_move", range(7))
 def test_an_interrupt_while_swapping_restores_the_old_folder(
     tmp_path, monkeypatch, interrupted_move
 ):
-    for name in "ab":
-        (tmp_path / name).write_text("old")
+    write(tmp_path, dict.fromkeys("ab", "old"))
     rename, moves = Path.rename, iter(range(100))
 
     def interrupting_rename(source, destination):
@@ -51,10 +42,9 @@ def test_an_interrupt_while_swapping_restores_the_old_folder(
         return rename(source, destination)
 
     monkeypatch.setattr(Path, "rename", interrupting_rename)
-    with pytest.raises(KeyboardInterrupt), atomic.new_directory(tmp_path) as staged:
-        for name in "ab":
-            (staged / name).write_text("new")
-    assert contents(tmp_path) == {"a": "old", "b": "old"}
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path, dict.fromkeys("ab", "new"))
+    assert tree(tmp_path) == {"a": "old", "b": "old"}
 
 
 NOTES = atomic.Output("notes", ("*.out",), lambda folder: (folder / "list").read_text().split())
@@ -188,7 +178,9 @@ def test_a_folder_that_appears_during_the_work_keeps_its_files(tmp_path):
     assert tree(tmp_path) == {"out/a.out": "new", "out/mine": "mine"}
 
 
-@pytest.mark.parametrize("writer", [atomic.new_file, atomic.new_directory])
+@pytest.mark.parametrize(
+    "writer", [atomic.new_file, functools.partial(atomic.new_directory, output=NOTES)]
+)
 @pytest.mark.parametrize(
     "error",
     [

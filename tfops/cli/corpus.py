@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from tfops.cli import console
-from tfops.llvm import builds, corpus, extraction, replay
+from tfops.llvm import corpus, extraction, replay
 from tfops.workers import threads
 
 _NAMES_IN_A_MESSAGE = 3
@@ -51,7 +51,8 @@ def command(
         console.notice(f"Skipped {unusable.name}: {unusable.reason}")
     if found and specs[0].has_thinlto:
         console.notice("The modules are those of ThinLTO's back ends, not of the first compile.")
-    if others := [spec.name for spec in specs if not _for_size(spec)]:
+    # A ThinLTO back end runs at -O2, and takes the wish for size from each function.
+    if others := [spec.name for spec in specs if not spec.has_thinlto and spec.build.level != "z"]:
         console.notice(
             f"{len(others)} of {len(specs)} modules, such as {others[0]}, were not built with "
             "-Oz, the level at which tfops-cc applies a policy."
@@ -69,18 +70,12 @@ def command(
     console.say(f"Wrote {out}")
 
 
-def _for_size(spec: corpus.ModuleSpec) -> bool:
-    """A ThinLTO back end runs at -O2, and takes the wish for size from each function."""
-    return spec.has_thinlto or builds.Build(spec.command_line).level == "z"
-
-
 def _usable(
     found: list[extraction.Candidate], workers: int | None, skipped: list[extraction.Unusable]
 ) -> Iterator[corpus.LoadedModuleSpec]:
     with console.progress("Reading the build", len(found)) as update:
-        for done, result in enumerate(
-            threads.commands_in_order(extraction.Candidate.load, found, workers), 1
-        ):
+        results = threads.commands_in_order(extraction.Candidate.load, found, workers)
+        for done, result in enumerate(results, 1):
             update(done, result.name)
             if isinstance(result, extraction.Unusable):
                 skipped.append(result)

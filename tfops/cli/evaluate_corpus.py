@@ -4,20 +4,14 @@ import json
 from pathlib import Path
 
 from tfops.cli import console
-from tfops.llvm import advisors, builds, channel, corpus, decisions, evaluation
+from tfops.llvm import advisors, builds, channel, corpus, decisions, evaluation, sizes
 from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.wrapper.driver import SHIPPED, is_shipped
 from tfops.outputs import atomic
 
 _REPORT, _PLOT = "evaluation.json", "evaluation.png"
-
-
-def _recognise(folder: Path) -> list[str]:
-    return [_REPORT, _PLOT] * ("policy_seconds" in json.loads((folder / _REPORT).read_bytes()))
-
-
-_OUTPUT = atomic.Output("evaluation", (_REPORT, _PLOT), _recognise)
+_OUTPUT = atomic.Output.with_report("evaluation", (_REPORT, _PLOT), "policy_seconds")
 
 
 def measure(
@@ -34,19 +28,17 @@ def measure(
     modules = corpus.Corpus(corpus_dir)
     if out := out or (None if as_json else Path("tfops-evaluation")):
         atomic.check_directory(out, _OUTPUT)
-    replay, folder = policy == "default", SHIPPED if policy == "shipped" else policy
+    folder = SHIPPED if policy == "shipped" else policy
     linked_by = None if link is None else LinkCommand.read(link)
-    advisor: Advisor
-    if replay:
-        advisor, decision = channel.default_advisor, decisions.INLINING
-    else:
+    advisor: Advisor = channel.default_advisor
+    decision = decisions.REPLAY
+    if policy != "default":
         advisor, decision = advisors.load(folder)
     with console.progress("Compiling with and without the policy", len(modules)) as update:
         result = evaluation.evaluate(
             modules,
             advisor,
             decision,
-            flags=decisions.REPLAY_FLAGS if replay else (),
             projects=projects,
             jobs=jobs,
             on_module=lambda done: update(done, ""),
@@ -79,7 +71,7 @@ def _print(result: evaluation.Evaluation, list_modules: bool) -> None:
         _table("Module, before linking", result.modules)
     if result.worst:
         _table("Worst regressions, before linking", result.worst)
-    _table("Linked", [*result.projects, result.total][-1 if len(result.projects) == 1 else 0 :])
+    _table("Linked", [*result.projects, result.total] if result.projects[1:] else [result.total])
     growth = [module.growth for module in result.modules]
     smaller, larger = sum(g < 0 for g in growth), sum(g > 0 for g in growth)
     if growth:
@@ -99,8 +91,8 @@ def _table(title: str, rows: list[evaluation.Comparison]) -> None:
                 row.name,
                 f"{row.baseline.total:,}",
                 f"{row.policy.total:,}",
-                f"{evaluation.percent_smaller(row.baseline.total, row.policy.total):.2f}%",
-                f"{evaluation.percent_smaller(row.baseline.text, row.policy.text):.2f}%",
+                f"{row.percent_smaller:.2f}%",
+                f"{sizes.percent_smaller(row.baseline.text, row.policy.text):.2f}%",
             )
             for row in rows
         ],

@@ -11,19 +11,16 @@ import gin
 from tfops.cli import console, startup
 from tfops.llvm import corpus
 from tfops.llvm.optimize import pipeline
-from tfops.llvm.optimize.study import Standing
+from tfops.llvm.optimize.settings import Job
+from tfops.llvm.optimize.study import POLICY, Standing, Study
 from tfops.outputs import atomic
-from tfops.training import ginconfig
+from tfops.training import ginconfig, runs
 
 _MOST_NOTICES = 5
 # A run may be resumed for longer, or on other workers.
 _MAY_CHANGE = ["DaskPool", "patience", "timeout", "minutes", "rounds", "num_workers", "scheduler"]
 _RESULT = "result.json"
-_OUTPUT = atomic.Output(
-    "run's result",
-    (_RESULT,),
-    lambda out: [_RESULT] * ("beats_baseline" in json.loads((out / _RESULT).read_bytes())),
-)
+_OUTPUT = atomic.Output.with_report("run's result", (_RESULT,), "beats_baseline")
 
 
 @click.command("optimize")
@@ -59,7 +56,7 @@ def command(
     **options: Any,
 ) -> None:
     """Train a policy that makes a corpus smaller than -Oz. Run it again to resume."""
-    corpus.Corpus(corpus_dir)  # A wrong path is reported before TensorFlow starts.
+    modules = corpus.Corpus(corpus_dir)  # A wrong path is reported before TensorFlow starts.
     atomic.check_directory(out, _OUTPUT)
     startup.start_tensorflow(agents=True)
     ginconfig.parse(files, bindings)
@@ -67,10 +64,7 @@ def command(
         for name, value in options.items():
             if value is not None and value is not False and value != ():
                 gin.bind_parameter(f"tfops.llvm.optimize.{name}", value)
-    with (
-        ginconfig.recorded(out, [*_MAY_CHANGE, "seed"]) as save_config,
-        console.progress("Optimizing", _seconds()) as update,
-    ):
+    with ginconfig.recorded(out, [*_MAY_CHANGE, "seed"]) as save_config:
 
         def show(standing: Standing, activity: str) -> None:
             save_config()
@@ -78,52 +72,49 @@ def command(
             so_far = "" if gain is None else f"{_verdict(gain)} after round {standing.round}; "
             update(standing.seconds, so_far + activity)
 
-        result = pipeline.optimize(corpus_dir, out, progress=show)
-    _report(result, out, as_json)
-
-
-def _seconds() -> float | None:
-    bound = gin.get_bindings(pipeline.optimize)
-    minutes = bound.get("minutes", None if "rounds" in bound else pipeline.DEFAULT_MINUTES)
-    return 60 * minutes if isinstance(minutes, int | float) else None
+        job = Job()
+        with console.progress("Optimizing", job.minutes and 60 * job.minutes) as update:
+            study = pipeline.optimize(modules, out, job, show)
+    _report(study, out, as_json)
 
 
 def _verdict(gain: float) -> str:
     return f"{abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
 
 
-def _report(result: pipeline.Result, out: Path, as_json: bool) -> None:
-    standing, gain = result.standing, result.standing.percent_smaller or 0.0
+def _report(study: Study, out: Path, as_json: bool) -> None:
+    standing, compilers, policy = study.standing, study.compilers, out / POLICY
+    gain = standing.percent_smaller or 0.0
     summary = {
         **dataclasses.asdict(standing),
         "percent_smaller": gain,
         "beats_baseline": gain > 0,
-        "held_out": result.held_out,
-        "failures": result.failures,
+        "held_out": compilers.split.held_out,
+        "failures": compilers.failures,
     }
     with atomic.new_directory(out, _OUTPUT) as staged:
         (staged / _RESULT).write_text(json.dumps(summary, indent=2) + "\n")
-    for name, error in list(result.failures.items())[:_MOST_NOTICES]:
+    for name, error in list(compilers.failures.items())[:_MOST_NOTICES]:
         console.notice(f"{name} failed: {error}")
     if as_json:
-        print(json.dumps({**summary, "policy": str(result.policy)}, indent=2))
+        print(json.dumps({**summary, "policy": str(policy)}, indent=2))
     else:
-        judges = "held out" if result.held_out else "also trained on"
+        judges = "held out" if compilers.split.held_out else "also trained on"
         rows = [
-            ("Validation modules", f"{result.validation_modules:,}, {judges}"),
+            ("Validation modules", f"{len(compilers.validation):,}, {judges}"),
             ("Linked bytes, clang alone", f"{standing.baseline_bytes:,}"),
             ("Linked bytes, with the policy", f"{standing.policy_bytes:,}, {_verdict(gain)}"),
             ("Best round", f"{standing.best_round} of {standing.round}"),
             ("Priced decisions", f"{standing.labels:,}"),
-            ("Modules that failed", f"{len(result.failures):,}"),
+            ("Modules that failed", f"{len(compilers.failures):,}"),
             ("Minutes", f"{standing.seconds / 60:.1f}"),
         ]
         console.table(["Inlining policy", ""], rows)
-        console.say(f"Wrote {result.policy}, {result.plot} and {out / _RESULT}")
+        console.say(f"Wrote {policy}, {out / runs.PLOT} and {out / _RESULT}")
     if gain <= 0:
         console.notice(
             f"Warning: this policy {'lost to' if gain < 0 else 'did not beat'} -Oz on validation. "
             "Build with plain clang, or run again with more --minutes."
         )
     elif not as_json:
-        console.say(f"Build with: TFOPS_POLICY={result.policy.resolve()} CC=tfops-cc CXX=tfops-c++")
+        console.say(f"Build with: TFOPS_POLICY={policy.resolve()} CC=tfops-cc CXX=tfops-c++")

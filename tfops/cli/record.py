@@ -10,9 +10,8 @@ import numpy as np
 
 from tfops import data
 from tfops.cli import console
-from tfops.llvm import advisors, channel, corpus, decisions, recording
+from tfops.llvm import advisors, channel, compiling, corpus, decisions, recording
 from tfops.outputs import atomic, ownership
-from tfops.workers import threads
 
 TRACES = "traces.tfrecord.gz"
 
@@ -21,7 +20,7 @@ def _recognise(folder: Path) -> list[str]:
     """Traces from before folders had a record. We give gzip neither a name nor a time."""
     with (folder / TRACES).open("rb") as file:
         unnamed = file.read(10) == b"\x1f\x8b\x08\0\0\0\0\0\x02\xff"
-    return [TRACES] * (unnamed and _OUTPUT.kind not in ownership.read(folder))
+    return [TRACES] if unnamed and _OUTPUT.kind not in ownership.read(folder) else []
 
 
 _OUTPUT = atomic.Output("recording", (TRACES,), _recognise)
@@ -67,17 +66,12 @@ def command(
     totals: collections.Counter[str] = collections.Counter()
     failures: list[str] = []
 
-    def record(index: int) -> recording.Recording | channel.CompileError:
-        try:
-            return recording.record_module(modules[index], advisor, kind, timeout=timeout)
-        except channel.CompileError as error:
-            return error
+    def record(module: corpus.LoadedModuleSpec) -> recording.Recording:
+        return recording.record_module(module, advisor, kind, timeout=timeout)
 
     def episodes() -> Iterator[dict[str, np.ndarray]]:
         with console.progress(f"Recording {kind.name}", len(modules)) as update:
-            for done, result in enumerate(
-                threads.commands_in_order(record, range(len(modules)), workers), 1
-            ):
+            for done, result in enumerate(compiling.each(record, modules, workers), 1):
                 if isinstance(result, channel.CompileError):
                     failures.append(str(result))
                     continue

@@ -1,9 +1,9 @@
 """The table of tasks: each one's algorithm, its problems and its limits."""
 
 import dataclasses
-import difflib
 from collections.abc import Callable
 
+from tfops import arguments
 from tfops.clrs import (
     divide_and_conquer,
     dynamic_programming,
@@ -82,6 +82,5 @@ def find(name: str) -> Task:
     """The task of that name, or an error that lists them all."""
     if name in TASKS:
         return TASKS[name]
-    nearest = difflib.get_close_matches(str(name).lower(), TASKS, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = arguments.nearest(name, TASKS, "Did you mean {}?")
     raise ValueError(f"`name` must be one of {', '.join(sorted(TASKS))}. Received {name!r}.{hint}")

@@ -5,7 +5,11 @@ Release mode links the SavedModel, compiled ahead of time, and never writes such
 Interactive mode asks another process, which here runs the NumPy runtime's file.
 """
 
-from collections.abc import Collection, Mapping
+from __future__ import annotations
+
+TYPE_CHECKING = False  # The compiler wrapper loads this module, so it imports nothing.
+if TYPE_CHECKING:
+    from collections.abc import Collection, Mapping
 
 # The type and the number of elements of a tensor.
 Form = tuple[str, int]

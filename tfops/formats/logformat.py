@@ -5,6 +5,8 @@ The compiler wrapper loads this module for every compile, so it imports next to 
 
 from __future__ import annotations
 
+import io
+import math
 import struct
 
 from tfops.formats import quickjson
@@ -12,6 +14,7 @@ from tfops.formats import quickjson
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from typing import Any
 
 __all__ = ["Header", "Reader"]
 
@@ -45,14 +48,10 @@ class TensorSpec:
     `struct`, and `dtype` for NumPy.
     """
 
-    __slots__ = ("code", "dtype", "name", "nbytes", "shape", "size", "type")
-
     def __init__(self, name: str, type: str, shape: tuple[int, ...]) -> None:
         self.name, self.type, self.shape = name, type, shape
         self.code, self.dtype = _TYPES[type]
-        self.size = 1
-        for length in shape:
-            self.size *= length
+        self.size = math.prod(shape)
         self.nbytes = self.size * struct.calcsize(f"={self.code}")
 
     def __repr__(self) -> str:
@@ -65,8 +64,7 @@ class Header:
     `features` maps names to specs in the order of their bytes, and `offsets` to where each
     starts in an observation. A log's observations end with the advice; a channel's do not.
 
-    >>> from tfops.formats import logformat
-    >>> logformat.Header([logformat.TensorSpec("x", "int8_t", (2,))]).unpack(bytes([3, 4]))
+    >>> Header([TensorSpec("x", "int8_t", (2,))]).unpack(bytes([3, 4]))
     {'x': (3, 4)}
 
     Args:
@@ -130,16 +128,29 @@ def _header(entry: dict[str, object]) -> Header:
     return Header([_tensor_spec(feature) for feature in features], advice, score)
 
 
+class _Stream(io.RawIOBase):
+    """Lets `io.BufferedReader` call a `read` function."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
 class Reader:
     """Yields `(kind, payload)` for each record; only observations and outcomes have a payload.
 
     `header` and `context` are the latest seen.
 
-    >>> import io
-    >>> from tfops.formats import logformat
     >>> start = b'{"features": [{"name": "x", "type": "int8_t", "shape": [1]}]}\\n'
-    >>> reader = logformat.Reader(io.BytesIO(start + b'{"observation":0}\\n\\7\\n').read, "a.log")
-    >>> [reader.header.unpack(data) for kind, data in reader if kind == logformat.OBSERVATION]
+    >>> reader = Reader(io.BytesIO(start + b'{"observation":0}\\n\\7\\n').read, "a.log")
+    >>> [reader.header.unpack(data) for kind, data in reader if kind == OBSERVATION]
     [{'x': (7,)}]
 
     Args:
@@ -152,22 +163,19 @@ class Reader:
 
     def __init__(self, read: Callable[[int], bytes], source: str) -> None:
         self.context = ""
-        self._read, self._source = read, source
-        self._buffer = b""
-        self._position = 0
-        self._discarded = 0
+        self._stream, self._source = io.BufferedReader(_Stream(read), _CHUNK_BYTES), source
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
+        start = 0
         while True:
-            start = self._discarded + self._position
             try:
-                line = self._line()
-                if line is None:
+                if not (line := self._line()):
                     return
-                record = self._record(line)
+                kind, payload = self._record(line[:-1])
             except ValueError as error:
                 raise ValueError(f"{self._source}, byte {start:,}: {error}.") from error
-            yield record
+            start += len(line) + (len(payload) + 1 if payload else 0)
+            yield kind, payload
 
     def _record(self, line: bytes) -> tuple[str, bytes]:
         started = hasattr(self, "header")
@@ -196,38 +204,18 @@ class Reader:
             return OUTCOME, self._payload(self.header.score.nbytes)
         raise ValueError(f"expected a context, observation or outcome. Received {line[:60]!r}")
 
-    def _line(self) -> bytes | None:
-        while (end := self._buffer.find(b"\n", self._position)) < 0:
-            held = len(self._buffer) - self._position
-            if held > MAX_LINE_BYTES:
-                break
-            if not self._fill(held + 1):
-                if held:
-                    raise ValueError("the stream is cut off inside a line")
-                return None
-        if end < 0 or end - self._position > MAX_LINE_BYTES:
+    def _line(self) -> bytes:
+        line = self._stream.readline(MAX_LINE_BYTES + 1)
+        if not line or line.endswith(b"\n"):
+            return line
+        if len(line) > MAX_LINE_BYTES:
             raise ValueError(f"a line is over the limit of {MAX_LINE_BYTES:,} bytes")
-        line = self._buffer[self._position : end]
-        self._position = end + 1
-        return line
+        raise ValueError("the stream is cut off inside a line")
 
     def _payload(self, nbytes: int) -> bytes:
-        if len(self._buffer) - self._position <= nbytes and not self._fill(nbytes + 1):
+        record = self._stream.read(nbytes + 1)
+        if len(record) <= nbytes:
             raise ValueError("the stream is cut off inside a record")
-        end = self._position + nbytes
-        if self._buffer[end] != 10:
+        if not record.endswith(b"\n"):
             raise ValueError(f"the record is not the {nbytes:,} bytes that the header describes")
-        payload = self._buffer[self._position : end]
-        self._position = end + 1
-        return payload
-
-    def _fill(self, wanted: int) -> bool:
-        """Reads until `wanted` bytes are held, and says whether the stream had that many."""
-        chunks = [self._buffer[self._position :]]
-        held = len(chunks[0])
-        while held < wanted and (chunk := self._read(_CHUNK_BYTES)):
-            chunks.append(chunk)
-            held += len(chunk)
-        self._discarded += self._position
-        self._buffer, self._position = b"".join(chunks), 0
-        return held >= wanted
+        return record[:-1]

@@ -1,7 +1,5 @@
 """Lets an exported policy answer the compiler, with its features bound by name."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tfops import runtime
@@ -42,13 +40,20 @@ def from_policy(
 
     def advisor(header: logformat.Header) -> Decide:
         layout = [(name, spec.dtype, spec.shape) for name, spec in header.features.items()]
-        if decision.mask is None:
-            return _checked(policy.bind(layout), decision)
-        scores_of, record = policy.bind(layout, logits=True), observations.layout(header)
+        evaluate = policy.bind(layout, logits=decision.mask is not None)
 
-        def decide(observation: bytes) -> int:
-            mask = np.frombuffer(observation, record)[decision.mask][0]
-            scores, allowed = np.ravel(scores_of(observation)), mask.nonzero()[0]
+        def checked_action(observation: bytes) -> int:
+            action = evaluate(observation)
+            if type(action) is not int or not 0 <= action < decision.num_actions:
+                raise ValueError(
+                    f"A policy for {decision.name} must answer {decision.replies}. "
+                    f"Received {action!r:.60}."
+                )
+            return action
+
+        def best_allowed(observation: bytes) -> int:
+            mask = observations.one(observation, header)[decision.mask or ""]
+            scores, allowed = np.ravel(evaluate(observation)), mask.nonzero()[0]
             if scores.shape != mask.shape:
                 raise ValueError(
                     f"A policy for {decision.name} must score {mask.size} actions. "
@@ -56,19 +61,6 @@ def from_policy(
                 )
             return int(allowed[scores[allowed].argmax()])
 
-        return decide
+        return best_allowed if decision.mask else checked_action
 
     return advisor
-
-
-def _checked(choose: Callable[[bytes], object], decision: decisions.Decision) -> Decide:
-    def decide(observation: bytes) -> int:
-        action = choose(observation)
-        if type(action) is not int or not 0 <= action < decision.num_actions:
-            raise ValueError(
-                f"A policy for {decision.name} must answer {decision.replies}. "
-                f"Received {action!r:.60}."
-            )
-        return action
-
-    return decide

@@ -26,17 +26,22 @@ class Build:
         level: What follows the last `-O`.
         optimizes: Whether LLVM's passes run.
         lto: "full" or "thin" before the link, "backend" in a ThinLTO back end, or else None.
+        before_lto: Whether the output is bitcode, from which the linker makes the code.
         writes_ir: Whether the output holds optimized IR, and so all that was added to it.
         markable: Whether the linkage's options can join it and leave clang's own choices alone.
         shared: Whether the code is for a shared library.
         unwinds: Whether functions get unwind tables. Only a `-cc1` line tells.
         cxx: Whether the source is C++.
         values: The last value of each option in `TAKE_A_VALUE`.
+        flags: The words that no other attribute accounts for, sources included.
     """
 
-    def __init__(self, words: Iterable[str], *, target: str = "", cxx: bool = False) -> None:
-        self.level, self.values, flags, clashes = "0", dict[str, str](), [], False
+    def __init__(self, words: Iterable[str]) -> None:
+        self.level = "0"
         self.lto: str | None = None
+        self.values: dict[str, str] = {}
+        self.flags: list[str] = []
+        target, clashes = "", False
         remaining = iter(words)
         for word in remaining:
             if word in TAKE_A_VALUE:
@@ -50,24 +55,25 @@ class Build:
             elif word.startswith("--target="):
                 target = word.partition("=")[2]
             else:
-                flags.append(word)
+                self.flags.append(word)
             if word.startswith("-mllvm"):
                 option = word.partition("=")[2] or self.values.get(word, "")
                 clashes |= option.lstrip("-").startswith(_CLASHING)
 
         def has(*prefixes: str) -> bool:
-            return any(flag.startswith(prefixes) for flag in flags)
+            return any(flag.startswith(prefixes) for flag in self.flags)
 
         if has("-fthinlto-index="):
             self.lto = "backend"
         self.target = self.values.get("-triple") or self.values.get("-target") or target
-        self.optimizes = _RUN_NO_PASSES.isdisjoint(flags)
-        self.writes_ir = self.lto in ("full", "thin") or has(*_WRITE_IR)
+        self.optimizes = _RUN_NO_PASSES.isdisjoint(self.flags)
+        self.before_lto = self.lto in ("full", "thin")
+        self.writes_ir = self.before_lto or has(*_WRITE_IR)
         self.markable = self.level == "z" and not clashes and self.lto != "backend"
         self.shared = has("-fPIC") or ("-pic-level" in self.values and not has("-pic-is-pie"))
         self.unwinds = has("-funwind-tables", "-fexceptions")
         name = self.values.get("-main-file-name", "")
-        self.cxx = cxx or has(*_CXX_FLAGS) or name.endswith(CXX_SUFFIXES)
+        self.cxx = has(*_CXX_FLAGS) or name.endswith(CXX_SUFFIXES)
 
 
 def shipped_helps(build: Build) -> bool:

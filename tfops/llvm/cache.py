@@ -29,6 +29,11 @@ def scratch() -> int:
             return descriptor
 
 
+def empty(scratch: int) -> None:
+    for name in os.listdir(scratch):
+        os.unlink(name, dir_fd=scratch)
+
+
 def _places() -> tuple[str, ...]:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return f"{home}/tfops/llvm-1", f"/tmp/tfops-{os.geteuid()}-llvm-1"

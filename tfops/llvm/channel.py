@@ -1,10 +1,5 @@
 """Runs clang, and answers the decisions that it asks about over LLVM's interactive channel.
 
-    with Channel(["clang-22", "-Oz", "-c", "a.c"]) as channel:
-        for observation in channel:  # Raw bytes, laid out as channel.header says.
-            channel.reply(channel.header.unpack(observation)["inlining_default"][0])
-        channel.finish()
-
 Clang opens `<base>.in` and `<base>.out`. Here they are links to pipes that it inherits, not FIFOs:
 no open can block, the stream ends exactly when the compiler does, and nothing is left to remove.
 """
@@ -34,14 +29,7 @@ _INPUT, _OUTPUT = decisions.FOLDER + 1, decisions.FOLDER + 2
 
 
 class CompileError(RuntimeError):
-    """The compiler failed, crashed or ran out of time.
-
-    >>> issubclass(CompileError, RuntimeError)
-    True
-
-    Args:
-        *args: The message, which names the module and gives clang's first error.
-    """
+    """The compiler failed, crashed or ran out of time. The message has clang's first error."""
 
 
 def default_advisor(header: logformat.Header) -> Decide:
@@ -71,7 +59,7 @@ class Transcript:
         self.header: logformat.Header | None = None
         self.observations: list[bytes] = []
         self.replies: list[int] = []
-        self._advisor, self._replayed = advisor, 0
+        self._advisor, self._unreplayed = advisor, iter(self.replies)
 
     def record(self, header: logformat.Header) -> Decide:
         self.header, decide = header, self._advisor(header)
@@ -85,10 +73,9 @@ class Transcript:
 
     def replay(self, header: logformat.Header) -> Decide:
         def reply(observation: bytes) -> int:
-            self._replayed += 1
-            if self._replayed > len(self.replies):
+            if (advice := next(self._unreplayed, None)) is None:
                 raise CompileError("Clang asked more than in its first run. Did a source change?")
-            return self.replies[self._replayed - 1]
+            return advice
 
         return reply
 
@@ -106,6 +93,8 @@ def _open_links() -> int:
 class Channel:
     """One run of the compiler. Leaving the `with` block ends it and all that it started.
 
+    Iterating gives observations: raw bytes, laid out as `header` says. Each needs one `reply`.
+
     >>> source = b"static int g(int x) { return x + 1; } int f(int x) { return g(x); }"
     >>> command = ["clang-22", "-Oz", "-c", "-x", "c", "-", "-o", "-"]
     >>> with Channel(command, stdin=source) as compiler:
@@ -122,6 +111,8 @@ class Channel:
         descriptors: open files that the compiler inherits, by its numbers for them.
         capture: whether to keep the compiler's streams, rather than give it ours.
     """
+
+    header: logformat.Header
 
     def __init__(
         self,
@@ -145,17 +136,12 @@ class Channel:
         self._child: process.Child | None = None
         self._marker: linkage.Marker | None = None
         self._extend: Callable[[bytes], bytes] | None = None
-        self._streams: dict[int, int] = {}
         self._ready = select.poll()
         self._reader = logformat.Reader(self._read, f"The compiler's channel for {name}")
         self._records = iter(self._reader)
         try:
-            if capture:
-                # Files in memory never fill up as pipes do, so nothing has to drain them.
-                self._streams = {n: self._keep(os.memfd_create("tfops")) for n in range(3)}
-                with open(self._streams[0], "wb", closefd=False) as file:
-                    file.write(stdin)
-                    file.seek(0)
+            contents = (stdin, b"", b"") if capture else ()
+            self._streams = [self._keep(process.memory_file(each)) for each in contents]
             self._incoming, their_output = map(self._keep, os.pipe())
             their_input, self._outgoing = map(self._keep, os.pipe())
             theirs = {
@@ -170,7 +156,7 @@ class Channel:
                 theirs[linkage.FOLDER] = self._marker.folder
             self._child = process.Child(
                 [*command, *(decision.flags(command) if decision and add_flags else ())],
-                {**self._streams, **(descriptors or {}), **theirs},
+                {**dict(enumerate(self._streams)), **(descriptors or {}), **theirs},
             )
             # We keep their input open, so that a reply to a dead compiler raises no SIGPIPE.
             self._open.remove(their_output)
@@ -178,11 +164,6 @@ class Channel:
         except BaseException:
             self.close()
             raise
-
-    @property
-    def header(self) -> logformat.Header:
-        """The layout of the observations. It exists once the first has arrived."""
-        return self._header
 
     @property
     def context(self) -> str:
@@ -193,15 +174,14 @@ class Channel:
         return self
 
     def __next__(self) -> bytes:
-        """The next observation. Each needs one `reply`."""
         try:
             for kind, payload in self._records:
                 if kind == logformat.OBSERVATION:
                     return self._extend(payload) if self._extend else payload
                 if kind == logformat.HEADER:
-                    self._header = self._reader.header
+                    self.header = self._reader.header
                     if self._marker:
-                        self._header, self._extend = self._marker.extend(self._header)
+                        self.header, self._extend = self._marker.extend(self.header)
         except ValueError:
             # A compiler that dies in the middle of a record is better described by its status.
             if not self._ended or self.wait() == 0:
@@ -216,8 +196,8 @@ class Channel:
         """Lets `advisor` answer every observation that is left, and returns how many."""
         count, header = 0, None
         for observation in self:
-            if header is not self._header:
-                header = self._header
+            if header is not self.header:
+                header = self.header
                 decide = advisor(header)
             self.reply(decide(observation))
             count += 1
@@ -290,7 +270,7 @@ class Channel:
         return ready[0][0]
 
     def _captured(self, stream: int) -> bytes:
-        if stream not in self._streams:
+        if not self._streams:
             return b""
         with open(self._streams[stream], "rb", closefd=False) as file:
             file.seek(0)

@@ -8,7 +8,7 @@ from tfops.llvm import cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfops.llvm import decisions
+    from tfops.llvm.decisions import Decision
 
 _NAMES = ("clang-22", "clang")
 
@@ -19,7 +19,6 @@ inline int h(int x) { return x * x; }
 int f(int x) { int y = g(x); return h(y); }
 """
 _ADVICE = "Use clang 22: install clang-22, or set TFOPS_CLANG."
-_checked: set[tuple[str, bool]] = set()
 
 
 def find() -> str:
@@ -84,25 +83,21 @@ def usual_target(compiler: str) -> str | None:
     return next((value for key, _, value in lines if key == "Target"), None)
 
 
-def check(compiler: str, decision: decisions.Decision | None = None) -> None:
+def check(compiler: str, decision: Decision) -> None:
     """Raises unless `compiler` sends what `decision` needs. A pass is remembered on disk.
 
-    For inlining it must report its own choice. With linkage, which is the default, it must also
-    hand back the marks that carry a callee's linkage.
+    For inlining it must report its own choice. With linkage, it must also hand back the marks
+    that carry a callee's linkage.
     """
-    from tfops.llvm import decisions
-
-    decision = decision or decisions.INLINING_WITH_LINKAGE
-    if decision.default is None or (compiler, decision.linkage) in _checked:
+    if decision.default is None:
         return
     marker = _note(compiler, "checked-linkage" if decision.linkage else "checked")
     if not os.path.exists(marker):
         _probe(compiler, decision)
         open(marker, "w").close()
-    _checked.add((compiler, decision.linkage))
 
 
-def _probe(compiler: str, decision: decisions.Decision) -> None:
+def _probe(compiler: str, decision: Decision) -> None:
     # Imported here, since the wrapper needs only `find` for a command that it passes on.
     from tfops.llvm import channel
 

@@ -36,10 +36,8 @@ class Entry:
 
 
 def read(path: Path) -> list[Entry]:
-    """The entries, in order."""
-    items = corpus.read_json(path, list)
     entries = []
-    for number, item in enumerate(items, 1):
+    for number, item in enumerate(corpus.read_json(path, list), 1):
         try:
             entries.append(_entry(item, path.parent))
         except (ValueError, TypeError, LookupError, AttributeError) as error:
@@ -60,7 +58,7 @@ def _entry(item: dict[str, str], folder: Path) -> Entry:
     return Entry(directory, tuple(words), source.resolve(), (directory / output).resolve())
 
 
-def module(entry: Entry, extra_flags: Sequence[str], name: str) -> corpus.LoadedModuleSpec:
+def module(entry: Entry, extra_flags: Sequence[str]) -> corpus.LoadedModuleSpec:
     """The entry's module from our clang, whichever compiler the build used."""
     found = [job for job in _jobs(entry, extra_flags) if builds.Build(job).optimizes]
     found = [job for job in found if job[1:2] == ["-cc1"] and job[-2] != "ir"]
@@ -68,23 +66,22 @@ def module(entry: Entry, extra_flags: Sequence[str], name: str) -> corpus.Loaded
         found = [job for job in found if (entry.directory / job[-1]).resolve() == entry.source]
     if not found:
         raise ValueError("its command makes no object from C or C++")
-    *options, _, language, source = jobs.without(
-        jobs.without_side_outputs(found[0][1:]), set(), {"-o"}, ("-fmodules-cache-path=",)
-    )
+    words = jobs.without_side_outputs(found[0][1:])
+    *options, _, language, source = jobs.without(words, (), {"-o"}, ("-fmodules-cache-path=",))
     with tempfile.TemporaryDirectory() as scratch:
         command = ["env", f"--chdir={entry.directory}", clang.find()]
-        command += jobs.without(options, {"-emit-obj", "-emit-llvm-bc", "-S"}, set(), ())
+        command += jobs.without(options, {"-emit-obj", "-emit-llvm-bc", "-S"})
         command += ["-fembed-bitcode=all", "-disable-llvm-passes", "-emit-llvm"]
         command += [f"-fmodules-cache-path={scratch}", "-o", "-", "-x", language, source]
         printed = channel.Channel(command, None, name=str(entry.source)).run(None)
     bitcode, _ = embedded.in_ir(printed)
-    return corpus.LoadedModuleSpec(name, bitcode, None, replay.anchored(options, [entry.directory]))
+    return corpus.LoadedModuleSpec("", bitcode, None, replay.anchored(options, [entry.directory]))
 
 
 def _jobs(entry: Entry, extra_flags: Sequence[str]) -> list[list[str]]:
     """Asks our driver under the entry's name for it, which tells the target and the language."""
     program, *theirs = entry.arguments
-    theirs = jobs.without(theirs, set(), _DROPPED_WITH_VALUE, _DROPPED_PREFIXES)
+    theirs = jobs.without(theirs, with_value=_DROPPED_WITH_VALUE, prefixes=_DROPPED_PREFIXES)
     end = theirs.index("--") if "--" in theirs else len(theirs)
     theirs[end:end] = [*extra_flags, "-c", "-w", "-canonical-prefixes"]
     if os.sep in program:

@@ -1,12 +1,15 @@
 """Compiles a corpus module to an object in memory, plainly or with an advisor deciding."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
-from tfops.llvm import channel, clang, corpus, decisions, process
+from tfops.llvm import channel, clang, corpus, decisions, process, replay
 from tfops.llvm.advisor_types import Advisor
+from tfops.workers import threads
 
 __all__ = ["compile_module", "for_link", "start"]
+
+Result = TypeVar("Result")
 
 
 def start(
@@ -33,12 +36,17 @@ def start(
     """
     if decision:
         clang.check(clang.find(), decision)
-    with open(process.inheritable(os.memfd_create("index")), "wb") as index:
-        index.write(module.thinlto_index or b"")
-        index.flush()
-        path = f"/proc/self/fd/{index.fileno()}" if module.thinlto_index else None
+    options = replay.options_for(module.orig_options or ("-cc1", "-Oz"))
+    if options[:1] != ["-cc1"]:  # A `global_command_override` may be written for the driver.
+        options.append("-c")
+    else:
+        options.append("-emit-llvm-bc" if bitcode else "-emit-obj")
+    with open(process.memory_file(module.thinlto_index or b""), "rb") as index:
+        if module.thinlto_index:
+            options.append(f"-fthinlto-index=/proc/self/fd/{index.fileno()}")
+            options += ["-mllvm", "-thinlto-assume-merged"]
         return channel.Channel(
-            corpus.compile_command(module, flags, thinlto_index=path, bitcode=bitcode),
+            [clang.find(), *options, *flags, "-x", "ir", "-", "-o", "-"],
             decision,
             stdin=module.loaded_ir,
             timeout=timeout,
@@ -79,28 +87,38 @@ def for_link(
     flags: Sequence[str] = (),
     timeout: float | None = channel.DEFAULT_TIMEOUT,
 ) -> bytes:
-    """What `tfops-cc` would hand to the linker: an object, or bitcode in an LTO build.
+    """As `compile_module`, with the same arguments, but gives bitcode in an LTO build.
 
     >>> ir, options = b"define void @f() { ret void }", ("-cc1", "-Oz", "-flto=full")
     >>> for_link(corpus.LoadedModuleSpec("a", ir, None, options))[:2]
     b'BC'
-
-    Args:
-        module: What to compile.
-        advisor: Who decides. Without one, clang decides alone.
-        decision: What the advisor decides.
-        flags: More `-cc1` flags.
-        timeout: The seconds that each run of clang may take.
     """
     build = module.build
     if decision.backends and build.lto != "backend":
         advisor = None
-    if build.lto not in ("full", "thin"):
-        return compile_module(module, advisor, decision, flags=flags, timeout=timeout)
 
-    if advisor and decision.linkage and build.markable:
-        rehearsal = channel.Transcript(advisor)
-        start(module, decision, flags=flags, timeout=timeout, bitcode=True).run(rehearsal.record)
-        advisor, decision = rehearsal.replay, decisions.INLINING
-    asked = decision if advisor else None
-    return start(module, asked, flags=flags, timeout=timeout, bitcode=True).run(advisor)
+    def run(advisor: Advisor | None, decision: decisions.Decision) -> bytes:
+        asked, bitcode = decision if advisor else None, build.before_lto
+        return start(module, asked, flags=flags, timeout=timeout, bitcode=bitcode).run(advisor)
+
+    if not (advisor and decision.linkage and build.before_lto and build.markable):
+        return run(advisor, decision)
+    rehearsal = channel.Transcript(advisor)
+    run(rehearsal.record, decision)
+    return run(rehearsal.replay, decisions.INLINING)
+
+
+def each(
+    function: Callable[[corpus.LoadedModuleSpec], Result],
+    modules: Sequence[corpus.LoadedModuleSpec],
+    workers: int | None,
+) -> Iterator[Result | channel.CompileError]:
+    """Calls `function` on several modules at once. Each is read only when its turn comes."""
+
+    def attempt(position: int) -> Result | channel.CompileError:
+        try:
+            return function(modules[position])
+        except channel.CompileError as error:
+            return error
+
+    return threads.commands_in_order(attempt, range(len(modules)), workers)

@@ -9,7 +9,7 @@ from copy import copy as shallow_copy
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, overload
 
-from tfops.llvm import builds, clang, replay
+from tfops.llvm import builds, replay
 from tfops.outputs import atomic
 
 __all__ = ["Corpus", "LoadedModuleSpec", "write"]
@@ -27,6 +27,10 @@ class ModuleSpec:
     size: int = 0
     command_line: tuple[str, ...] = ()
     has_thinlto: bool = False
+
+    @property
+    def build(self) -> builds.Build:
+        return builds.Build(self.command_line)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -207,28 +211,3 @@ def _write_module(folder: Path, module: LoadedModuleSpec) -> bool:
         if content is not None:
             (folder / f"{module.name}{suffix}").write_bytes(content)
     return module.thinlto_index is not None
-
-
-def compile_command(
-    module: LoadedModuleSpec,
-    extra_flags: Sequence[str] = (),
-    *,
-    source: str = "-",
-    output: str = "-",
-    thinlto_index: str | None = None,
-    bitcode: bool = False,
-) -> list[str]:
-    """The command that turns the module's bitcode into the object that its build made.
-
-    `source` and `output` are files, by default the standard streams. With `bitcode` it stops
-    where an LTO build does, short of machine code.
-    """
-    kept = replay.options_for(module.orig_options or ("-cc1", "-Oz"))
-    # A `global_command_override` may be written for the driver.
-    if kept[:1] != ["-cc1"]:
-        kept.append("-c")
-    else:
-        kept.append("-emit-llvm-bc" if bitcode else "-emit-obj")
-    if thinlto_index:
-        kept += [f"-fthinlto-index={thinlto_index}", "-mllvm", "-thinlto-assume-merged"]
-    return [clang.find(), *kept, *extra_flags, "-x", "ir", source, "-o", output]

@@ -5,6 +5,7 @@ Each kind is one record here. The channel, the wrapper, the recorder and the env
 
 from __future__ import annotations
 
+from tfops.formats import llvm_policy
 from tfops.llvm import builds, linkage, process
 
 TYPE_CHECKING = False
@@ -16,19 +17,25 @@ if TYPE_CHECKING:
 # which an object may record, is the same on every machine.
 FOLDER = process.FIRST_INHERITED - 3
 _BASE = f"/proc/self/fd/{FOLDER}/channel"
+_INLINER = (
+    "-enable-ml-inliner=release",
+    f"-inliner-interactive-channel-base={_BASE}",
+    "-inliner-interactive-include-default",
+)
 # The inliner stops asking once a module has doubled, a limit that clang's own choices never meet.
-REPLAY_FLAGS = ("-mllvm", "-ml-advisor-size-increase-threshold=1e30")
+_NO_LIMIT = "-ml-advisor-size-increase-threshold=1e30"
+REPLAY_FLAGS = ("-mllvm", _NO_LIMIT)
 
 
 class Decision:
-    """A kind of decision that clang can hand over.
+    """A kind of decision that clang can hand over. The defaults are those of inlining.
 
     Args:
         name: What commands and exports call it.
+        options: The LLVM options that open the channel.
         action: The compiler's name for the reply.
-        mask: The feature that says which replies are allowed, or None if all are.
-        *options: The LLVM options that open the channel.
         num_actions: A reply is a number from 0 to below this.
+        mask: The feature that says which replies are allowed, or None if all are.
         default: The feature that holds clang's own choice, if it sends one.
         teacher: The advisor, as "module:function", that is recorded when no policy is given.
         signs: Features that tell this kind from those after it, in an export that names none.
@@ -39,11 +46,12 @@ class Decision:
     def __init__(
         self,
         name: str,
-        action: str,
-        mask: str | None,
-        *options: str,
+        options: tuple[str, ...] = _INLINER,
+        *,
+        action: str = llvm_policy.INLINING,
         num_actions: int = 2,
-        default: str | None = None,
+        mask: str | None = None,
+        default: str | None = "inlining_default",
         teacher: str = "tfops.llvm.channel:default_advisor",
         signs: Iterable[str] = (),
         linkage: bool = False,
@@ -60,41 +68,20 @@ class Decision:
         return [flag for option in (*self.options, *marks) for flag in ("-mllvm", option)]
 
 
-def _inlining(
-    name: str, *, signs: Iterable[str] = (), linkage: bool = False, backends: bool = False
-) -> Decision:
-    return Decision(
-        name,
-        "inlining_decision",
-        None,
-        "-enable-ml-inliner=release",
-        f"-inliner-interactive-channel-base={_BASE}",
-        "-inliner-interactive-include-default",
-        default="inlining_default",
-        signs=signs,
-        linkage=linkage,
-        backends=backends,
-    )
-
-
-INLINING = _inlining("inlining")
-INLINING_WITH_LINKAGE = _inlining("inlining_with_linkage", linkage=True, signs=linkage.FEATURES)
-INLINING_IN_BACKENDS = _inlining("inlining_in_backends", linkage=True, backends=True)
+INLINING = Decision("inlining")
+# For an advisor that repeats clang's own choices.
+REPLAY = Decision("inlining", (*_INLINER, _NO_LIMIT))
+INLINING_WITH_LINKAGE = Decision("inlining_with_linkage", linkage=True, signs=linkage.FEATURES)
+INLINING_IN_BACKENDS = Decision("inlining_in_backends", linkage=True, backends=True)
 EVICTION = Decision(
     "eviction",
-    "index_to_evict",
-    "mask",
-    "-regalloc-enable-advisor=release",
-    f"-regalloc-evict-interactive-channel-base={_BASE}",
+    ("-regalloc-enable-advisor=release", f"-regalloc-evict-interactive-channel-base={_BASE}"),
+    action=llvm_policy.EVICTION,
     num_actions=33,  # 32 registers, and the live range itself.
+    mask="mask",
+    default=None,
     teacher="tfops.llvm.eviction:weight_advisor",
-    signs=(
-        *("mask", "is_free", "is_hint", "is_local", "progress", "max_stage", "min_stage"),
-        *("nr_urgent", "nr_broken_hints", "nr_rematerializable", "nr_defs_and_uses"),
-        *("weighed_reads_by_max", "weighed_writes_by_max", "weighed_read_writes_by_max"),
-        *("weighed_indvars_by_max", "hint_weights_by_max", "liverange_size", "use_def_density"),
-        *("start_bb_freq_by_max", "end_bb_freq_by_max", "hottest_bb_freq_by_max"),
-    ),
+    signs=llvm_policy.FEATURES[llvm_policy.EVICTION],
 )
 DECISIONS = {
     kind.name: kind for kind in (INLINING, INLINING_WITH_LINKAGE, INLINING_IN_BACKENDS, EVICTION)

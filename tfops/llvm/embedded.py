@@ -1,4 +1,4 @@
-"""Takes a module, its bitcode and command line, out of what a build made."""
+"""Takes a module, its bitcode and command line, out of what a build made. It has no name yet."""
 
 import codecs
 import collections
@@ -24,7 +24,7 @@ _HOW = "build with -Xclang -fembed-bitcode=all"
 _GLOBAL = rb'^@llvm\.%s = [^"]* c"([^"]*)"'
 
 
-def from_object(name: str, content: bytes, folder: Path) -> corpus.LoadedModuleSpec:
+def from_object(content: bytes, folder: Path) -> corpus.LoadedModuleSpec:
     """The module in an ELF or LTO object. Relative paths are tried from `folder` upwards."""
     if content.startswith(_BITCODE_MAGIC):
         command = [clang.find(), "-cc1", "-emit-llvm", "-disable-llvm-passes", "-x", "ir"]
@@ -49,7 +49,7 @@ def from_object(name: str, content: bytes, folder: Path) -> corpus.LoadedModuleS
         raise ValueError(f"its bitcode is already optimized, for want of -Xclang: {_HOW}")
     recorded = map(Path, replay.values(options, "-fcoverage-compilation-dir="))
     folders = [*filter(Path.is_absolute, recorded), folder, *folder.parents]
-    module = corpus.LoadedModuleSpec(name, bitcode, None, replay.anchored(options, folders))
+    module = corpus.LoadedModuleSpec("", bitcode, None, replay.anchored(options, folders))
     for index in replay.values(module.orig_options, "-fthinlto-index="):
         if "-lto-embed-bitcode=post-merge-pre-opt" not in options:
             raise ValueError(
@@ -71,7 +71,7 @@ def in_ir(text: bytes) -> tuple[bytes, bytes]:
     return constant(b"embedded.module"), constant(b"cmdline")
 
 
-def from_backend(name: str, imported: Path) -> corpus.LoadedModuleSpec:
+def from_backend(imported: Path) -> corpus.LoadedModuleSpec:
     """A module as lld's ThinLTO back end got it, with the options that lld compiles it by."""
     index = imported.with_name(imported.name.removesuffix(IMPORTED) + INDEX)
     if not index.exists():
@@ -84,7 +84,7 @@ def from_backend(name: str, imported: Path) -> corpus.LoadedModuleSpec:
     options += ["pic", "-pic-level", "2"] if '!"PIC Level"' in text else ["static"]
     if '!"PIE Level"' in text:
         options.append("-pic-is-pie")
-    return corpus.LoadedModuleSpec(name, bitcode, index.read_bytes(), tuple(options))
+    return corpus.LoadedModuleSpec("", bitcode, index.read_bytes(), tuple(options))
 
 
 def members(archive: Path) -> Iterator[tuple[Path, bytes]]:

@@ -4,6 +4,7 @@
 light. `py_environment` gives the same as a TF-Agents PyEnvironment.
 """
 
+import contextlib
 import hashlib
 import os
 import random
@@ -20,23 +21,14 @@ from tfops.outputs import atomic
 if TYPE_CHECKING:
     from tf_agents.environments import PyEnvironment
 
-__all__ = ["CompilerEnvironment", "modules", "py_environment"]
+__all__ = ["CompilerEnvironment", "py_environment"]
 
 Observation = dict[str, np.ndarray]
 
 
 @gin.configurable(module="tfops.llvm")
 def modules(corpus: atomic.StrPath) -> Corpus:
-    """A corpus for `train_ppo.tasks`, which sends each module to the worker that compiles it.
-
-    >>> from tfops.llvm import corpus
-    >>> _ = corpus.write("corpus", [LoadedModuleSpec("a", b"BC", None, ("-cc1", "-Oz"))])
-    >>> len(modules("corpus"))
-    1
-
-    Args:
-        corpus: The corpus folder.
-    """
+    """A corpus for `train_ppo.tasks`, which sends each module to the worker that compiles it."""
     return Corpus(corpus)
 
 
@@ -99,7 +91,7 @@ class CompilerEnvironment:
             rule = f"one that `{mask}` allows" if mask else self._decision.replies
             raise ValueError(f"The action must be {rule}. Received {action}.")
         self._compiler.reply(action)
-        if (result := self._advance()) is None:
+        if (result := self._advance(self._compiler)) is None:
             return self._observation, 0.0, False, False, {}
         size, baseline = sizes.object_bytes(result), self._baseline()
         info = {"policy_bytes": size, "baseline_bytes": baseline}
@@ -114,25 +106,17 @@ class CompilerEnvironment:
     def _start(self, module: LoadedModuleSpec) -> Observation | None:
         self.close()
         self._module = module
-        self._record: np.dtype | None = None
         self._compiler = compiling.start(module, self._decision, timeout=self._timeout)
-        return self._observation if self._advance() is None else None
+        return self._observation if self._advance(self._compiler) is None else None
 
-    def _advance(self) -> bytes | None:
+    def _advance(self, compiler: channel.Channel) -> bytes | None:
         """Takes the next observation or, when there is none, returns the object."""
-        assert self._compiler is not None
-        try:
-            raw = next(self._compiler, None)
-            result = self._compiler.finish() if raw is None else None
-        except BaseException:
-            self.close()
-            raise
-        if raw is None:
-            self.close()
-            return result
-        if self._record is None:
-            self._record = observations.layout(self._compiler.header)
-        self._observation = observations.one(raw, self._record)
+        with contextlib.ExitStack() as ending:
+            ending.callback(self.close)
+            if (raw := next(compiler, None)) is None:
+                return compiler.finish()
+            ending.pop_all()
+        self._observation = observations.one(raw, compiler.header)
         return None
 
     def _baseline(self) -> int:

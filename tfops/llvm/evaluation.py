@@ -10,7 +10,6 @@ from tfops.llvm import builds, channel, compiling, decisions, linking, sizes
 from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import LoadedModuleSpec
 from tfops.llvm.link_command import LinkCommand
-from tfops.workers import threads
 
 _WORST_SHOWN = 10
 
@@ -27,11 +26,15 @@ class Comparison:
     def growth(self) -> int:
         return self.policy.total - self.baseline.total
 
+    @property
+    def percent_smaller(self) -> float:
+        return sizes.percent_smaller(self.baseline.total, self.policy.total)
+
     def as_json(self) -> dict[str, float]:
         return {
             "baseline_bytes": self.baseline.total,
             "policy_bytes": self.policy.total,
-            "percent_smaller": percent_smaller(self.baseline.total, self.policy.total),
+            "percent_smaller": self.percent_smaller,
             "baseline_text_bytes": self.baseline.text,
             "policy_text_bytes": self.policy.text,
         }
@@ -49,7 +52,7 @@ class Evaluation:
     baseline_seconds: float
     policy_seconds: float
     failures: list[str]
-    left_to_clang: int = 0
+    left_to_clang: int
 
     @property
     def total(self) -> Comparison:
@@ -76,20 +79,15 @@ class Evaluation:
         }
 
 
-class _Object(NamedTuple):
-    content: bytes
-    seconds: float
-
-
 class _Compiled(NamedTuple):
+    """One module without the policy and with it, and the seconds that each compile took."""
+
     name: str
     build: builds.Build
-    baseline: _Object
-    policy: _Object
-
-
-def percent_smaller(baseline: float, policy: float) -> float:
-    return 100 * (baseline - policy) / baseline if baseline else 0.0
+    baseline: bytes
+    baseline_seconds: float
+    policy: bytes
+    policy_seconds: float
 
 
 def evaluate(
@@ -97,65 +95,53 @@ def evaluate(
     advisor: Advisor,
     decision: decisions.Decision = decisions.INLINING_WITH_LINKAGE,
     *,
-    flags: Sequence[str] = (),
     projects: bool = False,
     jobs: int | None = None,
-    timeout: float = channel.DEFAULT_TIMEOUT,
     on_module: Callable[[int], object] = lambda done: None,
     link: LinkCommand | None = None,
     applies: Callable[[builds.Build], bool] = lambda build: True,
 ) -> Evaluation:
     """Compiles each module twice, and links both sides with `link` or else in the usual way.
 
-    `advisor` answers for the modules that it `applies` to, and `flags` are added there.
+    `advisor` answers for the modules that it `applies` to.
     """
-    common = linking.flags_for(link)
 
-    def compile_both(index: int) -> _Compiled | channel.CompileError:
-        module = modules[index]
+    def timed(module: LoadedModuleSpec, advisor: Advisor | None) -> tuple[bytes, float]:
+        start = time.perf_counter()
+        content = compiling.for_link(module, advisor, decision, flags=linking.flags_for(link))
+        return content, time.perf_counter() - start
 
-        def timed(who: Advisor | None, flags: Sequence[str]) -> _Object:
-            start = time.perf_counter()
-            content = compiling.for_link(module, who, decision, flags=flags, timeout=timeout)
-            return _Object(content, time.perf_counter() - start)
-
-        try:
-            baseline = timed(None, common)
-            policy = timed(advisor, (*common, *flags)) if applies(module.build) else baseline
-        except channel.CompileError as error:
-            return error
-        return _Compiled(module.name, module.build, baseline, policy)
+    def compile_both(module: LoadedModuleSpec) -> _Compiled:
+        baseline = timed(module, None)
+        policy = timed(module, advisor) if applies(module.build) else baseline
+        return _Compiled(module.name, module.build, *baseline, *policy)
 
     compiled, failures = [], []
-    outcomes = threads.commands_in_order(compile_both, range(len(modules)), jobs)
-    for done, outcome in enumerate(outcomes, 1):
+    for done, outcome in enumerate(compiling.each(compile_both, modules, jobs), 1):
         on_module(done)
         if isinstance(outcome, channel.CompileError):
             failures.append(str(outcome))
         else:
             compiled.append(outcome)
-    options = {each.name: each.build for each in compiled}
-    if not options:
+    if not compiled:
         raise RuntimeError(f"No module compiled. {failures[0]}")
-    kinds = {build.lto for build in options.values()}
+    kinds = {each.build.lto for each in compiled}
     if decision.backends and kinds.isdisjoint(("thin", "backend")):
         raise ValueError("The policy is for ThinLTO's back ends, and the corpus has no ThinLTO.")
-    unlinked = [
-        Comparison(c.name, sizes.measure(c.baseline.content), sizes.measure(c.policy.content))
-        for c in compiled
-        if c.build.lto not in ("full", "thin")
-    ]
-    link_sizes = functools.partial(
-        linking.linked_sizes, projects=projects, link=link, options=options
-    )
+    options = {each.name: each.build for each in compiled}
+    linked = functools.partial(linking.linked_sizes, projects=projects, link=link, options=options)
     in_link = advisor if decision.backends and "thin" in kinds else None
-    before = link_sizes({each.name: each.baseline.content for each in compiled})
-    after = link_sizes({each.name: each.policy.content for each in compiled}, advisor=in_link)
+    before = linked({each.name: each.baseline for each in compiled})
+    after = linked({each.name: each.policy for each in compiled}, advisor=in_link)
     return Evaluation(
         projects=[Comparison(name, before[name], after[name]) for name in before],
-        modules=unlinked,
-        baseline_seconds=sum(each.baseline.seconds for each in compiled),
-        policy_seconds=sum(each.policy.seconds for each in compiled),
+        modules=[
+            Comparison(each.name, sizes.measure(each.baseline), sizes.measure(each.policy))
+            for each in compiled
+            if not each.build.before_lto
+        ],
+        baseline_seconds=sum(each.baseline_seconds for each in compiled),
+        policy_seconds=sum(each.policy_seconds for each in compiled),
         failures=failures,
         left_to_clang=sum(not applies(each.build) for each in compiled),
     )

@@ -13,10 +13,9 @@ def weight_advisor(header: logformat.Header) -> Decide:
     The last position stands for the range being allocated: choosing it evicts nothing. This is
     the main rule of LLVM's greedy allocator, without its exceptions for hints and splitting.
     """
-    record = observations.layout(header)
 
     def decide(observation: bytes) -> int:
-        seen = observations.one(observation, record)
+        seen = observations.one(observation, header)
         # A range that cannot be spilled has infinite weight, which normalizing turns into NaN.
         weight = np.nan_to_num(seen["use_def_density"], nan=np.inf)
         prefer_no_eviction = np.arange(len(weight)) != len(weight) - 1

@@ -10,8 +10,7 @@ from pathlib import Path
 from tfops.llvm import channel, compilation_database, corpus, embedded
 from tfops.outputs import atomic
 
-# Gives the module, under the name that it is given.
-Source = Callable[[str], corpus.LoadedModuleSpec]
+Source = Callable[[], corpus.LoadedModuleSpec]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Candidate:
     def load(self) -> corpus.LoadedModuleSpec | Unusable:
         for source in self.sources:
             try:
-                return source(self.name)
+                return dataclasses.replace(source(), name=self.name)
             except (ValueError, OSError, channel.CompileError) as error:
                 reason = str(error)
         return Unusable(self.label, reason)
@@ -58,22 +57,21 @@ def candidates(build: atomic.StrPath, extra_flags: Sequence[str] = ()) -> list[C
         )
     database = path / compilation_database.NAME if path.is_dir() else path
     root = database.parent
-    files = sorted(_files(root)) if path.is_dir() else []
+    files = sorted(filter(Path.is_file, path.rglob("*")))
     sources: dict[Path, list[Source]] = {}
     if backends := [file for file in files if file.name.endswith(embedded.IMPORTED)]:
-        for file in backends:
-            read = functools.partial(embedded.from_backend, imported=file)
-            sources[_unused(embedded.object_of(file), sources)] = [read]
         if extra_flags:
             raise ValueError(f"Extra flags cannot change {backends[0]}: it is already compiled.")
+        for file in backends:
+            read = functools.partial(embedded.from_backend, file)
+            sources[_unused(embedded.object_of(file), sources)] = [read]
         return _named(sources, root)
     objects = [file for file in files if file.suffix in embedded.OBJECT_SUFFIXES]
     sources = {file: [functools.partial(_read, file)] for file in objects}
     compiled: set[str] = set()
     if database.exists():
-        entries = list(dict.fromkeys(compilation_database.read(database)))
         claimed: dict[Path, Path] = {}
-        for entry in entries:
+        for entry in dict.fromkeys(compilation_database.read(database)):
             output = entry.output
             # Entries without -o, or from one command with several sources, can share an output.
             while claimed.setdefault(output, entry.source) != entry.source:
@@ -96,13 +94,8 @@ def _unused(path: Path, taken: Container[Path]) -> Path:
     return _unused(path.with_stem(f"{path.stem}_"), taken) if path in taken else path
 
 
-def _files(root: Path) -> Iterator[Path]:
-    files = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
-    return filter(Path.is_file, files)
-
-
-def _read(file: Path, name: str) -> corpus.LoadedModuleSpec:
-    return embedded.from_object(name, file.read_bytes(), file.parent)
+def _read(file: Path) -> corpus.LoadedModuleSpec:
+    return embedded.from_object(file.read_bytes(), file.parent)
 
 
 def _members(archive: Path, seen: set[bytes], compiled: set[str]) -> Iterator[tuple[Path, Source]]:
@@ -112,13 +105,12 @@ def _members(archive: Path, seen: set[bytes], compiled: set[str]) -> Iterator[tu
             digest = hashlib.sha256(content).digest()
             if digest not in seen and path.name not in compiled:
                 seen.add(digest)
-                read = functools.partial(embedded.from_object, content=content, folder=path.parent)
-                yield path, read
+                yield path, functools.partial(embedded.from_object, content, path.parent)
     except ValueError as error:
         yield archive, functools.partial(_refuse, error)
 
 
-def _refuse(error: ValueError, name: str) -> corpus.LoadedModuleSpec:
+def _refuse(error: ValueError) -> corpus.LoadedModuleSpec:
     raise error
 
 

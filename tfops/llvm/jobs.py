@@ -12,7 +12,7 @@ from tfops.llvm import builds, process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Container, Iterable, Sequence
 
 # The `-cc1` options that write a file beside the output, or that serve only those.
 _SIDE_OUTPUTS = {"-sys-header-deps", "-MP", "-MG", "-MV", "-module-file-deps"}
@@ -30,12 +30,9 @@ _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 
 def run(command: Sequence[str], timeout: float | None = None) -> tuple[int, str]:
     """A command's status, and what it printed on both streams. It is killed after `timeout`."""
-    with open(process.inheritable(os.memfd_create("tfops")), "rb") as printed:
-        nothing = process.inheritable(os.open(os.devnull, os.O_RDONLY))
-        try:
-            child = process.Child(command, {0: nothing, 1: printed.fileno(), 2: printed.fileno()})
-        finally:
-            os.close(nothing)
+    with open(process.memory_file(), "rb") as nothing, open(process.memory_file(), "rb") as printed:
+        streams = {0: nothing.fileno(), 1: printed.fileno(), 2: printed.fileno()}
+        child = process.Child(command, streams)
         try:
             status = child.wait(timeout)
         finally:
@@ -77,7 +74,10 @@ def parse(printed: str) -> list[list[str]]:
 
 
 def without(
-    words: Iterable[str], flags: set[str], with_value: set[str], prefixes: tuple[str, ...]
+    words: Iterable[str],
+    flags: Container[str] = (),
+    with_value: Container[str] = (),
+    prefixes: tuple[str, ...] = (),
 ) -> list[str]:
     """A `-cc1` line less these options. The value of another option is never taken for one."""
     remaining, kept = iter(words), []
@@ -102,7 +102,7 @@ def diverted(jobs: Iterable[Sequence[str]], folder: str) -> list[list[str]]:
     changed: list[list[str]] = []
     for job in jobs:
         if job[1:2] in (["-cc1"], ["-cc1as"]):
-            *options, source = without(without_side_outputs(job), set(), {"-o"}, ())
+            *options, source = without(without_side_outputs(job), with_value={"-o"})
             output = f"{folder}/{len(changed)}"
             changed.append([*options, moved.get(source, source), "-o", output])
             moved[builds.Build(job).values.get("-o", "")] = output

@@ -50,7 +50,7 @@ class LinkCommand:
         *compiles, words = jobs_of(command)
         if compiles and scratch is None:
             raise ValueError(f"The link command must take objects. Received {compiles[0][-1]}.")
-        moved = _compile(compiles, scratch)
+        moved = _compile(compiles, str(scratch))
         words = arguments.expand([moved.get(word, word) for word in words])
         by_driver = not _LINKER.fullmatch(os.path.basename(_words(command)[0]))
         kept, output, remaining = [], "a.out", iter(words)
@@ -100,7 +100,7 @@ def jobs_of(command: Sequence[str] | str) -> list[list[str]]:
         return [[*words, INPUTS]]
     end = words.index("--") if "--" in words else len(words)
     # `--serialize-diagnostics` is the one option that writes a file under `-###`.
-    options = jobs.without(words[1:end], set(), {"--serialize-diagnostics"}, ())
+    options = jobs.without(words[1:end], with_value={"--serialize-diagnostics"})
     status, printed = jobs.run([words[0], "-###", *options, "-Xlinker", INPUTS, *words[end:]])
     if "clang version" not in printed:
         raise ValueError(f"The link command must run clang or a linker. Received {words[0]!r}.")
@@ -111,10 +111,10 @@ def jobs_of(command: Sequence[str] | str) -> list[list[str]]:
     return found
 
 
-def _compile(compiles: list[list[str]], scratch: Path | None) -> dict[str, str]:
+def _compile(compiles: list[list[str]], scratch: str) -> dict[str, str]:
     """Returns the objects in `scratch`, by the names that the driver gave them."""
     moved = {}
-    for job, diverted in zip(compiles, jobs.diverted(compiles, str(scratch)), strict=False):
+    for job, diverted in zip(compiles, jobs.diverted(compiles, scratch), strict=False):
         status, printed = jobs.run(diverted)
         if status:
             raise ValueError(f"A source of the link does not compile: {jobs.first_error(printed)}")

@@ -78,7 +78,7 @@ class Marker:
         self._unsent: memoryview | None = None
         self._marked = False
         try:
-            self._empty()
+            cache.empty(self.folder)
             self.fifo = process.inheritable(self._new_fifo())
         except BaseException:
             os.close(self.folder)
@@ -90,7 +90,7 @@ class Marker:
             for name in set(os.listdir(self.folder)) - {_FIFO}:
                 with open(os.open(name, os.O_RDONLY, dir_fd=self.folder), "rb") as module:
                     lines += attributes(module)
-            self._empty()
+            cache.empty(self.folder)
             self._unsent, self._marked = memoryview(b"".join(lines)), True
         self._unsent = self._unsent[os.write(self.fifo, self._unsent) :]
         if not self._unsent:
@@ -120,14 +120,10 @@ class Marker:
 
     def close(self) -> None:
         try:
-            self._empty()
+            cache.empty(self.folder)
         finally:
             os.close(self.fifo)
             os.close(self.folder)
-
-    def _empty(self) -> None:
-        for name in os.listdir(self.folder):
-            os.unlink(name, dir_fd=self.folder)
 
     def _new_fifo(self) -> int:
         os.mkfifo(_FIFO, 0o600, dir_fd=self.folder)

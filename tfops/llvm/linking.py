@@ -17,12 +17,11 @@ _ANY_LINK = ("--gc-sections", "--eh-frame-hdr", "--strip-all", "--unresolved-sym
 # Keeps what a shared library would, but takes objects of any relocation model, with symbols
 # that several programs of one build define.
 _AS_A_LIBRARY = ("--entry=0", "--allow-multiple-definition", "--noinhibit-exec")
-WHOLE_CORPUS = ""
 
 
 def project_of(module: str, projects: bool) -> str:
     """The top folder of a module's name if those are separate `projects`."""
-    return module.rpartition("/")[0].partition("/")[0] if projects else WHOLE_CORPUS
+    return module.rpartition("/")[0].partition("/")[0] if projects else ""
 
 
 def flags_for(link: LinkCommand | None) -> tuple[str, ...]:
@@ -33,7 +32,6 @@ def flags_for(link: LinkCommand | None) -> tuple[str, ...]:
 def linked_sizes(
     objects: Mapping[str, bytes],
     projects: bool = False,
-    *,
     link: LinkCommand | None = None,
     options: Mapping[str, builds.Build] | None = None,
     advisor: Advisor | None = None,
@@ -53,9 +51,7 @@ def linked_sizes(
             members[project_of(name, projects)][name] = file
         for project, files in members.items():
             if link:
-                attempts: Iterable[LinkCommand] = [
-                    substitution.with_objects(link, files, options or files, scratch)
-                ]
+                attempts = iter([substitution.with_objects(link, files, options or files, scratch)])
             else:
                 build = (options or {}).get(next(iter(files))) or builds.Build(["-fPIC"])
                 attempts = _usual_links(list(files.values()), build, scratch)
@@ -100,13 +96,11 @@ def _machine(file: Path) -> bytes:
 def _first_that_links(
     attempts: Iterable[LinkCommand], output: Path, advisor: Advisor | None
 ) -> sizes.Size:
+    decision = decisions.INLINING_IN_BACKENDS if advisor else None
+    # The channel serves one module at a time.
+    jobs_limit = ["--thinlto-jobs=1"] if advisor else []
     for attempt in attempts:
-        command, decision = attempt.to(output), None
-        if advisor:
-            # The channel serves one module at a time.
-            decision = decisions.INLINING_IN_BACKENDS
-            command += ["--thinlto-jobs=1", *decision.flags()]
-        linker = channel.Channel(command, decision, add_flags=False, timeout=None)
+        linker = channel.Channel([*attempt.to(output), *jobs_limit], decision, timeout=None)
         with contextlib.suppress(channel.CompileError):
             linker.run(advisor)
             return sizes.section_bytes(output)

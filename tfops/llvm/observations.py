@@ -1,11 +1,14 @@
 """Views the compiler's raw observations as NumPy arrays, in the shapes that traces use."""
 
+import functools
+
 import numpy as np
 
 from tfops.formats import logformat
 
 
-def layout(header: logformat.Header) -> np.dtype:
+@functools.lru_cache
+def _layout(header: logformat.Header) -> np.dtype:
     """A record type for one observation. Shape [1] becomes a scalar, and [1, n] a vector."""
     return np.dtype(
         [
@@ -15,13 +18,13 @@ def layout(header: logformat.Header) -> np.dtype:
     )
 
 
-def one(observation: bytes, record: np.dtype) -> dict[str, np.ndarray]:
+def one(observation: bytes, header: logformat.Header) -> dict[str, np.ndarray]:
     """Each feature of one observation."""
-    row = np.frombuffer(observation, record).reshape(())
-    return {name: row[name] for name in record.names or ()}
+    row = np.frombuffer(observation, _layout(header)).reshape(())
+    return {name: row[name] for name in header.features}
 
 
-def stacked(observations: list[bytes], record: np.dtype) -> dict[str, np.ndarray]:
+def stacked(observations: list[bytes], header: logformat.Header) -> dict[str, np.ndarray]:
     """Each feature as `[steps, ...]`."""
-    rows = np.frombuffer(b"".join(observations), record)
-    return {name: rows[name].copy() for name in record.names or ()}
+    rows = np.frombuffer(b"".join(observations), _layout(header))
+    return {name: rows[name].copy() for name in header.features}

@@ -28,6 +28,14 @@ def inheritable(descriptor: int) -> int:
         os.close(descriptor)
 
 
+def memory_file(content: bytes = b"") -> int:
+    """Opens a file that leaves nothing behind. Unlike a pipe, it needs no draining."""
+    with open(inheritable(os.memfd_create("tfops")), "wb", closefd=False) as file:
+        file.write(content)
+        file.seek(0)
+        return file.fileno()
+
+
 class Child:
     """A running command. `descriptors` maps the child's numbers to ours.
 

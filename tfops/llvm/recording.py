@@ -69,7 +69,7 @@ def record_module(
         return Recording({}, size, baseline)
     if not replay:
         baseline = sizes.object_bytes(compiling.compile_module(module, timeout=timeout))
-    episode = observations.stacked(transcript.observations, observations.layout(transcript.header))
+    episode = observations.stacked(transcript.observations, transcript.header)
     episode[decision.action] = np.array(transcript.replies, np.int64)
     episode["reward"] = np.full(len(transcript.replies), size_reward(size, baseline), np.float32)
     return Recording(episode, size, baseline)

@@ -42,6 +42,10 @@ class Functions:
     shared: frozenset[str]
 
 
+def percent_smaller(before: float, after: float) -> float:
+    return 100 * (before - after) / before if before else 0.0
+
+
 def _sections(content: bytes) -> tuple[ELFFile, list[tuple[str, Container]]]:
     """The file, and each section's name and header."""
     try:

@@ -12,7 +12,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfops.outputs import ownership, scratch
@@ -98,20 +98,12 @@ def write_text(path: StrPath, content: str) -> None:
 
 
 @contextlib.contextmanager
-def new_directory(
-    path: StrPath,
-    output: Output | None = None,
-    *,
-    stale: Callable[[Path], bool] = lambda entry: False,
-) -> Iterator[Path]:
+def new_directory(path: StrPath, output: Output) -> Iterator[Path]:
     """Yields a scratch folder whose files replace the earlier `output` if the block succeeds.
 
     Other files in `path` and its subfolders stay. One that has a name of the output is refused
     on entry, and one that has the name of a new file is refused at the end. A second writer
     waits ten seconds for the first, and is then refused.
-
-    Without `output`, the caller vouches for the folder: a file is replaced if a new one has its
-    name, or if `stale` says so of the entry of `path` that holds it.
     """
     target = _folder(path)
     with naming(path), contextlib.ExitStack() as stack:
@@ -119,26 +111,22 @@ def new_directory(
         if outside is None or target.exists():
             # An existing folder may be a mount point, or the only place that is writable.
             work = stack.enter_context(_holding(target, path))
-            if output:
-                _replaceable(target, output, (), path)
+            _replaceable(target, output, (), path)
         else:
             work = outside
         staged = work / "new"
         staged.mkdir()
         yield staged
 
-        new = _files(staged, staged)
+        files = (each for each in staged.rglob("*") if not each.is_dir())
+        new = {file.relative_to(staged).as_posix() for file in files}
         if work == outside and target.exists():
             work = stack.enter_context(_holding(target, path))
             staged = Path(shutil.move(staged, work / "new"))
-        if output:
-            old = _replaceable(target, output, new, path)
-            marks = {name: ownership.mark(staged / name) for name in new}
-            (staged / RECORD).write_text(ownership.updated(target, output.kind, marks))
-            new.add(RECORD)
-        else:
-            entries = [e for e in target.glob("*") if e != work and stale(e)]
-            old = {name for entry in entries for name in _files(entry, target)}
+        old = _replaceable(target, output, new, path)
+        marks = {name: ownership.mark(staged / name) for name in new}
+        (staged / RECORD).write_text(ownership.updated(target, output.kind, marks))
+        new.add(RECORD)
         if work == outside:
             staged.rename(target)
         else:
@@ -185,7 +173,7 @@ def reading(path: StrPath) -> Iterator[None]:
             return status.st_ino, status.st_mtime_ns
         return None
 
-    def check(before: tuple[int, int] | None) -> None:
+    def check() -> None:
         for folder in (target, *target.parents):
             if any((folder / name).is_relative_to(target) for _, name in _moves(folder)):
                 raise ValueError(
@@ -195,16 +183,12 @@ def reading(path: StrPath) -> Iterator[None]:
         if stamp() != before:
             raise ValueError(f"{path} was replaced while it was being read. Try again.")
 
-    check(before := stamp())
+    before = stamp()
+    check()
     try:
         yield
     finally:
-        check(before)
-
-
-def _files(entry: Path, folder: Path) -> set[str]:
-    paths = entry.rglob("*") if entry.is_dir() and not entry.is_symlink() else [entry]
-    return {path.relative_to(folder).as_posix() for path in paths if not path.is_dir()}
+        check()
 
 
 def _replaceable(target: Path, output: Output, new: Iterable[str], shown: StrPath) -> set[str]:

@@ -36,6 +36,15 @@ class Output:
     names: tuple[str, ...] = ()
     recognise: Callable[[Path], Iterable[str]] = lambda folder: ()
 
+    @classmethod
+    def with_report(cls, kind: str, names: tuple[str, ...], key: str) -> "Output":
+        """An output that is recognised by `key` in its first file, which is JSON."""
+
+        def recognise(folder: Path) -> tuple[str, ...]:
+            return names if key in json.loads((folder / names[0]).read_bytes()) else ()
+
+        return cls(kind, names, recognise)
+
 
 def read(folder: Path) -> dict[str, dict[str, str]]:
     """The record's marks by kind and file. A damaged record vouches for nothing."""

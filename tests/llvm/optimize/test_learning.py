@@ -1,7 +1,7 @@
 import numpy as np
 
-from tfops.llvm.optimize import learning
 from tfops.llvm.optimize.experience import Experience
+from tfops.llvm.optimize.settings import Learning
 
 
 def examples(costs, rounds, callee_sizes, anchored):
@@ -12,8 +12,8 @@ def examples(costs, rounds, callee_sizes, anchored):
         np.arange(len(costs), dtype=np.uint64),
         np.zeros((len(anchored), 2), np.int64),
     )
-    settings = learning.Learning(most_bytes=1000, anchor=0.5, ageing=0.5)
-    return learning._examples(experience, np.array(anchored), np.array(callee_sizes), settings)
+    settings = Learning(most_bytes=1000, anchor=0.5, ageing=0.5)
+    return experience.examples(np.array(anchored), np.array(callee_sizes), settings)
 
 
 def test_a_label_weighs_its_capped_bytes_and_fades_with_age():

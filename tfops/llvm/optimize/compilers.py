@@ -1,15 +1,16 @@
 """A corpus on a pool of compilers: surveys for training, and linked sizes for validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tfops import workers
-from tfops.llvm import builds, linking
+from tfops.llvm import linking
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.link_command import LinkCommand
 from tfops.llvm.optimize.explorer import Survey
+from tfops.llvm.optimize.settings import Job
 from tfops.llvm.optimize.split import Split
 
 # Between batches the clock is read, so this is also how far a round can overrun.
@@ -25,19 +26,12 @@ class Compilers:
     """
 
     def __init__(
-        self,
-        corpus: Corpus,
-        split: Split,
-        pool: workers.Pool,
-        *,
-        projects: bool,
-        most: int,
-        seed: int,
-        link: LinkCommand | None = None,
+        self, corpus: Corpus, split: Split, pool: workers.Pool, job: Job, link: LinkCommand | None
     ) -> None:
-        self.corpus, self.split, self.projects = corpus, split, projects
-        self._pool, self._most, self._seed, self._command = pool, most, seed, link
-        spread = np.linspace(0, len(split.validation) - 1, min(most, len(split.validation)))
+        self.corpus, self.split = corpus, split
+        self._pool, self._job, self._command = pool, job, link
+        count = min(job.modules_per_round, len(split.validation))
+        spread = np.linspace(0, len(split.validation) - 1, count)
         self.validation = [split.validation[round(at)] for at in spread]
         self.failures: dict[str, str] = {}
 
@@ -45,12 +39,10 @@ class Compilers:
         self, policy: bytes | None, labels: int, round_: int, go_on: Callable[[], bool]
     ) -> list[Survey]:
         """Surveys training modules in a seeded order, a batch at a time while `go_on()`."""
-        order = np.random.default_rng([self._seed, round_]).permutation(self.split.training)
-        surveys: list[Survey] = []
-        for batch in _batches(order[: self._most].tolist()):
-            found = self._map(
-                "survey", batch, lambda at: (policy, labels, (self._seed, round_, at))
-            )
+        seed, surveys = (self._job.seed, round_), list[Survey]()
+        order = np.random.default_rng(seed).permutation(self.split.training).tolist()
+        chosen = order[: self._job.modules_per_round]
+        for found in self._batches("survey", chosen, lambda at: (policy, labels, (*seed, at))):
             surveys += found.values()
             if any(survey.trace.calls for survey in surveys) and not go_on():
                 break
@@ -75,31 +67,30 @@ class Compilers:
     def _objects(self, policy: bytes | None) -> dict[int, bytes]:
         objects: dict[int, bytes] = {}
         flags = linking.flags_for(self._command)
-        for batch in _batches(self.validation):
-            objects |= self._map("compile", batch, lambda at: (policy, flags))
+        for found in self._batches("compile", self.validation, lambda at: (policy, flags)):
+            objects |= found
         return objects
 
     def _link(self, objects: dict[int, bytes]) -> int:
         specs = self.corpus.module_specs
         named = {specs[at].name: content for at, content in objects.items()}
-        options = {spec.name: builds.Build(spec.command_line) for spec in specs}
-        linked = linking.linked_sizes(named, self.projects, link=self._command, options=options)
+        options = {spec.name: spec.build for spec in specs}
+        linked = linking.linked_sizes(named, self._job.projects, self._command, options)
         return sum(size.total for size in linked.values())
 
-    def _map(
-        self, method: str, batch: Sequence[int], arguments: Callable[[int], tuple[object, ...]]
-    ) -> dict[int, Any]:
-        # The largest go first, so that no worker is left alone with one at the end.
-        batch = sorted(batch, key=lambda at: -self.corpus.module_specs[at].size)
-        outcomes = self._pool.map(method, [(self.corpus[at], *arguments(at)) for at in batch])
-        values = {}
-        for at, outcome in zip(batch, outcomes, strict=True):
-            if outcome.error is None:
-                values[at] = outcome.value
-            else:
-                self.failures[self.corpus.module_specs[at].name] = outcome.error
-        return values
-
-
-def _batches(positions: list[int]) -> Iterator[list[int]]:
-    return (positions[start : start + _BATCH] for start in range(0, len(positions), _BATCH))
+    def _batches(
+        self, method: str, positions: list[int], arguments: Callable[[int], tuple[object, ...]]
+    ) -> Iterator[dict[int, Any]]:
+        """For each batch of modules, what `method` gave for those that did not fail."""
+        specs = self.corpus.module_specs
+        for start in range(0, len(positions), _BATCH):
+            # The largest go first, so that no worker is left alone with one at the end.
+            batch = sorted(positions[start : start + _BATCH], key=lambda at: -specs[at].size)
+            outcomes = self._pool.map(method, [(self.corpus[at], *arguments(at)) for at in batch])
+            values = {}
+            for at, outcome in zip(batch, outcomes, strict=True):
+                if outcome.error is None:
+                    values[at] = outcome.value
+                else:
+                    self.failures[specs[at].name] = outcome.error
+            yield values

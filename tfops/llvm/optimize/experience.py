@@ -9,13 +9,17 @@ import numpy as np
 
 from tfops.llvm import linking
 from tfops.llvm.optimize.explorer import Survey
+from tfops.llvm.optimize.settings import Learning
 
+_LABELS = ("observations", "costs", "rounds", "keys")
 # Old labels go first. This bounds the checkpoint at about 100 MB.
 _MOST_LABELS = 300_000
 # An equal number from each module, so that small C files count beside template-heavy C++.
 _STATES_PER_MODULE = 200
 # A small corpus gives more from each module, up to this many in all.
 _STATES_IN_ALL = 30_000
+# Clang counts 5 for each instruction that inlining would copy, which is about its bytes.
+_ONE_INSTRUCTION = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,20 +70,35 @@ class Experience:
         """Both, with a decision's newer label in place of its older one."""
         kept = ~np.isin(self.keys, newer.keys)
         joined = {
-            name: np.concatenate([old[kept], getattr(newer, name)])[-_MOST_LABELS:]
-            for name, old in self.arrays().items()
-            if name != "states"
+            name: np.concatenate([getattr(self, name)[kept], getattr(newer, name)])[-_MOST_LABELS:]
+            for name in _LABELS
         }
         return Experience(**joined, states=newer.states)
 
+    def examples(
+        self, anchored: np.ndarray, callee_sizes: np.ndarray, learning: Learning
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows of features, the probability that each should be inlined, and each one's weight.
+
+        `anchored` is that probability for each state. A state weighs by the size of its callee,
+        since labels seldom cover large ones, where a wrong guess costs most. Refusals weigh less,
+        since labels that overrule them are where much of the gain lies.
+        """
+        age = self.rounds.max(initial=0) - self.rounds
+        stakes = np.minimum(np.abs(self.costs), learning.most_bytes) * learning.ageing**age
+        sizes = callee_sizes.clip(_ONE_INSTRUCTION, learning.most_bytes).astype(np.float64)
+        anchors = np.where(anchored > 0.5, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
+        anchors *= (learning.anchor * stakes.sum() if stakes.any() else 1.0) / anchors.sum()
+        return (
+            np.concatenate([self.observations, self.states]),
+            np.concatenate([self.costs < 0, anchored]).astype(np.float32),
+            np.concatenate([stakes, anchors]),
+        )
+
     def unlabelled(self) -> "Experience":
         """The states alone."""
-        empty = {name: rows[:0] for name, rows in self.arrays().items() if name != "states"}
-        return Experience(**empty, states=self.states)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return dict(vars(self))
+        return Experience(**{name: getattr(self, name)[:0] for name in _LABELS}, states=self.states)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Experience":
-        return cls(**{field.name: arrays[field.name] for field in dataclasses.fields(cls)})
+        return cls(**{name: arrays[name] for name in _LABELS}, states=arrays["states"])

@@ -5,61 +5,32 @@ where the expected cost is below 0. Unlabelled states pull it towards clang's ow
 of the policy that it refines, which decides wherever labels are few.
 """
 
-import dataclasses
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-import gin
 import numpy as np
 
-from tfops import vocab
+from tfops import agents  # It chooses the Keras that TensorFlow loads.
+from tfops.agents import heads, networks, trainer
+
+# isort: split
+import tensorflow as tf
+from tf_agents import specs
+
+from tfops import export, layers, vocab
 from tfops.llvm import decisions
 from tfops.llvm.optimize import flips
 from tfops.llvm.optimize.experience import Experience
+from tfops.llvm.optimize.settings import Learning
 from tfops.llvm.optimize.start import Start
-
-if TYPE_CHECKING:
-    from tf_agents.policies import TFPolicy
-
-    from tfops.agents.trainer import Supervised
 
 _BATCH, _STEPS_AT_ONCE = 256, 120
 _PIECEWISE_BINS = 16
+_ROWS_TO_VERIFY = 500
 # Clang's choice is a soft target, so that enough bytes can outweigh it.
 _TRUST_IN_CLANG = 0.9
-# Clang counts 5 for each instruction that inlining would copy, which is about its bytes.
-_CALLEE_SIZE, _ONE_INSTRUCTION = "unsimplified_common_instructions", 5
-
-
-@gin.configurable(module="tfops.llvm")
-@dataclasses.dataclass(frozen=True)
-class Learning:
-    """How the network is built and fitted.
-
-    Attributes:
-        start: "shipped" or an export's folder, to refine that policy with its own encoding and
-            widths. With None, a new network starts as a clone of clang.
-        encoding: "piecewise", "quantile", "zscore" or "raw".
-        hidden: Widths of the hidden layers. Wider ones slow every build down.
-        steps: Of AdamW in each round, from the same first weights or from those being refined.
-        weight_decay: Lower values fit the corpus at hand, and higher ones carry over to others.
-        most_bytes: No label weighs more than this. A low cap hides the rare, costly mistakes.
-        anchor: The weight of unlabelled choices, beside 1 for all labels.
-        ageing: A label's weight is multiplied by this each round, since the policy has moved on.
-        jitter: The spread of a random factor on the module's size, which would otherwise
-            identify the module.
-    """
-
-    encoding: str = "piecewise"
-    hidden: Sequence[int] = (64, 32)
-    steps: int = 6000
-    learning_rate: float = 3e-3
-    weight_decay: float = 3.0
-    most_bytes: float = 2000.0
-    anchor: float = 0.1
-    ageing: float = 0.9
-    jitter: float = 0.5
-    start: str | None = None
+_CALLEE_SIZE = "unsimplified_common_instructions"
 
 
 class Learner:
@@ -73,15 +44,6 @@ class Learner:
         seed: int,
         start: Start | None = None,
     ) -> None:
-        # Imported here, so that a mistake in the arguments is reported before TensorFlow starts.
-        from tfops import agents
-
-        # isort: split
-        import tensorflow as tf
-        from tf_agents import specs
-
-        from tfops import export, layers
-
         ops = None
         if start:
             ops = {name: layers.PiecewiseLinear(start.edges[name]) for name in names}
@@ -101,14 +63,24 @@ class Learner:
         self._first = None if start else self.runtime.parameters.copy()
         if start:
             self.adopt(start.parameters)
-        self._trainer = _trainer(self.policy, learning)
+        rate = tf.keras.optimizers.schedules.CosineDecay(learning.learning_rate, learning.steps)
+        optimizer = tf.keras.optimizers.AdamW(rate, learning.weight_decay, jit_compile=False)
+        variables = networks.network_of(self.policy).trainable_variables
+        optimizer.exclude_from_weight_decay([each for each in variables if each.shape.rank == 1])
+        self._trainer = trainer.Supervised(
+            self.policy, optimizer, _loss, in_graph=True, compiled=True
+        )
 
     def adopt(self, parameters: np.ndarray) -> None:
         """Gives both `policy` and `runtime` these flat parameters."""
-        from tfops.agents import networks
-
         networks.set_parameters(self.policy, parameters)
         self.runtime.set_parameters(parameters)
+
+    def save(self, folder: Path, kind: decisions.Decision, states: np.ndarray) -> None:
+        """Saves the policy, and checks it on some of the `states`."""
+        rows = states[:: math.ceil(len(states) / _ROWS_TO_VERIFY)]
+        saver = agents.PolicySaver(self.policy, description={"decision": kind.name})
+        saver.save(folder, data=dict(zip(self._names, rows.T, strict=True)))
 
     def fit(self, experience: Experience, round_: int) -> np.ndarray:
         """Trains, and returns the new weights. With no labels, it clones.
@@ -116,8 +88,6 @@ class Learner:
         With a `start` it goes on from the present weights, and stays near their choices.
         Otherwise it begins again from the first weights, and stays near clang's.
         """
-        from tfops.agents import networks
-
         states = dict(zip(self._names, experience.states.T, strict=True))
         if self._first is None:
             scores = self.runtime.logits(states)
@@ -125,9 +95,7 @@ class Learner:
         else:
             anchored = np.where(states["inlining_default"], _TRUST_IN_CLANG, 1 - _TRUST_IN_CLANG)
             self.adopt(self._first)
-        rows, targets, weights = _examples(
-            experience, anchored, states[_CALLEE_SIZE], self._learning
-        )
+        rows, targets, weights = experience.examples(anchored, states[_CALLEE_SIZE], self._learning)
         random = np.random.default_rng([self._seed, round_])
         wide = [at for at, name in enumerate(self._names) if name in flips.MODULE_WIDE]
         drawn = random.choice(len(rows), self._learning.steps * _BATCH, p=weights / weights.sum())
@@ -153,44 +121,7 @@ def _thinned(edges: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(edges, np.linspace(0, 1, _PIECEWISE_BINS + 1)))
 
 
-def _examples(
-    experience: Experience, anchored: np.ndarray, callee_sizes: np.ndarray, learning: Learning
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of features, the probability that each should be inlined, and each one's weight."""
-    age = experience.rounds.max(initial=0) - experience.rounds
-    stakes = np.minimum(np.abs(experience.costs), learning.most_bytes) * learning.ageing**age
-    anchors = _risks(callee_sizes, anchored > 0.5, learning.most_bytes)
-    anchors *= (learning.anchor * stakes.sum() if stakes.any() else 1.0) / anchors.sum()
-    return (
-        np.concatenate([experience.observations, experience.states]),
-        np.concatenate([experience.costs < 0, anchored]).astype(np.float32),
-        np.concatenate([stakes, anchors]),
-    )
-
-
-def _risks(callee_sizes: np.ndarray, inlined: np.ndarray, most_bytes: float) -> np.ndarray:
-    """How much each unlabelled choice weighs, by the size of the callee.
-
-    Labels seldom cover large callees, where a wrong guess costs most. Refusals weigh less,
-    since labels that overrule them are where much of the gain lies.
-    """
-    sizes = callee_sizes.clip(_ONE_INSTRUCTION, most_bytes).astype(np.float64)
-    return np.where(inlined, sizes, np.sqrt(_ONE_INSTRUCTION * sizes))
-
-
-def _trainer(policy: "TFPolicy", learning: Learning) -> "Supervised":
-    """Its examples hold, in place of a reward, the probability that each should be inlined."""
-    import tensorflow as tf
-
-    from tfops.agents import heads, networks, trainer
-
-    def loss(actor: heads.Actor, examples: trainer.Examples, training: bool) -> tf.Tensor:
-        scores = actor.outputs(examples.observation)
-        margins = scores[:, 1] - scores[:, 0]
-        return tf.nn.sigmoid_cross_entropy_with_logits(examples.reward, margins)
-
-    rate = tf.keras.optimizers.schedules.CosineDecay(learning.learning_rate, learning.steps)
-    optimizer = tf.keras.optimizers.AdamW(rate, learning.weight_decay, jit_compile=False)
-    variables = networks.network_of(policy).trainable_variables
-    optimizer.exclude_from_weight_decay([each for each in variables if each.shape.rank == 1])
-    return trainer.Supervised(policy, optimizer, loss, in_graph=True, compiled=True)
+def _loss(actor: heads.Actor, examples: trainer.Examples, training: bool) -> tf.Tensor:
+    """The examples hold, in place of a reward, the probability that each should be inlined."""
+    scores = actor.outputs(examples.observation)
+    return tf.nn.sigmoid_cross_entropy_with_logits(examples.reward, scores[:, 1] - scores[:, 0])

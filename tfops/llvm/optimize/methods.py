@@ -1,10 +1,14 @@
-"""Ways to improve on a run's first policy. In gin: `optimize.method = @Flips()`."""
+"""Ways to improve on a run's first policy. In gin: `optimize.method = @Flips()`.
+
+A method's `labels` is how many decisions of each module to price while clang's own are recorded.
+Its `improve` spends the study's time, and calls `finish_round` for each candidate.
+"""
 
 import dataclasses
 import functools
 import sys
 import time
-from typing import Protocol
+from typing import TypeAlias
 
 import gin
 
@@ -18,15 +22,6 @@ from tfops.workers.cores import usable_cores
 
 # A round that is cut short by the clock must still be fitted, validated and exported.
 _SECONDS_TO_EXPORT = 20.0
-
-
-class Method(Protocol):
-    @property
-    def labels(self) -> int:
-        """How many decisions of each module to price while clang's own are recorded."""
-
-    def improve(self, study: Study) -> None:
-        """Spends the study's budget, and calls `finish_round` for each candidate."""
 
 
 @gin.configurable(module="tfops.llvm")
@@ -43,7 +38,7 @@ class Flips:
     patience: int = 12
 
     def improve(self, study: Study) -> None:
-        run, last, closing = study.run, study.budget.rounds, 0.0
+        run, last, closing = study.run, study.job.rounds, 0.0
 
         def go_on() -> bool:
             study.report("flipping decisions")
@@ -74,21 +69,21 @@ class Evolution:
     """Evolution strategies, set up by the bindings of `evolve`. A round is one of its steps."""
 
     modules_per_pair: int = 2
-    labels: int = dataclasses.field(default=0, init=False)
+    labels = 0
 
     def improve(self, study: Study) -> None:
         training, validation = _modules(study)
-        budget = study.budget
+        job = study.job
         result = es.evolve(
             _clone(study),
             es.SamplingEvaluator(training, validation, self.modules_per_pair),
             study.run.directory / "es",
-            worker=functools.partial(InliningWorker, timeout=budget.timeout),
-            steps=budget.rounds,
+            worker=functools.partial(InliningWorker, timeout=job.timeout),
+            steps=job.rounds,
             minutes=_minutes_after_cloning(study),
-            seed=study.seed,
-            num_workers=budget.num_workers,
-            scheduler=budget.scheduler,
+            seed=job.seed,
+            num_workers=job.num_workers,
+            scheduler=job.scheduler,
             export=False,
             on_step=lambda step: study.report(
                 f"ES step {step.step}, {100 * (step.best_score or 0):.2f}% before linking"
@@ -103,25 +98,25 @@ class Evolution:
 class PPO:
     """PPO, set up by the bindings of `train_ppo`. A round is one of its iterations."""
 
-    labels: int = dataclasses.field(default=0, init=False)
+    labels = 0
 
     def improve(self, study: Study) -> None:
         from tfops import agents
         from tfops.agents import networks
 
         training, validation = _modules(study)
-        budget, decision = study.budget, decisions.INLINING_WITH_LINKAGE.name
+        job, decision = study.job, decisions.INLINING_WITH_LINKAGE.name
         result = agents.train_ppo(
-            functools.partial(CompilerEnvironment, decision=decision, timeout=budget.timeout),
+            functools.partial(CompilerEnvironment, decision=decision, timeout=job.timeout),
             study.run.directory / "ppo",
             initial_policy=_clone(study),
             tasks=training,
             validation_tasks=validation,
-            iterations=sys.maxsize if budget.rounds is None else budget.rounds,
+            iterations=sys.maxsize if job.rounds is None else job.rounds,
             minutes=_minutes_after_cloning(study),
-            seed=study.seed,
-            num_workers=budget.num_workers or (0 if budget.scheduler else usable_cores()),
-            scheduler=budget.scheduler,
+            seed=job.seed,
+            num_workers=job.num_workers or (0 if job.scheduler else usable_cores()),
+            scheduler=job.scheduler,
             export=False,
             progress=lambda step, _, row: study.report(f"PPO iteration {step}"),
         )
@@ -129,19 +124,22 @@ class PPO:
         study.finish_round(result.steps)
 
 
+Method: TypeAlias = Flips | Evolution | PPO
+
+
 def _clone(study: Study) -> str:
     """The folder of the policy to start from, which stays the same when the run resumes."""
     folder = study.run.directory / "clone"
-    if study.standing.round == 0:
+    if study.run.step == 0:
         study.learner.runtime.save(folder)
     return str(folder)
 
 
 def _minutes_after_cloning(study: Study) -> float | None:
-    if study.budget.minutes is None:
+    if study.job.minutes is None:
         return None
     spent = study.run.curve[0]["seconds"] + _SECONDS_TO_EXPORT
-    return max(study.budget.minutes * 60 - spent, 1.0) / 60
+    return max(study.job.minutes * 60 - spent, 1.0) / 60
 
 
 def _modules(study: Study) -> tuple[Corpus, Corpus]:

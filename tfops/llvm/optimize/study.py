@@ -6,15 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from tfops import data, vocab
-from tfops.llvm import channel, decisions, evaluation
+from tfops.llvm import decisions, sizes
 from tfops.llvm.optimize import start
 from tfops.llvm.optimize.compilers import Compilers
 from tfops.llvm.optimize.experience import Experience
 from tfops.llvm.optimize.explorer import Survey
-from tfops.llvm.optimize.learning import Learner, Learning
+from tfops.llvm.optimize.settings import Job, Learning
 from tfops.training import runs
 
-VOCABULARY, TRACES = "vocab", "traces.tfrecord.gz"
+POLICY, VOCABULARY, TRACES = "policy", "vocab", "traces.tfrecord.gz"
 # Recording must leave time to learn from it.
 _SHARE_FOR_RECORDING = 0.4
 
@@ -23,34 +23,21 @@ _SHARE_FOR_RECORDING = 0.4
 class Standing:
     """How far a run has come. Bytes are of the validation modules, after linking."""
 
-    baseline_bytes: int = 0
-    policy_bytes: int | None = None
-    best_round: int = 0
-    round: int = 0
-    labels: int = 0
-    seconds: float = 0.0
+    baseline_bytes: int
+    policy_bytes: int | None
+    best_round: int
+    round: int
+    labels: int
+    seconds: float
 
     @property
     def percent_smaller(self) -> float | None:
         if self.policy_bytes is None:
             return None
-        return evaluation.percent_smaller(self.baseline_bytes, self.policy_bytes)
+        return sizes.percent_smaller(self.baseline_bytes, self.policy_bytes)
 
 
 Progress = Callable[[Standing, str], object]
-
-
-@dataclasses.dataclass(frozen=True)
-class Budget(runs.Budget):
-    """When to stop, with a round for a step, and where to compile."""
-
-    num_workers: int | None = None
-    scheduler: str | None = None
-    timeout: float = channel.DEFAULT_TIMEOUT
-
-    @property
-    def rounds(self) -> int | None:
-        return self.steps
 
 
 class Study:
@@ -65,14 +52,14 @@ class Study:
         self,
         run: runs.Run,
         compilers: Compilers,
-        budget: Budget,
+        job: Job,
         learning: Learning,
-        *,
         labels: int,
-        seed: int,
         progress: Progress,
     ) -> None:
-        self.run, self.compilers, self.budget, self.seed = run, compilers, budget, seed
+        from tfops.llvm.optimize.learning import Learner  # It loads TensorFlow.
+
+        self.run, self.compilers, self.job = run, compilers, job
         self._progress, saved = progress, run.checkpoint
         self._baseline = saved.state["standing"]["baseline_bytes"] if saved else 0
         self._labels = len(saved.arrays["costs"]) if saved else 0
@@ -86,7 +73,7 @@ class Study:
         if learning.start is not None:
             first = start.load(learning.start, run.directory, self.names, resumed=bool(saved))
         fitted = vocab.load(run.directory / VOCABULARY)
-        self.learner = Learner(self.names, fitted, learning, seed, first)
+        self.learner = Learner(self.names, fitted, learning, job.seed, first)
         if saved:
             self.learner.adopt(saved.arrays["parameters"])
             return
@@ -108,7 +95,7 @@ class Study:
 
     @property
     def seconds_left(self) -> float:
-        return self.budget.seconds_left(self.run)
+        return runs.Budget(minutes=self.job.minutes).seconds_left(self.run)
 
     def report(self, activity: str) -> None:
         self._progress(self.standing, activity)
@@ -123,7 +110,7 @@ class Study:
                     f"compiler sent for {survey.name}. They differ in {changed}. Resume it with "
                     "the clang that started it, or choose another --out."
                 )
-        found = Experience.of(surveys, self.standing.round, self.compilers.projects)
+        found = Experience.of(surveys, self.run.step, self.job.projects)
         self.experience = self.experience.then(found)
 
     def finish_round(self, number: int) -> None:
@@ -145,13 +132,27 @@ class Study:
         state = {"names": self.names, "validation": self.compilers.validation}
         self.run.save(
             {**state, "standing": dataclasses.asdict(standing)},
-            {**self.experience.arrays(), "parameters": current.parameters},
+            {**vars(self.experience), "parameters": current.parameters},
         )
+
+    def export(self) -> None:
+        """Saves the best policy."""
+        if self.run.best is None:
+            cause = next(reversed(self.compilers.failures.values()), "")
+            raise RuntimeError(
+                f"No policy compiled every validation module, so none is saved. {cause}"
+            )
+        self.report("exporting")
+        self.learner.adopt(self.best)
+        in_backends = self.compilers.corpus.module_specs[0].has_thinlto
+        kind = decisions.INLINING_IN_BACKENDS if in_backends else decisions.INLINING_WITH_LINKAGE
+        self.learner.save(self.run.directory / POLICY, kind, self.experience.states)
+        self.report("done")
 
     def _record(self, labels: int) -> None:
         self.report("measuring clang's own size")
         self._baseline = self.compilers.baseline()
-        reserve = (1 - _SHARE_FOR_RECORDING) * 60 * (self.budget.minutes or 0)
+        reserve = (1 - _SHARE_FOR_RECORDING) * 60 * (self.job.minutes or 0)
 
         def go_on() -> bool:
             self.report("recording clang's decisions")
@@ -160,7 +161,7 @@ class Study:
         go_on()
         surveys = [s for s in self.compilers.survey(None, labels, 0, go_on) if s.trace.calls]
         self.names = list(surveys[0].trace.names)
-        self.experience = Experience.of(surveys, 0, self.compilers.projects)
+        self.experience = Experience.of(surveys, 0, self.job.projects)
         episodes = [_episode(survey) for survey in surveys]
         data.write_episodes(self.run.directory / TRACES, episodes)
         features = ({name: episode[name] for name in self.names} for episode in episodes)

@@ -18,26 +18,17 @@ from tfops.llvm.tune import search, switches, trials
 from tfops.llvm.tune.switches import Choice
 from tfops.outputs import atomic
 
-__all__ = ["Result", "tune"]
-
 DEFAULT_MINUTES = 10.0
 RESPONSE_FILE, RESULT = "link.rsp", "result.json"
 _SCRATCH = ".links-of-tfops-tune"
-_OUTPUT = atomic.Output(
-    "tuning",
-    (RESPONSE_FILE, RESULT),
-    lambda out: (RESPONSE_FILE, RESULT) * ("tuned_bytes" in json.loads((out / RESULT).read_text())),
-)
+_OUTPUT = atomic.Output.with_report("tuning", (RESULT, RESPONSE_FILE), "tuned_bytes")
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
     """What `tune` found. Bytes are the output's code and data.
 
-    >>> Result(1000, 940, {"-disable-lsr": 60}, {}, None, 80, True).percent_smaller
-    6.0
-
-    Args:
+    Attributes:
         baseline_bytes: With the command as it was given.
         tuned_bytes: With the response file added.
         switches: The bytes that each chosen switch saves, beside the others.
@@ -57,9 +48,9 @@ class Result:
 
     @property
     def percent_smaller(self) -> float:
-        return 100 * (self.baseline_bytes - self.tuned_bytes) / (self.baseline_bytes or 1)
+        return sizes.percent_smaller(self.baseline_bytes, self.tuned_bytes)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         tested = self.test_seconds is not None
         return {**vars(self), "percent_smaller": self.percent_smaller, "tested": tested}
 
@@ -77,25 +68,8 @@ def tune(
 ) -> Result:
     """Finds LLVM switches that make an LTO link smaller, and writes them to `out/link.rsp`.
 
-    Called again, it resumes.
-
-    >>> _ = Path("f.c").write_text("int f(int x) { return x + 1; }")
-    >>> link = "clang-22 -Oz -flto -fuse-ld=lld -shared -nostdlib f.c -o f.so".split()
-    >>> result = tune(link, "tuned", rounds=0, num_workers=0)
-    >>> result.tuned_bytes <= result.baseline_bytes, Path("tuned/link.rsp").exists()
-    (True, True)
-
-    Args:
-        command: The link, as it runs in this folder: clang or the linker, and its arguments.
-        out: The run's folder.
-        test: A shell command that a candidate must pass. The candidate is at `{}` if the command
-            has that, and otherwise stands in for the link's output while the test runs.
-        minutes: The time for the search, over all resumes.
-        rounds: Where to stop. Round 0 tries the likeliest switches together, and each later round
-            tries eight changes. If the time suffices, such a run repeats exactly.
-        num_workers: Links at once, by default one for each core. With 0 they run in this process.
-        scheduler: The address of a Dask scheduler whose workers see the same files.
-        progress: Called with the seconds so far, and a line on the state of the search.
+    Called again, it resumes. The arguments are those of `tfops tune`, and `progress` is called
+    with the seconds so far and a line on the state of the search.
     """
     arguments.require_positive("minutes", minutes)
     arguments.require_count("rounds", rounds or 0, least=0)
@@ -157,7 +131,7 @@ class _Ledger:
             self.machine = sizes.machine(output)
             files = (link.folder / word for word in link.words[1:] if word[:1] != "-")
             contents = (_digest(file.read_bytes()) for file in files if file.is_file())
-            self._inputs = _digest(f"{self.baseline} {list(contents)}")
+            self._inputs = _digest(f"{self.baseline} {list(contents)}".encode())
             if state.get("inputs", self._inputs) != self._inputs:
                 raise ValueError(
                     f"The link's inputs have changed since the run in {run.directory} began. "
@@ -210,7 +184,7 @@ def _search(
     found = search.Search(ledger.baseline, offered, measure, ledger.passes)
     finished = False
     for step, _ in enumerate(found.run(switches.usual(ledger.machine))):
-        gain = 100 * (1 - found.size / (ledger.baseline or 1))
+        gain = sizes.percent_smaller(ledger.baseline, found.size)
         progress(run.seconds, f"{gain:.2f}% smaller after {len(ledger.sizes)} links")
         if step > run.step or not run.curve:
             run.step = step
@@ -247,7 +221,5 @@ def _scratch(folder: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _digest(content: str | bytes) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
-        :16
-    ]
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

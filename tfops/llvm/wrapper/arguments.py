@@ -1,11 +1,13 @@
-"""Reads a clang command line, and knows when its words alone do not tell what it means."""
+"""What a clang command would do: read from its words if they are certain, else asked of clang."""
 
 import os
 
-from tfops.llvm import builds
+from tfops.llvm import builds, clang
 
 _MAKE_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-cc1"}
+# As the driver spells them, and then as `-cc1` does.
 _RECORD_THE_COMMAND = ("-frecord-", "-grecord-", "-fembed-bitcode")
+_JOB_RECORDS_IT = {"-record-command-line", "-dwarf-debug-flags", "-fembed-bitcode=all"}
 # These can set the level in ways that only the driver knows.
 _HIDING = (
     *("@", "--config", "--optimize", "--driver-mode", "--rsp-quoting"),
@@ -16,64 +18,80 @@ _SPECIAL = (
     *("-x", "--lang", "-ObjC", "-target", "--target", "-m32", "-m16", "-mx32", "-mllvm"),
     *("-flto", "-ffat-lto", "-fthinlto", "-emit-", "-fembed-", "-save-temps", "--save-temps"),
 )
+_SOURCES = (".c", *builds.CXX_SUFFIXES)
 _WHOLE = {"-c", "-S", "-w", "-v", "-MD", "-MMD", "-MP", "-pipe", "-pthread", "-shared", "-pedantic"}
 _WHOLE_PREFIXES = ("-f", "-W", "-O", "-g", "-m", "-Q", "-no")
 
 
 class Request:
-    """One command line, with its response files.
+    """One run of clang's driver. `levels` are the only ones that the caller needs to know about.
 
     Attributes:
-        arguments: What to give clang. A response file that was a pipe is now a file in memory.
-        words: The arguments, with each response file's in its place.
-        level: What follows the last `-O`, or None if the command generates no code.
-        sure: Whether the driver is certain to read the same level.
-        sources: The C and C++ files.
-        plain: Whether it also compiles those as their names say, to machine code for the
-            compiler's usual target.
+        command: What to run. A response file that was a pipe is now a file in memory.
         output: The value of `-o`.
-        records_command: Whether the command line itself ends up in the object.
+        jobs: The driver's jobs, if it had to be asked.
+        compiles: Those in which LLVM's passes run.
+        at_level: Whether there are compiles, and all are at one of the `levels`.
+        links_thinly: Whether lld then runs ThinLTO's back ends, at one of the `levels`.
+        records_command: Whether the command line itself ends up in an object.
     """
 
-    def __init__(self, arguments: list[str]) -> None:
-        self.arguments: list[str] = []
-        self.words: list[str] = []
+    def __init__(
+        self, compiler: str, driver: list[str], arguments: list[str], levels: list[str]
+    ) -> None:
+        self.command, words = list(driver), []
         for argument in arguments:
             pipes: list[str] = []
-            self.words += (words := expand([argument], "", pipes))
-            self.arguments.append(_response_file(words) if pipes else argument)
-        self.level: str | None = "0"
-        self.output: str | None = None
-        self.sources: list[str] = []
-        self.sure = plain = True
-        self.records_command = any(each.startswith(_RECORD_THE_COMMAND) for each in self.words)
-        remaining, after_whole = iter(self.words), True
-        for word in remaining:
-            takes_value = word in builds.TAKE_A_VALUE
-            level = word.startswith("-O") and not word.startswith("-Obj")
-            # After an option that we do not know, this word may be its value.
-            self.sure &= after_whole or not (level or word in _MAKE_NO_CODE)
-            self.sure &= not (word.startswith(_HIDING) or word == "--" or ",-O" in _passed(word))
-            self.sure &= "\0" not in word
-            plain &= not word.startswith(_SPECIAL)
-            if takes_value:
-                value = next(remaining, None)
-                if word == "-o":
-                    self.output = value
-                self.sure &= after_whole or not (value or "").startswith("-")
-            elif word in _MAKE_NO_CODE:
-                self.level = None
-            elif level and self.level is not None:
-                self.level = word[2:] or "1"
-            elif word[:1] != "-" and word.endswith((".c", *builds.CXX_SUFFIXES)):
-                self.sources.append(word)
-            after_whole = takes_value or _is_whole(word)
-        self.plain = self.sure and plain and bool(self.sources)
+            expanded = expand([argument], "", pipes)
+            words += expanded
+            self.command.append(_response_file(expanded) if pipes else argument)
+        build = builds.Build(words)
+        self.output = build.values.get("-o")
+        level = build.level if _MAKE_NO_CODE.isdisjoint(build.flags) else None
+        sources = [word for word in build.flags if word[:1] != "-" and word.endswith(_SOURCES)]
+        special = any(word.startswith(_SPECIAL) for word in words)
+        certain = is_certain(words)
+        target = certain and level and clang.usual_target(compiler)
+
+        self.jobs: list[list[str]] = []
+        self.compiles: list[builds.Build] = []
+        if target and sources and not special:
+            build.target = target
+            build.cxx |= driver != [compiler] or not all(name.endswith(".c") for name in sources)
+            self.compiles = [build]
+        elif not certain or level in levels or (level and not target):
+            self._ask(words)
+        self.at_level = bool(self.compiles) and all(b.level in levels for b in self.compiles)
+        last = self.jobs[-1] if self.jobs else [""]
+        self.links_thinly = level in levels and "lld" in last[0] and "-plugin-opt=thinlto" in last
+        self.records_command = any(word.startswith(_RECORD_THE_COMMAND) for word in words) or any(
+            _JOB_RECORDS_IT.intersection(job) for job in self.jobs
+        )
+
+    def _ask(self, words: list[str]) -> None:
+        """This costs a start of clang, about as much as a small C file does."""
+        from tfops.llvm import jobs
+
+        if words[:1] != ["-cc1"] and "-###" not in words:
+            self.jobs = jobs.ask(self.command)
+        found = (builds.Build(job) for job in self.jobs if job[1:2] == ["-cc1"])
+        self.compiles = [build for build in found if build.optimizes]
 
 
-def _passed(word: str) -> str:
-    """What `-Wp,` hands to the compiler itself."""
-    return word if word.startswith("-Wp,") else ""
+def is_certain(words: list[str]) -> bool:
+    """Whether the driver is sure to read the same level from these words as `builds.Build` does."""
+    remaining, after_whole = iter(words), True
+    for word in remaining:
+        passes_level = word.startswith("-Wp,") and ",-O" in word
+        if word.startswith(_HIDING) or word == "--" or passes_level or "\0" in word:
+            return False
+        takes_value = word in builds.TAKE_A_VALUE
+        takes_option = takes_value and next(remaining, "").startswith("-")
+        # After an option that we do not know, this word may be that option's value.
+        if not after_whole and (takes_option or word.startswith("-O") or word in _MAKE_NO_CODE):
+            return False
+        after_whole = takes_value or _is_whole(word)
+    return True
 
 
 def _is_whole(word: str) -> bool:

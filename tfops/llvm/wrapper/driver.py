@@ -8,7 +8,7 @@ import os
 import sys
 
 from tfops.llvm import builds, clang
-from tfops.llvm.wrapper import arguments, meaning
+from tfops.llvm.wrapper import arguments
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,37 +51,34 @@ def _for_cxx(compiler: str) -> list[str]:
 
 
 def _run(compiler: str, driver: list[str], given: list[str]) -> int:
-    request, policy = arguments.Request(given), os.environ.get("TFOPS_POLICY") or SHIPPED
-    does = meaning.Meaning(request, driver, compiler, _levels())
-    if not _may_apply(policy, does):
-        _become([*driver, *request.arguments])
+    request = arguments.Request(compiler, driver, given, _levels())
+    policy = os.environ.get("TFOPS_POLICY") or SHIPPED
+    if not _may_apply(policy, request):
+        _become(request.command)
 
     from tfops.llvm import channel, decisions
     from tfops.llvm.wrapper import policy_file
 
-    advisor: Advisor
-    if policy == "default":
-        advisor, decision = channel.default_advisor, decisions.INLINING
-    else:
+    advisor: Advisor = channel.default_advisor
+    decision = decisions.REPLAY
+    if policy != "default":
         advisor, decision = policy_file.load(policy)
-    in_link = decision.backends and does.links_thinly
-    compiles = [b for b in does.compiles if b.lto == "backend" or not decision.backends]
-    if not (in_link or (compiles and does.at_level)):
-        _become([*driver, *request.arguments])
+    in_link = decision.backends and request.links_thinly
+    compiles = [b for b in request.compiles if b.lto == "backend" or not decision.backends]
+    if not (in_link or (compiles and request.at_level)):
+        _become(request.command)
     clang.check(compiler, decision)
 
     flags = decision.flags()
-    if policy == "default":
-        flags += decisions.REPLAY_FLAGS
     if decision.linkage and not in_link and all(build.markable for build in compiles):
         if any(build.writes_ir for build in compiles):
-            advisor, decision = _rehearse(does.jobs, advisor, decision)
+            advisor, decision = _rehearse(request.jobs, advisor, decision)
         else:
             flags = decision.flags(["-Oz"])
     ours = [word for flag in flags for word in ("-Xlinker" if in_link else "-Xclang", flag)]
     # Marked so that a command that only links or assembles gives no warning about them.
     ours = ["--start-no-unused-arguments", *ours, "--end-no-unused-arguments"]
-    command = [*driver, *ours, *request.arguments]
+    command = [*driver, *ours, *request.command[len(driver) :]]
     if in_link:
         command.append("-Wl,--thinlto-jobs=1")  # The channel serves one module at a time.
     with channel.Channel(
@@ -98,16 +95,16 @@ def is_shipped(policy: str) -> bool:
     return policy == SHIPPED or os.path.realpath(policy) == os.path.realpath(SHIPPED)
 
 
-def _may_apply(policy: str, does: meaning.Meaning) -> bool:
+def _may_apply(policy: str, request: arguments.Request) -> bool:
     """Whether the policy is worth loading."""
     if policy == "default":
         # A replay would not give clang's own object if that records the channel's flags. Nor does
         # it always at -O2, where a function marked `flatten` can come out in another order.
-        exact = not does.records_command and all(build.level == "z" for build in does.compiles)
-        return does.at_level and exact
+        for_size = all(build.level == "z" for build in request.compiles)
+        return request.at_level and for_size and not request.records_command
     if is_shipped(policy):
-        return does.at_level and any(map(builds.shipped_helps, does.compiles))
-    return does.at_level or does.links_thinly
+        return request.at_level and any(map(builds.shipped_helps, request.compiles))
+    return request.at_level or request.links_thinly
 
 
 def _become(command: list[str]) -> NoReturn:
@@ -120,7 +117,7 @@ def _rehearse(
     found: list[list[str]], advisor: Advisor, decision: decisions.Decision
 ) -> tuple[Advisor, decisions.Decision]:
     """Lets the policy decide in compiles that leave nothing, and returns what repeats it."""
-    from tfops.llvm import cache, channel, decisions, jobs
+    from tfops.llvm import cache, channel, decisions, jobs, process
 
     rehearsal, scratch = channel.Transcript(advisor), cache.scratch()
     try:
@@ -129,26 +126,18 @@ def _rehearse(
         sources = [job[-3] for job in diverted]
         if any(os.path.exists(source) and not os.path.isfile(source) for source in sources):
             return advisor, decision  # A pipe gives its source once, so the linkage stays unknown.
-        typed = _keep_standard_input() if "-" in sources else b""
+        typed = b""
+        if "-" in sources:
+            typed = sys.stdin.buffer.read()
+            os.dup2(process.memory_file(typed), 0)  # The real compile reads it again.
         for job in diverted:
             with channel.Channel(job, decision, stdin=typed, timeout=None) as running:
                 running.answer(rehearsal.record)
                 running.wait()
     finally:
-        for name in os.listdir(scratch):
-            os.unlink(name, dir_fd=scratch)
+        cache.empty(scratch)
         os.close(scratch)
     return rehearsal.replay, decisions.INLINING
-
-
-def _keep_standard_input() -> bytes:
-    """Reads it, and leaves a copy in its place."""
-    content = sys.stdin.buffer.read()
-    with open(os.memfd_create("source"), "wb") as copy:
-        copy.write(content)
-        copy.seek(0)
-        os.dup2(copy.fileno(), 0)
-    return content
 
 
 def _levels() -> list[str]:
