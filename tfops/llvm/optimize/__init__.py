@@ -1,3 +1,1 @@
 """From a corpus to an inlining policy. `tfops optimize` is its command."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Searches the linker's LLVM switches for one LTO link. `tfops tune` is its command."""
-
-__all__: list[str] = []
