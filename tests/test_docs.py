@@ -52,8 +52,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         shutil.copy(ROOT / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TF_USE_LEGACY_KERAS")
-    if re.search("^from tfops import .*agents", code, re.M):
-        # That import has to choose the Keras before TensorFlow loads.
+    if re.search(r"^from tfops import .*agents|data\.trajectories", code, re.M):
+        # These choose legacy Keras, which they must do before TensorFlow loads.
         subprocess.run([sys.executable, script], check=True)
         return
     # Importing TensorFlow takes longer than most pages, so they fork from a process that has.
