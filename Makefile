@@ -3,23 +3,27 @@ PYTHON ?= $(shell for p in python3.11 python3; do $$p -c '' 2>/dev/null && echo 
 VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS := encode encode_tflite fit read read_tables runtime generated_c serving wide epoch quantile_transform es_overhead
-BACKEND_TESTS := tests/layers -m backends
+# Each worker takes a long run of tests, which share fixtures, and at the end helps the other.
+PYTEST_FLAGS := -q -n 2 --dist worksteal
 BACKEND_jax := jax
 BACKEND_torch := 'torch==2.13.*'
 
-.PHONY: demo test test-jax test-torch test-slim lint bench clrs-check clrs-bench control-bench table-bench
+.PHONY: environments demo test test-jax test-torch test-slim lint bench clrs-check clrs-bench control-bench table-bench
 
 demo: $(VENV)/installed
 	$(BIN)/tfops demo
 
+# All that .ci/run needs, which `make -j` installs side by side.
+environments: $(VENV)/installed-test .venv-lint/installed .venv-jax/keras
+
 # Everything runs under legacy Keras, and what concerns Keras runs again under Keras 3.
 test: $(VENV)/installed-test
-	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest -q -n 2 --dist loadfile
-	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest -q -n 2 --dist loadfile -m both_keras
+	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest $(PYTEST_FLAGS)
+	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest $(PYTEST_FLAGS) -m both_keras
 
 # The layers' tests, on the slim package with Keras and another back end, and no TensorFlow.
 test-jax test-torch: test-%: .venv-%/keras
-	KERAS_BACKEND=$* TF_USE_LEGACY_KERAS=0 .venv-$*/bin/pytest -q -n 2 $(BACKEND_TESTS)
+	KERAS_BACKEND=$* TF_USE_LEGACY_KERAS=0 .venv-$*/bin/pytest $(PYTEST_FLAGS) tests/layers -m backends
 
 test-slim: $(VENV)/installed-test
 	rm -rf .venv-slim slim/build
