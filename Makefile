@@ -47,7 +47,7 @@ clrs-check: .venv-clrs/installed
 clrs-bench: .venv-clrs/installed
 	.venv-clrs/bin/python -m benchmarks.clrs_speed
 
-control-bench: $(VENV)/installed-test .venv-control/installed
+control-bench: $(VENV)/installed .venv-control/installed
 	$(BIN)/python -m benchmarks.control $(FLAGS)
 
 table-bench: $(VENV)/installed-bench

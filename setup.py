@@ -25,6 +25,8 @@ setup(
         *FOR_SERVING,
         # export/internals.py and data/iterating.py hold the private interfaces that are used.
         "tensorflow~=2.21.0",
+        # TensorFlow imports this, which in version 0.7 takes half a second and in 0.6 no time.
+        "ml_dtypes!=0.7.*",
         # TF-Agents does not install on Python 3.12. Layers, data and export do not need it.
         'tf-agents~=0.19.0; python_version < "3.12"',
         "tf-keras~=2.21.0",

@@ -1,4 +1,4 @@
-"""`tfops train --env` beside Stable-Baselines3's PPO, each timed from the start of its process.
+"""`tfops train --env` beside Stable-Baselines3's PPO, each timed as a whole process.
 
     make control-bench
     python -m benchmarks.control --envs Hopper-v5 --minutes 15 --runs tfops
@@ -38,21 +38,26 @@ def _cpu_of_children() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def ours(name: str, readings: str, seed: int, flags: list[Any]) -> dict[str, Any]:
+def _timed(command: list[Any]) -> dict[str, Any]:
+    """What a process prints as JSON, with the seconds and the CPU seconds that it took."""
+    began, cpu = time.time(), _cpu_of_children()
+    printed = last_line_of(command)
+    return {**printed, "seconds": time.time() - began, "cpu": _cpu_of_children() - cpu}
+
+
+def ours(python: str, name: str, readings: str, flags: list[Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         env, out = playing.write_factory(Path(folder), name, readings), Path(folder, "run")
-        command = [sys.executable, "-m", "tfops", "train", "--env", env, "--out", out, "--json"]
-        began, cpu = time.time(), _cpu_of_children()
-        steps = last_line_of([*command, "--seed", seed, *flags])["environment_steps"]
-        figures = {"seconds": time.time() - began, "cpu": _cpu_of_children() - cpu, "steps": steps}
+        run = _timed([python, "-m", "tfops", "train", "--env", env, "--out", out, "--json", *flags])
         fresh = playing.play(out / "policy", playing.make(name, readings))
-    return {**figures, "return": fresh.mean_return}
+    figures = {"steps": run["environment_steps"], "return": fresh.mean_return}
+    return figures | {"seconds": run["seconds"], "cpu": run["cpu"]}
 
 
-def peers(python: str, *words: Any) -> dict[str, Any]:
-    began = time.time()
-    figures = last_line_of([python, "-m", "benchmarks.control_peer", *words])
-    return {**figures, "seconds": figures["ended"] - began}
+def peers(python: str, name: str, readings: str, flags: list[Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [python, "-m", "benchmarks.control_peer", name, readings, folder]
+        return _timed([*command, *flags]) | last_line_of([*command, "--score"])
 
 
 def main() -> None:
@@ -63,18 +68,23 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, help="for tfops")
     parser.add_argument("--binding", action="append", default=[], help="for tfops, in gin")
+    parser.add_argument("--python", default=sys.executable, help="the one that trains with tfops")
     parser.add_argument("--peer", default=".venv-control/bin/python", help="its Python")
     given, rows = parser.parse_args(), []
 
     def once(name: str, readings: str, run: str, seed: int) -> dict[str, Any]:
-        stop = run.endswith("target")
+        flags: list[Any] = ["--seed", seed]
+        has_target = run.endswith("target")
         if run.startswith("sb3"):
-            return peers(given.peer, name, readings, seed, *[f"--target={TARGETS[name]}"] * stop)
-        bindings = [*given.binding, *[f"train_ppo.target_return = {TARGETS[name]}"] * stop]
-        flags = [f"--gin-binding={binding}" for binding in bindings]
-        return ours(
-            name, readings, seed, flags + ["--minutes", given.minutes] * bool(given.minutes)
-        )
+            if has_target:
+                flags.append(f"--target={TARGETS[name]}")
+            return peers(given.peer, name, readings, flags)
+        flags += [f"--gin-binding={binding}" for binding in given.binding]
+        if has_target:
+            flags.append(f"--gin-binding=train_ppo.target_return = {TARGETS[name]}")
+        if given.minutes:
+            flags += ["--minutes", given.minutes]
+        return ours(given.python, name, readings, flags)
 
     for task in itertools.product(given.envs, given.readings):
         results: dict[str, list[dict[str, Any]]] = {run: [] for run in given.runs}
@@ -84,8 +94,9 @@ def main() -> None:
         for run, each in results.items():
             median = {key: statistics.median(r[key] for r in each) for key in each[0]}
             figures = median["return"], min(r["return"] for r in each), median["steps"]
-            figures += median["seconds"], max(r["seconds"] for r in each), median["cpu"]
-            rows.append([*task, run, *(f"{figure:,.0f}" for figure in figures)])
+            times = median["seconds"], max(r["seconds"] for r in each), median["cpu"]
+            cells = [f"{figure:,.0f}" for figure in figures] + [f"{each:.1f}" for each in times]
+            rows.append([*task, run, *cells])
     header = "Task, Readings, Run, Median return, Worst, Steps, Seconds, Longest, CPU seconds"
     measuring.print_table(header.split(", "), rows)
 

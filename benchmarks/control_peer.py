@@ -1,14 +1,13 @@
 """One run of Stable-Baselines3's PPO for `benchmarks.control`, in an environment of its own.
 
-The settings are those that the RL Baselines3 Zoo publishes for each task. It prints when the
-trained model was saved, and then that model's mean return over 100 fresh episodes.
+The settings are those that the RL Baselines3 Zoo publishes for each task. One process trains
+and saves a model. Another, with `--score`, prints its mean return over 100 fresh episodes.
 """
 
 import argparse
 import functools
 import json
-import tempfile
-import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -31,46 +30,63 @@ PUBLISHED: dict[str, tuple[int, int, bool, dict[str, Any]]] = {
 _STEPS_BETWEEN_CHECKS, _EPISODES_A_CHECK = 8192, 32
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=PUBLISHED)
-    parser.add_argument("readings", choices=playing.READINGS)
-    parser.add_argument("seed", type=int)
-    parser.add_argument("--target", type=float)
-    given = parser.parse_args()
-    torch.set_num_threads(1)  # Faster than the default for networks this small.
-    copies, steps, normalize, settings = PUBLISHED[given.name]
-    make = functools.partial(playing.make, given.name, given.readings)
+def _vector(name: str, readings: str, count: int, seed: int, training: bool) -> vec_env.VecEnv:
+    _, _, normalize, settings = PUBLISHED[name]
+    envs = env_util.make_vec_env(functools.partial(playing.make, name, readings), count, seed)
+    if normalize or readings != "plain":
+        # Only the readings are distorted, so rewards are scaled only if the settings say so.
+        rewards, gamma = training and normalize, settings.get("gamma", 0.99)
+        return vec_env.VecNormalize(envs, training, norm_reward=rewards, gamma=gamma)
+    return envs
 
-    def vector(count: int, seed: int, training: bool) -> Any:
-        envs = env_util.make_vec_env(make, count, seed)
-        if normalize or given.readings != "plain":
-            # Only the readings are distorted, so rewards are scaled only if the settings say so.
-            rewards, gamma = training and normalize, settings.get("gamma", 0.99)
-            return vec_env.VecNormalize(envs, training, norm_reward=rewards, gamma=gamma)
-        return envs
 
-    model = PPO("MlpPolicy", vector(copies, given.seed, True), seed=given.seed, **settings)
+def train(name: str, readings: str, folder: Path, seed: int, target: float | None) -> int:
+    """Saves a model in `folder`, and returns the steps that it took."""
+    copies, steps, _, settings = PUBLISHED[name]
+    model = PPO("MlpPolicy", _vector(name, readings, copies, seed, True), seed=seed, **settings)
     check = None
-    if given.target is not None:
+    if target is not None:
         check = callbacks.EvalCallback(
-            vector(_EPISODES_A_CHECK, given.seed + 1000, False),
-            callbacks.StopTrainingOnRewardThreshold(given.target),
+            _vector(name, readings, _EPISODES_A_CHECK, seed + 1000, False),
+            callbacks.StopTrainingOnRewardThreshold(target),
             n_eval_episodes=_EPISODES_A_CHECK,
             eval_freq=_STEPS_BETWEEN_CHECKS // copies,
             verbose=0,
         )
     model.learn(steps, check)
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(f"{folder}/model")
-    figures = {"ended": time.time(), "cpu": time.process_time(), "steps": model.num_timesteps}
-    scaler = model.get_vec_normalize_env()
+    model.save(folder / "model")
+    if scaler := model.get_vec_normalize_env():
+        scaler.save(folder / "scaler")
+    return model.num_timesteps
+
+
+def score(name: str, readings: str, folder: Path) -> float:
+    model, scaler = PPO.load(folder / "model"), None
+    if (folder / "scaler").exists():
+        scaler = vec_env.VecNormalize.load(folder / "scaler", _vector(name, readings, 1, 0, False))
 
     def act(observation: Any) -> Any:
         seen = scaler.normalize_obs(observation) if scaler else observation
         return model.predict(seen, deterministic=True)[0]
 
-    print(json.dumps({**figures, "return": playing.play(act, make()).mean_return}))
+    return playing.play(act, playing.make(name, readings)).mean_return
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=PUBLISHED)
+    parser.add_argument("readings", choices=playing.READINGS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--target", type=float)
+    parser.add_argument("--score", action="store_true")
+    given = parser.parse_args()
+    torch.set_num_threads(1)  # Faster than the default for networks this small.
+    run = given.name, given.readings, given.folder
+    if given.score:
+        print(json.dumps({"return": score(*run)}))
+    else:
+        print(json.dumps({"steps": train(*run, given.seed, given.target)}))
 
 
 if __name__ == "__main__":
