@@ -1,5 +1,6 @@
 """Settings for every test: the Keras in use, seeded properties, and the clang marker."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -31,6 +32,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("clang"):
             item.add_marker(pytest.mark.skip(reason="compiler tests need clang-22"))
+
+
+def pytest_collection_finish():
+    """TensorFlow's modules hold a million objects, which each garbage collection would scan."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
