@@ -115,8 +115,8 @@ def ahead_of_time(export: Path, row: Mapping[str, np.ndarray]) -> Contender:
     """TensorFlow's own build of a policy, for this processor. A call returns the action."""
     import tensorflow as tf
 
+    from tfops.export import ahead_of_time as release_path
     from tfops.export import internals
-    from tfops.export.checks import ahead_of_time as release_path
 
     folder, home = export.parent / "aot", Path(tf.sysconfig.get_lib())
     if not folder.exists():

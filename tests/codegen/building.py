@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tfops import runtime
-from tfops.codegen import converting, onnx_form, program, runners
+from tfops.codegen import converting, onnx_form, program
 from tfops.codegen.c import header, running, source
 from tfops.runtime import features
 
@@ -98,22 +98,22 @@ def traced(policy):
 
 
 def write_c(steps, folder, name="model"):
-    interface = header.Interface(steps, name)
     (folder / "c").mkdir(parents=True, exist_ok=True)
-    for path, text in source.write(interface).items():
-        (folder / path).write_text(text, encoding="utf-8")
-    return interface
+    for path, content in source.write(steps, name).items():
+        (folder / path).write_bytes(content)
 
 
 def runner(form, steps, folder, *options):
-    """A function from rows to `runners.Results`."""
+    """A function from rows to answers."""
     if form == "ONNX":
-        content = onnx_form.write(steps, "model")
+        ((path, content),) = onnx_form.write(steps, "model").items()
         onnx.checker.check_model(content, full_check=True)
-        return runners.in_onnx_runtime(content, steps)
+        (folder / path).write_bytes(content)
+        return onnx_form.runner(folder, steps)
     require(COMPILERS[form][0])
-    build = running.Build(write_c(steps, folder), folder, folder, [*COMPILERS[form], *options])
-    return lambda rows: runners.results_of(build, rows)
+    write_c(steps, folder)
+    compiler = [*COMPILERS[form], *options]
+    return running.Build(header.Interface(steps, "model"), folder / "c", compiler)
 
 
 def assert_as_numpy(graph, form, folder, *options, rtol=2e-6, atol=1e-6):

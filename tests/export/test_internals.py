@@ -28,6 +28,11 @@ def test_convert_to_constants_freezes_a_variable():
     assert constants(internals.frozen(function)) == [7]
 
 
+def test_call_flat_takes_and_gives_lists():
+    function = tf.function(lambda x: {"b": x + 1, "a": x}, autograph=False)
+    assert internals.call_flat(function.get_concrete_function(SCALAR), [tf.constant(2.0)]) == [2, 3]
+
+
 def test_function_deserialization_imports_a_function_and_get_function_finds_it():
     inner = tf.function(tf.negative, autograph=False)
     outer = tf.function(lambda x: inner(x), autograph=False).get_concrete_function(SCALAR)

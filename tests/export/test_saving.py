@@ -122,6 +122,11 @@ def test_bad_options_are_refused_and_nothing_is_written(tmp_path, options, messa
     assert not list(tmp_path.iterdir())
 
 
+def test_data_for_a_check_that_is_turned_off_is_not_passed_over_in_silence(tmp_path):
+    with pytest.warns(UserWarning, match="`data` is ignored: `verify` is false"):
+        export.save(one_layer(keras.layers.Rescaling(2)), tmp_path, verify=False, data=[[1.0]])
+
+
 def test_a_second_save_replaces_only_its_own_files(tmp_path):
     mine = [tmp_path / name for name in ("variables/mine.txt", "assets/mine.txt", "mine.txt")]
     for path in mine:

@@ -72,6 +72,6 @@ def test_model_hooks_leave_other_models_alone():
 
 def test_interception_sees_each_layer_call():
     layer, seen = tf.keras.layers.Rescaling(2.0), []
-    with interception.layer_calls(lambda each, x, proceed: seen.append(each) or proceed()):
+    with interception.layer_calls(lambda each, proceed: seen.append(each) or proceed()):
         layer(tf.ones(1))
     assert seen == [layer]

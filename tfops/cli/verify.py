@@ -1,9 +1,8 @@
 """`tfops verify`: checks that every runtime agrees on an export."""
 
 import json
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -54,7 +53,9 @@ def command(
             directory, list(data) or None, run_c=run_c, aot=aot, tolerance=tolerance, seed=seed
         )
     if as_json:
-        print(json.dumps(_strict(report.to_dict()), indent=2))
+        # JSON has no form for bytes, NaN and the infinities, so they become text.
+        loose = json.dumps(report.to_dict(), default=str)
+        print(json.dumps(json.loads(loose, parse_constant=lambda x: str(float(x))), indent=2))
     else:
         show(report)
     if not report.ok:
@@ -68,13 +69,3 @@ def show(report: "Report") -> None:
         console.say(line)
     if report.ok:
         console.say(report.verdict())
-
-
-def _strict(value: Any) -> Any:
-    """Spells as text what JSON has no form for: NaN, infinities and bytes."""
-    if isinstance(value, dict):
-        return {key: _strict(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(part) for part in value]
-    unwritable = isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value))
-    return str(value) if unwritable else value

@@ -1,23 +1,22 @@
 """Makes the C and ONNX forms for an export that exists, and checks them against NumPy."""
 
+import contextlib
 import dataclasses
-import math
 import shutil
-from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from tfops import runtime
-from tfops.codegen import forms, onnx_form, program, runners
+from tfops.checks import answers, numpy_runner, probes
+from tfops.checks.answers import Answers, Rows
+from tfops.checks.comparison import COARSE_TOLERANCES, TOLERANCE, Judge
+from tfops.codegen import forms, program
 from tfops.codegen.c import header, running
 from tfops.outputs import atomic, ownership
 from tfops.runtime import features, manifest, storage
 
-_TOLERANCE, _COARSE_TOLERANCE = 1e-5, 1e-2
-_LEAST_ROWS, _MOST_VALUES = 256, 1 << 20
-# Past this, runtimes overflow at different points.
-_LARGEST_SUM = 1e18
+_FAKE_ROWS = 256
 
 
 def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, str]:
@@ -31,7 +30,7 @@ def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, 
     >>> from tfops import codegen, export
     >>> export.to_runtime(keras.Sequential([keras.Input([1]), keras.layers.Dense(2)])).save("model")
     >>> codegen.convert("model", name="price")["ONNX"]
-    'It agrees with NumPy on 256 inputs.'
+    'It agrees with NumPy on ... inputs.'
 
     Args:
         directory: An export, a training run's folder, or a folder with only `policy.tfops`.
@@ -64,7 +63,7 @@ def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, 
             raise ValueError(f"{directory} can have neither form. {left_out[forms.C]}")
         if has_manifest:
             contents.write(staged)
-        return left_out | dict(_check(staged, policy, contents))
+        return left_out | _check(staged, policy, contents)
 
 
 def described(policy: runtime.Policy) -> manifest.Manifest:
@@ -74,131 +73,77 @@ def described(policy: runtime.Policy) -> manifest.Manifest:
         for side in ("inputs", "outputs")
     )
     kind = "policy" if policy.description["logits"] else "model"
-    return manifest.Manifest(kind, "", inputs, outputs, edges={}, pinned={}, skipped={}, sizes={})
-
-
-def _check(
-    folder: Path, policy: runtime.Policy, contents: manifest.Manifest
-) -> Iterator[tuple[str, str]]:
-    """Each form that was written, and a sentence on its check."""
-    traced, rows = program.trace(policy, contents), _accepted(policy, _probes(policy))
-    passed = f"It agrees with NumPy on {runners.row_count(rows):,} inputs."
-    if forms.C not in contents.skipped:
-        try:
-            with runners.compiled(folder, traced, contents.name) as builds:
-                for form, run in builds.items():
-                    _require_agreement(form, policy, rows, run(rows))
-            yield forms.C, passed
-        except running.NoCompiler as error:
-            yield forms.C, str(error)
-    if forms.ONNX not in contents.skipped:
-        run = runners.in_onnx_runtime((folder / onnx_form.FILE_NAME).read_bytes(), traced)
-        _require_agreement(forms.ONNX, policy, rows, run(rows))
-        yield forms.ONNX, passed
-
-
-def _probes(policy: runtime.Policy) -> dict[str, np.ndarray]:
-    """Rows with the edges and keys that each input meets, and the values beside them."""
-    nodes, random = policy.description["nodes"], np.random.default_rng(0)
-    met: dict[str, list[np.ndarray]] = {}
-    behind: list[set[str]] = []
+    found = manifest.Manifest(kind, "", inputs, outputs, edges={}, pinned={}, skipped={}, sizes={})
+    nodes = policy.description["nodes"]
+    behind = numpy_runner.features_behind(nodes)
     for node in nodes:
-        own = {node["name"]} if node["op"] == "input" else set()
-        behind.append(own.union(*(behind[at] for at in node["inputs"])))
-        points = [(f.operand, f.edges) for f in map(features.Feature, node.get("features", ()))]
-        if node["op"] == "find":
-            points.append((0, node["settings"]["keys"]))
-        for operand, each in points:
-            for name in () if operand is None else behind[node["inputs"][operand]]:
-                met.setdefault(name, []).append(each)
-    specs = {spec["name"]: spec for spec in policy.description["inputs"]}
-    choices = {n: _around(met.get(n, []), np.dtype(spec["dtype"])) for n, spec in specs.items()}
-    width = sum(math.prod(spec["shape"]) for spec in specs.values())
-    count = max(_LEAST_ROWS, min(max(map(len, choices.values())), _MOST_VALUES // max(width, 1)))
-    rows = {}
-    for name, spec in specs.items():
-        shape = count, *spec["shape"]
-        rows[name] = random.permutation(
-            np.resize(random.permutation(choices[name]), math.prod(shape))
-        ).reshape(shape)
-    return rows
+        for each in map(features.Feature, node.get("features", ())):
+            if each.operand is not None and (edges := each.edges[np.isfinite(each.edges)].tolist()):
+                for name in behind[node["inputs"][each.operand]]:
+                    found.edges.setdefault(name, []).extend(edges)
+        for name in behind[node["inputs"][0]] if node["op"] == "find" else ():
+            keys = node["settings"]["keys"]
+            if (keys.dtype == object) == (policy.every_input[name].dtype == object):
+                found.keys.setdefault(name, []).extend(probes.sampled(keys))
+    return found
 
 
-def _around(points: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
-    if dtype.kind == "O":
-        words = [word for each in points if each.dtype == object for word in each]
-        return np.array([*words, "", "never seen"], object)
-    with np.errstate(all="ignore"):
-        numbers = [each[np.isfinite(each)].astype(dtype) for each in points if each.dtype != object]
-        on = np.unique(np.concatenate([np.arange(2).astype(dtype), *numbers]))
-        if not any(map(len, numbers)) or dtype.kind == "b":  # It may be an index.
-            return np.linspace(0, 1.9, _LEAST_ROWS).astype(dtype)
-        if dtype.kind != "f":
-            return np.concatenate([on - 1, on, on + 1])
-        sides = [np.nextafter(on, dtype.type(end)) for end in (-np.inf, np.inf)]
-        return np.concatenate([on, *sides, on[:-1] / 2 + on[1:] / 2, [np.nan]], dtype=dtype)
+def _check(folder: Path, policy: runtime.Policy, contents: manifest.Manifest) -> dict[str, str]:
+    """A sentence on the check of each form that was written."""
+    traced, layers = program.trace(policy, contents), numpy_runner.encodings(policy)
+    rows, verdicts = _probes(policy, layers), {}
+    batches = list(probes.evenly(rows, probes.rows_at_once(policy.every_input, layers)))
+    expected = [_measured(policy, batch) for batch in batches]
+    dtypes = (node["dtype"] for node in policy.description["nodes"])
+    tolerance = max(COARSE_TOLERANCES.get(dtype, TOLERANCE) for dtype in dtypes)
+    with contextlib.ExitStack() as stack:
+        for form in (each for each in forms.FILES if each not in contents.skipped):
+            verdicts[form] = f"It agrees with NumPy on {answers.row_count(rows):,} inputs."
+            try:
+                for name, run in forms.runners(form, folder, traced, contents.name, stack).items():
+                    for batch, known in zip(batches, expected, strict=True):
+                        found = Judge([], [], known, tolerance, tolerance)(known, run(batch))
+                        if found.wrong_rows.any():
+                            contrast = found.worst().against("NumPy")
+                            raise RuntimeError(f"{name} gives {contrast} Nothing was written.")
+            except running.NoCompiler as error:
+                verdicts[form] = str(error)
+    return verdicts
 
 
-def _accepted(policy: runtime.Policy, rows: runners.Rows) -> runners.Rows:
-    """The rows that NumPy does not refuse, as it does an index outside a table."""
+def _probes(policy: runtime.Policy, layers: list[numpy_runner.Encoding]) -> Rows:
+    """The rows of an export's check. With no graph to read, an index gets 0 and 1, or only 0."""
+    inputs, own = policy.every_input, described(policy)
+    most = probes.rows_at_once(inputs, layers)
 
-    def is_accepted(some: slice) -> bool:
+    def accepts(rows: Rows) -> bool:
         try:
-            policy.evaluate({name: x[some] for name, x in rows.items()}, outputs)
+            for batch in probes.evenly(rows, most):
+                policy.evaluate(batch, policy.description["outputs"])
         except ValueError:
             return False
         return True
 
-    outputs = policy.description["outputs"]
-    if is_accepted(slice(None)):
-        return rows
-    kept = [at for at in range(runners.row_count(rows)) if is_accepted(slice(at, at + 1))]
-    if not kept:
-        raise ValueError("The model refuses every input that was tried, so it cannot be checked.")
-    return {name: x[kept] for name, x in rows.items()}
+    for high in (2, 1):
+        fake = probes.uniform(inputs, high, _FAKE_ROWS, seed=0)
+        rows = probes.generate(fake, own, layers, accepts, truncated=inputs, seed=0)
+        if accepts(rows):
+            return rows
+    raise ValueError("The model refuses every input that was tried, so it cannot be checked.")
 
 
-def _operands_of(
-    ops: Collection[str], policy: runtime.Policy, rows: runners.Rows
-) -> list[np.ndarray]:
-    """The values that go into the nodes of some kinds."""
-    nodes = policy.description["nodes"]
-    sources = [node["inputs"][0] for node in nodes if node["op"] in ops]
-    return policy.evaluate(rows, [{"node": at, "shape": nodes[at]["shape"]} for at in sources])
+def _measured(policy: runtime.Policy, rows: Rows) -> Answers:
+    """NumPy's answers, with the magnitudes and margins by which others' are judged."""
+    nodes, count = policy.description["nodes"], answers.row_count(rows)
 
+    def operands_of(*ops: str) -> list[np.ndarray]:
+        sources = [node["inputs"][0] for node in nodes if node["op"] in ops]
+        return policy.evaluate(rows, [{"node": at, "shape": nodes[at]["shape"]} for at in sources])
 
-@np.errstate(all="ignore")
-def _require_agreement(
-    form: str, policy: runtime.Policy, rows: runners.Rows, found: runners.Results
-) -> None:
-    """Compares as `export.verify` does: in proportion to a row's largest sum, but for ties."""
-    description, count = policy.description, runners.row_count(rows)
-    is_coarse = any(node["dtype"] == "float16" for node in description["nodes"])
-    tolerance = _COARSE_TOLERANCE if is_coarse else _TOLERANCE
-    largest = np.ones((count, 1))
-    for x in _operands_of(("dense", "matmul", "Sum", "Mean", "argmax"), policy, rows):
-        largest = np.maximum(largest, np.abs(x).reshape(count, -1).max(axis=1, keepdims=True))
-    is_tie = np.zeros((count, 1), bool)
-    for scores in _operands_of(["argmax"], policy, rows):
-        leads = np.diff(np.sort(scores)[..., -2:]).reshape(count, -1)
-        is_tie |= (leads <= 2 * tolerance * largest).any(axis=1, keepdims=True)
-
-    outputs = list(description["outputs"])
-    answers = [found.outputs[output["name"]] for output in outputs]
-    if found.logits is not None:
-        outputs.append({"name": "logits", **description["logits"]})
-        answers.append(found.logits)
-    for output, received, value in zip(
-        outputs, answers, policy.evaluate(rows, outputs), strict=True
-    ):
-        expected = value.reshape(received.shape)
-        if expected.dtype.kind == "f":
-            agrees = np.isclose(received, expected, tolerance, tolerance * largest, equal_nan=True)
-        else:
-            agrees = (received == expected) | is_tie
-        wrong = ~agrees & (largest < _LARGEST_SUM)
-        if wrong.any():
-            raise RuntimeError(
-                f"{form} gives {output['name']} = {received[wrong][0]}, against "
-                f"{expected[wrong][0]} in NumPy. Nothing was written."
-            )
+    summed = operands_of("dense", "matmul", "Sum", "Mean", "argmax")
+    sizes = np.hstack([np.ones((count, 1)), *(abs(answers.by_row(x, count)) for x in summed)])
+    return dataclasses.replace(
+        numpy_runner.runner(policy, [])(rows),
+        magnitude=np.nan_to_num(sizes.max(axis=1), nan=np.inf),
+        margin=answers.margin(operands_of("argmax"), count),
+    )

@@ -9,6 +9,8 @@ the layer are run on samples from each of the table's segments.
 """
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,18 +28,21 @@ _COST_OF_A_ROW = 2
 _LEAST_SAVING = 0.25
 _FRACTIONS = np.array([0, 0.25, 0.5, 0.75])
 _TOLERANCE = 2e-6
-# In place of the number of the one slot that an element depends on.
+# In place of the number of the one source that an element depends on.
 _NONE, _SEVERAL = -1, -2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Source:
-    """A slot, as a table with cuts, and the place of its columns in a step."""
+    """A slot, and the place of its columns in a step."""
 
     slot: Slot
-    segments: tables.Segments
     step: Step
-    columns: range
+    columns: slice
+
+    @functools.cached_property
+    def segments(self) -> tables.Segments:
+        return tables.Segments.of(self.slot.table, self.slot.source.dtype)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -45,27 +50,24 @@ class _Source:
         origins = self.segments.origins.astype(np.float64)
         return np.where(self.segments.slopes.any(axis=1), np.diff(origins, append=0), 0)
 
-    @property
-    def reads(self) -> int:
-        return 1 if self.slot.table.slopes is None else 2
-
 
 def folded(results: Sequence[Operand], encoded: Sequence[tables.Group]) -> list[Operand]:
     """The same results, with each dense layer folded that gains by it."""
+    sources = []
+    for slots, columns in encoded:
+        if isinstance(columns, Value) and slots[0].table.bounds is not None:
+            ends = itertools.pairwise(np.cumsum([0, *(len(slot.table.names) for slot in slots)]))
+            sources += [_Source(slot, columns.step, slice(*next(ends))) for slot in slots]
     steps = values.in_order(results)
-    slots = [(slot, *place) for group in encoded for slot, place in _places(group)]
-    owners = _owners(steps, slots)
-    layers = [
-        step
-        for step in steps
-        if step.op == "dense" and step.shape[0] == 1 and (owners[step.source.step] >= 0).any()
-    ]
+    owners = _owners(steps, sources)
+    layers = [step for step in steps if step.op == "dense" and step.shape[0] == 1]
+    layers = [layer for layer in layers if (owners[layer.source.step] >= 0).any()]
 
     def fold(layer: Step) -> Operand | None:
         if layer not in layers:
             return None
         columns = owners[layer.source.step]
-        chosen = _choose(columns, slots, _MOST_NUMBERS // len(layers) // _padded(layer.size))
+        chosen = _choose(columns, sources, _MOST_NUMBERS // len(layers) // _padded(layer.size))
         return _fold(layer, columns, chosen) if chosen else None
 
     return values.rewritten(results, fold)
@@ -75,45 +77,22 @@ def _padded(units: int) -> int:
     return -(-units // 16) * 16
 
 
-def _places(group: tables.Group) -> list[tuple[Slot, tuple[Step, range]]]:
-    """Each slot of a group, with the step that holds its columns and their positions there."""
-    if not isinstance(group.columns, Value) or group.slots[0].table.bounds is None:
-        return []
-    places, start = [], 0
-    for slot in group.slots:
-        end = start + len(slot.table.names)
-        places.append((slot, (group.columns.step, range(start, end))))
-        start = end
-    return places
+def _owners(steps: Sequence[Step], sources: Sequence[_Source]) -> dict[Step, np.ndarray]:
+    """For each element of each step, the number of the one source that it is computed from."""
+    owners = {step: np.empty(step.size, int) for step in {source.step for source in sources}}
+    for number, source in enumerate(sources):
+        owners[source.step][source.columns] = number
 
+    def owners_of(x: Operand) -> np.ndarray:
+        return owners[x.step] if isinstance(x, Value) else np.full(x.size, _NONE)
 
-def _owners(
-    steps: Sequence[Step], slots: Sequence[tuple[Slot, Step, range]]
-) -> dict[Step, np.ndarray]:
-    """For each element of each step, the number of the one slot that it is computed from."""
-    owners: dict[Step, np.ndarray] = {}
-    for number, (_, step, columns) in enumerate(slots):
-        if step not in owners:
-            owners[step] = np.empty(step.size, int)
-        owners[step][columns] = number
-    for step in steps:
-        if step in owners:
-            continue
-        given = [
-            owners[x.step] if isinstance(x, Value) else np.full(x.size, _NONE)
-            for x in step.operands
-        ]
+    for step in (each for each in steps if each not in owners):
         if step.op == "take":
-            owners[step] = np.concatenate(given)[step.settings["positions"]]
+            owners[step] = np.hstack([*map(owners_of, step.operands)])[step.settings["positions"]]
         elif step.op == "lookup":
-            owners[step] = given[0].repeat(step.size // len(given[0]))
-        elif step.op in ("cast", "where") or (
-            step.op in values.ELEMENTWISE and _is_as_in_numpy(step)
-        ):
-            spread = [
-                np.broadcast_to(o.reshape(x.shape), step.shape)
-                for o, x in zip(given, step.operands, strict=True)
-            ]
+            owners[step] = owners_of(step.source).repeat(step.size // step.source.size)
+        elif step.op == "cast" or _is_as_in_numpy(step):
+            spread = np.broadcast_arrays(*(owners_of(x).reshape(x.shape) for x in step.operands))
             highest = np.max(spread, axis=0)
             is_one = np.all([(each == highest) | (each == _NONE) for each in spread], axis=0)
             owners[step] = np.where(is_one, highest, _SEVERAL).ravel()
@@ -123,31 +102,29 @@ def _owners(
 
 
 def _is_as_in_numpy(step: Step) -> bool:
-    return step.op != "erf" and (step.op != "divide" or step.dtype.kind == "f")
+    """Whether NumPy's element-wise function of the step's name computes it."""
+    differs = step.op == "erf" or (step.op == "divide" and step.dtype.kind != "f")
+    return step.op in (*values.ELEMENTWISE, "where") and not differs
 
 
-def _choose(
-    columns: np.ndarray, slots: Sequence[tuple[Slot, Step, range]], most_rows: int
-) -> dict[int, _Source]:
-    """The slots to fold, by number: those that save most for each row of the table."""
+def _choose(columns: np.ndarray, sources: Sequence[_Source], most_rows: int) -> dict[int, _Source]:
+    """The sources to fold, by number: those that save most for each row of the table."""
     numbers, counts = np.unique(columns[columns >= 0], return_counts=True)
     candidates = []
     for number, count in zip(numbers.tolist(), counts.tolist(), strict=True):
-        slot, step, positions = slots[number]
+        slot = sources[number].slot
         table = _with_cuts(slot) if count > _COST_OF_A_ROW else None
         if table and len(table.cuts) <= _MOST_SEGMENTS:
             saving = count - _COST_OF_A_ROW * (1 if table.slopes is None else 2)
-            candidates.append(
-                (saving, number, dataclasses.replace(slot, table=table), step, positions)
-            )
-    candidates.sort(key=lambda each: -each[0] / len(each[2].table.rows))
+            slot = dataclasses.replace(slot, table=table)
+            source = dataclasses.replace(sources[number], slot=slot)
+            candidates.append((-saving / len(table.rows), number, saving, source))
     chosen, saved = {}, 0
-    for saving, number, slot, step, positions in candidates:
+    for _, number, saving, source in sorted(candidates):
         if saving > 0 and most_rows > 0:
-            segments = tables.Segments.of(slot.table, slot.source.dtype)
-            most_rows -= len(segments.rows)
+            most_rows -= len(source.segments.rows)
             if most_rows >= 0:
-                chosen[number] = _Source(slot, segments, step, positions)
+                chosen[number] = source
                 saved += saving
     return chosen if saved >= _LEAST_SAVING * len(columns) else {}
 
@@ -156,12 +133,9 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     """The slot's table with cuts and level ends, or None if it cannot be written so."""
     table = slot.table
     if table.cuts.size:
-        is_level = table.slopes is None or not table.slopes[[0, -1]].any()
-        return (
-            table
-            if is_level and (table.slopes is None or np.abs(table.cuts).max() < 2**52)
-            else None
-        )
+        if table.slopes is None:
+            return table
+        return None if table.slopes[[0, -1]].any() or np.abs(table.cuts).max() >= 2**52 else table
     if table.slopes is None or table.warp or not table.slopes.any():
         return None
     # Lines that are cut off at their bounds bend there, and nowhere else.
@@ -171,9 +145,8 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     if np.abs(knots).max() >= 2**52:
         return None
     knots = knots[np.diff(knots, append=np.inf) > 4 * np.spacing(np.abs(knots))]
-    is_whole = (
-        slot.source.dtype.kind != "f" and len(table.names) == 1 and np.ptp(knots) < _MOST_SEGMENTS
-    )
+    is_short = len(table.names) == 1 and np.ptp(knots) < _MOST_SEGMENTS
+    is_whole = is_short and slot.source.dtype.kind != "f"
     if is_whole:  # As for a word's position, which picks a row.
         knots = np.arange(np.floor(knots[0]), np.ceil(knots[-1]) + 1)
     rows = np.clip(table.rows + slopes * (knots[:, None] - origins), *bounds)
@@ -208,12 +181,9 @@ def _samples(x: Value, sources: Sequence[_Source]) -> np.ndarray:
             known[step] = step.settings["table"].take(known[step.source.step], 0, mode="clip")
         elif step.op == "cast":
             known[step] = known[step.source.step].astype(step.dtype)
-        elif step.op == "where" or (step.op in values.ELEMENTWISE and _is_as_in_numpy(step)):
-            rank = len(step.shape)
-            operands = [
-                sample(each, (1,) * (rank - each.ndim) + each.shape) for each in step.operands
-            ]
-            known[step] = getattr(np, step.op)(*operands)
+        elif _is_as_in_numpy(step):
+            shapes = [(1,) * (len(step.shape) - each.ndim) + each.shape for each in step.operands]
+            known[step] = getattr(np, step.op)(*map(sample, step.operands, shapes))
         else:
             known[step] = np.zeros(lead + step.shape, step.dtype)  # No folded column depends on it.
     return known[x.step].reshape(len(_FRACTIONS), count, x.size).astype(np.float64)
@@ -230,17 +200,17 @@ def _is_tabulated(samples: np.ndarray, lengths: np.ndarray) -> bool:
 
 
 def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Operand | None:
-    """The layer's sums, from a table for those of the chosen slots that can have one."""
+    """The layer's sums, from a table for those of the chosen sources that can have one."""
     x, kernel = layer.source, layer.settings["kernel"]
     with np.errstate(all="ignore"):
         samples = _samples(x, list(chosen.values()))
     sums: dict[Slot, np.ndarray] = {}
-    sources, is_left = {}, np.ones(len(columns), bool)
+    lengths, is_left = {}, np.ones(len(columns), bool)
     for number, source in chosen.items():
         own = columns == number
         own_samples = samples[:, : len(source.segments.rows), own]
         if _is_tabulated(own_samples, source.lengths):
-            sums[source.slot], sources[source.slot] = own_samples[0] @ kernel[own], source
+            sums[source.slot], lengths[source.slot] = own_samples[0] @ kernel[own], source.lengths
             is_left &= ~own
     if not sums:
         return None
@@ -257,25 +227,16 @@ def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Opera
             rows.append(row)
             shares.append(np.ones(len(slots), np.float32))
         else:
-            inverses = [
-                np.divide(1, n, where=n > 0, out=np.zeros(len(n)))
-                for n in (sources[s].lengths for s in slots)
-            ]
-            distance = located.distance
-            inverse = values.lookup(
-                np.concatenate(inverses).astype(distance.dtype), row - int(firsts[0])
-            )
-            fraction = values.cast(distance * inverse, np.float32)
+            every = np.concatenate([lengths[slot] for slot in slots])
+            inverses = np.divide(1, every, where=every > 0, out=np.zeros(len(every)))
+            inverse = values.lookup(inverses.astype(located.distance.dtype), row - int(firsts[0]))
+            fraction = values.cast(located.distance * inverse, np.float32)
             rows += [row, row + 1]
             shares += [1 - fraction, fraction]
     # The last segment has a next row too, whose share is 0.
-    table = np.pad(np.concatenate(blocks), [(0, 1), (0, _padded(layer.size) - layer.size)]).astype(
-        np.float32
-    )
+    padding = [(0, 1), (0, _padded(layer.size) - layer.size)]
+    table = np.pad(np.concatenate(blocks), padding).astype(np.float32)
     operands = [np.concatenate(rows), np.concatenate(shares)]
-    total = values.step("add_rows", operands, (1, table.shape[1]), np.float32, table=table)[
-        :, : layer.size
-    ]
-    if is_left.any():
-        total = total + values.dense(x[:, is_left], kernel[is_left])
-    return total
+    added = values.step("add_rows", operands, (1, table.shape[1]), np.float32, table=table)
+    total = added[:, : layer.size]
+    return total + values.dense(x[:, is_left], kernel[is_left]) if is_left.any() else total

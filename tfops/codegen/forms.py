@@ -1,25 +1,20 @@
-"""Adds the C and ONNX forms to an export's folder."""
+"""Adds the C and ONNX forms to an export's folder, and opens them for a check."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 
 from tfops import runtime
-from tfops.codegen import onnx_form, program
-from tfops.codegen.c import header, source
-from tfops.codegen.values import Unsupported
+from tfops.checks.answers import Runner
+from tfops.codegen import onnx_form, program, values
+from tfops.codegen.c import header, running, source
 from tfops.runtime import manifest
 
-C, ONNX = "C", "ONNX"
+C, SMALL_C, ONNX = "C", "C, small", "ONNX"
 FILES = {C: (source.SOURCE_NAME, source.HEADER_NAME), ONNX: (onnx_form.FILE_NAME,)}
 
-
-def _c_files(traced: program.Program, name: str) -> dict[str, bytes]:
-    texts = source.write(header.Interface(traced, name))
-    return {path: text.encode() for path, text in texts.items()}
-
-
-def _onnx_files(traced: program.Program, name: str) -> dict[str, bytes]:
-    return {onnx_form.FILE_NAME: onnx_form.write(traced, name)}
+# With fewer multiplications in a row, optimizing takes longer than it saves in a check.
+_MOST_UNOPTIMIZED_PRODUCTS = 400_000
 
 
 def add(folder: Path, contents: manifest.Manifest) -> manifest.Manifest:
@@ -30,14 +25,39 @@ def add(folder: Path, contents: manifest.Manifest) -> manifest.Manifest:
         reasons = dict.fromkeys(FILES, "It is made from the NumPy form, which is left out.")
         return dataclasses.replace(contents, skipped=skipped | reasons)
     sizes, traced = dict(contents.sizes), None
-    for form, write in {C: _c_files, ONNX: _onnx_files}.items():
+    for form, write in {C: source.write, ONNX: onnx_form.write}.items():
         try:
             traced = traced or program.trace(runtime.load(folder), contents)
             files = write(traced, contents.name)
-        except Unsupported as error:
+        except values.Unsupported as error:
             skipped[form] = f"{form} cannot express the model: {error}."
             continue
         for path, content in files.items():
             (folder / path).parent.mkdir(exist_ok=True)
             sizes[path] = (folder / path).write_bytes(content)
     return dataclasses.replace(contents, skipped=skipped, sizes=sizes)
+
+
+def runners(
+    form: str, folder: Path, traced: program.Program, name: str, stack: contextlib.ExitStack
+) -> dict[str, Runner]:
+    """The runner of ONNX, or those of the C and its small form, which compile until `stack` closes.
+
+    Raises:
+        running.NoCompiler: There is no compiler, or, on a first call, none that works.
+    """
+    if form == ONNX:
+        return {ONNX: onnx_form.runner(folder, traced)}
+    interface, compiler = header.Interface(traced, name), running.find_compiler()
+    steps = values.in_order(field.value for field in traced.outputs)
+    products = sum(step.operands[0].size * step.shape[-1] for step in steps if step.op == "dense")
+    if products > _MOST_UNOPTIMIZED_PRODUCTS:
+        compiler.append("-O1")
+    path, options = folder / source.SOURCE_NAME, {C: "-DTFOPS_SMALL=0"}
+    if source.SMALL_FORM.encode() in path.read_bytes():
+        options[SMALL_C] = "-DTFOPS_SMALL=1"
+    builds: dict[str, Runner] = {}
+    for each, option in options.items():
+        builds[each] = build = running.Build(interface, path.parent, [*compiler, option])
+        stack.callback(build.close)
+    return builds

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,26 @@ import onnx
 from onnx import helper, numpy_helper
 
 import tfops
+from tfops.checks.answers import Answers, Rows, Runner, by_row, row_count
 from tfops.codegen import offsets, values
 from tfops.codegen.program import Program
 from tfops.codegen.values import Operand, Shape, Step, Unsupported, Value
+from tfops.runtime.observations import as_bytes
 
 FILE_NAME = "model.onnx"
 # The tensor of a policy's scores. It is no output, but a user or a check can make it one.
-LOGITS = "/logits"
+_LOGITS = "/logits"
 
 # Older than the latest, so that more runtimes open the file.
-_OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
+_OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2}, 8
 _MOST_BYTES = 2_000_000_000
-_OPERATORS = {
-    "add": "Add",
+# The other element-wise steps have their own names, with a capital.
+_RENAMED = {
     "arcsinh": "Asinh",
     "arctan": "Atan",
-    "ceil": "Ceil",
-    "cos": "Cos",
     "divide": "Div",
-    "equal": "Equal",
-    "erf": "Erf",
-    "exp": "Exp",
-    "floor": "Floor",
     "fmod": "Mod",
-    "less": "Less",
     "less_equal": "LessOrEqual",
-    "log": "Log",
     "logical_and": "And",
     "logical_not": "Not",
     "logical_or": "Or",
@@ -43,23 +38,14 @@ _OPERATORS = {
     "multiply": "Mul",
     "power": "Pow",
     "rint": "Round",
-    "sin": "Sin",
-    "sqrt": "Sqrt",
     "subtract": "Sub",
-    "tanh": "Tanh",
-    "where": "Where",
 }
-_REDUCTIONS = {
-    "add": "ReduceSum",
-    "maximum": "ReduceMax",
-    "minimum": "ReduceMin",
-    "multiply": "ReduceProd",
-}
+_REDUCTIONS = {"add": "Sum", "maximum": "Max", "minimum": "Min", "multiply": "Prod"}
 # ONNX Runtime has these for float32 alone.
 _NO_FLOAT64 = ("arcsinh", "arctan", "erf")
 
 
-def output_names(program: Program) -> list[str]:
+def _output_names(program: Program) -> list[str]:
     """The signature's keys. In ONNX an output cannot have an input's name, so it gets `next_`."""
     taken = {field.key for field in program.inputs}
     names = []
@@ -72,45 +58,64 @@ def output_names(program: Program) -> list[str]:
     return names
 
 
-def write(program: Program, name: str) -> bytes:
-    """The content of model.onnx."""
+def write(program: Program, name: str) -> dict[str, bytes]:
+    """The content of model.onnx, by its path in an export."""
     graph = _Graph(program)
     wanted = [field.value for field in program.outputs]
     wanted += [] if program.logits is None else [program.logits]
-    wanted = values.rewritten(wanted, offsets.in_place_of_search)
-    results, logits = wanted[: len(program.outputs)], wanted[len(program.outputs) :]
-    for step in values.in_order(wanted):
+    results, names = values.rewritten(wanted, offsets.in_place_of_search), _output_names(program)
+    for step in values.in_order(results):
         if step.op != "input":
             graph.tensors[step] = _WRITERS.get(step.op, _elementwise)(graph, step)
-    names = output_names(program)
-    for result, output in zip(results, names, strict=True):
+    for result, output in zip(results, [*names, _LOGITS], strict=False):
         graph.add("Identity", graph.for_each_row(result, result.shape), output=output)
-    for scores in logits:
-        graph.add("Identity", graph.for_each_row(scores, scores.shape), output=LOGITS)
+    inputs = [_declared(field.key, field.value) for field in program.inputs]
+    outputs = list(map(_declared, names, results))
     model = helper.make_model(
-        helper.make_graph(
-            graph.nodes,
-            name,
-            [_declared(field.key, field.value) for field in program.inputs],
-            list(map(_declared, names, results)),
-            graph.initializers,
-        ),
-        opset_imports=[
-            helper.make_opsetid("", _OPSET),
-            helper.make_opsetid("ai.onnx.ml", _ML_OPSET),
-        ],
+        helper.make_graph(graph.nodes, name, inputs, outputs, graph.initializers),
+        opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="tfops",
         producer_version=tfops.__version__,
     )
+    keys = {field.name: field.key for field in program.inputs}
     properties = {
         "classes": {field.key: field.classes for field in program.outputs if field.classes},
-        "state": {
-            f.key: program.state[f.name].tolist() for f in program.inputs if f.name in program.state
-        },
+        "state": {keys[part]: first.tolist() for part, first in program.state.items()},
     }
     helper.set_model_props(model, {key: json.dumps(x) for key, x in properties.items() if x})
-    return bytes(model.SerializeToString())
+    return {FILE_NAME: model.SerializeToString()}
+
+
+def runner(folder: Path, program: Program) -> Runner:
+    """Runs an export's model.onnx in ONNX Runtime."""
+    import onnxruntime
+
+    model = onnx.load_from_string((folder / FILE_NAME).read_bytes())
+    wanted = _output_names(program)
+    if has_logits := any(_LOGITS in node.output for node in model.graph.node):
+        model.graph.output.add(name=_LOGITS)
+        wanted.append(_LOGITS)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    content = model.SerializeToString()
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    def run(rows: Rows) -> Answers:
+        count = row_count(rows)
+        feeds = {f.key: _valid(rows[f.name]).reshape(count, *f.value.shape) for f in program.inputs}
+        found = [by_row(values, count) for values in session.run(wanted, feeds)]
+        outputs = {field.name: x for field, x in zip(program.outputs, found, strict=False)}
+        return Answers(outputs, found[-1] if has_logits else None)
+
+    return run
+
+
+def _valid(array: np.ndarray) -> np.ndarray:
+    """ONNX takes only UTF-8. A word that is not is unknown to the model, and stays so."""
+    if array.dtype != object:
+        return array
+    return np.array([word.decode(errors="replace") for word in as_bytes(array).flat], object)
 
 
 def _declared(name: str, value: Operand) -> onnx.ValueInfoProto:
@@ -184,9 +189,8 @@ class _Graph:
         if isinstance(x, Value):
             return self._shaped(x, shape)
         rows = self.add("Shape", self._first_input, end=1)
-        return self.add(
-            "Expand", x.reshape(shape), self.add("Concat", rows, _integers(*shape), axis=0)
-        )
+        whole = self.add("Concat", rows, _integers(*shape), axis=0)
+        return self.add("Expand", x.reshape(shape), whole)
 
 
 def _integers(*numbers: int) -> np.ndarray:
@@ -204,16 +208,16 @@ def _elementwise(graph: _Graph, step: Step) -> Tensor:
         aligned = zip((1,) * (len(step.shape) - x.ndim) + x.shape, step.shape, strict=True)
         shape = tuple(own for own, length in aligned if length != 1)
         operands.append(graph.tensor(x, () if isinstance(x, np.ndarray) and x.size == 1 else shape))
-    last = operands[-1]
+    last, operator = operands[-1], _RENAMED.get(step.op, step.op.capitalize())
     if step.op == "cast":
         result = graph.cast(last, step.dtype)
     elif step.op in _NO_FLOAT64 and step.dtype == np.float64:
-        result = graph.cast(graph.add(_OPERATORS[step.op], graph.cast(last, "f4")), step.dtype)
+        result = graph.cast(graph.add(operator, graph.cast(last, "f4")), step.dtype)
     elif step.op == "maximum" and step.dtype == np.float32 and np.array_equal(last, 0):
         result = graph.add("Relu", operands[0])
     else:
         attributes: dict[str, Any] = {"fmod": 1} if step.op == "fmod" else {}
-        result = graph.add(_OPERATORS[step.op], *operands, **attributes)
+        result = graph.add(operator, *operands, **attributes)
     return result, _squeezed(step.shape)
 
 
@@ -264,7 +268,7 @@ def _find(graph: _Graph, step: Step) -> Tensor:
 
 
 def _reduce(graph: _Graph, step: Step) -> Tensor:
-    (x,), operator = step.operands, _REDUCTIONS[step.settings["function"]]
+    (x,), operator = step.operands, "Reduce" + _REDUCTIONS[step.settings["function"]]
     return graph.add(operator, graph.tensor(x, x.shape), _integers(2), keepdims=0), x.shape[::2]
 
 

@@ -62,12 +62,7 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
         Unsupported: A node cannot be written as steps.
     """
     description = policy.description
-    inputs = {
-        spec["name"]: values.step(
-            "input", [], tuple(spec["shape"]), spec["dtype"], name=spec["name"]
-        )
-        for spec in description["inputs"]
-    }
+    inputs = {name: values.step("input", [], *spec) for name, spec in policy.every_input.items()}
     results: list[Operand] = []
     encoded: list[tables.Group] = []
     with np.errstate(all="ignore"):
@@ -80,7 +75,7 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
                 encoded += groups
             else:
                 try:
-                    result = _operation(node, policy.parameters, operands)(*operands)
+                    result = _applied(node, policy.parameters, operands)
                 except (TypeError, AttributeError) as error:  # It asks more of a `Value`.
                     raise Unsupported(f"it uses {node['op']} on {node['dtype']} values") from error
             # As in the runtime, each value has an axis for the rows in front.
@@ -89,42 +84,30 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
     def value_of(output: Mapping[str, Any]) -> Operand:
         return results[output["node"]].reshape(tuple(output["shape"]))
 
-    keys, is_policy = (
-        {each["name"]: each["key"] for each in contents.inputs},
-        contents.kind == "policy",
-    )
+    keys, is_policy = contents.input_keys, contents.kind == "policy"
     if keys.keys() != inputs.keys() or len(contents.outputs) != len(description["outputs"]):
-        raise ValueError(
-            f"{manifest.FILE_NAME} lists other inputs or outputs than the NumPy form has."
-        )
+        raise ValueError(f"{manifest.FILE_NAME} lists other inputs or outputs than the NumPy form.")
     rules = schema.Schema.from_json(description["schema"]) if description.get("schema") else {}
-    return Program(
-        [Field(name, keys[name], value, rules.get(name)) for name, value in inputs.items()],
-        [
-            Field(listed["name"], listed["key"], value_of(output), meaning=output)
-            for listed, output in zip(contents.outputs, description["outputs"], strict=True)
-        ],
-        policy.initial_state,
-        value_of(description["logits"]) if is_policy and description["logits"] else None,
-        encoded,
-        is_policy,
-    )
+    given = [Field(name, keys[name], value, rules.get(name)) for name, value in inputs.items()]
+    outputs = [
+        Field(listed["name"], listed["key"], value_of(output), meaning=output)
+        for listed, output in zip(contents.outputs, description["outputs"], strict=True)
+    ]
+    logits = value_of(description["logits"]) if is_policy and description["logits"] else None
+    return Program(given, outputs, policy.initial_state, logits, encoded, is_policy)
 
 
-def _operation(
-    node: operations.Node, parameters: np.ndarray, operands: list[Operand]
-) -> Callable[..., Operand]:
-    """The runtime's own definition, unless that needs the values themselves."""
+def _applied(node: operations.Node, parameters: np.ndarray, operands: list[Operand]) -> Operand:
+    """Applies the runtime's own definition, unless that needs the values themselves."""
     op = node["op"]
-    if all(isinstance(x, np.ndarray) for x in operands):
-        return operations.build(node, parameters)
-    if op == "dense":
-        return lambda x: _dense(node, parameters, x)
-    if op in _NOT_EXPRESSED:
-        raise Unsupported(_NOT_EXPRESSED[op])
-    if op in _REWRITTEN:
-        return lambda *given: _REWRITTEN[op](*given, **node.get("settings", {}))
-    return operations.build(node, parameters)
+    if not all(isinstance(x, np.ndarray) for x in operands):
+        if op == "dense":
+            return _dense(node, parameters, *operands)
+        if op in _NOT_EXPRESSED:
+            raise Unsupported(_NOT_EXPRESSED[op])
+        if op in _REWRITTEN:
+            return _REWRITTEN[op](*operands, **node.get("settings", {}))
+    return operations.build(node, parameters)(*operands)
 
 
 def _dense(node: operations.Node, parameters: np.ndarray, x: Operand) -> Operand:
@@ -165,9 +148,7 @@ def _bincount(
     is_inside = (x >= 0) & (x < depth)
     weights = np.ones((), np.int32) if weights is None else weights.reshape(x.shape)
     shape = math.prod(x.shape[:-1]), x.shape[-1]
-    operands = [
-        np.where(is_inside, each, 0).reshape(shape) for each in (x, values.widened(weights))
-    ]
+    operands = [np.where(is_inside, v, 0).reshape(shape) for v in (x, values.widened(weights))]
     counts = values.step("scatter", operands, (shape[0], depth), operands[1].dtype)
     return counts > 0 if binary else counts
 

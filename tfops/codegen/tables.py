@@ -6,6 +6,7 @@ Values are compared with cuts in their own type, so every value gets the runtime
 import dataclasses
 import functools
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,8 +43,7 @@ class Slot:
         return self.source.dtype, form, settings, table.least_is_missing
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Group:
+class Group(NamedTuple):
     """Slots of one kind, and all their columns in order."""
 
     slots: list[Slot]
@@ -67,7 +67,10 @@ def encode(node: operations.Node, operands: Sequence[Operand]) -> tuple[Operand,
                     for position in positions
                     for table in feature.definition.tables
                 ]
-    groups = [Group(slots, _columns(slots)) for slots in by_kind(pieces)]
+    groups = [
+        Group(slots, _from_segments(slots) if slots[0].table.cuts.size else _from_lines(slots))
+        for slots in by_kind(pieces)
+    ]
     constants = [piece for piece in pieces if isinstance(piece, np.ndarray)]
     in_turn: list[Slot | np.ndarray] = [slot for group in groups for slot in group.slots]
     places, start = {}, 0
@@ -96,10 +99,6 @@ def by_kind(pieces: Sequence[Slot | np.ndarray]) -> list[list[Slot]]:
         if isinstance(piece, Slot):
             groups.setdefault(piece.kind, []).append(piece)
     return [sorted(each, key=lambda s: -s.searched.bit_length()) for each in groups.values()]
-
-
-def _columns(slots: Sequence[Slot]) -> Operand:
-    return _from_segments(slots) if slots[0].table.cuts.size else _from_lines(slots)
 
 
 def _elements(slots: Sequence[Slot]) -> Operand:
@@ -189,8 +188,7 @@ def _log1p_change(x: Operand, change: Operand, centres: np.ndarray) -> Operand:
     return np.where(x > -1, logarithm, 0.0)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Segments:
+class Segments(NamedTuple):
     """A table with cuts, for one type of value. The last segment is that of missing values.
 
     Attributes:

@@ -224,23 +224,18 @@ def _apply(name: str, *operands: Operand) -> Operand:
     if name in COMPARISONS:
         return elementwise(name, *map(_sortable, operands))
     if name in ("maximum", "minimum") and dtype == np.uint64:
-        return where(
-            _apply("less", *operands), *(operands[::-1] if name == "maximum" else operands)
-        )
-    if name in ("add", "subtract") and _is_zero(operands[1], operands[0].shape):
-        return operands[0]
+        choices = operands[::-1] if name == "maximum" else operands
+        return where(_apply("less", *operands), *choices)
+    x, y = operands[0], operands[-1]
+    adds_zero = name in ("add", "subtract") and isinstance(y, np.ndarray) and not y.any()
+    if adds_zero and np.broadcast_shapes(x.shape, y.shape) == x.shape:
+        return x
     if name in ELEMENTWISE and (dtype.kind == "f" or name != "power"):
         result = elementwise(name, *map(widened, operands))
         return cast(result, dtype) if dtype.kind in "biu" else result
     if name not in _DERIVED:
         raise Unsupported(f"it uses {name} on {dtype} values")
     return _DERIVED[name](*operands)
-
-
-def _is_zero(x: Operand, shape: Shape) -> bool:
-    return (
-        isinstance(x, np.ndarray) and not x.any() and np.broadcast_shapes(x.shape, shape) == shape
-    )
 
 
 def _is_word(words: Operand, wanted: Operand) -> Operand:
@@ -347,10 +342,8 @@ def take(parts: Sequence[Operand], positions: np.ndarray) -> Operand:
 
 def _moved(move: Callable[[list[np.ndarray]], ArrayLike], parts: Sequence[Operand]) -> Operand:
     """Learns where a function that only moves elements puts each, by moving their indices."""
-    ends = np.cumsum([part.size for part in parts])
-    indices = [
-        np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(parts, ends, strict=True)
-    ]
+    ends = zip(parts, np.cumsum([part.size for part in parts]), strict=True)
+    indices = [np.arange(end - part.size, end).reshape(part.shape) for part, end in ends]
     dtype = np.result_type(*{part.dtype for part in parts})
     return take([cast(part, dtype) for part in parts], np.asarray(move(indices)))
 
@@ -411,9 +404,8 @@ def _matmul(x: Operand, y: Operand) -> Operand:
         return dense(x.reshape(-1, x.shape[-1]), np.reshape(y, y.shape[-2:])).reshape(*shape)
     x, y = (np.broadcast_to(m, (*batch, *m.shape[-2:])).reshape(-1, *m.shape[-2:]) for m in (x, y))
     if by_constant and len(y) <= _MOST_DENSE_STEPS:
-        return np.stack([dense(x[at], kernel) for at, kernel in enumerate(np.asarray(y))]).reshape(
-            *shape
-        )
+        products = [dense(x[at], kernel) for at, kernel in enumerate(np.asarray(y))]
+        return np.stack(products).reshape(*shape)
     return step("matmul", [x, y], shape, x.dtype)
 
 

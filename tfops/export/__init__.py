@@ -6,7 +6,7 @@ export.save(model, "exported")
 print(export.verify("exported"))
 """
 
-from tfops.export.checks.report import Report, VerificationError
+from tfops.checks.report import Report, VerificationError
 from tfops.export.fake_arguments import fake_arguments
 from tfops.export.saving import save
 from tfops.export.specialization import specialize

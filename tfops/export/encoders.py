@@ -1,8 +1,8 @@
 """Reads from a tfops layer which definition it applies to which values."""
 
-import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -13,8 +13,7 @@ from tfops.layers.base.exact import ExactLayer
 from tfops.layers.fused.graph import Block
 
 
-@dataclasses.dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One feature of a layer's call.
 
     Attributes:
@@ -27,8 +26,8 @@ class Part:
     definition: encodings.Encoding
     values: tf.Tensor | None
     elements: range
-    whole: bool = True
-    preprocessed: tf.Tensor | None = None
+    whole: bool
+    preprocessed: tf.Tensor | None
 
     @property
     def tensors(self) -> list[tf.Tensor]:
@@ -40,24 +39,21 @@ def is_ours(layer: Layer) -> bool:
     return isinstance(layer, ExactLayer)
 
 
-def definitions_of(layer: Layer) -> list[Sequence[encodings.Encoding]]:
+def definitions_of(layer: Layer) -> list[encodings.Encoding]:
     """The state that `adapt` replaces."""
     inner = layer.feature_layers.values() if isinstance(layer, layers.FeatureEncoder) else [layer]
-    return [each.encodings() for each in inner if isinstance(each, ColumnLayer)]
+    return [e for each in inner if isinstance(each, ColumnLayer) for e in each.encodings()]
 
 
 def parts(blocks: Sequence[Block]) -> list[Part]:
-    """The features of some blocks, in the order of their columns."""
-    return [part for block in blocks for part in _runs(block)]
-
-
-def _runs(block: Block) -> Iterator[Part]:
-    """A part for each run of elements with one name and one definition."""
-    start = 0
-    slots = zip(itertools.cycle(block.names), block.encodings)
-    for (name, definition), run in itertools.groupby(slots):
-        elements = range(start, start := start + len(list(run)))
-        values = None if isinstance(definition, encodings.Zeros) else block.values
-        preprocessed = block.given(definition.function) if definition.function else None
-        whole = len(elements) == len(block.encodings)
-        yield Part(name, definition, values, elements, whole, preprocessed)
+    """A part for each run of elements with one name and one definition, in the columns' order."""
+    found = []
+    for block in blocks:
+        start, slots = 0, zip(itertools.cycle(block.names), block.encodings)
+        for (name, definition), run in itertools.groupby(slots):
+            elements = range(start, start := start + len(list(run)))
+            values = None if isinstance(definition, encodings.Zeros) else block.values
+            preprocessed = block.given(definition.function) if definition.function else None
+            whole = len(elements) == len(block.encodings)
+            found.append(Part(name, definition, values, elements, whole, preprocessed))
+    return found

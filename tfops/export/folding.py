@@ -1,14 +1,16 @@
 """Inlines a traced function's calls and folds its constants, with Grappler."""
 
 import dataclasses
+import gc
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.export import internals
-from tfops.export.type_names import Concrete, GraphDef, NodeDef
+from tfops.export.type_names import Concrete, GraphDef, Nest, NodeDef
 from tfops.layers.backend.tensorflow import LARGE_BYTES
 
 # No arithmetic optimizer: it may round differently from the model in training.
@@ -16,7 +18,7 @@ _PASSES = ("function", "constfold", "dependency", "pruning")
 _WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceStridedSliceAssign", "Rng")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Body:
     """A function's graph, in a form that can be copied into another function.
 
@@ -32,22 +34,8 @@ class Body:
     captures: dict[str, tf.Tensor]
     variables: list[tf.Variable]
 
-    @classmethod
-    def of(cls, function: Concrete) -> "Body":
-        """The body of a concrete function."""
-        graph = function.graph
-        captures = {inner.name: outer for outer, inner in graph.captures}
-        inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
-        outputs = [tensor.name for tensor in graph.outputs]
-        return cls(graph.as_graph_def(), inputs, outputs, captures, list(graph.variables))
-
-    def concrete(self, specs: Sequence[tf.TensorSpec]) -> Concrete:
-        """A concrete function from the flat arguments to a list of the flat results."""
-        function = tf.function(lambda *flat: self(flat, self.outputs), autograph=False)
-        return function.get_concrete_function(*specs)
-
-    def __call__(self, arguments: Sequence[tf.Tensor], fetch: Sequence[str]) -> list[tf.Tensor]:
-        """Copies the body into the graph being traced, and returns the named tensors."""
+    def __call__(self, arguments: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """Copies the body into the graph being traced, and returns its flat results."""
         target = tf.compat.v1.get_default_graph()
         given = dict(zip(self.inputs, arguments, strict=True))
         replaced = {_node(name) for name in (*given, *self.captures)}
@@ -62,10 +50,24 @@ class Body:
         for variable in self.variables:
             target.watch_variable(variable)
         bound = {n: tensor for n, tensor in {**given, **captured}.items() if _node(n) in read}
-        inner = [name for name in fetch if name not in given]
+        inner = [name for name in self.outputs if name not in given]
         found = tf.graph_util.import_graph_def(graph, bound, inner, name="") or []
         tensors = {**given, **dict(zip(inner, found, strict=True))}
-        return [tensors[name] for name in fetch]
+        return [tensors[name] for name in self.outputs]
+
+    def simplify(self) -> None:
+        """Inlines calls, folds constants and takes known branches."""
+        if kept := [_node(name) for name in self.outputs]:
+            self.graph = internals.grappler(self.graph, kept, _PASSES)
+        if _take_known_branches(self.graph):
+            self.simplify()
+
+
+def concrete(
+    function: Callable[..., Nest], specs: Iterable[tf.TensorSpec], **options: bool | None
+) -> Concrete:
+    """Traces `function`, without AutoGraph unless the options of `tf.function` ask for it."""
+    return tf.function(function, **{"autograph": False, **options}).get_concrete_function(*specs)
 
 
 def fold(function: Concrete, *, keep_variables: bool, capture_large: bool = False) -> Body:
@@ -73,15 +75,16 @@ def fold(function: Concrete, *, keep_variables: bool, capture_large: bool = Fals
 
     With `capture_large`, large constants stay outside the graph, and all its copies share them.
     """
-    body = Body.of(function)
-    writes = any(node.op.startswith(_WRITES) for node in _nodes(body.graph))
-    if body.variables and not (keep_variables or writes):
-        frozen = internals.frozen(function)
-        open_ends = {node.name for node in frozen.node if node.op == "Placeholder"}
-        captures = {n: tensor for n, tensor in body.captures.items() if _node(n) in open_ends}
-        body = dataclasses.replace(body, graph=frozen, captures=captures, variables=[])
-    captures = dict(body.captures)
-    for node in body.graph.node:
+    source = function.graph
+    captures = {inner.name: outer for outer, inner in source.captures}
+    inputs = [tensor.name for tensor in source.inputs if tensor.name not in captures]
+    graph, variables = source.as_graph_def(), list(source.variables)
+    writes = any(node.op.startswith(_WRITES) for node in _nodes(graph))
+    if variables and not (keep_variables or writes):
+        graph, variables = internals.frozen(function), []
+        open_ends = {node.name for node in graph.node if node.op == "Placeholder"}
+        captures = {name: tensor for name, tensor in captures.items() if _node(name) in open_ends}
+    for node in graph.node:
         value = captures.get(name := f"{node.name}:0")
         if value is not None and value.dtype != tf.resource:
             if not (capture_large and np.asarray(value).nbytes > LARGE_BYTES):
@@ -89,12 +92,19 @@ def fold(function: Concrete, *, keep_variables: bool, capture_large: bool = Fals
         elif capture_large and node.op == "Const" and node.ByteSize() > LARGE_BYTES:
             captures[name] = tf.constant(tf.make_ndarray(node.attr["value"].tensor))
             _redefine(node, "Placeholder", captures[name])
-    body = dataclasses.replace(body, captures=captures)
-    if not any(node.op.startswith("Xla") for node in _nodes(body.graph)):
-        _drop_attributes(body.graph, "_XlaMustCompile", "_noinline")
+    if not any(node.op.startswith("Xla") for node in _nodes(graph)):
+        _drop_attributes(graph, "_XlaMustCompile", "_noinline")
     # Lowered control flow would keep the graph from TFLite and XLA.
-    _drop_attributes(body.graph, "_lower_using_switch_merge")
-    return simplified(body)
+    _drop_attributes(graph, "_lower_using_switch_merge")
+    body = Body(graph, inputs, [tensor.name for tensor in source.outputs], captures, variables)
+    body.simplify()
+    return body
+
+
+def free_graphs(folder: Path) -> None:
+    """Frees the spent copies of a large graph, which refer to themselves and so would linger."""
+    if (folder / "saved_model.pb").stat().st_size > 1 << 24:
+        gc.collect()
 
 
 def _redefine(node: NodeDef, op: str, value: tf.Tensor) -> None:
@@ -106,15 +116,6 @@ def _redefine(node: NodeDef, op: str, value: tf.Tensor) -> None:
         node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
     else:
         node.attr["shape"].shape.CopyFrom(value.shape.as_proto())
-
-
-def simplified(body: Body) -> Body:
-    """The body with calls inlined, constants folded and known branches taken."""
-    while True:
-        if kept := [_node(name) for name in body.outputs]:
-            body = dataclasses.replace(body, graph=internals.grappler(body.graph, kept, _PASSES))
-        if not _take_known_branches(body.graph):
-            return body
 
 
 def _take_known_branches(graph: GraphDef) -> bool:

@@ -5,6 +5,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -12,33 +13,31 @@ from tfops import layers
 from tfops.export.type_names import Layer, Nest
 from tfops.layers.fused import graph
 
-Around = Callable[[Layer, Nest, Callable[[], Nest]], Nest]
+Around = Callable[[Layer, Callable[[], Nest]], Nest]
 Method = Callable[..., Nest]
+Function: TypeAlias = tf.types.experimental.PolymorphicFunction
 
 _LOCK = threading.RLock()
+_FUNCTION_CLASS = type(tf.function(lambda: None))
 
 
 @contextlib.contextmanager
 def layer_calls(around: Around) -> Iterator[None]:
-    """Sends this thread's layer calls to `around(layer, inputs, proceed)`.
+    """Sends this thread's layer calls to `around(layer, proceed)`.
 
     Keras has no hook for this, and the layers of a subclassed model or of a TF-Agents
     network show their order only by being called. This is the one place that patches a layer.
     """
 
-    def watched(original: Method) -> Method:
-        def call(layer: Layer, *args: Nest, **kwargs: Nest) -> Nest:
-            proceed = functools.partial(original, layer, *args, **kwargs)
-            return around(layer, args[0] if args else kwargs.get("inputs"), proceed)
-
-        return call
+    def watched(original: Method, layer: Layer, /, *args: Nest, **kwargs: Nest) -> Nest:
+        return around(layer, functools.partial(original, layer, *args, **kwargs))
 
     # FeatureEncoder's eager calls go around Keras.
     classes = {tf.keras.layers.Layer, layers.FeatureEncoder}
     classes |= {sys.modules[k].layers.Layer for k in ("keras", "tf_keras") if k in sys.modules}
     with contextlib.ExitStack() as stack:
         for each in classes:
-            stack.enter_context(_wrapped(each, "__call__", watched))
+            stack.enter_context(_calls_replaced(each, watched))
         yield
 
 
@@ -53,26 +52,28 @@ def encodings(after: Callable[[Sequence[graph.Block], tf.Tensor], tf.Tensor]) ->
 
 
 @contextlib.contextmanager
-def _wrapped(owner: type, name: str, wrap: Callable[[Method], Method]) -> Iterator[None]:
-    """Replaces a function for this thread, until the block ends."""
+def _calls_replaced(owner: type, replacement: Method) -> Iterator[None]:
+    """Sends this thread's calls of an instance to `replacement(original, instance, ...)`."""
     with _LOCK:
-        original, thread = getattr(owner, name), threading.get_ident()
-        replacement, inherited = wrap(original), name not in vars(owner)
+        original, thread = owner.__call__, threading.get_ident()
+        inherited = "__call__" not in vars(owner)
 
         @functools.wraps(original)
         def dispatch(*args: Nest, **kwargs: Nest) -> Nest:
-            return (replacement if threading.get_ident() == thread else original)(*args, **kwargs)
+            if threading.get_ident() == thread:
+                return replacement(original, *args, **kwargs)
+            return original(*args, **kwargs)
 
         # The mark by which AutoGraph leaves a function alone, yet converts what Keras asks it to.
         dispatch.autograph_info__ = None  # type: ignore[attr-defined]
-        setattr(owner, name, dispatch)
+        owner.__call__ = dispatch  # type: ignore[method-assign]
         try:
             yield
         finally:
             if inherited:
-                delattr(owner, name)
+                del owner.__call__
             else:
-                setattr(owner, name, original)
+                owner.__call__ = original  # type: ignore[method-assign]
 
 
 def functions_inlined() -> contextlib.AbstractContextManager[None]:
@@ -81,25 +82,18 @@ def functions_inlined() -> contextlib.AbstractContextManager[None]:
     `tf.config.run_functions_eagerly` would do that to every thread of the process.
     """
 
-    def inlined(original: Method) -> Method:
-        return lambda function, /, *args, **kwargs: function.python_function(*args, **kwargs)
+    def inlined(original: Method, function: Function, /, *args: Nest, **kwargs: Nest) -> Nest:
+        return function.python_function(*args, **kwargs)
 
-    return _wrapped(type(tf.function(lambda: None)), "__call__", inlined)
+    return _calls_replaced(_FUNCTION_CLASS, inlined)
 
 
 def functions_retraced() -> contextlib.AbstractContextManager[None]:
     """Traces each `tf.function` that this thread calls anew, so that none brings a stale graph."""
 
-    def retraced(original: Method) -> Method:
-        def call(
-            function: tf.types.experimental.PolymorphicFunction, /, *args: Nest, **kwargs: Nest
-        ) -> Nest:
-            spec = function.function_spec
-            fresh = tf.function(
-                function.python_function, spec.input_signature, jit_compile=spec.jit_compile
-            )
-            return original(fresh, *args, **kwargs)
+    def retraced(original: Method, function: Function, /, *args: Nest, **kwargs: Nest) -> Nest:
+        spec, python = function.function_spec, function.python_function
+        fresh = tf.function(python, spec.input_signature, jit_compile=spec.jit_compile)
+        return original(fresh, *args, **kwargs)
 
-        return call
-
-    return _wrapped(type(tf.function(lambda: None)), "__call__", retraced)
+    return _calls_replaced(_FUNCTION_CLASS, retraced)

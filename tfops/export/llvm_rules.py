@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfops.export import lite
-from tfops.export.checks.tensorflow_runners import SavedModel
+from tfops.export.tensorflow_runners import SavedModel
 from tfops.formats import llvm_policy
 from tfops.runtime.manifest import Manifest
 
@@ -39,19 +39,19 @@ def _tensor_spec(details: lite.Details) -> dict[str, Any]:
     }
 
 
-def modes(manifest: Manifest, saved: SavedModel, unusable: Collection[str]) -> dict[str, str]:
+def modes(manifest: Manifest, saved: SavedModel, usable: Collection[str]) -> dict[str, str]:
     """Why each of LLVM's modes cannot load the policy, or "". Empty if it is not for LLVM.
 
-    `saved` is the opened SavedModel, and `unusable` names the runtimes that do not run it.
+    `saved` is the opened SavedModel, and `usable` names the runtimes that run it.
     """
-    decision, keys = manifest.outputs[0]["key"], {e["name"]: e["key"] for e in manifest.inputs}
+    decision, keys = manifest.outputs[0]["key"], manifest.input_keys
     if decision not in llvm_policy.FEATURES:
         return {}
     needs = {"development": "TFLite", "release": "XLA", "interactive": "NumPy"}
-    absent = {m: f"it needs the {form} form" for m, form in needs.items() if form in unusable}
+    absent = {m: f"it needs the {form} form" for m, form in needs.items() if form not in usable}
     if saved.takes_batches:
         absent["release"] = "it needs a policy saved with batch_size=1"
-    inputs = {keys[n]: (s.dtype.name, s.shape.num_elements()) for n, s in saved.specs.items()}
+    inputs = {keys[n]: (s.dtype.name, math.prod(s.shape)) for n, s in saved.inputs.items()}
     return llvm_policy.obstacles(decision, inputs, {keys[name] for name in saved.read}, absent)
 
 
@@ -95,6 +95,7 @@ def _output_violations(
     names = [f"{entry['tensor_spec']['name']}:{entry['tensor_spec']['port']}" for entry in entries]
     for name, entry in zip(names, entries, strict=True):
         spec, actual = entry["tensor_spec"], tensors.get(name)
+        size = math.prod(spec["shape"])
         if actual is None:
             yield (
                 f"{FILE_NAME} names the output {name!r}, but {lite.FILE_NAME} has only "
@@ -102,18 +103,13 @@ def _output_violations(
             )
         elif is_decision and spec["type"] not in _C_TYPES.values():
             yield f"{FILE_NAME} gives {name!r} the type {spec['type']}, which LLVM cannot log."
-        elif spec["type"] != actual["type"] or math.prod(spec["shape"]) != math.prod(
-            actual["shape"]
-        ):
+        elif spec["type"] != actual["type"] or size != math.prod(actual["shape"]):
             yield (
                 f"{FILE_NAME} says that {name!r} is {spec['type']}{spec['shape']}, and it is "
                 f"{actual['type']}{actual['shape']}."
             )
-    if entries[0]["logging_name"] != advice:
-        yield (
-            f"The first logging_name in {FILE_NAME} must be {advice!r}. Received "
-            f"{entries[0]['logging_name']!r}."
-        )
+    if (first := entries[0]["logging_name"]) != advice:
+        yield f"The first logging_name in {FILE_NAME} must be {advice!r}. Received {first!r}."
     if advice in outputs and names[0] in tensors:
         action = outputs[advice]
         if names[0] != action["name"]:

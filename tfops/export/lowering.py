@@ -44,10 +44,8 @@ def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value
         raise Unsupported(op.type)
     if op.type == "Minimum" and _at_least(values[1], values[0], nodes):
         return [values[0]]  # As in Keras' count of bins, min(depth, max(depth, largest + 1)).
-    if op.type == "IdentityN":
+    if op.type == "IdentityN" or (op.type == "ReadVariableOp" and not live):
         return list(values)
-    if op.type == "ReadVariableOp" and not live:
-        return [values[0]]
     if op.type in _FROM_SHAPE_ALONE or not (live or op.op_def.is_stateful):
         return list(_run(op, [_sample(value, nodes) for value in values]))
     if op.type in _MOVES and len(live) == 1 and live[0] == (op.type == "Split"):
@@ -59,9 +57,8 @@ def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value
     shape = output.shape
     if not shape.is_fully_defined():
         shape = _run(op, [_sample(value, nodes) for value in values])[0].shape
-    return [
-        nodes.add(kind, [node_of(v, nodes) for v in operands], shape, dtype_of(output), **details)
-    ]
+    inputs = [node_of(value, nodes) for value in operands]
+    return [nodes.add(kind, inputs, shape, dtype_of(output), **details)]
 
 
 def node_of(value: Value, nodes: Nodes) -> int:
@@ -86,13 +83,11 @@ def _read_table(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> Valu
     if op.type == "LookupTableSizeV2":
         return np.asarray(tf.raw_ops.LookupTableSizeV2(table_handle=values[0]).numpy())
     handle, x, default = values
-    if isinstance(default, int):
+    if isinstance(default, int) or (default.ndim and isinstance(x, int)):
         raise Unsupported("a table whose default is not one constant")
     if not isinstance(x, int):
         find = tf.raw_ops.LookupTableFindV2
         return np.asarray(find(table_handle=handle, keys=x, default_value=default).numpy())
-    if default.ndim:
-        raise Unsupported("a table whose default is not one constant")
     keys, results = substitutes.table_contents(handle, op.get_attr("Tin"), op.get_attr("Tout"))
     results = np.append(results, default.astype(results.dtype))
     settings = {"keys": observations.plain(keys), "values": observations.plain(results)}
@@ -123,20 +118,22 @@ def _describe(
             raise Unsupported(f"{op.type} with a computed argument")
         return value
 
+    def converted(position: int, shape: Sequence[int], dtype: str) -> Value:
+        value = values[position]
+        if isinstance(value, int):
+            return nodes.add("convert", [value], shape, dtype)
+        return value.astype(dtype).reshape(shape)
+
     if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
         return None
     if op.type == "Select" and shapes[0] not in ((), shapes[1]):
         # Its condition chooses whole rows, where that of SelectV2 would broadcast from the end.
-        shape = [*shapes[0], *[1] * (len(shapes[1]) - 1)]
-        condition = nodes.add("convert", [node_of(values[0], nodes)], shape, "bool")
+        condition = converted(0, [*shapes[0], *[1] * (len(shapes[1]) - 1)], "bool")
         return kind, [condition, *values[1:]], {}
     if kind in substitutes.BINCOUNTS:
         counted = [values[0], values[2]] if math.prod(shapes[2]) else [values[0]]
         if kind == "Bincount":
-            flat = nodes.add(
-                "convert", [node_of(values[0], nodes)], [math.prod(shapes[0])], "int32"
-            )
-            counted[0] = flat
+            counted[0] = converted(0, [math.prod(shapes[0])], "int32")
         # CategoryEncoding asserts that its input is in range before it asks for the bins.
         checks = [c for tensor in op.inputs[1].op.inputs for c in tensor.op.control_inputs]
         settings = {
@@ -165,13 +162,7 @@ def _describe(
         flags = ("transpose_a", "transpose_b") if kind == "MatMul" else ("adj_x", "adj_y")
         x, y = map(op.get_attr, flags)
         # A quantized layer multiplies int8, and adds the products up in int32.
-        dtype = dtype_of(op.outputs[0])
-        wide = [
-            nodes.add("convert", [value], shape, dtype)
-            if isinstance(value, int)
-            else value.astype(dtype)
-            for value, shape in zip(values, shapes, strict=True)
-        ]
+        wide = [converted(at, shapes[at], dtype_of(op.outputs[0])) for at in (0, 1)]
         return "matmul", wide, {"settings": {"transpose_x": x, "transpose_y": y}}
     if kind == "ConcatV2":
         return "concat", values[:-1], {"settings": {"axis": int(fixed(-1)) % rank}}
@@ -195,11 +186,8 @@ def _describe(
     if normalizes and (fixed(1) == 1).all() and not fixed(2).any():
         channel = op.get_attr("data_format").index(b"C")
         axes = [axis for axis in range(rank) if axis != channel]
-        return (
-            "standardize",
-            values[:1],
-            {"settings": {"axes": axes, "epsilon": op.get_attr("epsilon")}},
-        )
+        settings = {"axes": axes, "epsilon": op.get_attr("epsilon")}
+        return "standardize", values[:1], {"settings": settings}
     return None
 
 

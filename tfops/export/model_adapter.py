@@ -9,12 +9,14 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfops import arguments
-from tfops.export import action_notes, internals, limits, other_backends
-from tfops.export.type_names import Model, Nest
+from tfops.export import action_notes, folding, interception, internals, other_backends
+from tfops.export.type_names import Concrete, Model, Nest
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 from tfops.layers.base.exact import layers_in
-from tfops.runtime.observations import STEP_TYPE, exactly
+from tfops.runtime.observations import STEP_TYPE, Input, exactly
 
+# Up to here, the time and memory of an export follow its columns.
+_MOST_INPUTS = 5_000
 # Any length serves to check an axis that a model leaves open, such as time.
 _OPEN_AXIS = 3
 
@@ -63,14 +65,24 @@ class ModelAdapter:
         """The inputs for a batch. One row gets a length for every axis."""
         specs = {}
         for name, spec in self.inputs.items():
-            shape = closed(spec).shape if batch_size == 1 else spec.shape
-            specs[name] = tf.TensorSpec([batch_size, *shape[1:]], spec.dtype)
+            shape = one_row(spec).shape if batch_size == 1 else spec.shape[1:]
+            specs[name] = tf.TensorSpec([batch_size, *shape], spec.dtype)
         return specs
 
+    def concrete(self, batch_size: int | None) -> Concrete:
+        """Traces it as a function of flat tensors, with no calls of other functions."""
 
-def closed(spec: tf.TensorSpec) -> tf.TensorSpec:
-    """The spec of one row, with no axis left open."""
-    return tf.TensorSpec([1, *(_OPEN_AXIS if n is None else n for n in spec.shape[1:])], spec.dtype)
+        def flat(*tensors: tf.Tensor) -> Nest:
+            return self(dict(zip(self.inputs, tensors, strict=True)))
+
+        with interception.functions_inlined():
+            return folding.concrete(flat, self.specs(batch_size).values(), autograph=self.autograph)
+
+
+def one_row(spec: tf.TensorSpec) -> Input:
+    """The shape and type of one row, with no axis left open."""
+    shape = tuple(_OPEN_AXIS if n is None else n for n in spec.shape[1:])
+    return Input(shape, np.dtype(spec.dtype.as_numpy_dtype))
 
 
 def is_policy(value: object) -> bool:
@@ -92,6 +104,7 @@ def describe(
     if is_policy(model):
         if not isinstance(model, tf.Module):
             raise ValueError(f"The policy must be a TFPolicy. Received {type(model).__name__}.")
+        arguments.warn_ignored("a policy has specs of its own", inputs=inputs is not None)
         structure = tf.nest.map_structure(_batched, model.time_step_spec.observation)
         kind, function = "policy", functools.partial(_act, model)
     elif callable(model):
@@ -108,7 +121,11 @@ def describe(
     named = dict(zip(names, tf.nest.flatten(structure), strict=True))
     if not named or len(named) != len(tf.nest.flatten(structure)):
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")
-    limits.check_inputs(len(named))
+    if len(named) > _MOST_INPUTS:
+        raise ValueError(
+            f"An export has at most {_MOST_INPUTS:,} inputs. Received {len(named):,}. Pass the "
+            "features as one matrix. FeatureEncoder takes its columns in the order of their names."
+        )
     lookups = _word_lookups(model, named)
     named |= {n: tf.TensorSpec(named[n].shape, tf.string, named[n].name) for n in lookups}
     pins = {name: _pin(name, value, named) for name, value in (pinned or {}).items()}
@@ -187,10 +204,9 @@ def _act_on_constants(policy: Model, step: Nest) -> Nest:
     adapter = describe(policy)
     if adapter.state:
         raise ValueError("For a policy with state, specialize its `action` method.")
-    structure = adapter.structure
     if not hasattr(step, "observation"):
-        return _act(policy, _with_constants(step, structure))
-    observation = _with_constants(step.observation, structure)
+        return _act(policy, _with_constants(step, adapter.structure))
+    observation = _with_constants(step.observation, adapter.structure)
     action = policy.action(step._replace(observation=observation)).action
     return action_notes.shifted(policy.action_spec, action)
 
@@ -211,11 +227,11 @@ def _with_constants(features: Nest, known: Nest) -> Nest:
         if value is None:
             continue
         spec = known.get(name) if isinstance(known, Mapping) else None
-        value = np.asarray(value if spec is None else exactly(value, _dtype(spec), name))
+        value = np.asarray(value if spec is None else exactly(value, one_row(spec).dtype, name))
         if not value.ndim:
-            value = np.broadcast_to(value, [1] if spec is None else closed(spec).shape)
-        one_row = live and len(value) == 1
-        result[name] = _repeated(value[0], _batch_size(live)) if one_row else tf.constant(value)
+            value = np.broadcast_to(value, [1] if spec is None else [1, *one_row(spec).shape])
+        repeats = live and len(value) == 1
+        result[name] = _repeated(value[0], _batch_size(live)) if repeats else tf.constant(value)
     return result
 
 
@@ -228,16 +244,11 @@ def _repeated(value: np.ndarray, rows: int | tf.Tensor) -> tf.Tensor:
     return tf.broadcast_to(tf.constant(np.asarray(value)[None]), [rows, *np.shape(value)])
 
 
-def _dtype(spec: tf.TensorSpec) -> np.dtype:
-    return np.dtype(spec.dtype.as_numpy_dtype)
-
-
 def _pin(name: str, value: ArrayLike, inputs: Mapping[str, tf.TensorSpec]) -> np.ndarray:
     if name not in inputs:
-        raise ValueError(
-            f"Cannot pin {name!r}: it is not an input.{arguments.nearest(name, inputs)}"
-        )
-    array, shape = exactly(value, _dtype(inputs[name]), name), inputs[name].shape[1:]
+        hint = arguments.nearest(name, inputs)
+        raise ValueError(f"Cannot pin {name!r}: it is not an input.{hint}")
+    array, shape = exactly(value, one_row(inputs[name]).dtype, name), inputs[name].shape[1:]
     if not shape.is_fully_defined() or array.size not in (1, shape.num_elements()):
         raise ValueError(
             f"The value pinned for {name!r} must be one number or have shape {shape}. "

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tfops.export.checks.report import VerificationError, first_line
+from tfops.checks.report import VerificationError, first_line
 from tfops.export.type_names import Model
 from tfops.layers.backend.framework import BACKEND, keras
 

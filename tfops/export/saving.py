@@ -1,23 +1,26 @@
 """Writes every form of a model into one folder, and checks them before they replace any."""
 
 import dataclasses
+import functools
 import keyword
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from tfops import arguments
+from tfops.checks.comparison import TOLERANCE
+from tfops.checks.probes import Data
+from tfops.checks.report import Report, VerificationError
 from tfops.codegen import forms
 from tfops.codegen.c import header
 from tfops.export import (
     folding,
-    interception,
     internals,
-    limits,
     lite,
     llvm_rules,
     model_adapter,
@@ -26,9 +29,8 @@ from tfops.export import (
     translation,
     verification,
 )
-from tfops.export.checks.report import Report, VerificationError
 from tfops.export.meaning import Meaning
-from tfops.export.type_names import Concrete, Data, Model, Nest
+from tfops.export.type_names import Concrete, Model, Nest
 from tfops.outputs import atomic
 from tfops.runtime import manifest, observations
 from tfops.runtime.predictions import Class
@@ -36,8 +38,7 @@ from tfops.runtime.predictions import Class
 _logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """A SavedModel's signature, and the key in it of each input and output, by name."""
 
     name: str
@@ -57,7 +58,7 @@ def save(
     name: str = "model",
     verify: bool = True,
     data: Data = None,
-    tolerance: float = verification.TOLERANCE,
+    tolerance: float = TOLERANCE,
 ) -> Report | None:
     """Exports a Keras model as a SavedModel, TFLite, ONNX, C and a NumPy runtime file.
 
@@ -106,10 +107,7 @@ def save(
     traced = translation.trace(model_adapter.describe(model, inputs=inputs, pinned=pinned))
     _, outputs = traced.adapter.output_names(traced.function.structured_outputs)
     signature = Signature("serving_default", keys_for(traced.adapter.inputs), keys_for(outputs))
-
-    def write(folder: Path) -> None:
-        _write_saved_model(traced, signature, batch_size, folder)
-
+    write = functools.partial(_write_saved_model, traced, signature, batch_size)
     meanings = traced.meanings(classes, scores)
     return publish(traced, signature, write, directory, meanings=meanings, name=name, **checking)
 
@@ -134,20 +132,12 @@ def folded(traced: translation.Trace, batch_size: int | None) -> tuple[Concrete,
     That is its variables and tables. Keras' layers would only slow the save.
     """
     adapter = traced.adapter
-
-    def function(*tensors: tf.Tensor) -> Nest:
-        return adapter(dict(zip(adapter.inputs, tensors, strict=True)))
-
-    if not adapter.autograph:
-        function = tf.autograph.experimental.do_not_convert(function)
-    specs = list(adapter.specs(batch_size).values())
-    with interception.functions_inlined():
-        concrete = tf.function(function).get_concrete_function(*specs)
+    function = traced.function if batch_size == 1 else adapter.concrete(batch_size)
     # TF-Agents updates a saved policy's variables. A model's are folded in, so that its
     # functions still work once the object that loaded them is gone.
-    body = folding.fold(concrete, keep_variables=adapter.kind == "policy", capture_large=True)
-    body, tables = substitutes.portable(body)
-    flat = body.concrete(specs)
+    body = folding.fold(function, keep_variables=adapter.kind == "policy", capture_large=True)
+    tables = substitutes.make_portable(body)
+    flat = folding.concrete(lambda *tensors: body(tensors), adapter.specs(batch_size).values())
     held = [*flat.variables, *tables]
     if len(held) < sum(each.dtype == tf.resource for each in flat.captured_inputs):
         held += _resources(traced)
@@ -181,24 +171,19 @@ def publish(
     name: str = "model",
 ) -> Report | None:
     """Adds the other forms to a SavedModel, checks them, and only then fills `directory`."""
+    if not verify:
+        given = {"data": data is not None, "tolerance": tolerance != TOLERANCE}
+        arguments.warn_ignored("`verify` is false", **given)
     adapter, skipped = traced.adapter, {}
     meanings = meanings or [{} for _ in signature.outputs]
     with atomic.new_directory(directory, manifest.OUTPUT) as folder:
         write_saved_model(folder)
-        limits.free_graphs(folder)
-        try:
-            lite.convert(folder, signature.name)
-            lite.interpreter(folder)
-        except OSError:
-            raise
-        except Exception as error:  # The converter's own error type is not public.
-            (folder / lite.FILE_NAME).unlink(missing_ok=True)
-            skipped["TFLite"] = (
-                f"TFLite's built-in ops cannot express it: {lite.why_not_converted(error)}"
-            )
-        limits.free_graphs(folder)
-        if adapter.kind == "policy" and not skipped:
+        folding.free_graphs(folder)
+        if why := lite.convert(folder, signature.name):
+            skipped["TFLite"] = why
+        elif adapter.kind == "policy":
             llvm_rules.write_output_spec(folder, signature.name, list(signature.outputs.values()))
+        folding.free_graphs(folder)
         try:
             translation.translate(traced, description, meanings).save(folder)
         except ValueError as error:
@@ -216,9 +201,7 @@ def publish(
             edges=traced.edges(),
             keys=traced.keys(),
             state={name: value.tolist() for name, value in adapter.state.items()},
-            pinned={
-                name: observations.plain(value).tolist() for name, value in adapter.pinned.items()
-            },
+            pinned={name: observations.plain(x).tolist() for name, x in adapter.pinned.items()},
             skipped=skipped,
             sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
             name=name,
@@ -254,5 +237,4 @@ def _write_saved_model(
     module = tf.Module()
     module.weights = held
     module.serve = module.__call__ = tf.function(serve, [unnamed], autograph=False)
-    concrete = tf.function(serving, autograph=False).get_concrete_function(*named)
-    tf.saved_model.save(module, str(folder), signatures={signature.name: concrete})
+    tf.saved_model.save(module, str(folder), {signature.name: folding.concrete(serving, named)})

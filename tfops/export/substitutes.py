@@ -1,8 +1,7 @@
 """Replaces the ops that TFLite or XLA lack, or compute badly, with ops that both have."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +13,7 @@ TABLE_READS = ("LookupTableFindV2", "LookupTableSizeV2")
 BINCOUNTS = ("Bincount", "DenseBincount")
 
 # The name and the type of each tensor that a node reads.
-Operands = dict[str, tf.DType] | Iterable[tuple[str, tf.DType]]
+Operands = list[tuple[str, tf.DType]]
 
 
 def table_contents(
@@ -26,27 +25,28 @@ def table_contents(
     return keys.numpy().ravel()[order], values.numpy()[order]
 
 
-def portable(body: folding.Body) -> tuple[folding.Body, list[tf.lookup.StaticHashTable]]:
-    """The same computation in other ops, and the tables of words that it now reads.
+def make_portable(body: folding.Body) -> list[tf.lookup.StaticHashTable]:
+    """Restates the computation in other ops, and returns the tables of words that it now reads.
 
     A table is copied as it stands, so an export needs neither its owner nor its vocabulary file.
     """
     graph = _Graph(body)
     for node in list(body.graph.node):
         if node.op == "Softplus":
-            graph.call(node, _softplus, {node.input[0]: node.attr["T"].type})
+            graph.call(node, _softplus, [(node.input[0], node.attr["T"].type)])
         elif node.op == "OneHot" and node.attr["TI"].type == tf.int64.as_datatype_enum:
             types = [tf.int64, tf.int32, *[node.attr["T"].type] * 2]
             one_hot = functools.partial(_one_hot, axis=node.attr["axis"].i)
-            graph.call(node, one_hot, zip(node.input, types, strict=False))
+            graph.call(node, one_hot, list(zip(node.input, types, strict=False)))
         elif node.op in BINCOUNTS:
             graph.replace_bincount(node)
         elif call := float64.substitute(node, graph.constant):
             graph.call(node, *call)
-    for name in body.captures:
+    for name in list(body.captures):
         graph.replace_table(name)
-    body = dataclasses.replace(body, captures=graph.captures)
-    return (folding.simplified(body) if graph.changed else body), graph.tables
+    if graph.changed:
+        body.simplify()
+    return graph.tables
 
 
 def _softplus(x: tf.Tensor) -> tf.Tensor:
@@ -97,19 +97,18 @@ class _Graph:
         for node in body.graph.node:
             for name in node.input:
                 self._readers.setdefault(name, []).append(node)
-        self.captures = dict(body.captures)
+        self._captures = body.captures
         self.tables: list[tf.lookup.StaticHashTable] = []
         self.changed = False
 
     def call(self, node: NodeDef, function: Callable[..., tf.Tensor], inputs: Operands) -> None:
         """Makes `node` a call of `function`. `inputs` gives each tensor's name and type."""
-        pairs = list(inputs.items() if isinstance(inputs, dict) else inputs)
-        specs = [tf.TensorSpec(None, dtype) for _, dtype in pairs]
-        traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*specs)
+        specs = [tf.TensorSpec(None, dtype) for _, dtype in inputs]
+        traced = folding.concrete(lambda *x: function(*x), specs)
         self._library.function.append(traced.function_def)
         node.op = traced.function_def.signature.name
         waits = [name for name in node.input if name.startswith("^")]
-        node.input[:] = [*(name for name, _ in pairs), *waits]
+        node.input[:] = [*(name for name, _ in inputs), *waits]
         node.ClearField("attr")
         self.changed = True
 
@@ -127,15 +126,11 @@ class _Graph:
         # Keras' assertion that x is in range hangs on the count of bins, which is dropped here.
         node.input.extend(self._waits_of(size, 2))
         dense = node.op == "DenseBincount"
-        count = functools.partial(
-            _bincount,
-            depth=int(depth),
-            binary=dense and node.attr["binary_output"].b,
-            dtype=tf.as_dtype(node.attr["T"].type),
-        )
-        inputs = {x: node.attr["Tidx"].type if dense else tf.int32}
+        binary, dtype = dense and node.attr["binary_output"].b, tf.as_dtype(node.attr["T"].type)
+        count = functools.partial(_bincount, depth=int(depth), binary=binary, dtype=dtype)
+        inputs = [(x, node.attr["Tidx"].type if dense else tf.int32)]
         if (known := self.constant(weights)) is None or known.size:
-            inputs[weights] = node.attr["T"].type
+            inputs.append((weights, dtype))
         if dense:
             self.call(node, count, inputs)
         else:
@@ -143,7 +138,7 @@ class _Graph:
 
     def replace_table(self, name: str) -> None:
         """Leaves alone a table that is written, or is read within a branch or a loop."""
-        handle, source = self.captures[name], name.removesuffix(":0")
+        handle, source = self._captures[name], name.removesuffix(":0")
         readers = self._readers.get(source, [])
         finds = [node for node in readers if node.op == "LookupTableFindV2"]
         defaults = [self.constant(node.input[2]) for node in finds]
@@ -155,19 +150,19 @@ class _Graph:
         keys, values = table_contents(handle, key, value)
         for node in readers:
             if node.op == "LookupTableSizeV2":
-                self.call(node, lambda: tf.constant(len(keys), tf.int64), {})
-        del self.captures[name]
+                self.call(node, lambda: tf.constant(len(keys), tf.int64), [])
+        del self._captures[name]
         if key == tf.string and len(keys):
             positions = tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys)), key)
             self.tables.append(tf.lookup.StaticHashTable(positions, -1))
-            self.captures[name] = self.tables[-1].resource_handle
+            self._captures[name] = self.tables[-1].resource_handle
         for node, default in zip(finds, defaults, strict=True):
-            inputs, results = {node.input[1]: key}, np.append(values, np.asarray(default))
+            inputs, results = [(node.input[1], key)], np.append(values, np.asarray(default))
             if not len(keys):
                 self.call(node, lambda x, last=results[0]: tf.fill(tf.shape(x), last), inputs)
             elif key == tf.string:
                 find = functools.partial(_find_word, values=results)
-                self.call(node, find, {**inputs, source: tf.resource})
+                self.call(node, find, [*inputs, (source, tf.resource)])
             else:
                 self.call(node, functools.partial(_find_integer, keys=keys, values=results), inputs)
 

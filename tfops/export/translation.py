@@ -13,12 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
+from tfops.checks import probes
+from tfops.checks.answers import features_behind
 from tfops.encodings import Encoding
 from tfops.export import (
     action_notes,
     encoders,
     interception,
-    limits,
     lowering,
     meaning,
     model_adapter,
@@ -27,33 +28,73 @@ from tfops.export import (
 )
 from tfops.export.lowering import Unsupported, Value
 from tfops.export.nodes import Nodes
-from tfops.export.type_names import Concrete, Layer, Model, Nest
-from tfops.runtime import features, observations
+from tfops.export.type_names import Layer, Model, Nest
+from tfops.layers.fused.graph import Block
+from tfops.runtime import features
 from tfops.runtime.predictions import Class
 from tfops.runtime.storage import Description
 from tfops.schema import TAGS, WORD, Rule, Schema
 
 _RANDOM_OPS = ("Random", "StatelessRandom", "Multinomial", "StatelessMultinomial")
-_KEYS_SAMPLED, _EDGES_SAMPLED = 1000, 100_000
+_EDGES_SAMPLED = 100_000
+# A SavedModel and a TFLite file each end at 2 GB, and an edge may bring a row and its slopes.
+_MOST_EDGES = 25_000_000
 
 
-@dataclasses.dataclass(frozen=True)
 class Trace:
     """A model's graph for one row, and what its layers contributed.
 
     Attributes:
         encodings: The features behind each output of a tfops layer, by the tensor's name.
         spans: Each layer that was called and the ops it made, inner layers first.
-        heads: What each head says of its result, by that tensor's name.
+        networks: The outermost of those layers.
     """
 
-    adapter: model_adapter.ModelAdapter
-    function: Concrete
-    inputs: dict[str, tf.Tensor]
-    encodings: dict[str, list[encoders.Part]]
-    spans: list[tuple[Layer, range]]
-    networks: list[Layer]
-    heads: dict[str, meaning.Meaning]
+    def __init__(self, adapter: model_adapter.ModelAdapter) -> None:
+        self.adapter = adapter
+        self.encodings: dict[str, list[encoders.Part]] = {}
+        self.spans: list[tuple[Layer, range]] = []
+        self.networks: list[Layer] = []
+        self._heads: dict[str, meaning.Meaning] = {}
+        self._edge_counts: dict[Encoding, int] = {}
+        self._depth, self._graph = 0, tf.Graph()
+
+        def noted(features: Nest) -> Nest:
+            # Keras builds some layers in a graph of their own, which is passed over.
+            self._graph = tf.compat.v1.get_default_graph()
+            return adapter.function(features)
+
+        with interception.layer_calls(self._around), interception.encodings(self._after):
+            self.function = dataclasses.replace(adapter, function=noted).concrete(1)
+        self.inputs = dict(zip(adapter.inputs, self.function.inputs, strict=False))
+
+    def _around(self, layer: Layer, proceed: Callable[[], Nest]) -> Nest:
+        if tf.compat.v1.get_default_graph() is not self._graph:
+            return proceed()
+        if encoders.is_ours(layer):
+            self._edge_counts |= {each: each.knots.size for each in encoders.definitions_of(layer)}
+            if (count := sum(self._edge_counts.values())) > _MOST_EDGES:
+                raise ValueError(
+                    f"An export has at most {_MOST_EDGES:,} edges in all. Received {count:,}. "
+                    "Fit fewer for each column, with `num_quantiles`."
+                )
+        start = self._graph.version
+        if not self._depth:
+            self.networks.append(layer)
+        self._depth += 1
+        outputs = proceed()
+        self._depth -= 1
+        if hasattr(layer, "export_meaning"):
+            outputs = tf.identity(outputs)  # A head may pass its input on, which has no meaning.
+            self._heads[outputs.name] = layer.export_meaning()
+        self.spans.append((layer, range(start, self._graph.version)))
+        return outputs
+
+    def _after(self, blocks: Sequence[Block], encoded: tf.Tensor) -> tf.Tensor:
+        if tf.compat.v1.get_default_graph() is self._graph:
+            parts, encoded = encoders.parts(blocks), tf.identity(encoded)
+            self.encodings[encoded.name] = parts
+        return encoded
 
     def sources(self, op: tf.Operation) -> list[tf.Tensor]:
         """What an op's value is made from, with each tfops layer as one step."""
@@ -71,17 +112,14 @@ class Trace:
                 needed.update(tensor.op.name for tensor in self.sources(op))
         return ops[::-1]
 
-    def inputs_behind(self, tensor: tf.Tensor) -> frozenset[str]:
-        """The names of the inputs that a tensor is computed from."""
-        return self._behind[tensor.op.name]
-
     @functools.cached_property
-    def _behind(self) -> dict[str, frozenset[str]]:
-        behind = {tensor.op.name: frozenset([name]) for name, tensor in self.inputs.items()}
-        for op in self.function.graph.get_operations():
-            sets = [behind[tensor.op.name] for tensor in self.sources(op)]
-            behind.setdefault(op.name, sets[0] if len(sets) == 1 else frozenset().union(*sets))
-        return behind
+    def _behind(self) -> dict[tf.Operation, frozenset[str]]:
+        """The names of the inputs that each op is computed from."""
+        ops = self.function.graph.get_operations()
+        return features_behind(
+            {tensor.op: name for name, tensor in self.inputs.items()},
+            ((op, [tensor.op for tensor in self.sources(op)]) for op in ops),
+        )
 
     def keys(self) -> dict[str, list[str | int]]:
         """An even sample of the keys of the lookup tables that each input meets."""
@@ -91,10 +129,9 @@ class Trace:
             if op.type == "LookupTableFindV2" and op.inputs[0].name in handles:
                 types = map(op.get_attr, ("Tin", "Tout"))
                 keys, _ = substitutes.table_contents(handles[op.inputs[0].name], *types)
-                keys = keys[np.linspace(0, len(keys) - 1, min(len(keys), _KEYS_SAMPLED), dtype=int)]
-                for name in self.inputs_behind(op.inputs[1]):
+                for name in self._behind[op.inputs[1].op]:
                     if (self.inputs[name].dtype == tf.string) == (keys.dtype == object):
-                        met.setdefault(name, []).extend(observations.plain(keys).tolist())
+                        met.setdefault(name, []).extend(probes.sampled(keys))
         return met
 
     @functools.cached_property
@@ -127,7 +164,7 @@ class Trace:
         """What each output stands for. The arguments are those of `save`."""
         labels = {name: each for table in self._tables for name, each in table["labels"].items()}
         outputs, model = self.function.outputs, self.adapter.owner
-        return meaning.of_outputs(outputs, model, self.heads, labels, classes, scores)
+        return meaning.of_outputs(outputs, model, self._heads, labels, classes, scores)
 
     def draws_random_numbers(self) -> bool:
         """Whether the outputs are a sample."""
@@ -138,7 +175,7 @@ class Trace:
         met: dict[str, list[np.ndarray]] = {}
         for part in (part for parts in self.encodings.values() for part in parts):
             edges = part.definition.knots
-            for name in self.inputs_behind(part.values) if part.tensors and edges.size else ():
+            for name in self._behind[part.tensors[0].op] if part.tensors and edges.size else ():
                 met.setdefault(name, []).append(edges[np.isfinite(edges)])
         step = sum(len(x) for each in met.values() for x in each) // _EDGES_SAMPLED + 1
         return {
@@ -150,60 +187,10 @@ class Trace:
 def trace(adapter: model_adapter.ModelAdapter) -> Trace:
     """Traces one row, and notes which layer made each op."""
     try:
-        return _trace(adapter)
+        return Trace(adapter)
     except TypeError:
         # AutoGraph takes seconds over TF-Agents, so it is kept for code that branches on tensors.
-        return _trace(dataclasses.replace(adapter, autograph=True))
-
-
-def _trace(adapter: model_adapter.ModelAdapter) -> Trace:
-    inputs: dict[str, tf.Tensor] = {}
-    encodings: dict[str, list[encoders.Part]] = {}
-    spans: list[tuple[Layer, range]] = []
-    open_layers: list[Layer] = []
-    edges: dict[Encoding, int] = {}
-    networks: list[Layer] = []
-    heads: dict[str, meaning.Meaning] = {}
-
-    def around(layer: Layer, layer_inputs: Nest, proceed: Callable[[], Nest]) -> Nest:
-        graph = tf.compat.v1.get_default_graph()
-        if graph is not next(iter(inputs.values())).graph:
-            return proceed()  # Keras builds some layers in a graph of their own.
-        if encoders.is_ours(layer):
-            found = (each for part in encoders.definitions_of(layer) for each in part)
-            edges.update((each, each.knots.size) for each in found)
-            limits.check_edges(sum(edges.values()))
-        start = graph.version
-        if not open_layers:
-            networks.append(layer)
-        open_layers.append(layer)
-        outputs = proceed()
-        open_layers.pop()
-        if hasattr(layer, "export_meaning"):
-            outputs = tf.identity(outputs)  # A head may pass its input on, which has no meaning.
-            heads[outputs.name] = layer.export_meaning()
-        spans.append((layer, range(start, graph.version)))
-        return outputs
-
-    def after(blocks: Any, encoded: tf.Tensor) -> tf.Tensor:
-        if tf.compat.v1.get_default_graph() is not next(iter(inputs.values())).graph:
-            return encoded
-        parts, marked = encoders.parts(blocks), tf.identity(encoded)
-        encodings[marked.name] = parts
-        return marked
-
-    def one_row(*tensors: tf.Tensor) -> Nest:
-        inputs.update(zip(adapter.inputs, tensors, strict=True))
-        return adapter(inputs)
-
-    with (
-        interception.functions_inlined(),
-        interception.layer_calls(around),
-        interception.encodings(after),
-    ):
-        function = tf.function(one_row, autograph=adapter.autograph)
-        function = function.get_concrete_function(*adapter.specs(1).values())
-    return Trace(adapter, function, inputs, encodings, spans, networks, heads)
+        return Trace(dataclasses.replace(adapter, autograph=True))
 
 
 def to_runtime(
@@ -265,14 +252,14 @@ def translate(
     ends += nodes[choices[0]]["inputs"] if len(choices) == 1 else []
     kept = nodes.reached_from([nodes.unshaped(end) for end in ends])
     index = {old: new for new, old in enumerate(kept)}
-    results_by_row = [
-        {
-            "node": index[nodes.unshaped(end)],
-            "shape": _row_shape(nodes[end]["shape"]),
-            "dtype": nodes[end]["dtype"],
-        }
-        for end in ends
-    ]
+
+    def result(end: int) -> Description:
+        shape, dtype = nodes[end]["shape"], nodes[end]["dtype"]
+        shape = shape[1:] if shape[:1] == [1] else shape
+        return {"node": index[nodes.unshaped(end)], "shape": shape, "dtype": dtype}
+
+    inputs = {name: model_adapter.one_row(spec) for name, spec in traced.adapter.inputs.items()}
+    outputs = zip(names, ends, meanings, strict=False)
     return runtime.Policy(
         {
             **({"schema": traced.schema} if traced.schema else {}),
@@ -280,27 +267,16 @@ def translate(
             **(description or {}),
             **({"state": traced.adapter.state} if traced.adapter.state else {}),
             "inputs": [
-                {"name": name, "shape": spec.shape.as_list()[1:], "dtype": _input_dtype(spec)}
-                for name, spec in traced.adapter.inputs.items()
+                {"name": name, "shape": list(shape), "dtype": dtype.name}
+                for name, (shape, dtype) in inputs.items()
             ],
             "structure": structure,
-            "outputs": [
-                {"name": name, **result, **told}
-                for name, result, told in zip(names, results_by_row, meanings, strict=False)
-            ],
-            "logits": results_by_row[-1] if len(choices) == 1 else None,
+            "outputs": [{"name": name, **result(end), **told} for name, end, told in outputs],
+            "logits": result(ends[-1]) if len(choices) == 1 else None,
             "parameters": parameters,
             "nodes": [{**nodes[i], "inputs": [index[j] for j in nodes[i]["inputs"]]} for i in kept],
         }
     )
-
-
-def _row_shape(shape: list[int]) -> list[int]:
-    return shape[1:] if shape[:1] == [1] else shape
-
-
-def _input_dtype(spec: tf.TensorSpec) -> str:
-    return np.dtype(spec.dtype.as_numpy_dtype).name
 
 
 def _starting_values(
@@ -315,7 +291,8 @@ def _starting_values(
                 "The NumPy runtime needs every axis but the batch to have a known length. "
                 f"Received shape {spec.shape} for {name!r}."
             )
-        values[tensor.name] = nodes.add("input", [], tensor.shape, _input_dtype(spec), name=name)
+        dtype = model_adapter.one_row(spec).dtype.name
+        values[tensor.name] = nodes.add("input", [], tensor.shape, dtype, name=name)
     graph, needed = traced.function.graph, {op.name for op in ops}
     captured = {id(outer): inner for outer, inner in graph.captures if inner.op.name in needed}
     for outer, inner in graph.captures:
@@ -345,7 +322,7 @@ def _starting_values(
 def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: Nodes) -> int:
     """The node for a tfops layer. Features that are constant become constant columns."""
     operands: list[int] = []
-    descriptions = []
+    described = []
     parts = traced.encodings[output.name]
     groups = output.shape[0]
 
@@ -370,10 +347,8 @@ def _encode(traced: Trace, output: tf.Tensor, values: dict[str, Value], nodes: N
             description["constant"] = encode(*arrays, groups=groups).ravel()
         else:
             description.update(zip(("operand", "preprocessed"), map(operand, given), strict=False))
-        descriptions.append(description)
-    return nodes.add(
-        "encode", operands, output.shape, "float32", groups=groups, features=descriptions
-    )
+        described.append(description)
+    return nodes.add("encode", operands, output.shape, "float32", groups=groups, features=described)
 
 
 def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:

@@ -14,5 +14,3 @@ Layer: TypeAlias = Any
 Model: TypeAlias = Any
 # A tensor, spec or array, or dicts, lists and tuples of these, as `tf.nest` takes them.
 Nest: TypeAlias = Any
-# Rows to check on: a dict of arrays, a frame, an iterable or dataset of these, or paths.
-Data: TypeAlias = Any

@@ -1,52 +1,44 @@
 """Runs every form of an export on the same inputs, and reports where they differ."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
 import re
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from tfops import runtime
+from tfops.checks import blame, numpy_runner, probes
+from tfops.checks.answers import Answers, Rows, Runner, in_episodes, row_count
+from tfops.checks.comparison import COARSE_TOLERANCES, TOLERANCE, Comparison, Judge
+from tfops.checks.report import Problem, Report, Result, first_line
 from tfops.codegen import forms, program
 from tfops.codegen.c.running import NoCompiler
-from tfops.codegen.runners import SMALL_C
-from tfops.export import limits, lite, llvm_rules, model_adapter
-from tfops.export.checks import (
-    ahead_of_time,
-    blame,
-    episodes,
-    generated_runners,
-    lite_runner,
-    numpy_runner,
-    probes,
-    tensorflow_runners,
-)
-from tfops.export.checks.answers import Answers, Rows, Runner, row_count
-from tfops.export.checks.comparison import Comparison, Judge
-from tfops.export.checks.report import Problem, Report, Result, first_line
-from tfops.export.type_names import Data, Model
+from tfops.data import blocks
+from tfops.export import ahead_of_time, folding, lite, llvm_rules, model_adapter, tensorflow_runners
+from tfops.export.model_adapter import ModelAdapter
+from tfops.export.tensorflow_runners import SavedModel
+from tfops.export.type_names import Model
 from tfops.outputs import atomic
 from tfops.runtime import manifest, storage
 
-TOLERANCE = 1e-5
-
 _MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
-_ONE_ROW, _FIXED, _AOT, _LLVM = "NumPy, one row", "Fixed point", "AOT", "LLVM rules"
-_PREDICT, _IN_C = "predict", (forms.C, SMALL_C)
+_ONE_ROW, _PREDICT, _FIXED = "NumPy, one row", "predict", "Fixed point"
+_AOT, _LLVM = "AOT", "LLVM rules"
+# In the report, and in each run. The C comes late, which gives its compiler the most time.
+_ORDER = [_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _PREDICT, _FIXED]
+_ORDER += [forms.ONNX, forms.C, forms.SMALL_C, _AOT, _LLVM]
 _FILES = {_SAVED: ("saved_model.pb", "variables/", "assets/"), _LITE: (lite.FILE_NAME,)}
-_FILES |= {_NUMPY: (storage.FILE_NAME,), SMALL_C: forms.FILES[forms.C], **forms.FILES}
-# A few roundings of a network that computes in 16 bits.
-_COARSE_TOLERANCES = {tf.float16: 1e-2, tf.bfloat16: 1e-1}
+_FILES |= {_NUMPY: (storage.FILE_NAME,), forms.SMALL_C: forms.FILES[forms.C], **forms.FILES}
 
 
 def verify(
     directory: atomic.StrPath,
-    data: Data = None,
+    data: probes.Data = None,
     *,
     model: Model = None,
     run_c: bool = False,
@@ -103,12 +95,12 @@ def verify(
 
 def check(
     folder: Path,
-    data: Data,
-    adapter: model_adapter.ModelAdapter | None,
+    data: probes.Data,
+    adapter: ModelAdapter | None,
     *,
-    run_c: bool = False,
+    run_c: bool,
+    tolerance: float,
     aot: bool = False,
-    tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> Report:
     """`verify`, for a model that already has its adapter."""
@@ -116,190 +108,176 @@ def check(
         raise ValueError(f"`tolerance` must be 0 or more. Received {tolerance}.")
     if aot:
         ahead_of_time.find_compiler()
-    state = _Check(folder, manifest.read(folder), tolerance)
-    with tempfile.TemporaryDirectory(prefix="tfops-") as scratch, contextlib.ExitStack() as stack:
-        state.open_generated(stack, run_c=run_c)
-        saved = state.open_runtimes(adapter, Path(scratch) if aot else None)
-        if saved:
-            limits.free_graphs(folder)
-            given = (
-                iter(())
-                if data is None
-                else probes.batches(data, saved.specs, saved.read, state.manifest)
-            )
-            # Bad data is refused before the slow part, and is no fault of the export.
-            given = itertools.chain(list(itertools.islice(given, 1)), given)
-            given = probes.regrouped(given, state.rows_at_once)
-            for rows in itertools.chain(state.probes(saved, seed), given):
+    with contextlib.ExitStack() as stack:
+        state = _Check(folder, tolerance, stack)
+        state.open_without_tensorflow(run_c=run_c)
+        if state.open_with_tensorflow(adapter, aot=aot):
+            folding.free_graphs(folder)
+            for rows in state.batches(data, seed):
                 state.compare(rows)
-    return state.report(saved)
+    return state.report()
 
 
 class _Check:
-    """The runtimes of one export, and what has been found in them so far."""
+    """The runtimes of one export, which are open until `stack` closes, and the findings so far."""
 
-    def __init__(self, folder: Path, contents: manifest.Manifest, tolerance: float) -> None:
-        self._folder, self.manifest = folder, contents
-        self._tolerances = tolerance, tolerance
-        self._runners: dict[str, Runner] = {}
-        self._results = {
-            name: Result("skipped", note=why) for name, why in contents.skipped.items()
-        }
-        self._problems: list[Problem] = []
+    def __init__(self, folder: Path, tolerance: float, stack: contextlib.ExitStack) -> None:
+        self._folder, self._manifest, self._stack = folder, manifest.read(folder), stack
+        self._background = stack.enter_context(concurrent.futures.ThreadPoolExecutor(1))
+        self._tolerance = self._output_tolerance = tolerance
+        self._saved: SavedModel | None = None
         self._encodings: list[numpy_runner.Encoding] = []
+        self._runners: dict[str, Runner] = {}
+        self._results: dict[str, Result] = {}
+        self._problems: list[Problem] = []
         self._rows = 0
-        self.rows_at_once = 1
+        for name, why in self._manifest.skipped.items():
+            self._skip(name, why)
 
-    def open_generated(self, stack: contextlib.ExitStack, *, run_c: bool) -> None:
-        """Opens the ONNX form, and starts to compile the C until `stack` closes."""
-        contents, wanted = self.manifest, []
-        for form in (each for each in forms.FILES if each not in contents.skipped):
-            if forms.FILES[form][0] not in contents.sizes:
-                note = "An earlier release wrote this export. `tfops convert` adds the form."
-                self._results[form] = Result("skipped", note=note)
-            elif cut_off := self._cut_off(forms.FILES[form]):
-                self._fail(form, [Problem(form, cut_off)])
-            elif form == forms.C and not run_c:
-                note = "The C was not run. If you trust it, pass `run_c` (--run-c)."
-                self._results[form] = Result("skipped", note=note)
-            else:
-                wanted.append(form)
-        if not wanted:
-            return
-        try:
-            traced = program.trace(runtime.load(self._folder), contents)
-        except Exception:  # The NumPy form's own row tells why.
-            self._results |= dict.fromkeys(wanted, Result("skipped", note="NumPy failed."))
-            return
-        if forms.C in wanted:
-            with self._faults_of(forms.C, "does not compile"):
-                self._runners |= generated_runners.in_c(self._folder, traced, contents.name, stack)
-        if forms.ONNX in wanted:
-            with self._faults_of(forms.ONNX, "does not load"):
-                self._runners[forms.ONNX] = generated_runners.in_onnx(self._folder, traced)
-
-    def open_runtimes(
-        self, adapter: model_adapter.ModelAdapter | None, scratch: Path | None
-    ) -> tensorflow_runners.SavedModel | None:
-        """Returns the SavedModel, without which there is nothing to make inputs for."""
-        folder, contents, saved = self._folder, self.manifest, None
+    def open_without_tensorflow(self, *, run_c: bool) -> None:
+        """Opens the NumPy and ONNX forms, and starts to compile the C."""
+        folder, contents, policy, traced = self._folder, self._manifest, None, None
         if _NUMPY not in contents.skipped:
             with self._faults_of(_NUMPY, "does not load"):
                 policy = runtime.load(folder)
-                # An earlier release's export gets its schema when the runtime's file is upgraded.
-                schema = contents.schema or policy.description.get("schema")
-                self.manifest = contents = dataclasses.replace(contents, schema=schema)
-                self._encodings = numpy_runner.encodings(policy)
-                self._runners[_NUMPY] = numpy_runner.runner(policy, self._encodings)
-                if bound := numpy_runner.one_at_a_time(policy, self._encodings):
-                    self._runners[_ONE_ROW] = bound
-                if contents.schema:
-                    run = self._runners[_NUMPY]
-                    self._runners[_PREDICT] = numpy_runner.through_schema(run, contents.rules())
-                if fixed := numpy_runner.fixed_point(policy):
-                    self._runners[_FIXED] = fixed
+                self._open_numpy(policy)
+        for form in (each for each in forms.FILES if each not in contents.skipped):
+            if forms.FILES[form][0] not in contents.sizes:
+                note = "An earlier release wrote this export. `tfops convert` adds the form."
+                self._skip(form, note)
+            elif cut_off := self._cut_off(forms.FILES[form]):
+                self._fail(form, [Problem(form, cut_off)])
+            elif form == forms.C and not run_c:
+                self._skip(form, "The C was not run. If you trust it, pass `run_c` (--run-c).")
+            elif not (traced := traced or _traced(policy, contents)):
+                self._skip(form, "NumPy failed.")
+            else:
+                failure = "does not compile" if form == forms.C else "does not load"
+                with self._faults_of(form, failure):
+                    self._runners |= forms.runners(form, folder, traced, contents.name, self._stack)
+
+    def _open_numpy(self, policy: runtime.Policy) -> None:
+        # An earlier release's export gets its schema when the runtime's file is upgraded.
+        schema = self._manifest.schema or policy.description.get("schema")
+        self._manifest = dataclasses.replace(self._manifest, schema=schema)
+        self._encodings = numpy_runner.encodings(policy)
+        self._runners[_NUMPY] = run = numpy_runner.runner(policy, self._encodings)
+        if bound := numpy_runner.one_at_a_time(policy, self._encodings):
+            self._runners[_ONE_ROW] = bound
+        if schema:
+            self._runners[_PREDICT] = numpy_runner.through_schema(run, self._manifest.rules())
+        if fixed := numpy_runner.in_fixed_point(policy):
+            self._runners[_FIXED] = fixed
+
+    def open_with_tensorflow(self, adapter: ModelAdapter | None, *, aot: bool) -> bool:
+        """Tells whether the SavedModel opened, without which there is nothing to make rows for."""
+        folder, contents, runners = self._folder, self._manifest, self._runners
         widths = {len(encoding.columns) for encoding in self._encodings}
         with self._faults_of(_SAVED, "does not load"):
-            saved = tensorflow_runners.SavedModel(folder, contents, widths)
-        if not saved:
-            return None
-        tolerance = self._tolerances[0]
-        self._tolerances = tolerance, max(tolerance, _COARSE_TOLERANCES.get(saved.precision, 0))
-        self._runners[_SAVED] = saved.plain()
-        if any(spec.dtype == tf.string for spec in saved.specs.values()):
-            # Trying it may abort the process.
-            self._results[_XLA] = Result("skipped", note="XLA cannot compile text inputs.")
+            self._saved = SavedModel(folder, contents, widths)
+        if not (saved := self._saved):
+            return False
+        coarse = (COARSE_TOLERANCES.get(dtype, 0) for dtype in saved.dtypes)
+        self._output_tolerance = max([self._tolerance, *coarse])
+        runners[_SAVED] = saved.plain
+        if any(spec.dtype == object for spec in saved.inputs.values()):
+            self._skip(_XLA, "XLA cannot compile text inputs.")  # Trying it may abort the process.
         else:
-            self._runners[_XLA] = saved.compiled()
-        width = sum(spec.shape.num_elements() for spec in saved.specs.values()) + sum(widths)
-        self.rows_at_once = probes.rows_at_once(width)
+            runners[_XLA] = saved.compiled
         if adapter:
-            self._runners[_MEMORY] = tensorflow_runners.in_memory(adapter)
+            runners[_MEMORY] = tensorflow_runners.in_memory(adapter)
         if _LITE not in contents.skipped:
             with self._faults_of(_LITE, "does not load"):
-                self._runners[_LITE] = lite_runner.runner(folder, contents, saved, widths)
+                runners[_LITE] = lite.runner(folder, contents, saved.inputs, saved.block, widths)
         if contents.kind == "policy" and _LITE not in contents.skipped:
             self._results[_LLVM] = Result("ok")
             with self._faults_of(_LLVM, f"cannot be checked without {lite.FILE_NAME}"):
-                self._fail(
-                    _LLVM, [Problem(_LLVM, m) for m in llvm_rules.violations(folder, contents)]
-                )
-        if scratch:
+                broken = llvm_rules.violations(folder, contents)
+                self._fail(_LLVM, [Problem(_LLVM, message) for message in broken])
+        if aot:
             with self._faults_of(_AOT, "does not compile"):
-                self._runners[_AOT] = ahead_of_time.runner(
-                    folder, contents, saved.specs, saved.flat, scratch
-                )
+                runners[_AOT] = ahead_of_time.runner(folder, contents, saved, self._stack)
         if contents.state:
-            first = {
-                n: np.array(x, saved.specs[n].dtype.as_numpy_dtype)
-                for n, x in contents.state.items()
-            }
-            self._runners = {n: episodes.carrying(run, first) for n, run in self._runners.items()}
-        return saved
+            first = {n: np.array(x, saved.inputs[n].dtype) for n, x in contents.state.items()}
+            runners |= {name: in_episodes(run, first) for name, run in runners.items()}
+        return True
 
-    def probes(self, saved: tensorflow_runners.SavedModel, seed: int) -> Iterator[Rows]:
-        """The generated inputs, in batches."""
+    def batches(self, data: probes.Data, seed: int) -> Iterator[Rows]:
+        """The generated inputs, and then the user's."""
+        saved, contents = self._saved, self._manifest
+        assert saved
+        most = probes.rows_at_once(saved.inputs, self._encodings)
+        given = probes.batches(data, saved.inputs, saved.read, contents)
+        # Bad data is refused before the slow part, and is no fault of the export.
+        first = list(itertools.islice(given, 1))
 
         def accepts(rows: Rows) -> bool:
-            return all(map(saved.accepts, probes.evenly(rows, self.rows_at_once)))
+            return all(map(saved.accepts, probes.evenly(rows, most)))
 
-        rows = probes.generate(saved, self.manifest, self._encodings, accepts, seed)
-        return probes.evenly(rows, self.rows_at_once)
+        fake = saved.fake_rows(contents.edges.keys() - contents.keys.keys(), seed)
+        rows = probes.generate(fake, contents, self._encodings, accepts, saved.truncated, seed)
+        yield from probes.evenly(rows, most)
+        # Each batch has a fixed cost in every runtime, so small ones are joined.
+        yield from blocks.batches(itertools.chain(first, given), most)
 
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
-        answers = {}
-        # The C runs last, which gives its compiler the most time.
-        for name, run in sorted(self._runners.items(), key=lambda pair: pair[0] in _IN_C):
-            with self._faults_of(name, "does not run"):
-                answers[name] = run(rows)
+        # Blame runs the NumPy runtime again, even after it has been dropped.
+        runners, answers = dict(self._runners), self._run(rows)
         if _SAVED not in answers:
             return
         self._rows += row_count(rows)
         judge = self._judge(answers)
         reference = _reference(answers, judge)
-        # Blame runs the NumPy runtime again, even after it has been dropped.
-        runners = dict(self._runners)
         for name in answers:
             if name in (_ONE_ROW, _PREDICT) and _NUMPY not in self._runners:
-                self._runners.pop(name)  # It reads the same file, and would repeat its faults.
-                self._results[name] = Result("skipped", note="NumPy failed.")
+                self._skip(name, "NumPy failed.")  # It would repeat that file's faults.
                 continue
             with self._faults_of(name, "does not match"):
                 found = judge(answers[reference], answers[name])
                 before = self._results.get(name, Result("ok"))
+                largest = max(found.largest, before.largest_difference or 0.0)
+                note = "the reference" if name == reference else ""
                 self._results[name] = Result(
-                    "ok",
-                    max(found.largest, before.largest_difference or 0.0),
-                    found.near_ties + before.near_ties,
-                    "the reference" if name == reference else "",
+                    "ok", largest, found.near_ties + before.near_ties, note
                 )
                 if found.wrong_rows.any():
-                    retry = self._retry(runners, reference, name)
+                    retry = self._retry({n: runners[n] for n in answers}, reference, name)
                     where = "the model in memory" if reference == _MEMORY else reference
                     self._fail(name, blame.explain(name, where, rows, found, retry))
 
-    def report(self, saved: tensorflow_runners.SavedModel | None) -> Report:
-        """Everything found, with runtimes in the order of deployment."""
+    def _run(self, rows: Rows) -> dict[str, Answers]:
+        """The answers of the runtimes that run. XLA compiles on another thread meanwhile."""
+        answers = {}
+        compiled = _XLA in self._runners and self._background.submit(self._runners[_XLA], rows)
+        for name in sorted(self._runners.keys() - {_XLA}, key=_ORDER.index):
+            with self._faults_of(name, "does not run"):
+                answers[name] = self._runners[name](rows)
+        if compiled:
+            with self._faults_of(_XLA, "does not run"):
+                answers[_XLA] = compiled.result()
+        return answers
+
+    def report(self) -> Report:
+        """Everything found."""
         for name in self._runners.keys() - self._results.keys():
-            self._results[name] = Result("skipped", note="There is no SavedModel to compare with.")
+            self._skip(name, "There is no SavedModel to compare with.")
+        usable = [name for name, result in self._results.items() if result.status == "ok"]
         modes = {}
-        if saved and self.manifest.kind == "policy":
-            unusable = [name for name, result in self._results.items() if result.status != "ok"]
-            modes = llvm_rules.modes(self.manifest, saved, unusable)
-        if self._results.get(_LLVM, Result("failed")).status == "ok":
+        if self._saved and self._manifest.kind == "policy":
+            modes = llvm_rules.modes(self._manifest, self._saved, usable)
+        if _LLVM in usable:
             able = ", ".join(mode for mode, why in modes.items() if not why) or "none"
             note = f"The modes that can load it: {able}." if modes else "It is not for LLVM."
             self._results[_LLVM] = Result("ok", note=note)
-        order = [_MEMORY, _SAVED, _XLA, _LITE, _NUMPY, _ONE_ROW, _PREDICT, _FIXED]
-        order += [forms.ONNX, *_IN_C, _AOT, _LLVM]
-        results = {name: self._results[name] for name in order if name in self._results}
-        problems = sorted(self._problems, key=lambda problem: order.index(problem.runtime))
+        results = {name: self._results[name] for name in _ORDER if name in self._results}
+        problems = sorted(self._problems, key=lambda problem: _ORDER.index(problem.runtime))
         return Report(str(self._folder), self._rows, results, tuple(problems), modes)
 
     def _judge(self, answers: Mapping[str, Answers]) -> Judge:
         columns = answers[_NUMPY].intermediates if _NUMPY in answers else []
-        return Judge(self._encodings, columns, answers[_SAVED], *self._tolerances)
+        tolerances = self._tolerance, self._output_tolerance
+        return Judge(self._encodings, columns, answers[_SAVED], *tolerances)
 
     def _retry(self, runners: Mapping[str, Runner], reference: str, suspect: str) -> blame.Retry:
         def retry(expected: Rows, received: Rows) -> Comparison:
@@ -308,6 +286,10 @@ class _Check:
             return self._judge(answers)(answers[reference], runners[suspect](received))
 
         return retry
+
+    def _skip(self, name: str, note: str) -> None:
+        self._runners.pop(name, None)
+        self._results[name] = Result("skipped", note=note)
 
     def _fail(self, name: str, problems: list[Problem]) -> None:
         if problems:
@@ -322,12 +304,11 @@ class _Check:
         try:
             yield
         except NoCompiler as error:
-            self._runners.pop(name, None)
-            self._results[name] = Result("skipped", note=str(error))
+            self._skip(name, str(error))
         except Exception as error:
             if name == _XLA and isinstance(error, tf.errors.OpError):
-                del self._runners[name]
-                self._results[name] = Result("skipped", note=_why_not_compiled(error))
+                op = re.search(r"(?:_JIT: |with op )(\w+)", str(error))
+                self._skip(name, f"XLA cannot compile {op[1] if op else 'one of its ops'}.")
                 return
             files = _FILES.get(name, ())
             message = f"{files[0] if files else 'it'} {failure}: {first_line(error)}"
@@ -335,7 +316,7 @@ class _Check:
 
     def _cut_off(self, prefixes: tuple[str, ...]) -> str | None:
         """Names a file that is shorter than it was written. Loaders seldom do."""
-        for file, size in self.manifest.sizes.items():
+        for file, size in self._manifest.sizes.items():
             path = self._folder / file
             if file.startswith(prefixes) and not path.is_file():
                 return f"{file} is missing."
@@ -344,12 +325,14 @@ class _Check:
         return None
 
 
-def _why_not_compiled(error: Exception) -> str:
-    op = re.search(r"_JIT: (\w+)|with op (\w+)", str(error))
-    return f"XLA cannot compile {(op[1] or op[2]) if op else 'one of its ops'}."
+def _traced(policy: runtime.Policy | None, contents: manifest.Manifest) -> program.Program | None:
+    """What the C and ONNX were written from. If that fails, the NumPy form's row tells why."""
+    with contextlib.suppress(Exception):
+        return program.trace(policy, contents) if policy else None
+    return None
 
 
-def _reference(answers: Mapping[str, Answers], judge: Callable[..., Comparison]) -> str:
+def _reference(answers: Mapping[str, Answers], judge: Judge) -> str:
     """The model in memory. Without it the SavedModel, unless both other files outvote it."""
 
     def agree(one: str, other: str) -> bool:

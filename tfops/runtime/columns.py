@@ -34,9 +34,8 @@ class Columns:
         dates = {name for name, feature in self._encoded() if _reads_dates(feature)}
         for name, spec in inputs.items():
             if name not in self.rules and spec.dtype != object:
-                is_date = name in dates
-                kind = schema.DATE if is_date else schema.NUMBER
-                self.rules[name] = schema.Rule(kind, near_1970=is_date)
+                kind = schema.DATE if name in dates else schema.NUMBER
+                self.rules[name] = schema.Rule(kind, near_1970=name in dates)
         self._readers = [(name, self._reader(name)) for name in inputs]
         # A vector or a list of tags is one cell, if another input shows that there is one row.
         lists = {name for name in inputs if self.axes_in_a_cell(name)}
@@ -128,9 +127,8 @@ class Columns:
         """Features of any shape, with their raw cells read. Numbers that need no rule stay."""
         found = dict(features)
         for name, rule in self.rules.items():
-            if hasattr(type(features.get(name)), "columns") and (
-                names := self._element_names(name)
-            ):
+            is_frame = hasattr(type(features.get(name)), "columns")
+            if is_frame and (names := self._element_names(name)):
                 from tfops.data import frames
 
                 given = schema.Schema(dict.fromkeys(names, rule))

@@ -34,7 +34,6 @@ class Feature:
         operand: Which of the node's operands holds its values. None for a feature that is
             pinned or discarded, whose columns are `constant`.
         elements: Which of the operand's elements are its own, in each group.
-        width: The number of columns for each element.
     """
 
     def __init__(self, description: Description) -> None:
@@ -45,7 +44,6 @@ class Feature:
         self.constant: np.ndarray = description.get("constant", np.zeros(0, np.float32))
         self.definition = encodings.Stored([*map(encodings.Table.of, description["tables"])])
         self.edges: np.ndarray = description["settings"].get("edges", self.definition.knots)
-        self.width = len(self.definition.names)
 
 
 class Encoder:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfops.formats import versions
 from tfops.outputs import atomic
 from tfops.runtime import storage
+from tfops.runtime.observations import STEP_TYPE
 
 if TYPE_CHECKING:
     from tfops.schema import Rule
@@ -51,6 +52,19 @@ class Manifest:
     schema: dict[str, Any] | None = None
     name: str = "model"
 
+    @property
+    def input_keys(self) -> dict[str, str]:
+        return {each["name"]: each["key"] for each in self.inputs}
+
+    @property
+    def output_keys(self) -> dict[str, str]:
+        return {each["name"]: each["key"] for each in self.outputs}
+
+    @property
+    def carried(self) -> list[str]:
+        """The inputs that a policy with state takes beside its observation."""
+        return [STEP_TYPE, *self.state] if self.state else []
+
     def rules(self) -> Mapping[str, "Rule"]:
         """The schema's rule for each column."""
         from tfops.schema import Schema
@@ -70,13 +84,17 @@ def locate(directory: Path, file_name: str = FILE_NAME) -> Path:
     return inner if in_run else directory
 
 
+def not_found(path: Path) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"{path} does not exist. Pass a folder written by PolicySaver or export.save."
+    )
+
+
 def read(directory: Path) -> Manifest:
     """Reads the manifest of an export."""
     path = directory / FILE_NAME
     if not path.is_file():
-        raise FileNotFoundError(
-            f"{path} does not exist. Pass a folder written by PolicySaver or export.save."
-        )
+        raise not_found(path)
     try:
         content = json.loads(path.read_bytes())
         versions.check(content.pop("version"), VERSION, path)

@@ -7,6 +7,7 @@ with no such call here runs as it does for a batch, so every graph works.
 
 import array
 import bisect
+import contextvars
 import functools
 import math
 import operator
@@ -19,7 +20,9 @@ from tfops.encodings import Table
 from tfops.encodings.edges import comparison_dtype
 from tfops.runtime import buffers, features, operations, scalar_tables
 from tfops.runtime.elementwise import ELEMENTWISE
+from tfops.runtime.masks import Mask
 from tfops.runtime.operations import Node
+from tfops.runtime.storage import Description
 
 Call = Callable[[], object]
 # From one number to the bytes of its float32 columns.
@@ -38,46 +41,56 @@ _REMEMBERED_NUMBERS = 1 << 16
 
 
 class RowGraph:
-    """The nodes of a description, for one thread. Write the inputs, `run`, and read `values`.
+    """The nodes of a description, for one thread. Write the inputs, `run`, and read the results.
 
     Attributes:
-        memory: Holds every number that depends on the row. It starts with the fields of `layout`.
-        inputs: The array of each input that the nodes read, by name.
-        values: The array of each node, in the node's shape.
+        given: The memory of the inputs that are numbers, which is one `record`.
+        words: The flat array of each input of words, by name.
+        outputs: The array of each output.
+        run: Computes every node from the inputs, and refuses a mask that allows no action.
     """
 
     def __init__(
-        self, nodes: Sequence[Node], parameters: np.ndarray, layout: Sequence[buffers.Field]
+        self, description: Description, record: np.dtype, masks: Sequence[Mask] = ()
     ) -> None:
-        self._nodes, self._parameters = nodes, parameters
+        self._nodes = nodes = description["nodes"]
+        self._parameters = description["parameters"]
         varies = operations.depends_on_inputs(nodes)
-        self._offsets, size = _offsets(nodes, varies, layout)
-        self.memory = memoryview(np.zeros(size, np.uint8).data)
-        self.inputs: dict[str, np.ndarray] = {}
-        self.values: list[np.ndarray] = []
+        self._offsets, size = _offsets(nodes, varies, record)
+        self._memory = memoryview(np.zeros(size, np.uint8).data)
+        self.given = self._memory[: record.itemsize]
+        self.words: dict[str, np.ndarray] = {}
+        self._values: list[np.ndarray] = []
         self._calls: list[Call] = []
         self._shared_calls: list[Call] = []
         self._watched: list[tuple[bytearray, memoryview]] = []
         for at, node in enumerate(nodes):
-            self.values.append(self._array(at))
-            if node["op"] == "input":
-                self.inputs[node["name"]] = self.values[at]
+            self._values.append(self._array(at))
+            if node["op"] == "input" and node["dtype"] == "object":
+                self.words[node["name"]] = self._values[at].reshape(-1)
             elif node["inputs"] and not _is_reshape(nodes, at):
                 (self._calls if varies[at] else self._shared_calls).extend(self._prepare(at))
                 if not varies[at]:
                     self._watch(at)
-        self._refresh()
+        self._calls += [functools.partial(m.require_an_action, self._values[m.node]) for m in masks]
+        self.outputs = [self.result(output) for output in description["outputs"]]
+        # NumPy keeps its settings in the context. `np.errstate` would cost a microsecond a row.
+        quiet = contextvars.copy_context()
+        quiet.run(np.seterr, all="ignore")
+        quiet.run(self._refresh)
+        self.run: Call = functools.partial(quiet.run, self._run)
 
-    @np.errstate(all="ignore")
-    def run(self) -> None:
-        """Fills `values` from the inputs."""
+    def result(self, wanted: Node) -> np.ndarray:
+        """The array that `run` fills for a `{"node": index, "shape": shape}`."""
+        return self._values[wanted["node"]].reshape(wanted["shape"])
+
+    def _run(self) -> None:
         for earlier, current in self._watched:
             if earlier != current:
                 self._refresh()
         for call in self._calls:
             call()
 
-    @np.errstate(all="ignore")
     def _refresh(self) -> None:
         """Computes the values that depend on the parameters alone."""
         for earlier, current in self._watched:
@@ -90,7 +103,7 @@ class RowGraph:
         if self._nodes[at]["op"] == "dense":
             read = [self._parameters]
         else:
-            operands = [self.values[source] for source in self._nodes[at]["inputs"]]
+            operands = [self._values[source] for source in self._nodes[at]["inputs"]]
             read = [each for each in operands if np.may_share_memory(each, self._parameters)]
         self._watched += [(bytearray(each.data), each.reshape(-1).data) for each in read]
 
@@ -100,15 +113,15 @@ class RowGraph:
             value = operations.build(node, self._parameters)()
             return np.ascontiguousarray(value, node["dtype"]).reshape(node["shape"])
         if _is_reshape(self._nodes, at):
-            return self.values[node["inputs"][0]].reshape(node["shape"])
+            return self._values[node["inputs"][0]].reshape(node["shape"])
         if at in self._offsets:
-            return np.ndarray(node["shape"], node["dtype"], self.memory, self._offsets[at])
+            return np.ndarray(node["shape"], node["dtype"], self._memory, self._offsets[at])
         return np.zeros(node["shape"], node["dtype"])
 
     def _prepare(self, at: int) -> list[Call]:
         """The calls that fill a node's array."""
-        node, out = self._nodes[at], self.values[at]
-        operands = [self.values[source] for source in node["inputs"]]
+        node, out = self._nodes[at], self._values[at]
+        operands = [self._values[source] for source in node["inputs"]]
         operation = functools.cache(lambda: operations.build(node, self._parameters))
 
         def as_batch() -> None:
@@ -142,17 +155,18 @@ class RowGraph:
         if op == "softmax" and out.size == out.shape[-1] <= _FEW_SCORES:
             return [functools.partial(_softmax, first.reshape(-1), out.reshape(-1))]
         function = ELEMENTWISE.get(op)
-        if isinstance(function, np.ufunc) and out.dtype.kind in "fb":
+        keeps_type = out.dtype.kind in "fb" or op in ("Add", "AddV2", "Sub", "Mul")
+        if isinstance(function, np.ufunc) and keeps_type:
             return [functools.partial(function, *operands, out=out)]
-        if op in ("Add", "AddV2", "Sub", "Mul"):
-            return [functools.partial(ELEMENTWISE[op], *operands, out=out)]
         return [as_batch]
 
     def _with_one(self, at: int) -> np.ndarray | None:
         """A node's numbers and then a 1, if the memory has room for that."""
         if at not in self._offsets or self._nodes[at]["op"] not in _FOLLOWED_BY_ONE:
             return None
-        longer = np.frombuffer(self.memory, np.float32, self.values[at].size + 1, self._offsets[at])
+        longer = np.frombuffer(
+            self._memory, np.float32, self._values[at].size + 1, self._offsets[at]
+        )
         longer[-1] = 1
         return longer
 
@@ -169,8 +183,8 @@ class RowGraph:
                 places.append((0, np.dtype(np.uint8)))
                 continue
             source = node["inputs"][feature.operand]
-            dtype, tables = self.values[source].dtype, feature.definition.tables
-            elements = range(self.values[source].size)[feature.elements]
+            dtype, tables = self._values[source].dtype, feature.definition.tables
+            elements = range(self._values[source].size)[feature.elements]
             encoders += [_number_encoder(tables, dtype)] * len(elements)
             places += [(self._offsets[source] + at * dtype.itemsize, dtype) for at in elements]
             if dtype.kind == "f":
@@ -178,8 +192,8 @@ class RowGraph:
                 work += len(elements) * (len(tables) + sloped)
         if work > _MOST_SCALAR_WORK:
             raise NotImplementedError
-        read = _reader(self.memory, places)
-        out = self.memory[offset : offset + 4 * math.prod(node["shape"])]
+        read = _reader(self._memory, places)
+        out = self._memory[offset : offset + 4 * math.prod(node["shape"])]
 
         def encode() -> None:
             try:
@@ -196,16 +210,15 @@ def _is_reshape(nodes: Sequence[Node], at: int) -> bool:
 
 
 def _offsets(
-    nodes: Sequence[Node], varies: Sequence[bool], layout: Sequence[buffers.Field]
+    nodes: Sequence[Node], varies: Sequence[bool], record: np.dtype
 ) -> tuple[dict[int, int], int]:
     """Where each node's numbers start in the memory, and the memory's size."""
-    given = {field.name: field.offset for field in layout}
-    offsets, end = {}, layout[-1].end if layout else 1
+    offsets, end = {}, max(record.itemsize, 1)
     for at, node in enumerate(nodes):
         if not varies[at] or node["dtype"] == "object":
             continue
         if node["op"] == "input":
-            offsets[at] = given[node["name"]]
+            offsets[at] = (record.fields or {})[node["name"]][1]
         elif _is_reshape(nodes, at):
             offsets[at] = offsets[node["inputs"][0]]
         else:

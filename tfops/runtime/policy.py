@@ -10,14 +10,8 @@ import numpy as np
 
 from tfops.outputs import atomic
 from tfops.runtime import buffers, graph, manifest, masks, observations, spaces, storage
-from tfops.runtime.observations import (
-    FIRST_STEP,
-    LATER_STEP,
-    STEP_TYPE,
-    Features,
-    Input,
-    Observation,
-)
+from tfops.runtime.observations import STEP_TYPE, Features, Input, Observation
+from tfops.runtime.one_row import RowGraph
 from tfops.runtime.operations import Node
 from tfops.runtime.row_calls import RowCalls, bound
 
@@ -47,6 +41,7 @@ class Policy:
 
     Attributes:
         inputs: The shape and type of each feature in one observation, by name.
+        every_input: The same, with the step type and the parts of the state, if it has one.
         needed: Those of `inputs` that it reads. The others are discarded or pinned.
         parameters: The network's trainable variables in order, each raveled, as float32.
             Writing to it changes the policy.
@@ -62,7 +57,7 @@ class Policy:
         self.initial_state: dict[str, np.ndarray] = description.get("state", {})
         self._state: dict[str, np.ndarray] | None = None
         carried = {STEP_TYPE, *self.initial_state} if self.initial_state else set()
-        every = {
+        self.every_input = every = {
             spec["name"]: Input(tuple(spec["shape"]), np.dtype(spec["dtype"]))
             for spec in description["inputs"]
         }
@@ -71,6 +66,7 @@ class Policy:
         read = {node["name"] for node in nodes if node["op"] == "input"}
         self.needed = {name: spec for name, spec in self.inputs.items() if name in read}
         self._carried = {name: spec for name, spec in every.items() if name in carried}
+        self._scores: Node = description["logits"] or description["outputs"][0]
         self._predictor: tuple[float | None, Predictor] | None = None
 
     def __call__(self, observation: Observation) -> Any:
@@ -91,9 +87,13 @@ class Policy:
         if self.initial_state:
             return None
         if "schema" not in self.description:
-            return self.one_row(RowCalls.from_arrays, features)
-        values = self._columns.record(features)
-        return self.one_row(RowCalls.from_values, values) if values else None
+            return self._one_row(RowCalls.from_arrays, features)
+        return self.outputs_of_record(features)
+
+    def outputs_of_record(self, record: Features) -> list[np.ndarray] | None:
+        """The outputs for a record with one raw cell for each input. None for anything else."""
+        values = self._columns.record(record)
+        return self._one_row(RowCalls.from_values, values) if values else None
 
     def predict(
         self,
@@ -172,7 +172,8 @@ class Policy:
         if not self.initial_state:
             return features
         _, batch = observations.as_rows(features, self._given(features))
-        filled = {**features, STEP_TYPE: np.full(batch, LATER_STEP if state else FIRST_STEP)}
+        step_type = observations.LATER_STEP if state else observations.FIRST_STEP
+        filled = {**features, STEP_TYPE: np.full(batch, step_type)}
         for name, first in self.initial_state.items():
             shape = (*batch, *first.shape)
             filled[name] = state[name] if state else np.broadcast_to(first, shape)
@@ -211,8 +212,7 @@ class Policy:
 
     def logits(self, observation: Observation) -> np.ndarray:
         """The scores whose largest is the action, after any mask. A model gives its output."""
-        scores = self.description["logits"] or self.description["outputs"][0]
-        return self.evaluate(self._with_state(observation, self._state), [scores])[0]
+        return self.evaluate(self._with_state(observation, self._state), [self._scores])[0]
 
     def bind(
         self, layout: buffers.Layout, *, logits: bool = False
@@ -228,15 +228,16 @@ class Policy:
             decide = policy.bind(["callee_users", "edge_count"])
             decide(np.array([1, 740]))
         """
-        fields = buffers.fields(layout, self.inputs, self.needed)
-        as_declared = all(
-            self.needed[f.name].dtype == f.dtype != object for f in fields if f.name in self.needed
-        )
+        record, needed = buffers.record_type(layout, self.inputs, self.needed), self.needed
+        as_declared = all(record[name].base == needed[name].dtype != object for name in needed)
         if as_declared and not self.initial_state and self.description["structure"] == "single":
-            return bound(self.description, fields, self._masks, logits=logits)
+            row_graph = RowGraph(self.description, record, () if logits else self._masks)
+            wanted = self._scores if logits else self.description["outputs"][0]
+            return bound(row_graph, record, wanted)
 
         def decide(buffer: buffers.Buffer) -> Outputs | int:
-            features = buffers.split(buffers.as_bytes(buffer, fields), fields, self.needed)
+            row = np.ndarray((), record, buffers.as_bytes(buffer, record))
+            features = {name: row[name].reshape(spec.shape) for name, spec in needed.items()}
             action = self.logits(features) if logits else self(features)
             single = isinstance(action, np.ndarray | np.generic) and action.size == 1
             return action.item() if single and action.dtype.kind in "iu" else action
@@ -300,7 +301,7 @@ class Policy:
         # With every feature pinned or discarded, the others still count the rows.
         return Columns(self.description, self.needed or self.inputs)
 
-    def one_row(
+    def _one_row(
         self, call: Callable[[RowCalls, Features], list[np.ndarray] | None], row: Features
     ) -> list[np.ndarray] | None:
         """Makes a call of `RowCalls` on arrays that no other thread is using."""
@@ -358,13 +359,8 @@ def load(directory: atomic.StrPath) -> Policy:
         path = manifest.locate(path, storage.FILE_NAME) / storage.FILE_NAME
     with atomic.reading(path.parent):
         if not path.is_file():
-            raise FileNotFoundError(_why_missing(path))
+            is_export = (path.parent / manifest.FILE_NAME).is_file()
+            if is_export and (reason := manifest.read(path.parent).skipped.get("NumPy")):
+                raise FileNotFoundError(f"{path.parent} was exported without {path.name}. {reason}")
+            raise manifest.not_found(path)
         return from_bytes(path.read_bytes(), str(path))
-
-
-def _why_missing(path: Path) -> str:
-    if (path.parent / manifest.FILE_NAME).is_file():
-        reason = manifest.read(path.parent).skipped.get("NumPy")
-        if reason:
-            return f"{path.parent} was exported without {path.name}. {reason}"
-    return f"{path} does not exist. Pass a folder written by PolicySaver or export.save."

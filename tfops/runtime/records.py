@@ -10,7 +10,6 @@ import numpy as np
 from tfops import arguments
 from tfops.runtime.columns import Batch, Binding, Columns, is_sequence
 from tfops.runtime.predictions import Cell, Predictions
-from tfops.runtime.row_calls import RowCalls
 
 if TYPE_CHECKING:
     from tfops.data.sources import Sources
@@ -42,8 +41,8 @@ class Predictor:
         self, records: "Record | Sequence[Record] | Sources", order: Sequence[str], options: Record
     ) -> Batch | dict[str, Cell]:
         if isinstance(records, Mapping):
-            if not (order or options) and (found := self._quickly(records)) is not None:
-                return found
+            if not (order or options) and (outputs := self._policy.outputs_of_record(records)):
+                return self.predictions.record(outputs)
             binding = self.columns.bind(list(map(str, records)), order)
             if not self._is_one_record(records, binding):
                 return self._from_columns(records, binding, order, options)
@@ -66,15 +65,8 @@ class Predictor:
 
     def answer(self, batch: Batch, binding: Binding) -> Batch:
         """The predictions for columns that their rules have read."""
-        return self.predictions.columns(
-            self._policy.outputs(self.columns.as_inputs(batch, binding))
-        )
-
-    def _quickly(self, record: Record) -> dict[str, Cell] | None:
-        """The answer for one record with a single cell for each input, and otherwise None."""
-        values = self.columns.record(record)
-        outputs = self._policy.one_row(RowCalls.from_values, values) if values else None
-        return None if outputs is None else self.predictions.record(outputs)
+        outputs = self._policy.outputs(self.columns.as_inputs(batch, binding))
+        return self.predictions.columns(outputs)
 
     def _is_one_record(self, given: Record, binding: Binding) -> bool:
         """Whether no value has an axis of rows. A record may hold a vector or a list of tags."""

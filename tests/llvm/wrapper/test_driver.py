@@ -195,7 +195,7 @@ def test_a_compile_imports_nothing_heavy(project, always):
     command = f'python -S -X importtime -c "{script}" -Oz -c a.c'
     status, _, log, _ = run(command, project, always, PYTHONPATH=root)
     imported = {line.rpartition("|")[2].strip() for line in log.decode().splitlines()}
-    assert status == 0 and "tfops.runtime.fixed_point.network" in imported
+    assert status == 0 and "tfops.runtime.fixed_point" in imported
     assert not imported & {"numpy", "re", "json", "typing", "subprocess", "pathlib", "enum"}
 
 

@@ -10,6 +10,7 @@ from tfops.codegen import folding, offsets, values
 from tfops.codegen.c import header, library, tokens
 from tfops.codegen.c.header import Interface
 from tfops.codegen.c.statements import Constants, Function
+from tfops.codegen.program import Program
 from tfops.codegen.values import Operand, Value
 from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE
 
@@ -39,35 +40,32 @@ _PREAMBLE = """\
 """
 
 
-def write(interface: Interface) -> dict[str, str]:
-    """The text of the header and of the source, by their paths in an export."""
-    constants = Constants()
+def write(program: Program, name: str) -> dict[str, bytes]:
+    """The content of the header and of the source, by their paths in an export."""
+    interface, constants = Interface(program, name), Constants()
     results = [member.field.value for member in interface.outputs]
     fast = small = _function(interface, results, constants)
-    folded = folding.folded(results, interface.program.encoded)
+    folded = folding.folded(results, program.encoded)
     tabulated = values.rewritten(folded, offsets.in_place_of_search)
     if any(map(operator.is_not, tabulated, results)):
         fast = _function(interface, tabulated, constants)
     calls = _calls(interface, constants)
-    small_pieces = _pieces(_evaluate(interface, small), calls, constants)
-    pieces = small_pieces
+    pieces = _pieces(_evaluate(interface, small), calls, constants)
     if fast is not small:
         fast_pieces = _pieces(_evaluate(interface, fast), calls, constants)
-        shared = dict.fromkeys(piece for piece in small_pieces if piece in set(fast_pieces))
-        own = [
-            [piece for piece in each if piece not in shared] for each in (small_pieces, fast_pieces)
+        shared = set(pieces) & set(fast_pieces)
+        pieces = [
+            *(piece for piece in pieces if piece in shared),
+            SMALL_FORM,
+            *(piece for piece in pieces if piece not in shared),
+            "#else /* The fast form, with larger tables. */",
+            *(piece for piece in fast_pieces if piece not in shared),
+            "#endif\n",
         ]
-        opening = "#else /* The fast form, with larger tables. */"
-        pieces = [*shared, SMALL_FORM, *own[0], opening, *own[1], "#endif\n"]
     block = _rows_in_a_block(fast)
     maths = ["#include <math.h>\n"] if small.needs_maths else []
-    source = [
-        _PREAMBLE,
-        *maths,
-        f"#define TFOPS_BLOCK (TFOPS_SMALL ? 1 : {block})\n",
-        *pieces,
-        calls,
-    ]
+    blocking = f"#define TFOPS_BLOCK (TFOPS_SMALL ? 1 : {block})\n"
+    source = "\n".join([_PREAMBLE, *maths, blocking, *pieces, calls])
     remarks = [
         "Link it with the C library's maths (-lm)." if maths else "It needs no library.",
         "For speed, use -O2 or -O3 with -march=native, and never -ffast-math.",
@@ -76,19 +74,15 @@ def write(interface: Interface) -> dict[str, str]:
         "With -DTFOPS_SMALL, which is the default under -Os and on Cortex-M, the tables are as "
         f"small as they can be and both calls take about {_kilobytes(small, 1)} kB.",
     ]
-    return {HEADER_NAME: header.write(interface, " ".join(remarks)), SOURCE_NAME: "\n".join(source)}
+    declarations = header.write(interface, " ".join(remarks))
+    return {HEADER_NAME: declarations.encode(), SOURCE_NAME: source.encode()}
 
 
 def _function(interface: Interface, results: Sequence[Operand], constants: Constants) -> Function:
-    inputs = {
-        m.field.value.step: m.place for m in interface.inputs if isinstance(m.field.value, Value)
-    }
+    inputs = {f.value.step: place for f, place in interface.inputs if isinstance(f.value, Value)}
     stored = [(member.place, x) for member, x in zip(interface.outputs, results, strict=True)]
-    stored += [
-        (m.place, np.array(LATER_STEP, np.int32))
-        for m in interface.state
-        if m.field.name == STEP_TYPE
-    ]
+    later = np.array(LATER_STEP, np.int32)
+    stored += [(place, later) for field, place in interface.state if field.name == STEP_TYPE]
     function = Function(inputs, stored, constants)
     if function.work_bytes + function.local_bytes > _MOST_STACK:
         raise values.Unsupported(f"a row would take {_kilobytes(function, 1)} kB of stack")
@@ -116,7 +110,7 @@ def _pieces(code: str, calls: str, constants: Constants) -> list[str]:
 
 def _evaluate(interface: Interface, function: Function) -> str:
     work = "".join(f"  {each};\n" for each in function.work or ["char unused"])
-    unused = " ".join(f"(void){each};" for each in (*interface.arguments, "work"))
+    unused = " ".join(f"(void){each};" for each in (*interface.structs, "work"))
     body = "".join(f"  {line}\n" for line in (unused, *function.lines))
     return f"""\
 typedef struct {{
@@ -130,11 +124,11 @@ static void evaluate({interface.parameters}, row_work *work, size_t rows) {{
 def _calls(interface: Interface, constants: Constants) -> str:
     """The public functions."""
     name, parameters = interface.name, interface.parameters
-    later = ", ".join(f"{each} + done" for each in interface.arguments)
+    later = ", ".join(f"{each} + done" for each in interface.structs)
     text = f"""\
 void {name}_run({parameters}) {{
   row_work work;
-  evaluate({", ".join(interface.arguments)}, &work, 1);
+  evaluate({", ".join(interface.structs)}, &work, 1);
 }}
 
 void {name}_run_many({parameters}, size_t rows) {{
@@ -145,16 +139,16 @@ void {name}_run_many({parameters}, size_t rows) {{
 """
     if interface.state:
         text += f"\nvoid {name}_reset({name}_state *state) {{\n"
-        for member in interface.state:
-            first = interface.program.state.get(member.field.name, np.array(FIRST_STEP, np.int32))
-            copy = f"{member.place.element('i', '0')} = {constants.element(first, 'i')};"
+        for field, place in interface.state:
+            first = interface.program.state.get(field.name, np.array(FIRST_STEP, np.int32))
+            copy = f"{place.element('i', '0')} = {constants.element(first, 'i')};"
             text += f"  for (size_t i = 0; i < {first.size}; i++) {copy}\n"
         text += "}\n"
     for ids_name, rule in interface.id_functions.items():
         text += "\n" + tokens.definition(ids_name, rule, constants)
-    for member in interface.outputs:
-        if classes := member.field.classes:
+    for field, place in interface.outputs:
+        if classes := field.classes:
             word = constants.element(np.array([str(each) for each in classes], object), "index")
-            text += f"\n{interface.class_function(member)} {{\n"
+            text += f"\n{interface.class_function(place)} {{\n"
             text += f"  return index >= 0 && index < {len(classes)} ? {word} : NULL;\n}}\n"
     return text

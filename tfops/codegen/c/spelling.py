@@ -91,10 +91,10 @@ def comment(text: str, indent: str = "") -> str:
     text = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", text)
     lines: list[str] = []
     for line in text.split("\n"):
-        is_wrapped = line and not line.startswith(" ")
-        lines += (
-            textwrap.wrap(line, 94 - len(indent), break_long_words=False) if is_wrapped else [line]
-        )
+        if line and not line.startswith(" "):
+            lines += textwrap.wrap(line, 94 - len(indent), break_long_words=False)
+        else:
+            lines.append(line)
     if len(lines) == 1:
         return f"{indent}/* {lines[0]} */"
     # Each line starts with "* ", so a backslash that joins it to the last cannot make "*/" either.

@@ -5,10 +5,10 @@ A dense layer runs on the whole block, so the values that it parts are kept in a
 """
 
 import collections
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,7 @@ _PANEL = 16
 _MOST_NUMBERS = 8_000_000
 
 
-@dataclasses.dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where a value is stored: a member of each row's struct in `holder`, or a local array."""
 
     holder: str
@@ -68,9 +67,8 @@ class Constants:
             if self._count > _MOST_NUMBERS:
                 raise values.Unsupported(f"its tables hold more than {_MOST_NUMBERS:,} numbers")
             name = self._names[key] = f"c{len(self._names)}"
-            declared = declaration(array.dtype, name, array.size) + (
-                " TFOPS_ALIGNED" if aligned else ""
-            )
+            declared = declaration(array.dtype, name, array.size)
+            declared += " TFOPS_ALIGNED" if aligned else ""
             self.definitions[name] = f"static const {declared} = {{\n{spelling.numbers(array)}}};\n"
         return self._names[key]
 
@@ -119,15 +117,14 @@ class Function:
         # A result may be a part of the state that an earlier one replaces, so it is copied first.
         results = [(place, _copied(x) if place.holder == "state" else x) for place, x in results]
         steps = [step for step in values.in_order(x for _, x in results) if step.op != "input"]
-        stores = [
-            Step("store", (x,), x.shape, x.dtype, {"place": at}) for at, x in results if x.size
-        ]
+        stores = [Step("store", (x,), x.shape, x.dtype, {"to": at}) for at, x in results if x.size]
         self._names = {step: f"t{at}" for at, step in enumerate(steps)}
         sections = [list(run) for _, run in itertools.groupby([*steps, *stores], _is_for_block)]
         self._users = collections.defaultdict(set)
         for step in (*steps, *stores):
-            for x in _sources(step):
-                self._users[x].add(step)
+            for x in step.operands:
+                if isinstance(x, Value):
+                    self._users[x.step].add(step)
         kept = [step for section in sections for step in self._outliving(section)]
         self._places |= {step: Place("work", self._names[step]) for step in kept}
         self.work = [declaration(step.dtype, self._names[step], step.size) for step in kept]
@@ -143,17 +140,14 @@ class Function:
         if _is_for_block(steps[0]):
             return [line for step in steps for line in _dense(self, step)]
         runs = [list(run) for _, run in itertools.groupby(steps, _loop_of)]
-        stored = [
-            s for run in runs for s in (self._outliving(run) if _is_elementwise(run[0]) else run)
-        ]
-        local = [step for step in stored if step not in self._places and step.op != "store"]
+        # Within a loop, values pass in scalars. Nothing uses a "store", so it outlives none.
+        local = [step for run in runs for step in self._outliving(run) if step not in self._places]
         self._places |= {step: Place("", self._names[step]) for step in local}
         self.local_bytes = max(self.local_bytes, _bytes(local))
         lines = [f"{declaration(step.dtype, self._names[step], step.size)};" for step in local]
         for run in runs:
-            lines += (
-                self._loop(run) if _is_elementwise(run[0]) else _WRITERS[run[0].op](self, run[0])
-            )
+            writer = _WRITERS.get(run[0].op)
+            lines += writer(self, run[0]) if writer else self._loop(run)
         return _block("for (size_t r = 0; r < rows; r++)", lines)
 
     def _loop(self, steps: Sequence[Step]) -> list[str]:
@@ -164,23 +158,20 @@ class Function:
             operands = []
             for x in step.operands:
                 # The indices of a lookup lack the axes of the table's rows.
-                shape = (
-                    x.shape + (1,) * (len(step.shape) - x.ndim) if step.op == "lookup" else x.shape
-                )
+                lacking = len(step.shape) - x.ndim if step.op == "lookup" else 0
                 if isinstance(x, Value) and x.step in scalars:
                     operands.append(scalars[x.step])
                 else:
                     # A compiler vectorises a choice only if both sides have been read before it.
                     operands.append(f"x{len(lines)}")
-                    element = self.element(x, _index(shape, step.shape))
+                    element = self.element(x, _index(x.shape + (1,) * lacking, step.shape))
                     lines.append(f"{declaration(x.dtype, operands[-1])} = {element};")
             scalars[step] = f"x{len(lines)}"
             expression = self._expression(step, operands)
             lines.append(f"{declaration(step.dtype, scalars[step])} = {expression};")
             if step in self._places:
-                lines.append(
-                    f"{self.element(step, _index(step.shape, step.shape))} = {scalars[step]};"
-                )
+                target = self.element(step, _index(step.shape, step.shape))
+                lines.append(f"{target} = {scalars[step]};")
         lengths = [length for length in steps[0].shape if length > 1]
         return _loops({f"i{axis}": length for axis, length in enumerate(lengths)}, lines)
 
@@ -189,16 +180,14 @@ class Function:
             return _cast(operands[0], step.operands[0].dtype, step.dtype)
         if step.op == "lookup":
             table = step.settings["table"]
-            index = (
-                f"(size_t){operands[0]} * {table[:1].size} + {_index(table.shape[1:], step.shape)}"
-            )
+            within = _index(table.shape[1:], step.shape)
+            index = f"(size_t){operands[0]} * {table[:1].size} + {within}"
             return f"((void){operands[0]}, {self.constants.element(table, index)})"
         if step.op == "find":
             return find(self.constants, operands[0], **step.settings)
         if step.op in _EXPRESSIONS:
-            is_number = (
-                isinstance(step.operands[-1], np.ndarray) and not np.isnan(step.operands[-1]).any()
-            )
+            last = step.operands[-1]
+            is_number = isinstance(last, np.ndarray) and not np.isnan(last).any()
             return _arithmetic(step.op, step.dtype, operands, last_is_number=is_number)
         if step.op == "tanh" and step.dtype == np.float32:
             return f"rational_tanh({operands[0]})"
@@ -214,11 +203,9 @@ class Function:
 
     def address(self, x: Operand | Step, row: str = "r") -> str:
         """A pointer to the first element of `x`."""
-        return (
-            self.constants.array(x)
-            if isinstance(x, np.ndarray)
-            else f"&{self.element(x, '0', row)}"
-        )
+        if isinstance(x, np.ndarray):
+            return self.constants.array(x)
+        return f"&{self.element(x, '0', row)}"
 
     def place(self, x: Value | Step) -> Place:
         return self._places[x if isinstance(x, Step) else x.step]
@@ -230,10 +217,6 @@ def _copied(x: Operand) -> Operand:
     return x
 
 
-def _sources(step: Step) -> list[Step]:
-    return [x.step for x in step.operands if isinstance(x, Value)]
-
-
 def _bytes(steps: Sequence[Step]) -> int:
     return sum(step.size * step.dtype.itemsize for step in steps)
 
@@ -242,13 +225,9 @@ def _is_for_block(step: Step) -> bool:
     return step.op == "dense" and step.shape[0] == 1
 
 
-def _is_elementwise(step: Step) -> bool:
-    return step.op not in _WRITERS
-
-
 def _loop_of(step: Step) -> Shape | Step:
-    """Neighbouring steps for which this is equal share a loop."""
-    return tuple(n for n in step.shape if n > 1) if _is_elementwise(step) else step
+    """Neighbouring steps for which this is equal share a loop. Only element-wise ones can."""
+    return step if step.op in _WRITERS else tuple(n for n in step.shape if n > 1)
 
 
 def _index(shape: Shape, whole: Shape) -> str:
@@ -276,9 +255,8 @@ def _for_each(length: int, statement: str) -> str:
 
 
 def _loops(lengths: Mapping[str, int], lines: Sequence[str]) -> list[str]:
-    return _block(
-        " ".join(f"for (size_t {i} = 0; {i} < {n}; {i}++)" for i, n in lengths.items()), lines
-    )
+    heads = (f"for (size_t {i} = 0; {i} < {n}; {i}++)" for i, n in lengths.items())
+    return _block(" ".join(heads), lines)
 
 
 def _cast(x: str, given: np.dtype, wanted: np.dtype) -> str:
@@ -340,11 +318,10 @@ def _take(function: Function, step: Step) -> Iterator[str]:
     by_owner = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
     for x, start, targets in zip(step.operands, starts, by_owner, strict=False):
         sources = positions[targets] - start
-        element = (
-            function.element(x.ravel()[sources], "i")
-            if isinstance(x, np.ndarray)
-            else function.element(x, nth(sources))
-        )
+        if isinstance(x, np.ndarray):
+            element = function.element(x.ravel()[sources], "i")
+        else:
+            element = function.element(x, nth(sources))
         copy = f"{function.element(step, nth(targets))} = {element};"
         yield f"for (int i = 0; i < {len(targets)}; i++) {copy}" if len(targets) > 1 else copy
 
@@ -393,57 +370,51 @@ def _dense(function: Function, step: Step) -> list[str]:
     depth, units = kernel.shape
     in_panels = units // _PANEL * _PANEL
     panels = kernel[:, :in_panels].reshape(depth, in_panels // _PANEL, _PANEL).swapaxes(0, 1)
-    stored = function.constants.array(
-        np.r_[panels.ravel(), kernel[:, in_panels:].T.ravel()], aligned=True
-    )
+    weights = np.r_[panels.ravel(), kernel[:, in_panels:].T.ravel()]
+    stored = function.constants.array(weights, aligned=True)
     if _is_for_block(step):
-        rows = [f"{function.address(x, '0')}, sizeof *{function.place(step.source).holder}"]
-        rows += [f"{function.address(step, '0')}, sizeof *work", "rows"]
+        given = f"{function.address(x, '0')}, sizeof *{function.place(step.source).holder}"
+        rows = f"{given}, {function.address(step, '0')}, sizeof *work, rows"
     else:
-        rows = [
-            f"{function.address(x)}, {4 * depth}",
-            f"{function.address(step)}, {4 * units}",
-            str(len(x)),
-        ]
-    return [f"dense({', '.join(rows)}, {stored}, {depth}, {units});"]
+        given = f"{function.address(x)}, {4 * depth}"
+        rows = f"{given}, {function.address(step)}, {4 * units}, {len(x)}"
+    return [f"dense({rows}, {stored}, {depth}, {units});"]
 
 
 def _add_rows(function: Function, step: Step) -> list[str]:
-    (rows, shares), table = (
-        step.operands,
-        function.constants.array(step.settings["table"], aligned=True),
-    )
+    rows, shares = step.operands
+    table = function.constants.array(step.settings["table"], aligned=True)
     arguments = f"{function.address(rows)}, {function.address(shares)}, {rows.size}, {table}"
     return [f"add_rows({arguments}, {step.size}, {function.address(step)});"]
 
 
-def _zeroed(function: Function, step: Step) -> list[str]:
-    return [_for_each(step.size, f"{function.element(step, 'i')} = 0;")]
+def _summed(
+    function: Function, step: Step, loops: Mapping[str, int], total: str, term: str
+) -> list[str]:
+    """Sets the step's elements to zero, and adds `term` to the one at `total` in the loops."""
+    line = f"{total} = {_arithmetic('add', step.dtype, [total, term])};"
+    return [_for_each(step.size, f"{function.element(step, 'i')} = 0;"), *_loops(loops, [line])]
 
 
 def _matmul(function: Function, step: Step) -> list[str]:
     x, y = step.operands
     (batch, rows, depth), units = x.shape, y.shape[2]
     total = function.element(step, f"(b * {rows} + i) * {units} + j")
-    factors = [
-        function.element(x, f"(b * {rows} + i) * {depth} + k"),
-        function.element(y, f"(b * {depth} + k) * {units} + j"),
-    ]
-    product = _arithmetic("multiply", step.dtype, factors)
-    line = f"{total} = {_arithmetic('add', step.dtype, [total, product])};"
-    return _zeroed(function, step) + _loops({"b": batch, "i": rows, "k": depth, "j": units}, [line])
+    left = function.element(x, f"(b * {rows} + i) * {depth} + k")
+    right = function.element(y, f"(b * {depth} + k) * {units} + j")
+    product = _arithmetic("multiply", step.dtype, [left, right])
+    return _summed(function, step, {"b": batch, "i": rows, "k": depth, "j": units}, total, product)
 
 
 def _scatter(function: Function, step: Step) -> list[str]:
     rows, length = step.operands[0].shape
     index, weight = (function.element(x, f"i * {length} + j") for x in step.operands)
     total = function.element(step, f"i * {step.shape[1]} + (size_t){index}")
-    line = f"{total} = {_arithmetic('add', step.dtype, [total, weight])};"
-    return _zeroed(function, step) + _loops({"i": rows, "j": length}, [line])
+    return _summed(function, step, {"i": rows, "j": length}, total, weight)
 
 
 def _store(function: Function, step: Step) -> list[str]:
-    copy = f"{step.settings['place'].element('i')} = {function.element(step.operands[0], 'i')};"
+    copy = f"{step.settings['to'].element('i')} = {function.element(step.operands[0], 'i')};"
     return [_for_each(step.size, copy)]
 
 

@@ -1,5 +1,6 @@
 """Chooses shapes for a function's inputs and draws their values."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ import tensorflow as tf
 from tfops.export import internals
 from tfops.export.fake_arguments import ranges, sort_keys
 from tfops.export.fake_arguments.inlining import NO_DATA, Inlined
+from tfops.export.fake_arguments.ranges import Range
+from tfops.export.type_names import Concrete
 
 _OPEN_SIZE = 4
 _MAX_OTHER_SIZES = 8
@@ -16,8 +19,11 @@ _MAX_GUESSED_ELEMENTS = 1 << 24
 # Integers that nothing bounds are drawn from this many values.
 _FREE_VALUES = 100
 
+# An array for each input, or a tensor or variable that stands in for one.
+Arguments = list[Any]
 
-def fake_arguments(concrete_fn: Any, seed: int = 0) -> list[Any]:
+
+def fake_arguments(concrete_fn: Concrete, seed: int = 0) -> Arguments:
     """Valid inputs for a `ConcreteFunction`: one NumPy array for each flat input, in order.
 
     >>> import tensorflow as tf
@@ -42,28 +48,33 @@ def fake_arguments(concrete_fn: Any, seed: int = 0) -> list[Any]:
             "`concrete_fn` must be a ConcreteFunction, from `get_concrete_function` or "
             f"`export.specialize`. Received {type(concrete_fn).__name__}."
         )
-    parameters = concrete_fn.inputs[: len(concrete_fn.inputs) - len(concrete_fn.captured_inputs)]
-    fallback: list[Any] | ValueError | None = None
-    for size in _open_sizes(concrete_fn, parameters):
-        graph = Inlined(concrete_fn, [_shape(tensor.shape, size) for tensor in parameters])
+    return draws(concrete_fn, seed, 1)[0]
+
+
+def draws(function: Concrete, seed: int, count: int) -> list[Arguments]:
+    """Several sets of fake arguments, from one reading of the graph."""
+    parameters = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
+    attempts: list[list[Arguments] | ValueError] = []
+    for size in _open_sizes(function, parameters):
+        graph = Inlined(function, [_shape(tensor.shape, size) for tensor in parameters])
         try:
-            arguments = _draw(concrete_fn, graph, np.random.default_rng(seed))
+            drawn = list(itertools.islice(_drawn(function, graph, seed), count))
         except ValueError as error:
-            fallback = error if fallback is None else fallback
+            attempts.append(error)
             continue
         if graph.shapes_fit:
-            return arguments
-        fallback = arguments if fallback is None else fallback
-    if isinstance(fallback, ValueError):
-        raise fallback
-    return fallback or []
+            return drawn
+        attempts.append(drawn)
+    if isinstance(attempts[0], ValueError):
+        raise attempts[0]
+    return attempts[0]
 
 
 def _shape(shape: tf.TensorShape, open_size: int) -> list[int]:
     return [open_size if size is None else size for size in shape] if shape.rank else []
 
 
-def _open_sizes(function: Any, parameters: Sequence[tf.Tensor]) -> Iterator[int]:
+def _open_sizes(function: Concrete, parameters: Sequence[tf.Tensor]) -> Iterator[int]:
     """Sizes to try for `None` dimensions: a small one, then those that the graph mentions."""
     yield _OPEN_SIZE
     if all(tensor.shape.is_fully_defined() for tensor in parameters):
@@ -76,27 +87,28 @@ def _open_sizes(function: Any, parameters: Sequence[tf.Tensor]) -> Iterator[int]
             yield size
 
 
-def _draw(function: Any, graph: Inlined, random: np.random.Generator) -> list[Any]:
-    names = [tensor.op.name for tensor in function.inputs]
+def _drawn(function: Concrete, graph: Inlined, seed: int) -> Iterator[Arguments]:
+    """One set of arguments after another."""
+    random, names = np.random.default_rng(seed), [tensor.op.name for tensor in function.inputs]
     required = ranges.input_ranges(graph, cautious=False)
     cautious = ranges.input_ranges(graph, cautious=True)
-    values = []
-    for tensor, name, needed, safe in zip(graph.inputs, names, required, cautious, strict=False):
-        size = tensor.shape.num_elements()
-        flat = _free(tensor.dtype, size, random)
-        if safe and tensor.dtype not in NO_DATA:
-            _bound(flat, _settle(tensor, name, needed or ranges.Range.of(size), safe), random)
-        values.append(flat)
-    sort_keys.make_distinct(sort_keys.find(graph), values, required, names, random)
-
-    specs = tf.nest.flatten(function.structured_input_signature, expand_composites=False)
-    has_variables = any(type(spec).__name__ == "VariableSpec" for spec in specs)
-    return [
-        _stand_in(tensor, has_variables, random)
-        if tensor.dtype in NO_DATA
-        else flat.reshape(tensor.shape)
-        for tensor, flat in zip(graph.inputs, values, strict=True)
+    settled = [
+        _settle(tensor, name, needed, safe) if safe and tensor.dtype not in NO_DATA else None
+        for tensor, name, needed, safe in zip(graph.inputs, names, required, cautious, strict=False)
     ]
+    sorts, specs = sort_keys.find(graph), tf.nest.flatten(function.structured_input_signature)
+    has_variables = any(type(spec).__name__ == "VariableSpec" for spec in specs)
+    while True:
+        values = []
+        for tensor, bounds in zip(graph.inputs, settled, strict=True):
+            values.append(_free(tensor.dtype, tensor.shape.num_elements(), random))
+            if bounds:
+                _bound(values[-1], bounds, random)
+        sort_keys.make_distinct(sorts, values, required, names, random)
+        yield [
+            _stand_in(t, has_variables, random) if t.dtype in NO_DATA else flat.reshape(t.shape)
+            for t, flat in zip(graph.inputs, values, strict=True)
+        ]
 
 
 def _free(dtype: tf.DType, size: int, random: np.random.Generator) -> np.ndarray:
@@ -114,9 +126,10 @@ def _free(dtype: tf.DType, size: int, random: np.random.Generator) -> np.ndarray
     return values.astype(dtype.as_numpy_dtype)
 
 
-def _settle(tensor: tf.Tensor, name: str, needed: ranges.Range, safe: ranges.Range) -> ranges.Range:
+def _settle(tensor: tf.Tensor, name: str, needed: Range | None, safe: Range) -> Range:
     """The safe range of each element, or the required one where the safe one is empty."""
-    fits = ranges.Range.of(1, *ranges.type_range(tensor.dtype), f"its type, {tensor.dtype.name},")
+    needed = needed or Range.of(safe.low.size)
+    fits = Range.of(1, *ranges.type_range(tensor.dtype), f"its type, {tensor.dtype.name},")
     bounded = np.flatnonzero(np.isfinite(safe.low) | np.isfinite(safe.high))
     one_sided = np.isinf(safe.low) | np.isinf(safe.high)
     for each in (needed, safe):
@@ -134,14 +147,13 @@ def _settle(tensor: tf.Tensor, name: str, needed: ranges.Range, safe: ranges.Ran
     # A negative index counts from the end in some ops only, so it is the last resort.
     low = np.where(high >= 0, np.maximum(low, 0), low)
     low = np.where(one_sided & (high < 0), np.maximum(low, high - _FREE_VALUES), low)
-    high = np.where(
-        one_sided | ~usable & (high > 2**30), np.minimum(high, low + _FREE_VALUES), high
-    )
+    is_open = one_sided | ~usable & (high > 2**30)
+    high = np.where(is_open, np.minimum(high, low + _FREE_VALUES), high)
     low[np.setdiff1d(np.arange(low.size), bounded)] = -np.inf
     return safe.between(low, high)
 
 
-def _bound(flat: np.ndarray, bounds: ranges.Range, random: np.random.Generator) -> None:
+def _bound(flat: np.ndarray, bounds: Range, random: np.random.Generator) -> None:
     bounded = np.isfinite(bounds.low)
     low, high = (np.minimum(end[bounded], 2**63 - 1) for end in (bounds.low, bounds.high))
     flat[bounded] = random.integers(low.astype(np.int64), high.astype(np.int64), endpoint=True)
@@ -153,9 +165,9 @@ def _stand_in(tensor: tf.Tensor, variable: bool, random: np.random.Generator) ->
         return tf.raw_ops.OptionalNone()
     held = internals.held_by(tensor)
     reads = [op for op in tensor.consumers() if "dtype" in op.node_def.attr]
-    dtype = (
-        tf.as_dtype(held[0].dtype) if held else reads[0].get_attr("dtype") if reads else tf.float32
-    )
-    shape = _shape(tf.TensorShape(held[0].shape), _OPEN_SIZE) if held else []
+    if held:
+        dtype, shape = tf.as_dtype(held[0].dtype), _shape(tf.TensorShape(held[0].shape), _OPEN_SIZE)
+    else:
+        dtype, shape = reads[0].get_attr("dtype") if reads else tf.float32, []
     fresh = tf.Variable(_free(dtype, int(np.prod(shape)), random).reshape(shape))
     return fresh if variable and held else fresh.handle

@@ -11,7 +11,7 @@ import struct
 import zlib
 
 from tfops.llvm import cache, decisions
-from tfops.runtime.fixed_point.policy import Policy
+from tfops.runtime.fixed_point import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

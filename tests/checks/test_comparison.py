@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tfops.export.checks.answers import Answers
-from tfops.export.checks.comparison import Judge
+from tfops.checks.answers import Answers
+from tfops.checks.comparison import Judge
 
 
 def compare(logits, action, other_action, magnitude=1.0):

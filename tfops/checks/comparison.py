@@ -2,11 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tfops.export.checks.answers import Answers, Intermediate
-from tfops.export.checks.numpy_runner import Encoding
+from tfops.checks.answers import Answers, Intermediate
+from tfops.checks.numpy_runner import Column, Encoding
+
+TOLERANCE = 1e-5
+# A few roundings of a network that computes in 16 bits.
+COARSE_TOLERANCES = {"float16": 1e-2, "bfloat16": 1e-1}
 
 # A difference is relative to the value, but to no less than these.
 _SMALLEST_COLUMN = 0.01
@@ -17,21 +22,37 @@ _ORDINARY = 100
 _ROWS_TO_RECOGNIZE = 64
 
 
-@dataclasses.dataclass(frozen=True)
-class Gap:
+class Gap(NamedTuple):
     """One quantity in two runtimes, as arrays of [rows, size].
 
     Attributes:
-        encoding: The layer, if the quantity is a tfops layer's columns.
         wrong: Where they are further apart than allowed.
+        columns: What each element encodes, if the quantity is a tfops layer's output.
     """
 
     name: str
-    encoding: Encoding | None
     expected: np.ndarray
     received: np.ndarray
     difference: np.ndarray
     wrong: np.ndarray
+    columns: Sequence[Column] = ()
+
+
+class Difference(NamedTuple):
+    """One element of a gap."""
+
+    gap: Gap
+    row: int
+    at: int
+
+    def against(self, reference: str) -> str:
+        """The end of a sentence that gives both values."""
+        gap, row, at = self
+        what = f"{gap.name}[{at}]" if gap.wrong.shape[1] > 1 else gap.name
+        return (
+            f"{gap.columns[at].name if gap.columns else what} = {gap.received[row, at]!s}, "
+            f"against {gap.expected[row, at]!s} in {reference}."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +75,12 @@ class Comparison:
     def largest(self) -> float:
         return max(float(gap.difference.max(initial=0)) for gap in self.gaps)
 
+    def worst(self) -> Difference:
+        """The largest difference in the first quantity that is wrong."""
+        gap = next(gap for gap in self.gaps if gap.wrong.any())
+        flat = np.where(gap.wrong, gap.difference + 1, 0).argmax()
+        return Difference(gap, *divmod(int(flat), gap.wrong.shape[1]))
+
 
 @dataclasses.dataclass(frozen=True)
 class Judge:
@@ -61,7 +88,8 @@ class Judge:
 
     Attributes:
         columns: The NumPy runtime's value of each encoding, by which others' are recognized.
-        saved: The SavedModel's answers, for the magnitudes and for logits that others lack.
+        saved: The answers that have the magnitudes, and logits that others lack. In an export's
+            check they are the SavedModel's.
     """
 
     encodings: Sequence[Encoding]
@@ -73,11 +101,10 @@ class Judge:
     def __call__(self, expected: Answers, received: Answers) -> Comparison:
         gaps, near_ties = [], 0
         for encoding, known in zip(self.encodings, self.columns, strict=False):
-            theirs, ours = (self._recognized(a, encoding, known) for a in (expected, received))
-            if ours is not None:
-                gaps.append(
-                    self._columns(encoding, known.values if theirs is None else theirs, ours)
-                )
+            if (ours := self._recognized(received, encoding, known.values)) is not None:
+                theirs = self._recognized(expected, encoding, known.values)
+                theirs = known.values if theirs is None else theirs
+                gaps.append(self._columns(encoding, theirs, ours))
         logits = self.saved.logits if expected.logits is None else expected.logits
         scores = received.logits
         if logits is not None and scores is not None and scores.shape == logits.shape:
@@ -92,34 +119,34 @@ class Judge:
             changed = (values != others) & self._comparable()
             tied = changed & self._near_tie(logits, values, others)
             near_ties += int(tied.any(axis=1).sum())
-            gaps.append(Gap(name, None, values, others, np.zeros(values.shape), changed & ~tied))
+            gaps.append(Gap(name, values, others, np.zeros(values.shape), changed & ~tied))
         scale = self._scale().ravel()
         return Comparison(gaps, near_ties, scale <= _ORDINARY * np.median(scale))
 
     def _recognized(
-        self, answers: Answers, encoding: Encoding, known: Intermediate
+        self, answers: Answers, encoding: Encoding, known: np.ndarray
     ) -> np.ndarray | None:
         """The intermediate that is this layer's output, unless a converter merged it away."""
         alike = [
             each.values
             for each in answers.intermediates
-            if each.values.shape == known.values.shape
+            if each.values.shape == known.shape
             and (each.features is None or each.features >= encoding.features)
         ]
-        some = slice(None, None, len(known.values) // _ROWS_TO_RECOGNIZE + 1)
-        wrong = [self._columns(encoding, known.values[some], x[some]).wrong.mean() for x in alike]
+        some = slice(None, None, len(known) // _ROWS_TO_RECOGNIZE + 1)
+        wrong = [self._columns(encoding, known[some], x[some]).wrong.mean() for x in alike]
         return alike[int(np.argmin(wrong))] if min(wrong, default=1) < 0.5 else None
 
     def _columns(self, encoding: Encoding, expected: np.ndarray, received: np.ndarray) -> Gap:
         distance, size = _distance(expected, received)
         difference = distance / np.maximum(size, _SMALLEST_COLUMN)
         wrong = (difference > self.column_tolerance) | (distance > encoding.half_steps)
-        return Gap("column", encoding, expected, received, difference, wrong)
+        return Gap("column", expected, received, difference, wrong, encoding.columns)
 
     def _floats(self, name: str, expected: np.ndarray, received: np.ndarray) -> Gap:
         distance, size = _distance(expected, received)
         difference = np.where(self._comparable(), distance, 0) / np.maximum(size, self._scale())
-        return Gap(name, None, expected, received, difference, difference > self.output_tolerance)
+        return Gap(name, expected, received, difference, difference > self.output_tolerance)
 
     def _near_tie(
         self, logits: np.ndarray | None, expected: np.ndarray, received: np.ndarray
@@ -127,11 +154,9 @@ class Judge:
         """Whether the logits of the two actions are equal, within what each may be off by."""
         if logits is None or expected.dtype.kind not in "iu" or logits.shape[1] % expected.shape[1]:
             margin = np.inf if self.saved.margin is None else self.saved.margin[:, None]
-            return np.broadcast_to(
-                margin <= 2 * self.output_tolerance * self._scale(), expected.shape
-            )
+            return margin <= 2 * self.output_tolerance * self._scale()
         scores = logits.reshape(*expected.shape, -1).astype(np.float64)
-        # Actions may start from any number. The SavedModel's own choice tells which.
+        # Actions may start from any number. The saved choice tells which.
         own = next((a for a in self.saved.outputs.values() if a.shape == expected.shape), expected)
         first = int(np.median(own - scores.argmax(axis=-1)))
         indices = np.stack([expected, received], axis=-1).astype(np.int64) - first
@@ -141,9 +166,7 @@ class Judge:
         return valid & (distance <= 2 * self.output_tolerance * np.maximum(size, self._scale()))
 
     def _scale(self) -> np.ndarray:
-        return np.clip(np.asarray(self.saved.magnitude), _SMALLEST_OUTPUT, _LARGEST_MAGNITUDE)[
-            :, None
-        ]
+        return np.asarray(self.saved.magnitude).clip(_SMALLEST_OUTPUT, _LARGEST_MAGNITUDE)[:, None]
 
     def _comparable(self) -> np.ndarray:
         return (np.asarray(self.saved.magnitude) < _LARGEST_MAGNITUDE)[:, None]

@@ -4,21 +4,21 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from tfops import runtime, schema
-from tfops.export.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
-from tfops.runtime import buffers, features, observations, one_row
-from tfops.runtime.fixed_point import policy as fixed
+from tfops.checks import answers
+from tfops.checks.answers import Answers, Intermediate, Rows, Runner, by_row, row_count
+from tfops.runtime import buffers, features, fixed_point, observations, one_row
 from tfops.runtime.operations import Node
 
 # A wider model takes too long to run row by row on all its edges.
 _WIDEST_BY_ROW = 2048
 
 
-@dataclasses.dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """One encoded column.
 
     Attributes:
@@ -51,38 +51,37 @@ class Encoding:
         return np.array([column.step / 2 for column in self.columns], np.float32)
 
 
+def features_behind(nodes: list[Node]) -> dict[int, frozenset[str]]:
+    """The inputs that each node is computed from."""
+    inputs = {at: node["name"] for at, node in enumerate(nodes) if node["op"] == "input"}
+    return answers.features_behind(inputs, enumerate(node["inputs"] for node in nodes))
+
+
 def encodings(policy: runtime.Policy) -> list[Encoding]:
     """Describes each tfops layer that reads an input."""
     nodes = policy.description["nodes"]
-    behind: list[frozenset[str]] = []
-    found = []
+    behind, found = features_behind(nodes), []
     for index, node in enumerate(nodes):
-        own = frozenset([node["name"]] if node["op"] == "input" else [])
-        behind.append(own.union(*(behind[source] for source in node["inputs"])))
         if node["op"] != "encode" or not behind[index]:
             continue
-        blocks, edges = [], []
-        places = [np.arange(math.prod(nodes[at]["shape"])) for at in node["inputs"]]
-        for feature in features.Encoder(node["features"]).features:
-            name, size = feature.name, len(feature.constant) // max(feature.width, 1)
-            elements = np.arange(size)
-            if feature.operand is not None:
+        groups, edges = node["groups"], []
+        columns: list[list[Column]] = [[] for _ in range(groups)]
+        for feature in map(features.Feature, node["features"]):
+            name, names = feature.name, feature.definition.names
+            if feature.operand is None:
+                elements = np.arange(len(feature.constant) // max(len(names), 1))
+            else:
                 source = node["inputs"][feature.operand]
-                every = places[feature.operand].reshape(node["groups"], -1)
+                every = np.arange(math.prod(nodes[source]["shape"])).reshape(groups, -1)
                 elements = every[:, feature.elements].ravel()
                 name = min(behind[source]) if len(behind[source]) == 1 else name
                 if nodes[source]["op"] == "input" and len(feature.edges):
                     edges.append((name, tuple(elements.tolist()), feature.edges))
-            step = 0.5 / max(len(feature.edges), 1)
-            block = [
-                Column(name, element, column, step if column == "q" else np.inf)
-                for element in elements.tolist()
-                for column in feature.definition.names
-            ]
-            blocks.append(
-                np.array(block, object).reshape(node["groups"], len(block) // node["groups"])
-            )
-        found.append(Encoding(index, behind[index], np.hstack(blocks).ravel().tolist(), edges))
+            steps = {"q": 0.5 / max(len(feature.edges), 1)}
+            for group, own in zip(columns, np.split(elements, groups), strict=True):
+                for at in own.tolist():
+                    group += [Column(name, at, each, steps.get(each, np.inf)) for each in names]
+        found.append(Encoding(index, behind[index], [c for each in columns for c in each], edges))
     return found
 
 
@@ -114,29 +113,25 @@ def through_schema(run: Runner, rules: Mapping[str, schema.Rule]) -> Runner:
 
 def one_at_a_time(policy: runtime.Policy, layers: list[Encoding]) -> Runner | None:
     """Runs the path that `bind` and a single record take. A policy with state has none."""
-    description, needed = policy.description, policy.needed
     if policy.initial_state or sum(len(each.columns) for each in layers) > _WIDEST_BY_ROW:
         return None
-    numbers = [name for name, spec in needed.items() if spec.dtype != object]
-    layout = buffers.fields(numbers, needed, {})
-    graph = one_row.RowGraph(description["nodes"], policy.parameters, layout)
-    given = graph.memory[: layout[-1].end if layout else 0]
+    numbers = [name for name, spec in policy.needed.items() if spec.dtype != object]
+    graph = one_row.RowGraph(policy.description, buffers.record_type(numbers, policy.needed, {}))
     # Its columns are worked out in float64, so near zero they differ by more than is allowed.
-    read = [graph.values[each["node"]] for each in _wanted(policy, [])]
+    results = [graph.result(each) for each in _wanted(policy, [])]
 
     def run(rows: Rows) -> Answers:
         count = row_count(rows)
-        parts = [np.ascontiguousarray(by_row(rows[name], count)).view(np.uint8) for name in numbers]
-        packed = np.hstack([np.zeros((count, 0), np.uint8), *parts])
-        words = [(graph.inputs[n], observations.plain(rows[n])) for n in needed.keys() - numbers]
-        found = [np.empty((count, *value.shape), value.dtype) for value in read]
+        packed = answers.packed(rows, numbers)
+        words = [(cell, by_row(rows[name], count)) for name, cell in graph.words.items()]
+        found = [np.empty((count, *result.shape), result.dtype) for result in results]
         for at in range(count):
-            given[:] = packed[at].data
+            graph.given[:] = packed[at].data
             for cell, column in words:
-                cell[...] = column[at]
+                cell[:] = column[at]
             graph.run()
-            for result, value in zip(found, read, strict=True):
-                result[at] = value
+            for kept, result in zip(found, results, strict=True):
+                kept[at] = result
         return _answers(policy, [], found, count)
 
     return run
@@ -162,12 +157,12 @@ def _answers(
     )
 
 
-def fixed_point(policy: runtime.Policy) -> Runner | None:
+def in_fixed_point(policy: runtime.Policy) -> Runner | None:
     """Runs the compiler wrapper's evaluator, if it takes this policy."""
     if {(s.dtype.name, math.prod(s.shape)) for s in policy.inputs.values()} != {("int64", 1)}:
         return None
     try:
-        decide = fixed.Policy(policy.to_bytes()).bind(policy.inputs)
+        decide = fixed_point.Policy(policy.to_bytes()).bind(policy.inputs)
     except (NotImplementedError, OverflowError):
         return None
     slowly = policy.bind(policy.inputs)
@@ -176,13 +171,10 @@ def fixed_point(policy: runtime.Policy) -> Runner | None:
         try:
             return decide(row.tobytes())
         except OverflowError:  # The wrapper gives such a row to NumPy too.
-            return int(slowly(row))
+            return int(slowly(row.tobytes()))
 
     def run(rows: Rows) -> Answers:
-        count = row_count(rows)
-        stacked = np.hstack([by_row(rows[name], count) for name in policy.inputs])
-        with np.errstate(all="ignore"):
-            actions = by_row([action(row) for row in stacked], count)
-        return Answers({policy.description["outputs"][0]["name"]: actions}, None)
+        actions = [[action(row)] for row in answers.packed(rows, policy.inputs)]
+        return Answers({policy.description["outputs"][0]["name"]: np.array(actions)})
 
     return run

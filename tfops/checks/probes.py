@@ -1,112 +1,97 @@
-"""The inputs that a check runs on: those most likely to split two runtimes."""
+"""The inputs that a check runs on: those most likely to split two runtimes, and the user's."""
 
 import itertools
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 import tfops.data
-from tfops.data import blocks, frames
-from tfops.export.checks.answers import Rows, row_count
-from tfops.export.checks.numpy_runner import Encoding
-from tfops.export.checks.tensorflow_runners import BLOCK, SavedModel
-from tfops.export.fake_arguments import fake_arguments
-from tfops.export.type_names import Data
+from tfops.checks.answers import Rows, row_count, select
+from tfops.checks.numpy_runner import Encoding
+from tfops.data import frames
 from tfops.runtime import observations
 from tfops.runtime.columns import Columns
 from tfops.runtime.manifest import Manifest
-from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Observation
+from tfops.runtime.observations import FIRST_STEP, LATER_STEP, STEP_TYPE, Input, Observation
 from tfops.schema import Rule
 
-_FAKE_ROWS = 16
+# The rows that a graph is run on at once. Being prime, it tells the batch axis from others.
+BLOCK = 61
+
 _LEAST_EDGE_ROWS = 96
 _ROWS_AT_ONCE = 4096
 _VALUES_AT_ONCE = 1 << 22
 # With more features than this, several share each row that holds an extreme.
 _EXTREME_GROUPS = 48
 _STEPS = 12
-_SPELLINGS = 1000
+_KEYS_SAMPLED = 1000
 _ODD_WORDS = ("", " ", "[UNK]", "never seen", "größe", "日本語", "🙂", "x" * 300)
 
 # Edges, words or marks, around which values are tried.
 Points = np.ndarray | Sequence[Any]
 # Values to try, by the positions within a feature that take them.
 Places = dict[tuple[int, ...], np.ndarray]
+# Rows to check on: a dict of arrays, a frame, an iterable or dataset of these, or paths.
+Data = Any
+
+
+def sampled(keys: np.ndarray) -> list[Any]:
+    """An even sample of a table's words or integers."""
+    places = np.linspace(0, len(keys) - 1, min(len(keys), _KEYS_SAMPLED), dtype=int)
+    return observations.plain(keys[places]).tolist()
+
+
+def uniform(inputs: Mapping[str, Input], high: float, rows: int, seed: int) -> Rows:
+    """Random numbers from 0 to `high`. Words are such numbers, spelt out."""
+    random, drawn = np.random.default_rng(seed), {}
+    for name, (shape, dtype) in inputs.items():
+        numbers = random.uniform(0, high, [rows, *shape])
+        drawn[name] = (numbers.astype(bytes) if dtype.kind == "O" else numbers).astype(dtype)
+    return drawn
 
 
 def generate(
-    saved: SavedModel,
+    fake: Rows,
     manifest: Manifest,
     encodings: Sequence[Encoding],
     accepts: Callable[[Rows], bool],
+    truncated: Collection[str],
     seed: int,
-    *,
-    read_graph: bool = False,
-) -> dict[str, np.ndarray]:
-    """Fake arguments, every edge and key with its neighbours, zeros, and each type's extremes.
+) -> Rows:
+    """The `fake` rows, every edge and key with its neighbours, zeros, and each type's extremes.
 
     A feature that `accepts` refuses such values for, like an index, keeps its fake ones.
+    `truncated` names the features behind a cast from floating point to integers.
     """
-    # An encoded feature takes any number, unless it has another use too. Trust that at first.
-    read_graph = (
-        read_graph or not saved.specs.keys() <= manifest.edges.keys() - manifest.keys.keys()
-    )
-    names, fake = list(saved.specs), _fake(saved, seed, read_graph)
-    refused = manifest.keys and not accepts(fake)
-    for name, keys in manifest.keys.items():
+    if manifest.keys and not accepts(fake):
         # A table may refuse a key that it does not know, so these are the safe values.
-        with np.errstate(all="ignore"):
-            known = (
-                observations.as_bytes(np.array(keys, object))
-                if fake[name].dtype == object
-                else np.array(keys).astype(fake[name].dtype)
-            )
-        if known.size and refused:
-            fake[name] = np.resize(known, fake[name].shape)
-    free = [name for name in names if fake[name].dtype.kind in "biufO" and fake[name].size]
-    free = [name for name in free if name not in _carried(manifest)]
+        fake = dict(fake)
+        for name in filter(manifest.keys.get, fake):
+            with np.errstate(all="ignore"):
+                known = np.array(manifest.keys[name]).astype(fake[name].dtype)
+            fake[name] = np.resize(observations.as_bytes(known), fake[name].shape)
+    free = [name for name, x in fake.items() if x.dtype.kind in "biufO" and x.size]
+    free = [name for name in free if name not in manifest.carried]
     near = _near({name: fake[name] for name in free}, manifest, encodings)
-    extremes = {
-        n: _extremes(fake[n].dtype, n in manifest.edges, n in saved.truncated) for n in free
-    }
+    extremes = {n: _extremes(fake[n].dtype, n in manifest.edges, n in truncated) for n in free}
 
     def rows_for(some: list[str]) -> dict[str, np.ndarray]:
         return _rows(fake, {n: near[n] for n in some}, {n: extremes[n] for n in some}, seed)
 
-    def accepted(some: list[str]) -> list[str]:
+    def accepted(refused: list[str]) -> list[str]:
         """Halves the features until those that are refused stand alone."""
-        if accepts(rows_for(some)):
-            return some
-        half = len(some) // 2
-        return accepted(some[:half]) + accepted(some[half:]) if half else []
+        half = len(refused) // 2
+        halves = (refused[:half], refused[half:]) if half else ()
+        return [n for some in halves for n in (some if accepts(rows_for(some)) else accepted(some))]
 
     if not accepts(rows := rows_for(free)):
-        if not read_graph:
-            return generate(saved, manifest, encodings, accepts, seed, read_graph=True)
         rows = rows_for(accepted(free))
     if manifest.state:
         rows[STEP_TYPE] = _step_types(row_count(rows), _STEPS)
     return rows
-
-
-def _fake(saved: SavedModel, seed: int, read_graph: bool) -> dict[str, np.ndarray]:
-    if not read_graph:
-        random = np.random.default_rng(seed)
-        return {
-            name: random.uniform(0, 100, [_FAKE_ROWS, *s.shape[1:]]).astype(s.dtype.as_numpy_dtype)
-            for name, s in saved.specs.items()
-        }
-    seeds = range(seed * _FAKE_ROWS, (seed + 1) * _FAKE_ROWS, saved.block)
-    draws = [fake_arguments(saved.flat, seed=each) for each in seeds]
-    return dict(zip(saved.specs, map(np.concatenate, zip(*draws, strict=True)), strict=True))
-
-
-def _carried(manifest: Manifest) -> list[str]:
-    return [STEP_TYPE, *manifest.state] if manifest.state else []
 
 
 def _step_types(rows: int, steps: int) -> np.ndarray:
@@ -143,7 +128,7 @@ def _raw_values(rule: Rule, dtype: np.dtype) -> Sequence[str | float]:
     if dtype.kind != "O":
         return [mark for mark in rule.missing_numbers if math.isfinite(mark)]
     others = [text for text, word in rule.lookup().items() if text != word]
-    return [*rule.missing, *others[:: len(others) // _SPELLINGS + 1]]
+    return [*rule.missing, *sampled(np.array(others, object))]
 
 
 def _rows(
@@ -207,17 +192,13 @@ def _extremes(dtype: np.dtype, encoded: bool, truncated: bool) -> np.ndarray:
 
 
 def batches(
-    data: Data, specs: Mapping[str, tf.TensorSpec], read: Collection[str], manifest: Manifest
-) -> Iterator[Rows]:
-    """The user's data in batches of every input. Features that are not `read` may be absent.
+    data: Data, every: Mapping[str, Input], read: Collection[str], manifest: Manifest
+) -> Iterator[dict[str, np.ndarray]]:
+    """The user's data in batches of `every` input. Features that are not `read` may be absent.
 
     For a policy with state, the last batch axis is time, unless the data gives each step's type.
     """
-    every = {
-        name: observations.Input(tuple(spec.shape[1:]), np.dtype(spec.dtype.as_numpy_dtype))
-        for name, spec in specs.items()
-    }
-    inputs = {name: spec for name, spec in every.items() if name not in _carried(manifest)}
+    inputs = {name: spec for name, spec in every.items() if name not in manifest.carried}
     needed = [name for name in inputs if name in read]
     columns = Columns({"nodes": [], "schema": manifest.schema}, inputs)
     for batch in _iterate(data, needed, columns):
@@ -226,38 +207,39 @@ def batches(
         features = columns.read(observations.by_name(batch, inputs))
         given = {name: every[name] for name in every if name in needed or name in features}
         rows, shape = observations.as_rows(features, given)
-        count = row_count(rows) if rows else 0
-        if manifest.state and count:
+        if not rows or not (count := row_count(rows)):
+            continue
+        if manifest.state:
             rows.setdefault(STEP_TYPE, _step_types(count, shape[-1] if shape else 1))
         for name in every.keys() - rows.keys():
-            rows[name] = tf.zeros([count, *every[name].shape], specs[name].dtype).numpy()
+            shape, dtype = every[name]
+            rows[name] = np.full([count, *shape], "" if dtype.kind == "O" else 0, dtype)
         yield {name: observations.as_bytes(rows[name]) for name in every}
 
 
 def _iterate(data: Data, names: list[str], columns: Columns) -> Iterator[Observation]:
+    if data is None:
+        return iter(())
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         kinds = {name: columns.trained[name] for name in names if name in columns.trained} or None
         text = [name for name in names if name not in columns.rules]
         return iter(tfops.data.read(paths, _ROWS_AT_ONCE, columns=names, kinds=kinds, text=text))
-    if frames.has_names(data) or isinstance(data, np.ndarray | tuple | tf.Tensor):
+    if frames.has_names(data) or isinstance(data, tuple) or hasattr(data, "shape"):
         return iter([data])
     return iter(data)
 
 
-def rows_at_once(width: int) -> int:
-    """A batch size that bounds the memory of a check, given the values in each row."""
+def rows_at_once(inputs: Mapping[str, Input], encodings: Sequence[Encoding]) -> int:
+    """A batch size that bounds the memory of a check."""
+    width = sum(math.prod(spec.shape) for spec in inputs.values())
+    width += sum(len(each.columns) for each in encodings)
     return min(max(_VALUES_AT_ONCE // max(width, 1) // BLOCK, 1) * BLOCK, _ROWS_AT_ONCE)
 
 
 def evenly(rows: Rows, most: int) -> Iterator[Rows]:
     """Batches of one size, since XLA compiles for each. The last may repeat a few rows."""
     count = row_count(rows)
-    size = -(-count // -(-count // most))
+    size = math.ceil(count / math.ceil(count / most))
     for end in range(size, count + size, size):
-        yield {name: values[:end][-size:] for name, values in rows.items()}
-
-
-def regrouped(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """The same rows in batches of `size`, since each batch has a fixed cost in every runtime."""
-    return blocks.batches((dict(part) for part in parts if row_count(part)), size)
+        yield select(rows, slice(min(end, count) - size, end))

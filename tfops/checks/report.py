@@ -75,11 +75,11 @@ class Report:
         """One row of text for each runtime, under `HEADER`."""
         rows: list[tuple[str, ...]] = []
         for name, result in self.runtimes.items():
-            difference = result.largest_difference
-            figures = (
-                ("", "") if difference is None else (f"{difference:.1e}", str(result.near_ties))
-            )
-            rows.append((name, result.status, *figures, result.note))
+            difference, ties = result.largest_difference, result.near_ties
+            if difference is None:
+                rows.append((name, result.status, "", "", result.note))
+            else:
+                rows.append((name, result.status, f"{difference:.1e}", str(ties), result.note))
         return rows
 
     def remarks(self) -> list[str]:

@@ -1,19 +1,21 @@
 """LLVM's release path: compiles a SavedModel to an object file, and runs it from C++."""
 
+import contextlib
+import math
 import os
 import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfops.checks.answers import Answers, Rows, Runner, packed, row_count
 from tfops.export import internals
-from tfops.export.checks.answers import Answers, Rows, Runner, by_row, row_count
+from tfops.export.tensorflow_runners import SavedModel
 from tfops.runtime.manifest import Manifest
 
 _SECONDS = 600
@@ -65,43 +67,29 @@ def find_compiler() -> str:
     name = os.environ.get("CXX", "c++")
     if path := shutil.which(name):
         return path
-    raise FileNotFoundError(
-        f"The ahead-of-time check needs a C++ compiler, and {name} was not found."
-    )
+    raise FileNotFoundError(f"The ahead-of-time check needs a C++ compiler. {name} was not found.")
 
 
 def runner(
-    directory: Path,
-    manifest: Manifest,
-    specs: Mapping[str, tf.TensorSpec],
-    flat: Any,
-    scratch: Path,
+    directory: Path, manifest: Manifest, saved: SavedModel, stack: contextlib.ExitStack
 ) -> Runner:
-    """Builds a program in `scratch`. `flat` is the SavedModel's graph for some number of rows."""
-    program = _build(directory, manifest.signature, scratch)
-    block = flat.inputs[0].shape[0]
-    layout = np.dtype(
-        [
-            (f"f{at}", t.dtype.as_numpy_dtype, (t.shape.num_elements() // block,))
-            for at, t in enumerate(flat.outputs)
-        ]
-    )
-    arguments = []
-    for each in manifest.inputs:
-        spec = specs[each["name"]]
-        arguments += [f"feed_{each['key']}", spec.shape.num_elements() * spec.dtype.size]
-    for at, each in enumerate(manifest.outputs):
-        arguments += [f"fetch_{each['key']}", layout[at].itemsize]
+    """Builds a program, which lasts until `stack` closes."""
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfops-")))
+    command: list[object] = [_build(directory, manifest.signature, scratch)]
+    fields = []
+    for name, key in manifest.input_keys.items():
+        shape, dtype = saved.inputs[name]
+        command += [f"feed_{key}", math.prod(shape) * dtype.itemsize]
+    outputs = saved.flat.structured_outputs.outputs
+    for (name, key), tensor in zip(manifest.output_keys.items(), outputs, strict=True):
+        size = tensor.shape.num_elements() // saved.block
+        fields.append((name, tensor.dtype.as_numpy_dtype, (size,)))
+        command += [f"fetch_{key}", size * tensor.dtype.size]
 
     def run(rows: Rows) -> Answers:
-        count = row_count(rows)
-        fed = np.hstack(
-            [by_row(rows[each["name"]], count).copy().view(np.uint8) for each in manifest.inputs]
-        )
-        fetched = np.frombuffer(_call([program, *arguments], fed.tobytes()), layout, count)
-        return Answers(
-            {e["name"]: by_row(fetched[f"f{at}"], count) for at, e in enumerate(manifest.outputs)}
-        )
+        answer = _call(command, packed(rows, saved.inputs).tobytes())
+        fetched = np.frombuffer(answer, np.dtype(fields), row_count(rows))
+        return Answers({name: fetched[name] for name in manifest.output_keys})
 
     return run
 
@@ -139,7 +127,7 @@ def _build(directory: Path, signature: str, scratch: Path) -> Path:
     return scratch / "main"
 
 
-def _call(command: list[Any], stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+def _call(command: list[object], stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
     done = subprocess.run(
         list(map(str, command)), input=stdin, capture_output=True, env=env, timeout=_SECONDS
     )

@@ -1,0 +1,1 @@
+"""The parts of an export's check that need no TensorFlow: probes, comparison and the report."""
