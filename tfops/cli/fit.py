@@ -1,22 +1,21 @@
 """`tfops fit`: data files in, a vocabulary folder out."""
 
 import contextlib
-import dataclasses
+import functools
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tfops import vocab
+from tfops import data, vocab
 from tfops.cli import console, reading
 from tfops.cli.inspect import health_as_json, print_health
-from tfops.data import sources
-from tfops.data.options import Options, once
+from tfops.data.options import ReadOptions, once
 from tfops.outputs import atomic
 from tfops.schema import TAGS, TEXT, TIME, ColumnError
 from tfops.vocab import folder, limits
+from tfops.vocab.files import Progress
 
 
 @click.command("fit")
@@ -37,31 +36,15 @@ from tfops.vocab import folder, limits
 @reading.kinds
 @reading.options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-def command(
-    files: tuple[str, ...],
-    out: Path,
-    as_json: bool,
-    num_quantiles: int,
-    distinct: bool,
-    workers: int,
-    scheduler: str | None,
-    **options: Any,
-) -> None:
+def command(files: tuple[str, ...], out: Path, as_json: bool, **options: Any) -> None:
     """Fit a vocabulary to the numbers, words and dates in data files.
 
     FILE is a table, a TFRecord or an LLVM training log, or a folder or quoted glob of them.
     """
-    limits.check_num_quantiles(num_quantiles)
+    limits.check_num_quantiles(options["num_quantiles"])
     atomic.check_directory(out, folder.OUTPUT)
-    files = tuple(map(reading.rereadable, files))
-    with console.progress("Reading", announce=False) as update:
-        how: dict[str, Any] = {"distinct": distinct, "workers": workers, "scheduler": scheduler}
-        how |= {"notice": once(console.notice), "progress": lambda n: update(n, f"{n:,} rows")}
-        vocabulary = _fit(
-            lambda **changes: vocab.fit_table(files, num_quantiles, **how | options | changes),
-            files,
-            options,
-        )
+    with reading.progress() as progress:
+        vocabulary = _fit([*map(reading.rereadable, files)], options, progress)
     vocabulary.save(out)
     health = vocab.check_health(vocabulary, "all")
     if as_json:
@@ -73,28 +56,27 @@ def command(
             console.say(f"Read as {what}: {', '.join(names)}")
     if names := [name for name, rule in vocabulary.schema.items() if rule.ids]:
         console.say(f"Read as numbers that are also IDs: {', '.join(names)}")
-    sketched = [name for name, feature in vocabulary.items() if not feature.exact]
-    if sketched:
+    if sketched := [name for name, feature in vocabulary.items() if not feature.exact]:
         console.say(f"Within 0.1% in rank, for their many distinct values: {', '.join(sketched)}")
     console.say(f"Wrote {len(health):,} {'feature' if len(health) == 1 else 'features'} to {out}")
 
 
-def _fit(
-    fit: Callable[..., vocab.Vocabulary], files: tuple[str, ...], options: dict[str, Any]
-) -> vocab.Vocabulary:
+def _fit(files: list[str], options: dict[str, Any], progress: Progress) -> vocab.Vocabulary:
     """Fits every kind of column, but never at the cost of those that `data.read` gives.
 
     Programs hand the vocabulary to a FeatureEncoder, and feed it from `data.read`. So unless the
     user says otherwise, its numbers are those columns, and no other column can fail the fit.
     """
-    plain = dataclasses.replace(Options(**options), kinds=None, notice=lambda message: None)
-    resolved, kinds = sources.resolve(files, plain), options["kinds"]
+    notice, kinds = once(console.notice), options["kinds"]
+    fit = functools.partial(vocab.fit_table, files, notice=notice, progress=progress, **options)
+    plain = {key: options[key] for key in options.keys() & ReadOptions.__annotations__}
+    plain |= {"kinds": None, "notice": lambda message: None}
     try:
-        first = next(sources.chunks(resolved, plain)).batch
+        first = next(data.read(files, 1, **plain))
     except ValueError:
         return fit()
     numbers = {name for name, column in first.items() if column.dtype != object}
-    named, exclude = {*(plain.columns or ()), *kinds}, list(plain.exclude)
+    named, exclude = {*(options["columns"] or ()), *kinds}, list(options["exclude"])
     while True:
         try:
             vocabulary = fit(exclude=exclude)

@@ -66,24 +66,15 @@ def command(
     settings = Options(notice=console.notice, **options)
     data = sources.resolve([*map(reading.rereadable, against + more)], settings) if against else []
     if html:
-        atomic.check_file(
-            html,
-            [
-                *(file.path for file in data if isinstance(file, paths.File)),
-                *Path(folder).glob("*.buckets"),
-                Path(folder, manifest.FILE_NAME),
-            ],
-        )
+        read = [file.path for file in data if isinstance(file, paths.File)]
+        stored = [*Path(folder).glob("*.buckets"), Path(folder, manifest.FILE_NAME)]
+        atomic.check_file(html, read + stored)
     new, drifts, unknown = None, [], list[str]()
     if against:
-        with console.progress("Reading", announce=False) as update:
-            new, unknown = files.sketch_like(
-                vocabulary,
-                data,
-                settings,
-                workers=workers,
-                scheduler=scheduler,
-                progress=lambda rows: update(rows, f"{rows:,} rows"),
+        settings, unknown = files.options_like(vocabulary, data, settings)
+        with reading.progress() as progress:
+            new = files.sketch_files(
+                data, settings, workers=workers, scheduler=scheduler, progress=progress
             )
         drifts = drift.compare(vocabulary, new)
     over = [each for each in drifts if max_drift is not None and each.drift > max_drift]
@@ -154,7 +145,6 @@ def _chosen(
 
 
 def print_health(health: Mapping[str, ColumnHealth]) -> None:
-    """Prints the health tables, and a line for each warning."""
     for table in report.health_tables(health.values()):
         console.table(*table)
     for name, each in health.items():

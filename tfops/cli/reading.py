@@ -1,14 +1,16 @@
 """The options that `tfops fit` and `tfops inspect` share: how files are read, and where."""
 
+import contextlib
 import csv
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from tfops.cli import console
 from tfops.data.options import NAMED_KINDS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -117,6 +119,13 @@ def options(command: _Command) -> _Command:
 def parsing(command: _Command) -> _Command:
     """Adds only the options that say how a file is written, named as in `data.read`."""
     return _with(command, _PARSING)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[int], None]]:
+    """Gives a function that shows the rows read so far."""
+    with console.progress("Reading", announce=False) as update:
+        yield lambda rows: update(rows, f"{rows:,} rows")
 
 
 def rereadable(file: str) -> str:

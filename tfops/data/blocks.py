@@ -1,14 +1,11 @@
 """Blocks, which every format's reader yields, and how they are joined and cut into batches."""
 
 import dataclasses
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tfops.schema.cells import Cells
-from tfops.schema.cells import missing_like as missing_like
-from tfops.schema.cells import scatter as scatter
-from tfops.schema.evidence import Origin
+from tfops.schema.cells import Cells, Place
 
 Batch = dict[str, np.ndarray]
 
@@ -28,22 +25,18 @@ Column = Cells | Unusable | None
 
 
 @dataclasses.dataclass(frozen=True)
-class Block:
-    """Consecutive rows of one source."""
+class Block(Place):
+    """Consecutive rows of one source.
 
-    source: str
+    Attributes:
+        episode_lengths: The steps of each episode, if the format has episodes. None is split.
+        sparse: Whether a column that is absent here may be in the source's other blocks.
+    """
+
     columns: dict[str, Column]
     rows: int
-    # The steps of each episode, where the format has episodes. They are never split.
     episode_lengths: Sequence[int] | None = None
-    # Whether a column that is absent here may be present in the source's other blocks.
     sparse: bool = False
-    # Names a row with its source, as in "a.csv, line 7".
-    where: Callable[[int], str] | None = None
-    # How the source stores its cells. In "text", nobody chose to store a cell as text.
-    origin: Origin = "typed"
-    # What stands between the cells of a text table.
-    separator: str = ""
 
 
 def block_bytes(columns: int) -> int:
@@ -70,12 +63,10 @@ def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
 
 
 def size(batch: Batch) -> int:
-    """The rows in a batch."""
     return len(next(iter(batch.values())))
 
 
 def join(parts: Sequence[Batch]) -> Batch:
-    """The rows of several batches, in order."""
     if len(parts) == 1:
         return parts[0]
     return {name: _concatenate([part[name] for part in parts]) for name in parts[0]}

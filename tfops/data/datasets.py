@@ -125,11 +125,11 @@ class TypedStream:
 
     def __init__(self, paths: sources.Sources, options: Options, fill: int | None) -> None:
         self._sources, self._fill = sources.resolve(paths, options), fill
-        if any(getattr(source, "once", False) for source in self._sources):
+        if any(source.once for source in self._sources):
             raise ValueError(
                 "A dataset reads its source on each pass, so it cannot be an iterator."
             )
-        self._options = dataclasses.replace(options, notice=lambda message: None)
+        self._options = options.silenced()
         chunks = sources.chunks(self._sources, options)
         first = next(chunks)
         self.examples = {name: np.ma.getdata(c)[:0].copy() for name, c in first.batch.items()}

@@ -5,126 +5,110 @@ keeps to one core, and fixes each column's type from the first rows.
 """
 
 import codecs
-import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfops.data import ahead, blocks, grids, headers, lines, paths, splitting
-from tfops.data.options import Options, Selection
+from tfops.data.lines import Chunk
+from tfops.data.options import Selection
 
 _HEADER_BYTES = 1 << 16
+# The type that pyarrow may parse some columns as, by position.
+_Types = dict[int, str]
 
 
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
-    """One row for each of the table's rows of data."""
-    options, source = selection.options, str(path)
 
-    def again() -> Iterator[list[pa.Array]]:
-        silent = Selection(dataclasses.replace(options, notice=lambda message: None))
-        yield from (list(grid.columns) for grid in _Table(path, silent).parts())
+    def again() -> Iterator[Sequence[pa.Array]]:
+        for grid in _Table(path, Selection(selection.options, only=())).parts():
+            yield grid.columns
 
-    with lines.decoding(path, options.encoding):
+    with lines.decoding(path, selection.options.encoding):
         table = _Table(path, selection)
-        trimmer = grids.Trimmer(source, table.header.names, selection, again)
+        trimmer = grids.Trimmer(str(path), table.header, selection.options, again())
         for grid in table.parts():
             rows = trimmer.data_rows(grid)
-            table.chosen = selection.choose(table.header.names, source)
+            table.chosen = selection.choose(table.header.names, str(path))
             columns = {name: grid.columns[position] for position, name in table.chosen.items()}
             if len(rows) < len(grid.columns[0]):
                 columns = {name: column.take(rows) for name, column in columns.items()}
-            yield grid.block(source, columns, rows, table.header.separator)
+            yield trimmer.block(grid, rows, columns)
 
 
 class _Table:
-    """One pass over a file. Making it reads the header."""
+    """One pass over a file. Making it reads the header. `chosen` are the columns that are read."""
 
     def __init__(self, path: paths.File, selection: Selection) -> None:
         self._source, self._selection = str(path), selection
-        # The columns that are read, by position.
         self.chosen: dict[int, str] = {}
         self.header = headers.Header(",", [], 0)
-        self._chunks = self._below_header(path, selection.options)
-
-    def _below_header(self, path: paths.File, options: Options) -> Iterator[lines.Chunk]:
-        chunks = lines.chunks(path, options.encoding, lambda: len(self.header.names))
+        chunks = lines.chunks(path, selection.options.encoding, lambda: len(self.header.names))
         start, is_last = b"", True
         for chunk in chunks:
             start, is_last = start + chunk.content, chunk.is_last
             if len(start) >= _HEADER_BYTES:
                 break
-        start = start.removeprefix(codecs.BOM_UTF8)
-        if not start.strip():
-            return iter(())
-        self.header = headers.of_text(start, self._source, options)
-        below = start.split(b"\n", self.header.last_line)[-1]
-        return itertools.chain([lines.Chunk(below, self.header.last_line + 1, is_last)], chunks)
+        self._chunks: Iterator[Chunk] = iter(())
+        if (start := start.removeprefix(codecs.BOM_UTF8)).strip():
+            self.header = headers.of_text(start, self._source, selection.options)
+            above = self.header.last_line
+            first = Chunk(start.split(b"\n", above)[-1], above + 1, is_last)
+            self._chunks = itertools.chain([first], chunks)
+        self._separator, self._width = self.header.separator, len(self.header.names)
 
     def parts(self) -> Iterator[grids.Grid]:
+        def split_if_regular(job: tuple[Chunk, _Types]) -> tuple[Chunk, grids.Grid | None]:
+            is_regular = splitting.is_well_quoted(job[0].content, self._separator)
+            return job[0], self._split(*job) if is_regular else None
+
         # The start of a row that a chunk left open, inside a quoted cell.
         held = None
         jobs = ((chunk, self._plain_types()) for chunk in self._chunks)
-        for chunk, types, grid in ahead.mapped(lambda job: self._split_if_regular(*job), jobs):
+        for chunk, grid in ahead.mapped(split_if_regular, jobs):
             if held:
-                chunk = lines.Chunk(held.content + chunk.content, held.line, chunk.is_last)
+                chunk = Chunk(held.content + chunk.content, held.line, chunk.is_last)
             if held or grid is None:
                 chunk, held = self._requote(chunk)
-                grid = self._split(chunk, types) or self._split_ragged(chunk)
+                grid = self._split(chunk, self._plain_types()) or self._split_ragged(chunk)
             yield grid
 
-    def _plain_types(self) -> dict[int, str]:
+    def _plain_types(self) -> _Types:
         plain = self._selection.plain
         return {position: plain[name] for position, name in self.chosen.items() if name in plain}
 
-    def _split_if_regular(
-        self, chunk: lines.Chunk, types: dict[int, str]
-    ) -> tuple[lines.Chunk, dict[int, str], grids.Grid | None]:
-        is_regular = splitting.is_well_quoted(chunk.content, self.header.separator)
-        return chunk, types, self._split(chunk, types) if is_regular else None
-
-    def _requote(self, chunk: lines.Chunk) -> tuple[lines.Chunk, lines.Chunk | None]:
+    def _requote(self, chunk: Chunk) -> tuple[Chunk, Chunk | None]:
         """A chunk's whole rows, and the start of a row that goes on in the next chunk."""
-        separator = self.header.separator
         # Many programs write tabs with no quoting at all, so there an open quote is only text.
-        never_closed_is_text = chunk.is_last and separator == "\t"
-        content, rest = splitting.requote(
-            chunk.content, separator, len(self.header.names), never_closed_is_text
-        )
-        held = lines.Chunk(rest, chunk.line + content.count(b"\n"), False)
+        close = chunk.is_last and self._separator == "\t"
+        content, rest = splitting.requote(chunk.content, self._separator, self._width, close)
+        held = Chunk(rest, chunk.line + content.count(b"\n"), False)
+        fault, limit = f"{self._source}, line {held.line}: a quote is", lines.MAX_LINE_CHARACTERS
         if rest and chunk.is_last:
-            raise ValueError(
-                f"{self._source}, line {held.line}: a quote is never closed. Is the file cut off?"
-            )
-        if len(rest.decode(errors="ignore")) > lines.MAX_LINE_CHARACTERS:
-            raise ValueError(
-                f"{self._source}, line {held.line}: a quote is not closed within the limit of "
-                f"{lines.MAX_LINE_CHARACTERS:,} characters."
-            )
+            raise ValueError(f"{fault} never closed. Is the file cut off?")
+        if len(rest.decode(errors="ignore")) > limit:
+            raise ValueError(f"{fault} not closed within the limit of {limit:,} characters.")
         return chunk._replace(content=content), held if rest else None
 
-    def _split(self, chunk: lines.Chunk, types: dict[int, str]) -> grids.Grid | None:
+    def _split(self, chunk: Chunk, types: _Types) -> grids.Grid | None:
         """A chunk's cells: as numbers of these `types` if they all are, and otherwise as text."""
-        content, separator, width = chunk.content, self.header.separator, len(self.header.names)
+        content, separator, gaps = chunk.content, self._separator, self._selection.plain_gaps
         # pyarrow reads 0x1F as 31 and 007 as 7, where the text would show a code.
         may_be_codes = self._selection.seeks_codes or b"x" in content or b"X" in content
         if may_be_codes and "int64" in types.values() and _has_leading_zero(content, separator):
             types = {position: kind for position, kind in types.items() if kind != "int64"}
-        columns = None
-        if types:
-            gaps = self._selection.plain_gaps
-            columns = splitting.columns(content, separator, width, types, gaps)
-        columns = columns or splitting.columns(content, separator, width)
-        return self._grid(chunk, columns, {}) if columns else None
+        if columns := splitting.columns(content, separator, self._width, types, gaps):
+            return self._grid(chunk, columns, {})
+        return self._split(chunk, {}) if types else None
 
-    def _split_ragged(self, chunk: lines.Chunk) -> grids.Grid:
+    def _split_ragged(self, chunk: Chunk) -> grids.Grid:
         """The cells as text, with each row filled up or cut to the header's length."""
-        separator, names = self.header.separator, self.header.names
-        width = len(names)
-        named = max((position + 1 for position, name in enumerate(names) if name), default=width)
+        separator, width = self._separator, self._width
+        named = max((i + 1 for i, name in enumerate(self.header.names) if name), default=width)
         table, misfits = [], {}
         for index, (cells, line, _) in enumerate(splitting.rows(chunk.content, separator)):
             if len(cells) < named or any(map(str.strip, cells[width:])):
@@ -138,36 +122,31 @@ class _Table:
         by_column = zip(*table, strict=True) if table else [()] * width
         return self._grid(chunk, [pa.array(cells, pa.string()) for cells in by_column], misfits)
 
-    def _grid(
-        self, chunk: lines.Chunk, columns: list[pa.Array], misfits: dict[int, str]
-    ) -> grids.Grid:
+    def _grid(self, chunk: Chunk, columns: list[pa.Array], misfits: dict[int, str]) -> grids.Grid:
         @functools.cache
         def first_lines() -> np.ndarray:
             """Each row's first line in the chunk. A quoted cell may have several lines."""
             heights = np.ones(len(columns[0]), np.int64)
-            for column in columns:
+            for column in columns if b'"' in chunk.content else ():
                 if column.type == pa.string():
                     heights += pc.count_substring(column, "\n").fill_null(0).to_numpy()
             return np.cumsum(heights) - heights
 
+        def where(row: int) -> str:
+            return f"{self._source}, line {chunk.line + first_lines()[row]}"
+
         # Only its line tells `,,` from an empty line, or from `NA,NA,NA` among numbers.
-        blank, empty_lines = [], []
+        blank, bare = [], []
         if len(nulls := grids.blank_rows(columns)):
             texts = chunk.content.split(b"\n")
-            filler = b' "' + self.header.separator.encode() if len(columns) > 1 else b" "
-            for row, line in zip(nulls, first_lines()[nulls], strict=True):
+            filler = b' "' + self._separator.encode() if self._width > 1 else b" "
+            for row, line in zip(nulls.tolist(), first_lines()[nulls], strict=True):
                 if not texts[line].translate(None, filler).decode().strip():
                     blank.append(row)
-                if not texts[line].strip(b" "):
-                    empty_lines.append(row)
-        return grids.Grid(
-            columns,
-            lambda row: f"{self._source}, line {chunk.line + first_lines()[row]}",
-            chunk.is_last,
-            np.array(blank, np.int64),
-            np.array(empty_lines, np.int64),
-            misfits,
-        )
+                    # With one column, an empty line is all that a row with no value can be.
+                    if texts[line].strip(b" ") or self._width == 1:
+                        bare.append(row)
+        return grids.Grid(columns, where, chunk.is_last, blank, bare, misfits)
 
 
 def _has_leading_zero(content: bytes, separator: str) -> bool:

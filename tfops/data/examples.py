@@ -1,13 +1,14 @@
 """Reads TFRecord files of `Example` or `SequenceExample` into blocks."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tfops.data import blocks, feature_lists, paths, records_pb2, tfrecord
 from tfops.data.options import Selection
+from tfops.schema.errors import Where
 
 _Named = dict[bytes, bytes]
 # `Feature`s by name, and `FeatureList`s by name if the record is a `SequenceExample`.
@@ -24,10 +25,10 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
             group.append(_split(record))
             size += len(record)
             if size >= blocks.block_bytes(len(group[0][0])) or len(group) == _MAX_BLOCK_RECORDS:
-                yield _block(group, _Place(path, first), selection)
+                yield _block(group, str(path), first, selection)
                 first, size, group = number + 1, 0, []
         if group:
-            yield _block(group, _Place(path, first), selection)
+            yield _block(group, str(path), first, selection)
     except (DecodeError, UnicodeDecodeError) as error:
         raise ValueError(
             f"{path} holds a record that is neither an Example nor a SequenceExample, "
@@ -53,54 +54,37 @@ def _split(serialized: bytes) -> _Parts:
     return named("features"), named("feature_lists") if merged.HasField("feature_lists") else None
 
 
-class _Place:
-    """Names the records of one block in errors."""
+def _block(records: list[_Parts], source: str, first: int, selection: Selection) -> blocks.Block:
+    """The block of some records, of which the first has the number `first`."""
 
-    def __init__(self, path: paths.File, first_record: int) -> None:
-        self.path, self._first = path, first_record
+    def where(index: int) -> str:
+        return f"record {first + index} of {source}"
 
-    def record(self, index: int) -> str:
-        return f"record {self._first + index} of {self.path}"
-
-    def steps(self, name: str, lists: Sequence[bytes] | None) -> Callable[[int], str]:
-        def where(step: int) -> str:
-            if lists is not None:
-                counts = [len(records_pb2.FeatureList.FromString(each).feature) for each in lists]
-                step = int(np.searchsorted(np.cumsum(counts), step, "right"))
-            return f"Feature {name!r} in {self.record(step)}"
-
-        return where
-
-
-def _block(records: Sequence[_Parts], place: _Place, selection: Selection) -> blocks.Block:
     features, lists = zip(*records, strict=True)
-    source = str(place.path)
-    per_record = _names(features)
-    if all(each is None for each in lists):
-        chosen = selection.choose(per_record, source)
-        columns = {
-            name: _usable(_per_record(features, per_record[i], place), name, selection)
-            for i, name in chosen.items()
-        }
-        return blocks.Block(source, columns, len(records), sparse=True, where=place.record)
-
     episodes = [each or {} for each in lists]
     per_step = _names(episodes)
-    keys = per_step + sorted(set(per_record) - set(per_step))
+    keys = per_step + sorted(set(_names(features)) - set(per_step))
     chosen = selection.choose(keys, source)
-    step_keys = [keys[i] for i in chosen if i < len(per_step)]
-    decoded, lengths = _per_step(episodes, step_keys, place)
-    for key in (keys[i] for i in chosen if i >= len(per_step)):
-        context = _per_record(features, key, place)
-        decoded[key] = None if context is None else context.repeat(lengths, axis=0)
-    columns = {name: _usable(decoded[keys[i]], name, selection) for i, name in chosen.items()}
-    return blocks.Block(
-        source,
-        columns,
-        int(lengths.sum()),
-        lengths[lengths > 0].tolist(),
-        where=lambda step: place.record(int(np.searchsorted(np.cumsum(lengths), step, "right"))),
-    )
+    decoded, lengths = _per_step(episodes, [keys[i] for i in chosen if i < len(per_step)], where)
+    is_trace = any(each is not None for each in lists)
+    columns: dict[str, blocks.Column] = {}
+    for position, name in chosen.items():
+        if position < len(per_step):
+            values = decoded[keys[position]]
+        elif (values := _per_record(features, keys[position], where)) is not None and is_trace:
+            values = values.repeat(lengths, axis=0)
+        takes_text = selection.options.kinds is not None or name in selection.named
+        is_text = values is not None and values.dtype == object
+        columns[name] = blocks.Unusable("text") if is_text and not takes_text else values
+    if not is_trace:
+        return blocks.Block(source, where, columns, len(records), sparse=True)
+    steps = lengths[lengths > 0].tolist()
+    return blocks.Block(source, lambda at: where(_owner(at, lengths)), columns, sum(steps), steps)
+
+
+def _owner(step: int, lengths: Sequence[int] | np.ndarray) -> int:
+    """The episode that a step is in."""
+    return int(np.searchsorted(np.cumsum(lengths), step, "right"))
 
 
 def _names(records: Sequence[_Named]) -> list[str]:
@@ -112,38 +96,36 @@ def _values(records: Sequence[_Named], name: str) -> list[bytes]:
     return [record.get(key, b"") for record in records]
 
 
-def _per_record(records: Sequence[_Named], key: str, place: _Place) -> np.ndarray | None:
-    as_list = records_pb2.FeatureList(feature=_values(records, key))
-    return feature_lists.decode([as_list.SerializeToString()], place.steps(key, None))[0]
+def _count_steps(lists: Sequence[bytes]) -> np.ndarray:
+    return np.array([len(records_pb2.FeatureList.FromString(f).feature) if f else 0 for f in lists])
+
+
+def _per_record(records: Sequence[_Named], key: str, where: Where) -> np.ndarray | None:
+    as_list = records_pb2.FeatureList(feature=_values(records, key)).SerializeToString()
+    return feature_lists.decode([as_list], lambda index: f"Feature {key!r} in {where(index)}")[0]
 
 
 def _per_step(
-    episodes: Sequence[_Named], keys: Sequence[str], place: _Place
+    episodes: Sequence[_Named], keys: Sequence[str], where: Where
 ) -> tuple[dict[str, np.ndarray | None], np.ndarray]:
     """The features' values, and the steps of each episode, on which they must agree."""
-    decoded, lengths = {}, None
-    for key in keys:
+
+    def decode(key: str) -> tuple[np.ndarray | None, np.ndarray]:
         lists = _values(episodes, key)
-        decoded[key], steps = feature_lists.decode(lists, place.steps(key, lists))
-        if lengths is None:
-            lengths = steps
-        elif (steps != lengths).any():
+        return feature_lists.decode(
+            lists, lambda step: f"Feature {key!r} in {where(_owner(step, _count_steps(lists)))}"
+        )
+
+    if not keys:
+        return {}, _count_steps([next(iter(episode.values()), b"") for episode in episodes])
+    decoded = {key: decode(key) for key in keys}
+    lengths = decoded[keys[0]][1]
+    for key, (_, steps) in decoded.items():
+        if (steps != lengths).any():
             index = int(np.argmax(steps != lengths))
             raise ValueError(
-                f"Features must have one value for each step. In {place.record(index)}, "
+                f"Features must have one value for each step. In {where(index)}, "
                 f"{keys[0]!r} has {lengths[index]} steps and {key!r} has {steps[index]}. "
                 "Leave one out with `exclude` (--exclude)."
             )
-    if lengths is None:
-        first_lists = (next(iter(episode.values()), b"") for episode in episodes)
-        lengths = np.array(
-            [len(records_pb2.FeatureList.FromString(f).feature) for f in first_lists]
-        )
-    return decoded, lengths
-
-
-def _usable(values: np.ndarray | None, name: str, selection: Selection) -> blocks.Column:
-    is_text = values is not None and values.dtype == object
-    if is_text and not (selection.all_kinds or selection.is_named(name)):
-        return blocks.Unusable("text")
-    return values
+    return {key: values for key, (values, _) in decoded.items()}, lengths

@@ -7,12 +7,14 @@ protobuf cannot do it all. On the demo's traces its generated classes take 10 ti
 3.3 times even when they merge the steps into one list.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tfops.data import blocks, records_pb2
+from tfops.data import records_pb2
+from tfops.schema.cells import scatter
+from tfops.schema.errors import Where
 
 _FIELD_1, _FLOAT_LIST, _INT64_LIST = 0x0A, 0x12, 0x1A
 _HEADER_BYTES = 6
@@ -20,9 +22,7 @@ _MAX_VARINT_BYTES = 10
 _DTYPES = {"int64_list": np.int64, "float_list": np.float32, "bytes_list": object}
 
 
-def decode(
-    lists: Sequence[bytes], where: Callable[[int], str]
-) -> tuple[np.ndarray | None, np.ndarray]:
+def decode(lists: Sequence[bytes], where: Where) -> tuple[np.ndarray | None, np.ndarray]:
     """All steps' values, or None if there are none, and the number of steps in each list.
 
     `where` names the place of a step, for errors.
@@ -42,9 +42,9 @@ def decode(
 
 
 def _varint(number: int) -> bytes:
-    return (
-        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-    )
+    if number < 0x80:
+        return bytes([number])
+    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def _header(kind: int, value_bytes: int) -> bytes:
@@ -112,9 +112,7 @@ def _single_integers(buffer: np.ndarray, size: int) -> tuple[np.ndarray, np.ndar
     return values, starts
 
 
-def _any_steps(
-    features: Sequence[records_pb2.Feature], where: Callable[[int], str]
-) -> np.ndarray | None:
+def _any_steps(features: Sequence[records_pb2.Feature], where: Where) -> np.ndarray | None:
     present = np.zeros(len(features), bool)
     rows: list[list[Any]] = []
     first = None
@@ -141,4 +139,4 @@ def _any_steps(
             for row in rows
         ]
     values = np.array(rows, _DTYPES[first[0]])
-    return blocks.scatter(values[:, 0] if values.shape[1] == 1 else values, present)
+    return scatter(values[:, 0] if values.shape[1] == 1 else values, present)

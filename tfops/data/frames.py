@@ -42,7 +42,6 @@ def is_table(source: object) -> bool:
 
 
 def is_pandas(source: object) -> bool:
-    """Whether `source` is a frame or a series of pandas."""
     return hasattr(type(source), "iloc")
 
 
@@ -129,7 +128,10 @@ class Stream:
     def __str__(self) -> str:
         return "the frame" if is_table(self._source) else "the data"
 
-    def __iter__(self) -> Iterator[Any]:
+    def format(self, chosen: str | None) -> str:
+        return "memory"
+
+    def __iter__(self) -> Iterator[Frame]:
         if not self.once:
             return _joined(self._source)
         rest, self._rest = self._rest, None

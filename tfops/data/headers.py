@@ -2,15 +2,15 @@
 
 import bisect
 import collections
-import dataclasses
 import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tfops import schema
 from tfops.data import splitting
-from tfops.data.options import MAX_COLUMNS, Options
+from tfops.data.options import Options, check_width
 from tfops.data.splitting import Row
 
 # On a tie the earlier wins: commas also stand inside numbers and titles.
@@ -23,8 +23,7 @@ _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 _GIVE_THE_LINE = "Give its line with `header_line` (--header-line), or 0 if there is none"
 
 
-@dataclasses.dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     """How a table is laid out. Its data starts after `last_line`."""
 
     separator: str
@@ -44,7 +43,7 @@ def of_text(content: bytes, source: str, options: Options) -> Header:
     for separator in options.separator or _SEPARATORS:
         counts = collections.Counter(line.count(separator.encode()) for line in lines if line)
         width = 1 + max(counts, key=counts.__getitem__, default=0)
-        _check_width(width, source)
+        check_width(width, source)
         whole_rows = sample
         if not splitting.is_well_quoted(sample, separator):
             whole_rows, cut_off = splitting.requote(sample, separator, width)
@@ -64,7 +63,7 @@ def find(by_separator: Mapping[str, Sequence[Row]], source: str, options: Option
         raise ValueError(f"{source} has no rows of data.")
     for separator, width in _likely_separators(samples):
         sample = samples[separator]
-        _check_width(width, source)
+        check_width(width, source)
         if options.header_line == 0:
             return Header(separator, [f"column_{i + 1}" for i in range(width)], 0)
         row = sample[0] if options.header_line else _names_row(sample, width, source, options)
@@ -82,11 +81,6 @@ def find(by_separator: Mapping[str, Sequence[Row]], source: str, options: Option
         f"{source} has no row of column names that fits the rows below it. {_GIVE_THE_LINE}, "
         "and check `separator` (--separator)."
     )
-
-
-def _check_width(width: int, source: str) -> None:
-    if width > MAX_COLUMNS:
-        raise ValueError(f"{source} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def _likely_separators(samples: Mapping[str, Sequence[Row]]) -> list[tuple[str, int]]:
@@ -107,11 +101,8 @@ def _check_one_column(header: Row, sample: Sequence[Row], source: str) -> None:
     """Refuses what may be several columns between spaces, since "1 200 300" is a number too."""
     parts = len(header.cells[0].split())
     below = [row.cells[0].strip() for row in sample if row.line > header.line]
-    alike = [
-        cell
-        for cell in below
-        if len(cell.split()) == parts and any(map(schema.is_number, cell.split()))
-    ]
+    as_long = [cell for cell in below if len(cell.split()) == parts]
+    alike = [cell for cell in as_long if any(map(schema.is_number, cell.split()))]
     units = set(map(schema.unit_of, alike))
     has_a_unit = len(units) == 1 and "" not in units
     if parts > 1 and 2 * len(alike) >= len(below) > 0 and not has_a_unit:
@@ -135,9 +126,8 @@ def _names_row(sample: Sequence[Row], width: int, source: str, options: Options)
     def kind_of(cell: str) -> str:
         if cell.lower() in missing:
             return ""
-        return (
-            "number" if cell.replace(".", "", 1).isdecimal() or schema.is_number(cell) else "word"
-        )
+        is_number = cell.replace(".", "", 1).isdecimal() or schema.is_number(cell)
+        return "number" if is_number else "word"
 
     def kinds_of(row: Row) -> list[str]:
         return [kind_of(cell.strip()) for cell in row.cells[:width]]

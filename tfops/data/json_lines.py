@@ -7,7 +7,7 @@ so such a chunk goes to Python's `json`. That takes five times as long, and can 
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import pyarrow.json
 
 from tfops.data import ahead, blocks, lines, paths
 from tfops.data.options import Selection
+from tfops.schema.errors import Where
 
 MAX_DEPTH = 32
 # pyarrow recurses with no limit, and would crash. So it gets no line with more brackets than this.
@@ -29,7 +30,7 @@ _Columns = dict[str, pa.Array | np.ndarray]
 class _Table(NamedTuple):
     columns: _Columns
     rows: int
-    where: Callable[[int], str]
+    where: Where
 
 
 def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
@@ -51,7 +52,7 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
             name: table.columns.get(names[position], pa.nulls(table.rows))
             for position, name in selection.choose(names, source).items()
         }
-        yield blocks.Block(source, columns, table.rows, where=table.where, origin="json")
+        yield blocks.Block(source, table.where, columns, table.rows, origin="json")
 
 
 def _parse(chunk: lines.Chunk, source: str) -> _Table:
@@ -105,7 +106,7 @@ def _may_be_rounded(column: pa.ChunkedArray) -> bool:
     return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
 
 
-def _by_python(filled: list[str], where: Callable[[int], str]) -> _Columns:
+def _by_python(filled: list[str], where: Where) -> _Columns:
     records = []
     for row, line in enumerate(filled):
         try:

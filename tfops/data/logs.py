@@ -73,4 +73,4 @@ def _block(episodes: Sequence[_Episode], source: str, selection: Selection) -> b
         values = raw.view(spec.dtype).copy()
         columns[name] = values[:, 0] if spec.size == 1 else values
     lengths = [len(episode.observations) for episode in episodes]
-    return blocks.Block(source, columns, rows, lengths, where=lambda row: source)
+    return blocks.Block(source, lambda row: source, columns, rows, lengths)

@@ -3,23 +3,20 @@
 import collections
 import dataclasses
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from tfops import arguments
 from tfops.schema import DATE, NUMBER, TAGS, TEXT, TIME, WORD, Rule, old_formats
-from tfops.schema.old_formats import Description
+from tfops.schema.errors import Notice
 
 MAX_COLUMNS = 65_536
-# The kinds of array in a batch.
-KINDS = NUMBER, WORD, DATE
 # A fit gives integers that the caller calls IDs a rule for numbers that knows them.
 ID = "id"
-NAMED_KINDS = (*KINDS, TEXT, TAGS, TIME, ID)
+NAMED_KINDS = NUMBER, WORD, DATE, TEXT, TAGS, TIME, ID
 
-Notice = Callable[[str], None]
 # A kind's name, a rule, or what an earlier read found.
-KindGiven = str | Rule | Description
+KindGiven = str | Rule | old_formats.Description
 # "all", or what some columns hold.
 Kinds = str | Mapping[str, KindGiven] | None
 # For all columns, or for some by name.
@@ -32,7 +29,7 @@ class ReadOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     exclude: Sequence[str]
     text: Sequence[str]
-    notice: Callable[[str], None]
+    notice: Notice
     format: str | None
     separator: str | None
     decimal: str | None
@@ -75,7 +72,7 @@ class Options:
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     text: Sequence[str] = ()
-    notice: Callable[[str], None] = _warn
+    notice: Notice = _warn
     format: str | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -105,30 +102,36 @@ class Options:
             raise ValueError(
                 f"`separator` must be one ASCII character or 'tab'. Received {separator!r}."
             )
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"`decimal` must be '.' or ','. Received {self.decimal!r}.")
         if self.header_line is not None and self.header_line < 0:
             raise ValueError(f"`header_line` must be 0 or more. Received {self.header_line}.")
         try:
             "x".encode(self.encoding)
         except LookupError:
-            raise ValueError(
-                f"`encoding` must name a text encoding. Received {self.encoding!r}."
-            ) from None
+            message = f"`encoding` must name a text encoding. Received {self.encoding!r}."
+            raise ValueError(message) from None
         if not (self.kinds in (None, "all") or isinstance(self.kinds, Mapping)):
             raise ValueError(f"`kinds` must be 'all' or a dict. Received {self.kinds!r}.")
-        for field in "day_first", "year_first":
-            given = getattr(self, field)
-            orders = given.values() if isinstance(given, Mapping) else [given]
-            if any(order not in (None, True, False) for order in orders):
-                raise ValueError(f"`{field}` must be True or False. Received {given!r}.")
         # Making the rules checks what they are made of.
-        self.rule("", DATE)
+        self.rule("", NUMBER)
+        for name in "", *self.dated_columns():
+            self.rule(name, DATE)
         self.given_rules()
+
+    def silenced(self) -> "Options":
+        """The same with no notices, for a second pass over a source."""
+        return dataclasses.replace(self, notice=lambda message: None)
+
+    def dated_columns(self) -> list[str]:
+        """The columns that have a `day_first` or a `year_first` of their own."""
+        orders = self.day_first, self.year_first
+        return [name for order in orders if isinstance(order, Mapping) for name in order]
+
+    def given_kinds(self) -> Mapping[str, KindGiven]:
+        return self.kinds if isinstance(self.kinds, Mapping) else {}
 
     def given_rules(self) -> dict[str, Rule]:
         """The rule of each column that is read and that `kinds` names."""
-        given = self.kinds if isinstance(self.kinds, Mapping) else {}
+        given = self.given_kinds()
         wanted = set(given if self.columns is None else self.columns) - set(self.exclude)
         return {name: self.rule(name, kind) for name, kind in given.items() if name in wanted}
 
@@ -162,83 +165,67 @@ def nearest(name: str, known: Collection[str]) -> str:
 
 
 class Selection:
-    """Tells readers which columns to parse, and under what name, during one pass."""
+    """Tells readers which columns to parse, and under what name, during one pass.
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        # Columns that turned out to hold no numbers. Nothing in them can be an error.
-        self.skipped: set[str] = set()
-        self.text = set(options.text)
-        # If set, no other column is parsed.
-        self.only: set[str] | None = None
-        self.all_kinds = options.kinds is not None
-        # The kind of each column that `kinds` names.
-        self.given = {name: rule.kind for name, rule in options.given_rules().items()}
-        # Whether this pass only looks ahead for another.
-        self.is_ahead = False
-        # The columns of this source whose next cells may be parsed as "int64" or "float64" with
-        # no look at their text, and the marks for missing that such a parser may take.
+    Attributes:
+        only: In a pass that looks ahead for another, the columns that it looks for.
+        skipped: Columns that turned out to be unusable. Nothing in them can be an error.
+        seen: The names of all the columns so far, chosen or not.
+        plain: The columns of this source whose next cells may be parsed as "int64" or "float64"
+            with no look at their text. Such a parser may take `plain_gaps` for missing.
+        seeks_codes: Whether a leading zero could still turn a column of integers into words.
+    """
+
+    def __init__(self, options: Options, only: Iterable[str] | None = None) -> None:
+        self.options = options if only is None else options.silenced()
+        self.notice = once(self.options.notice)
+        self.only = None if only is None else set(only)
+        self.given, self.text = options.given_rules(), set(options.text)
+        self.skipped, self.seen = set[str](), set[str]()
         self.plain: dict[str, str] = {}
-        self.plain_gaps: list[str] = [""]
-        # Whether a leading zero could still turn a column of integers into one of words.
-        self.seeks_codes = False
-        self._converted = dict.fromkeys([*(options.columns or ()), *options.text, *self.given])
-        self._named = self._converted | dict.fromkeys(options.raw)
+        self.plain_gaps, self.seeks_codes = [""], False
+        converted = [*(options.columns or ()), *options.text, *self.given]
+        # The caller wants these columns even if they are text; of `only_raw`, just the cells.
+        self.named, self.only_raw = {*converted, *options.raw}, set(options.raw) - set(converted)
         self._excluded = set(options.exclude)
-        self._spellings = dict.fromkeys([*self._named, *options.exclude])
-        # The names of all the columns so far, chosen or not.
-        self.seen: set[str] = set()
+        self._spellings = dict.fromkeys([*converted, *options.raw, *options.exclude])
 
     def choose(self, names: Sequence[str], source: str) -> dict[int, str]:
         """The positions to read among a source's column names, with the name for each."""
-        if len(names) > MAX_COLUMNS:
-            raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
-        chosen = {}
-        for position, name in enumerate(self._respell(names)):
-            self.seen.add(name)
-            unwanted = self.options.columns is not None and name not in self._named
-            unwanted |= self.only is not None and name not in self.only
-            if name and not (unwanted or name in self._excluded or name in self.skipped):
-                chosen[position] = name
-        for name, count in collections.Counter(chosen.values()).items():
+        check_width(len(names), source)
+        names = self._respell(names)
+        self.seen.update(names)
+        wanted = set(names) if self.options.columns is None else self.named
+        wanted = wanted - self._excluded - self.skipped - {""}
+        if self.only is not None:
+            wanted &= self.only
+        chosen = {position: name for position, name in enumerate(names) if name in wanted}
+        for name, count in collections.Counter(chosen.values()).most_common(1):
             if count > 1:
-                remedy = (
-                    "" if self.is_named(name) else ", or leave them out with `exclude` (--exclude)"
-                )
-                raise ValueError(
-                    f"{source} has {count} columns named {name!r}. Rename them{remedy}."
-                )
+                fix = "" if name in self.named else ", or leave them out with `exclude` (--exclude)"
+                raise ValueError(f"{source} has {count} columns named {name!r}. Rename them{fix}.")
         return chosen
 
     def _respell(self, names: Sequence[str]) -> list[str]:
         """Gives a known name to the one column that differs from it in letter case only."""
         present = set(names)
         absent = {name.casefold(): name for name in self._spellings if name not in present}
-        new = collections.Counter(n.casefold() for n in names if n not in self._spellings)
-        respelt = [
-            absent.get(name.casefold(), name)
-            if name not in self._spellings and new[name.casefold()] == 1
-            else name
-            for name in names
-        ]
+        new = [name for name in names if name not in self._spellings]
+        alike = collections.Counter(name.casefold() for name in new)
+        known = {n: absent.get(n.casefold(), n) for n in new if alike[n.casefold()] == 1}
+        respelt = [known.get(name, name) for name in names]
         self._spellings.update(dict.fromkeys(respelt))
         return respelt
 
-    def is_named(self, name: str) -> bool:
-        """Whether the caller named this column, and so wants it even if it is text."""
-        return name in self._named
-
-    def is_only_raw(self, name: str) -> bool:
-        """Whether the caller wants this column's cells, and not their values."""
-        return name in self.options.raw and name not in self._converted
-
     def check_names(self, source: str) -> None:
         """Refuses a name from the caller that no column has had so far."""
-        names = list(self._spellings)
-        for order in self.options.day_first, self.options.year_first:
-            if isinstance(order, Mapping) and self.options.columns is None:
-                names += order
-        for name in names:
+        dated = self.options.dated_columns() if self.options.columns is None else []
+        for name in *self._spellings, *dated:
             if name not in self.seen:
-                hint = nearest(name, self.seen - set(self._named))
+                hint = nearest(name, self.seen - self.named)
                 raise ValueError(f"{source} has no column {name!r}. {hint}".strip())
+
+
+def check_width(columns: int, source: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"{source} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")

@@ -22,7 +22,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfops.outputs.atomic import StrPath
+from tfops.schema.errors import Notice
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -54,7 +57,8 @@ _LOGS_OF_TABLES = {
     "snapshot/LATEST": "a Paimon table",
 }
 
-Notice = Callable[[str], None]
+# What a folder such as `year=2024` gives its files.
+Partition = int | float | str | None
 
 
 def _name_parts(name: str) -> tuple[str, str]:
@@ -70,17 +74,16 @@ class File:
 
     path: Path
     member: str = ""
-    # The columns that its folders' names give it, each with its values in all the files.
-    partitions: dict[str, tuple[str | None, Sequence[str | None]]] = dataclasses.field(
-        default_factory=dict, compare=False
-    )
+    partitions: dict[str, Partition] = dataclasses.field(default_factory=dict, compare=False)
     folder: str = dataclasses.field(default_factory=os.getcwd)
     _opened: set[Path] = dataclasses.field(default_factory=set, compare=False, repr=False)
+    # Unlike an iterator, a file can be read again.
+    once = False
 
     def __str__(self) -> str:
         return str(self.path / self.member)
 
-    def format(self, chosen: str | None = None) -> str:
+    def format(self, chosen: str | None) -> str:
         """The format that the caller chose, or else the one that the extension names."""
         known = ", ".join(FORMATS)
         if chosen is not None and chosen not in FORMATS:
@@ -109,9 +112,8 @@ class File:
             stream: Any = stack.enter_context(path.open("rb"))
             try:
                 if self.member:
-                    stream = stack.enter_context(
-                        stack.enter_context(zipfile.ZipFile(stream)).open(self.member)
-                    )
+                    archive = stack.enter_context(zipfile.ZipFile(stream))
+                    stream = stack.enter_context(archive.open(self.member))
                 start, named = stream.peek(16), _name_parts(str(self))[1]
                 if (codec := judge(start)) is None:
                     # Programs gzip a file, and browsers unzip one, without renaming it.
@@ -178,9 +180,8 @@ def find(paths: Sequence[StrPath], format: str | None, notice: Notice) -> list[l
         if lacking := [file for file, each in zip(every, keyed, strict=True) if key not in each]:
             notice(f"Took no column from the folders called {key}=...: {lacking[0]} is in none.")
             continue
-        values = list(dict.fromkeys(each[key] for each in keyed))
-        for file, each in zip(every, keyed, strict=True):
-            file.partitions[key] = each[key], values
+        for file, value in zip(every, typed([each[key] for each in keyed]), strict=True):
+            file.partitions[key] = value
     return found
 
 
@@ -209,6 +210,15 @@ def partitions(folders: Iterable[str]) -> dict[str, str | None]:
     """The keys and values in folders' names, as Hive writes them."""
     pairs = (map(urllib.parse.unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def typed(texts: Sequence[str | None]) -> Sequence[Partition]:
+    """A key's values in all the files: as numbers if each spells back as it was, or else text."""
+    for kind in np.int64, np.float64:
+        with contextlib.suppress(ValueError, OverflowError):
+            if all(str(kind(text).item()) == text for text in texts if text):
+                return [kind(text).item() if text else None for text in texts]
+    return texts
 
 
 def _expand(given: StrPath, format: str | None, notice: Notice) -> tuple[Path, list[Path]]:
@@ -285,18 +295,16 @@ def _choose(
     chosen = [name for name in names if _is_data(name)]
     if format:
         # Parts are numbered, as in part-00000, and a README beside them is not.
-        parts = [name for name in names if re.search(r"\d", name.name)]
-        parts = [
-            name for name in parts if _name_parts(name.name)[0] in ("", *FORMATS.get(format, ()))
-        ]
+        numbered = [name for name in names if re.search(r"\d", name.name)]
+        extensions = "", *FORMATS.get(format, ())
+        parts = [name for name in numbered if _name_parts(name.name)[0] in extensions]
         chosen = sorted({*chosen, *parts}) or names
     elif len(names) == 1 and folder.is_file():
         chosen = names
     if not chosen:
-        hint = "".join(
-            f" If files such as {name} are data, give their `format` (--format)."
-            for name in names[:1]
-        )
+        hint = ""
+        if names:
+            hint = f" If files such as {names[0]} are data, give their `format` (--format)."
         raise FileNotFoundError(f"The folder {folder} holds no data files.{hint}")
     reason = "its extension is not that of a data file (see `format`, --format)"
     _name_skipped(sorted(set(names) - set(chosen)), folder, reason, notice)

@@ -35,7 +35,6 @@ class Batches(Iterator[blocks.Batch]):
         return {name: c if c.flags.writeable else c.copy() for name, c in batch.items()}
 
     def close(self) -> None:
-        """Closes the file that is being read."""
         self._batches.close()
 
 

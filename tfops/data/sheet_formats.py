@@ -27,7 +27,6 @@ _LITERAL = re.compile(r'"[^"]*"|\\.')
 
 
 def read(stored: bytes, sheet: calamine.CalamineSheet) -> Formats:
-    """The formats of one sheet of the workbook `stored`."""
     if is_ods(stored):
         return _of_ods(_member(stored, "content.xml").read_bytes(), sheet.name)
     if not stored.startswith(b"PK"):
@@ -40,7 +39,6 @@ def read(stored: bytes, sheet: calamine.CalamineSheet) -> Formats:
 
 
 def is_ods(stored: bytes) -> bool:
-    """Whether a workbook is in the OpenDocument format."""
     return stored.startswith(b"PK") and _member(stored, "content.xml").exists()
 
 

@@ -37,19 +37,15 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     if not cells:
         return
     shown = [pa.array([c or None for c in each], pa.string()) for each in zip(*texts, strict=True)]
-    grid = grids.Grid(
-        shown,
-        lambda row: f"{source}, line {header.last_line + 1 + row}",
-        is_last=True,
-        blank=grids.blank_rows(shown),
-        empty_lines=np.empty(0, np.int64),
-    )
-    kept = grids.Trimmer(source, header.names, selection, lambda: iter(())).data_rows(grid)
+    blank, first = grids.blank_rows(shown).tolist(), header.last_line + 1
+    grid = grids.Grid(shown, lambda row: f"{source}, line {first + row}", True, blank, blank, {})
+    trimmer = grids.Trimmer(source, header, options, again=())
+    kept = trimmer.data_rows(grid)
     columns = {
         name: _column([cells[row][position] for row in kept])
         for position, name in selection.choose(header.names, source).items()
     }
-    yield grid.block(source, columns, kept)
+    yield trimmer.block(grid, kept, columns)
 
 
 def _cells(path: paths.File, options: Options) -> tuple[_Cells, list[sheet_formats.Range]]:

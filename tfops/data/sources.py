@@ -1,18 +1,19 @@
 """Turns any mix of files and frames into one stream of blocks with the same columns."""
 
-import contextlib
 import dataclasses
+import functools
 import importlib
 import itertools
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfops.data import blocks, frames, kinds, paths
 from tfops.data.options import Options, Selection, nearest
-from tfops.schema import NUMBER, TAGS, TEXT, TIME, WORD, ColumnError, Rule
+from tfops.schema import NUMBER, TAGS, TEXT, WORD, ColumnError, Rule, cells
+from tfops.schema.errors import Notice
 
 # A path, a folder, a glob, a frame or a dict of arrays; or an iterable of them.
 Sources = Any
@@ -31,9 +32,11 @@ _READERS = {
     "csv": "delimited",
     "tsv": "delimited",
     "parquet": "tables",
+    "memory": "tables",
     "jsonl": "json_lines",
     "xlsx": "sheets",
 }
+_CHOOSE_COLUMNS = "Name the columns to read with `columns` (--columns)."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,44 +81,13 @@ def resolve(sources: Sources, options: Options) -> list[Source]:
         # Frames are sources of their own, as files are. Dicts are batches of one source.
         are_frames = all(map(frames.is_table, parts))
         resolved += map(frames.Stream, parts if are_frames else [parts])
-    for file in resolved:
-        if isinstance(file, paths.File):
-            file.format(options.format)
+    for source in resolved:
+        source.format(options.format)
     return resolved
 
 
 def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
-
-
-def _read(source: Source, selection: Selection) -> Iterable[blocks.Block]:
-    reader = "tables"
-    if isinstance(source, paths.File):
-        reader = _READERS[source.format(selection.options.format)]
-    stream: Iterable[blocks.Block]
-    stream = importlib.import_module(f"tfops.data.{reader}").read(source, selection)
-    if isinstance(source, paths.File) and "=" in str(source):
-        from tfops.data import partitions
-
-        return partitions.complete(stream, source, selection)
-    return stream
-
-
-def _blocks(
-    sources: Sequence[Source],
-    selection: Selection,
-    on_empty: Callable[[str], None] = lambda source: None,
-) -> Generator[blocks.Block, None, None]:
-    """The readers' blocks that have rows. `on_empty` is told of each source with none."""
-    for source in sources:
-        selection.plain = {}
-        rows = 0
-        for block in _read(source, selection):
-            rows += block.rows
-            if block.rows:
-                yield block
-        if not rows:
-            on_empty(str(source))
 
 
 def chunks(
@@ -126,158 +98,140 @@ def chunks(
     The first block of the first source decides which columns there are, so all parts agree.
     """
     selection, empty = Selection(options), list[str]()
-    converter = _converter(sources, selection)
+    layout = _Layout(sources, selection)
 
     def tell_of_empty() -> None:
         while empty:
             options.notice(f"Skipped {empty.pop(0)}: it has no rows of data.")
 
-    def as_chunk(block: blocks.Block, converted: blocks.Block) -> Chunk:
+    for block in _blocks(sources, selection, empty.append):
         tell_of_empty()
-        raw = {name: block.columns.get(name) for name in options.raw}
-        return Chunk(
-            block.source, layout.conform(converted), block.episode_lengths, raw, layout.rules
-        )
-
-    with contextlib.closing(_blocks(sources, selection, empty.append)) as stream:
-        if (first := next(stream, None)) is None:
-            others = f", nor have the {len(empty) - 1:,} other parts" if len(empty) > 1 else ""
-            raise ValueError(f"{empty[0]} is empty: it has no rows of data{others}.")
-        if not first.sparse:
-            selection.check_names(first.source)
-        converted = converter.convert(first)
-        layout = _Layout(converted, sources, selection, converter)
-        if part is None:
-            yield as_chunk(first, converted)
-        del first, converted
-        for block in stream if part is None else _blocks(sources[part], selection, empty.append):
-            yield as_chunk(block, converter.convert(block))
-        tell_of_empty()
+        chunk = layout.conform(block)
+        if part is not None:
+            break
+        yield chunk
+    if not layout.source:
+        others = f", nor have the {len(empty) - 1:,} other parts" if len(empty) > 1 else ""
+        raise ValueError(f"{empty[0]} is empty: it has no rows of data{others}.")
+    if part is not None:
+        yield from map(layout.conform, _blocks(sources[part], selection, empty.append))
+    tell_of_empty()
 
 
-def _converter(sources: Sequence[Source], selection: Selection) -> kinds.Converter:
-    return kinds.Converter(
-        selection, lambda name: _blocks(sources, _ahead(selection.options, [name]))
-    )
+def names(sources: Sequence[Source], options: Options) -> list[str]:
+    """The names of the columns that the first rows have, whatever they hold."""
+    selection = Selection(options, only=())
+    next(_blocks(sources, selection), None)
+    return sorted(selection.seen - {""})
+
+
+def _blocks(
+    sources: Sequence[Source], selection: Selection, on_empty: Notice = lambda source: None
+) -> Iterator[blocks.Block]:
+    """The readers' blocks that have rows. `on_empty` is told of each source with none."""
+    for source in sources:
+        selection.plain, rows = {}, 0
+        reader = _READERS[source.format(selection.options.format)]
+        for block in importlib.import_module(f"tfops.data.{reader}").read(source, selection):
+            if isinstance(source, paths.File) and "=" in block.source:
+                _add_partitions(block, source, selection)
+            rows += block.rows
+            if block.rows:
+                yield block
+        if not rows:
+            on_empty(str(source))
+
+
+def _add_partitions(block: blocks.Block, file: paths.File, selection: Selection) -> None:
+    """Adds the columns that folders such as `year=2024` give, unless the file has them itself."""
+    # One partition may be read alone, by a caller who needs all the columns of the whole.
+    above = paths.partitions(file.path.parent.parts)
+    named = {key: paths.typed([text])[0] for key, text in above.items() if key in selection.named}
+    keys, values = list(found := named | file.partitions), list(found.values())
+    for position, name in selection.choose(keys, block.source).items():
+        dtype = None if isinstance(values[position], int | float) else object
+        block.columns.setdefault(name, np.full(block.rows, values[position], dtype))
 
 
 class _Layout:
-    """The columns of a stream, each as an empty array of its type and shape."""
+    """The columns of a stream, which its first block decides. `source` is where that came from."""
 
-    def __init__(
-        self,
-        first: blocks.Block,
-        sources: Sequence[Source],
-        selection: Selection,
-        converter: kinds.Converter,
-    ) -> None:
-        self._selection, self._source, self._inference = (
-            selection,
-            first.source,
-            converter.inference,
-        )
-        options = selection.options
-        excluded = set(options.exclude)
-        wanted = [name for name in options.columns or () if name not in excluded]
-        columns = dict.fromkeys([*wanted, *first.columns, *selection.given]) | first.columns
-        unknown = [name for name, column in columns.items() if column is None]
-        columns |= self._first_values(unknown, sources)
-
+    def __init__(self, sources: Sequence[Source], selection: Selection) -> None:
+        self.source, self._selection, self._options = "", selection, selection.options
+        self._converter = kinds.Converter(selection, functools.partial(_blocks, sources))
+        self._is_read_once = any(source.once for source in sources)
+        # Each column as an empty array of its type and shape.
         self._examples: blocks.Batch = {}
+
+    def conform(self, block: blocks.Block) -> Chunk:
+        """A block's values in this layout, or an error that says how its columns differ."""
+        if not (self.source or block.sparse):
+            self._selection.check_names(block.source)
+        columns = self._converter.convert(block)
+        if not self.source:
+            self.source = block.source
+            self._start(columns)
         for name, column in columns.items():
-            if column is None and name in selection.given:
-                rule = self._inference.rule(name)
-                is_counted = rule.kind in (TEXT, TAGS, TIME) and not rule.settled
-                column = (Rule(WORD) if is_counted else rule).apply([np.nan])
-            if isinstance(column, np.ndarray):
-                self._examples[name] = np.empty((0, *column.shape[1:]), column.dtype)
-                if column.dtype == object and not selection.all_kinds:
-                    selection.text.add(name)
-                continue
-            unusable = (
-                column if isinstance(column, blocks.Unusable) else blocks.Unusable("no values")
-            )
-            self._skip(name, unusable, first.source)
-            if column is None and any(getattr(source, "once", False) for source in sources):
-                # Only the start of an iterator was searched, so values may yet come.
-                selection.skipped.remove(name)
-        if not self._examples:
-            holding = "numbers, words or dates" if selection.all_kinds else "numbers"
-            raise NoUsableColumn(f"{first.source} has no column of {holding} to read.")
-
-    def _first_values(
-        self, names: list[str], sources: Sequence[Source]
-    ) -> dict[str, blocks.Column]:
-        """Reads ahead to the first values of columns that start with none, for their kind."""
-        found: dict[str, blocks.Column] = {}
-        if not names:
-            return found
-        ahead = _ahead(self._selection.options, names)
-        converter = _converter(sources, ahead)
-        for block in _blocks(sources, ahead):
-            for name, column in converter.convert(block).columns.items():
-                if column is not None and name not in found:
-                    found[name] = column
-                    kind, is_on_trial = (
-                        converter.inference.kind(name),
-                        name in converter.inference.on_trial,
-                    )
-                    if kind and name not in self._selection.given:
-                        self._inference.adopt(name, kind, on_trial=is_on_trial)
-            ahead.only = set(names) - found.keys()
-            if not ahead.only:
-                return found
-        ahead.check_names(block.source)
-        return found
-
-    def rules(self) -> dict[str, Rule]:
-        """Each column's rule so far. Text that is read as it is written counts as words."""
-        rules = self._inference.rules()
-        return {name: rules.get(name) or Rule(WORD) for name in self._examples}
-
-    def _skip(self, name: str, column: blocks.Unusable, source: str) -> None:
-        if self._selection.is_named(name):
-            kind = self._selection.given.get(name, NUMBER)
-            raise ColumnError(
-                f"Column {name!r} of {source} holds {column.holds}, not {kind}s.", name
-            )
-        self._selection.skipped.add(name)
-        self._selection.options.notice(
-            f"Skipped column {name!r} of {source}: it holds {column.holds}."
-        )
-
-    def conform(self, block: blocks.Block) -> blocks.Batch:
-        """A block's columns in this layout, or an error that says how they differ."""
-        for name, column in block.columns.items():
             if name in self._examples or name in self._selection.skipped or column is None:
                 continue
             if not isinstance(column, blocks.Unusable):
-                raise ColumnError(
-                    f"{block.source} has a column {name!r} that {self._source} does not start "
-                    "with. Name the columns to read with `columns` (--columns).",
-                    name,
-                )
-            self._skip(name, column, block.source)
-        return {name: self._column(name, block) for name in self._examples}
+                fault = f"{block.source} has a column {name!r} that {self.source} does not start"
+                raise ColumnError(f"{fault} with. {_CHOOSE_COLUMNS}", name)
+            self._skip(name, column.holds, block.source)
+        batch = {name: self._column(name, columns, block) for name in self._examples}
+        raw = {name: block.columns.get(name) for name in self._options.raw}
+        return Chunk(block.source, batch, block.episode_lengths, raw, self._rules)
 
-    def _column(self, name: str, block: blocks.Block) -> np.ndarray:
-        example, column = self._examples[name], block.columns.get(name)
-        may_choose = self._selection.options.columns is None
-        if name not in block.columns and not block.sparse:
-            hint = nearest(name, block.columns.keys() - self._examples.keys())
-            remedy = "Name the columns to read with `columns` (--columns)." if may_choose else ""
-            fault = f"{block.source} has no column {name!r}, which {self._source} has."
+    def _start(self, first: dict[str, kinds.Converted]) -> None:
+        selection, excluded = self._selection, set(self._options.exclude)
+        wanted = [name for name in self._options.columns or () if name not in excluded]
+        columns = dict.fromkeys([*wanted, *first, *selection.given]) | first
+        columns |= self._converter.first_values([n for n, c in columns.items() if c is None])
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray):
+                self._examples[name] = np.empty((0, *column.shape[1:]), column.dtype)
+                if column.dtype == object and self._options.kinds is None:
+                    selection.text.add(name)
+                continue
+            self._skip(name, column.holds if column else "no values", self.source)
+            if column is None and self._is_read_once:
+                # Only the start of an iterator was searched, so values may yet come.
+                selection.skipped.remove(name)
+        if not self._examples:
+            holding = "numbers" if self._options.kinds is None else "numbers, words or dates"
+            raise NoUsableColumn(f"{self.source} has no column of {holding} to read.")
+
+    def _rules(self) -> dict[str, Rule]:
+        """Text that is read as it is written counts as words."""
+        known = self._converter.evidence
+        return {n: known[n].learnt() if n in known else Rule(WORD) for n in self._examples}
+
+    def _skip(self, name: str, holds: str, source: str) -> None:
+        if name in self._selection.named:
+            kind = self._selection.given.get(name, Rule(NUMBER)).kind
+            raise ColumnError(f"Column {name!r} of {source} holds {holds}, not {kind}s.", name)
+        self._selection.skipped.add(name)
+        self._options.notice(f"Skipped column {name!r} of {source}: it holds {holds}.")
+
+    def _column(
+        self, name: str, columns: dict[str, kinds.Converted], block: blocks.Block
+    ) -> np.ndarray:
+        example, column = self._examples[name], columns.get(name)
+        may_choose = self._options.columns is None
+        if name not in columns and not block.sparse:
+            fault = f"{block.source} has no column {name!r}, which {self.source} has."
+            hint = nearest(name, columns.keys() - self._examples.keys())
+            remedy = _CHOOSE_COLUMNS if may_choose else ""
             raise ColumnError(" ".join(filter(None, [fault, hint, remedy])), name)
         if column is None:
-            if example.dtype == np.int32 and self._inference.kind(name) in (TEXT, TAGS):
-                return np.zeros((block.rows, *example.shape[1:]), example.dtype)
-            return blocks.missing_like(example, block.rows)
-        assert isinstance(column, np.ndarray | blocks.Unusable)
+            missing, rule = cells.missing_like(example, block.rows), self._selection.given.get(name)
+            # A row of text or tags with no values is all padding.
+            return np.ma.getdata(missing) if rule and rule.kind in (TEXT, TAGS) else missing
         if isinstance(column, blocks.Unusable) or _describe(column) != _describe(example):
             remedy = " Leave it out with `exclude` (--exclude)." if may_choose else ""
             raise ColumnError(
                 f"Column {name!r} holds {_describe(column)} in {block.source}, after "
-                f"{_describe(example)} in {self._source}.{remedy}",
+                f"{_describe(example)} in {self.source}.{remedy}",
                 name,
             )
         # A type only widens, so a column of floats stays one through a run of whole numbers.
@@ -291,21 +245,6 @@ def _describe(column: np.ndarray | blocks.Unusable) -> str:
     if isinstance(column, blocks.Unusable):
         return column.holds
     kind = {"O": "text", "M": "dates"}.get(column.dtype.kind, "numbers")
-    return (
-        f"vectors of {' by '.join(map(str, column.shape[1:]))} {kind}" if column.ndim > 1 else kind
-    )
-
-
-def _ahead(options: Options, names: Iterable[str]) -> Selection:
-    """What a silent pass over a few columns needs."""
-    ahead = Selection(dataclasses.replace(options, notice=lambda message: None))
-    ahead.only, ahead.is_ahead = set(names), True
-    return ahead
-
-
-def names(sources: Sequence[Source], options: Options) -> list[str]:
-    """The names of the columns that the first rows have, whatever they hold."""
-    ahead = _ahead(options, ())
-    with contextlib.closing(_blocks(sources, ahead)) as stream:
-        next(stream, None)
-    return sorted(ahead.seen - {""})
+    if column.ndim > 1:
+        return f"vectors of {' by '.join(map(str, column.shape[1:]))} {kind}"
+    return kind

@@ -5,14 +5,13 @@ rows below. `requote` first rewrites such cells as a program would have written 
 """
 
 import codecs
-import collections
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow import csv
 
 
 class Row(NamedTuple):
@@ -24,21 +23,31 @@ class Row(NamedTuple):
 
 
 def columns(
-    content: bytes,
-    separator: str,
-    width: int,
-    types: Mapping[int, str] | None = None,
-    gaps: Sequence[str] = (),
+    content: bytes, separator: str, width: int, types: Mapping[int, str], gaps: Sequence[str]
 ) -> list[pa.Array] | None:
     """The cells by column, or None unless every row has `width` cells that fit their `types`.
 
     A column with no type is text. An empty cell is null, and so is one of `gaps` among numbers.
     An empty line is a row of nulls.
     """
+    names = [str(position) for position in range(width)]
+    if content.startswith(codecs.BOM_UTF8):
+        content = codecs.BOM_UTF8 + content  # pyarrow drops one, but this one is a cell's.
     # pyarrow goes over a piece once for each column, so the piece should fit the cache.
     piece = max(1 << 19, width << 12)
+    layout = csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
+    layout.newlines_in_values = b'"' in content
     try:
-        table = _parse(content, separator, width, piece, types or {}, gaps)
+        table = csv.read_csv(
+            pa.BufferReader(content),
+            csv.ReadOptions(use_threads=False, block_size=piece, column_names=names),
+            layout,
+            csv.ConvertOptions(
+                column_types={name: types.get(i, "string") for i, name in enumerate(names)},
+                null_values=["", *gaps] if types else [""],
+                strings_can_be_null=not types,
+            ),
+        )
     except pa.ArrowInvalid:
         return None
     found = [column.combine_chunks() for column in table.columns]
@@ -47,63 +56,20 @@ def columns(
     return [c if i in types else pc.if_else(pc.equal(c, ""), None, c) for i, c in enumerate(found)]
 
 
-def rows(content: bytes, separator: str, first_line: int = 1) -> list[Row]:
-    """The cells by row, for rows of any lengths. This is slower than `columns`."""
-    content.decode()  # pyarrow cannot report bad bytes from the handler below.
-    widths: dict[int, int] = {}
-    texts = collections.defaultdict(list)
+def rows(content: bytes, separator: str, line: int = 1) -> list[Row]:
+    """The cells of well-quoted rows, which may have any lengths, as pyarrow's may not.
 
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        widths[row.number] = row.actual_columns
-        texts[row.actual_columns].append(row.text + "\n")
-        return "skip"
-
-    def by_row(table: pa.Table) -> Iterator[tuple[str | None, ...]]:
-        return zip(*(column.to_pylist() for column in table.columns), strict=True)
-
-    if not content:
-        return []
-    # pyarrow takes rows of one length, so each length has a pass of its own.
-    piece = len(content) + 8
-    single = _parse(content, separator, 1, piece, on_misfit=set_aside)
-    by_width = {1: by_row(single)}
-    for width, some in texts.items():
-        by_width[width] = by_row(_parse("".join(some).encode(), separator, width, piece))
-    found, line = [], first_line
-    for number in range(1, len(single) + len(widths) + 1):
-        cells = [cell or "" for cell in next(by_width[widths.get(number, 1)])]
-        found.append(Row(cells, line, line + "".join(cells).count("\n")))
-        line = found[-1].last_line + 1
+    Python's `csv` would refuse a long cell, unless its limit were raised for the whole process.
+    """
+    ends = re.escape(separator) + r"\n"
+    cell_and_end = re.compile(rf'(?:"((?:[^"]++|"")*+)"|([^{ends}]*+))([{ends}])')
+    found, cells = [], []
+    for quoted, unquoted, end in cell_and_end.findall(content.decode()):
+        cells.append(unquoted or quoted.replace('""', '"'))
+        if end == "\n":
+            found.append(Row(cells, line, line + "".join(cells).count("\n")))
+            cells, line = [], found[-1].last_line + 1
     return found
-
-
-def _parse(
-    content: bytes,
-    separator: str,
-    width: int,
-    piece: int,
-    types: Mapping[int, str] = {},
-    gaps: Sequence[str] = (),
-    on_misfit: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
-) -> pa.Table:
-    names = [str(position) for position in range(width)]
-    if content.startswith(codecs.BOM_UTF8):
-        content = codecs.BOM_UTF8 + content  # pyarrow drops one, but this one is a cell's.
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=piece, column_names=names),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=b'"' in content,
-            ignore_empty_lines=False,
-            invalid_row_handler=on_misfit,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types={name: types.get(i, "string") for i, name in enumerate(names)},
-            null_values=["", *gaps] if types else [""],
-            strings_can_be_null=not types,
-        ),
-    )
 
 
 def is_well_quoted(content: bytes, separator: str) -> bool:

@@ -1,7 +1,7 @@
 """Reads typed tables into blocks: Parquet files, frames and dicts of arrays."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from tfops.data import ahead, blocks, frames, paths
 from tfops.data.options import Selection
+from tfops.schema.errors import Where
 
 # The bytes in a row are judged from this many rows, in each of this many row groups of a file.
 _SAMPLE_ROWS = 64
@@ -17,7 +18,6 @@ _SAMPLE_GROUPS = 8
 
 
 def read(source: paths.File | frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
-    """One row for each row of a Parquet file, or of what is in memory."""
     if isinstance(source, paths.File):
         return _parquet(source, selection)
     return _in_memory(source, selection)
@@ -31,21 +31,18 @@ def _block_rows(columns: int, row_bytes: float) -> int:
     return 2 ** int(math.log2(max(min(by_numbers, by_text), 1)))
 
 
-def _numbered(first: int, source: object) -> Callable[[int], str]:
+def _numbered(first: int, source: object) -> Where:
     return lambda row: f"{source}, row {first + row}"
 
 
-def _unwanted_index(index: Iterable[str], selection: Selection) -> list[str]:
+def _skip_index(index: Iterable[str], source: str, selection: Selection) -> list[str]:
     """The levels of a pandas index that are no columns: those that the caller did not name."""
-    excluded = selection.options.exclude
-    return [name for name in index if not (selection.is_named(name) or name in excluded)]
-
-
-def _tell_of_index(names: Iterable[str], source: str, selection: Selection) -> None:
-    for name in names if selection.options.columns is None else ():
-        selection.options.notice(
+    skipped = [n for n in index if n not in selection.named and n not in selection.options.exclude]
+    for name in skipped if selection.options.columns is None else ():
+        selection.notice(
             f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
         )
+    return skipped
 
 
 def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
@@ -68,7 +65,7 @@ def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
             for batch in ahead.fetched(parquet.iter_batches(rows, columns=list(chosen))):
                 stored = dict(zip(batch.schema.names, batch.columns, strict=True))
                 columns = {name: stored[key] for key, name in chosen.items()}
-                yield blocks.Block(source, columns, len(batch), where=_numbered(first, source))
+                yield blocks.Block(source, _numbered(first, source), columns, len(batch))
                 first += len(batch)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise ValueError(f"{file} is cut off, corrupt or not Parquet: {error}") from error
@@ -78,8 +75,7 @@ def _column_names(schema: pa.Schema, source: str, selection: Selection) -> list[
     """A table's columns. pandas stores a frame's row labels among them."""
     names = [name for name in schema.names if not name.startswith("__index_level_")]
     index = (schema.pandas_metadata or {}).get("index_columns", ())
-    skipped = _unwanted_index([name for name in index if name in names], selection)
-    _tell_of_index(skipped, source, selection)
+    skipped = _skip_index([name for name in index if name in names], source, selection)
     return [name for name in names if name not in skipped]
 
 
@@ -120,13 +116,12 @@ def _cell_bytes(cells: frames.Column) -> float:
 
 def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
     source, first = str(stream), 0
-    for part in stream.start if stream.once and selection.is_ahead else stream:
+    for part in stream.start if stream.once and selection.only is not None else stream:
         is_pandas = frames.is_pandas(part)
         named = frames.named_columns(part)
         if is_pandas:
             index = [n for n in part.index.names if isinstance(n, str) and n not in part.columns]
-            skipped = _unwanted_index(index, selection)
-            _tell_of_index(skipped if first == 0 else (), source, selection)
+            skipped = _skip_index(index, source, selection)
             named += [(name, part.index.to_frame()[name]) for name in index if name not in skipped]
         elif isinstance(part, pa.Table):
             kept = set(_column_names(part.schema, source, selection))
@@ -143,11 +138,8 @@ def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.B
                 name: (named[i][1].iloc if is_pandas else named[i][1])[start : start + step]
                 for i, name in selection.choose(names, source).items()
             }
+            where, size = _numbered(first + start, source), min(step, rows - start)
             yield blocks.Block(
-                source,
-                columns,
-                min(step, rows - start),
-                where=_numbered(first + start, source),
-                origin="pandas" if is_pandas else "typed",
+                source, where, columns, size, origin="pandas" if is_pandas else "typed"
             )
         first += rows

@@ -7,11 +7,13 @@ the sums or the means of the rows above it. Any other is read, with a notice.
 import collections
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from tfops.schema.errors import Notice, Where
 
 _SUMS = r"(sub-?)?total[es]?|totaal|sum|summe|suma|somme|gesamt\w*|insgesamt|итого|合计|合計"
 _MEANS = r"averages?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media"
@@ -38,14 +40,8 @@ class Finder:
     blocks that were passed over. `keeps` words the notices for a caller that reads totals too.
     """
 
-    def __init__(
-        self,
-        again: Callable[[], Iterator[Sequence[pa.Array]]],
-        notice: Callable[[str], None],
-        keeps: bool = False,
-    ) -> None:
-        self._keeps = keeps
-        self._again, self._notice = enumerate(again(), 1), notice
+    def __init__(self, again: Iterable[Sequence[pa.Array]], notice: Notice, keeps: bool) -> None:
+        self._again, self._notice, self._keeps = enumerate(again, 1), notice, keeps
         self._blocks_seen = self._blocks_added = 0
         # The sum and the count of each column's numbers so far, as `_tally` gives them.
         self._tally: np.ndarray | float = 0.0
@@ -54,11 +50,7 @@ class Finder:
         self._false_labels: set[str] = set()
 
     def without_totals(
-        self,
-        columns: Sequence[pa.Array],
-        rows: np.ndarray,
-        is_last: bool,
-        where: Callable[[int], str],
+        self, columns: Sequence[pa.Array], rows: np.ndarray, is_last: bool, where: Where
     ) -> np.ndarray:
         """`rows` but for the subtotals, and for the summaries that end the table."""
         self._blocks_seen += 1

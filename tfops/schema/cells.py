@@ -7,20 +7,22 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from tfops.schema.errors import Unreadable
+from tfops.schema.errors import Unreadable, Where
 
 # A list, a NumPy or Arrow array, or a pandas or Polars series.
 Cells: TypeAlias = Iterable[object]
 # A NumPy array, or an Arrow array of text. pyarrow has no types to check against.
 FlatCells: TypeAlias = Any
+# The marks for a missing value, in lower case.
+Marks = frozenset[str]
 _Result = TypeVar("_Result")
 
-# The marks that stand for a missing value unless they are turned off, in lower case.
+# The marks that stand for a missing value unless they are turned off.
 USUAL_MARKS = frozenset(
     ["", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", r"\n", "?"]
 )
@@ -29,6 +31,24 @@ _SIGNS_OF_A_FRAMES_COLUMN = ("to_pylist", "isna", "__arrow_c_stream__")
 _FILLERS = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
 # Cells that differ only in their digits are spelled alike. Zeros count, as in 0.125 and 007.
 _SHAPE = str.maketrans("23456789", "11111111")
+_STORED = {"O": "objects", "M": "dates", "m": "durations"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """Where some cells come from.
+
+    Attributes:
+        origin: How the source stores its cells. "text" is a text table or a sheet, where nobody
+            chose to store a cell as text. pandas leaves a column as text if one word is in it.
+        separator: What stands between the cells of a text table.
+    """
+
+    source: str
+    where: Where
+    _: dataclasses.KW_ONLY
+    origin: Literal["text", "json", "pandas", "typed"] = "typed"
+    separator: str = ""
 
 
 class Percent(float):
@@ -89,36 +109,50 @@ class Column:
     """A column's cells in one flat array. What is worked out about them is kept, to be used twice.
 
     Attributes:
-        flat: A NumPy array of numbers, times or objects, or an Arrow array of text.
+        flat: A NumPy array of numbers, times or objects. In `arrow.Text`, an Arrow array.
         shape: The rows, and then the shape of each if the cells came as a grid.
         lengths: The cells in each row, if the rows were lists.
         is_category: Whether the source marks the cells as labels, whatever they look like.
+        stored: The cells' type: "numbers", "dates", "durations", or "objects" for the rest.
     """
 
+    is_arrow: ClassVar[bool] = False
     flat: FlatCells
     shape: tuple[int, ...]
     lengths: np.ndarray | None = None
     is_category: bool = False
-    _kept: dict[Hashable, object] = dataclasses.field(default_factory=dict)
+    place: Place = Place("", "Row {}".format)
 
-    @property
-    def is_arrow(self) -> bool:
-        return not isinstance(self.flat, np.ndarray)
+    def __post_init__(self) -> None:
+        self.stored = "objects" if self.is_arrow else _STORED.get(self.flat.dtype.kind, "numbers")
+        self._kept: dict[Hashable, object] = {}
 
-    @property
-    def stored(self) -> str:
-        """The cells' type: "numbers", "dates", "durations", or "objects" for text and the rest."""
-        kind = "O" if self.is_arrow else self.flat.dtype.kind
-        return {"O": "objects", "M": "dates", "m": "durations"}.get(kind, "numbers")
+    def at(self, place: Place) -> "Column":
+        """This column, which from now on names `place` in messages."""
+        self.place = place
+        return self
 
-    @property
     def is_all_null(self) -> bool:
         """Whether no cell holds anything, not even a mark."""
-        if self.is_arrow:
-            return bool(self.flat.null_count == len(self.flat))
         if self.stored == "objects":
             return all(builtin(cell) is None for cell in self.flat)
         return has_no_value(self.flat)
+
+    def plain_numbers(self, marks: Marks) -> np.ndarray | None:
+        """The numbers, if they are stored as such, or are Arrow's text as programs write it."""
+        return self.flat if self.stored == "numbers" else None
+
+    def respelt_numbers(self, marks: Marks, replacements: Mapping[str, str]) -> np.ndarray | None:
+        """The numbers, if the cells are Arrow's text, and plain after these replacements."""
+        return None
+
+    def iso_dates(self, marks: Marks) -> np.ndarray | None:
+        """The times, if the cells are Arrow's text in ISO 8601."""
+        return None
+
+    def may_hold_codes(self, marks: Marks) -> bool:
+        """False where a cell such as 007 is quick to rule out."""
+        return self.stored == "objects"
 
     def keep(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """`compute()`, which runs once for each `key`."""
@@ -127,11 +161,10 @@ class Column:
         return self._kept[key]  # type: ignore[return-value]
 
     def cell(self, index: int) -> object:
-        return self.flat[index].as_py() if self.is_arrow else self.flat[index]
+        return self.flat[index]
 
     def take(self, indices: np.ndarray) -> list[object]:
-        some = self.flat.take(indices)
-        return list(some.to_pylist() if self.is_arrow else some)
+        return list(self.flat.take(indices))
 
     def row_of(self, index: int) -> int:
         """The row that holds the cell at this place in `flat`."""
@@ -139,13 +172,12 @@ class Column:
             return int(np.cumsum(self.lengths).searchsorted(index, "right"))
         return int(index) // math.prod(self.shape[1:])
 
+    def where(self, index: int) -> str:
+        return self.place.where(self.row_of(index))
+
     @functools.cached_property
     def coded(self) -> tuple[list[object], np.ndarray]:
         """The different cells, and each cell's position among them."""
-        if self.is_arrow:
-            from tfops.schema import arrow
-
-            return arrow.coded(self.flat)
         if self.stored != "objects":
             values, codes = np.unique(np.ma.getdata(self.flat), return_inverse=True)
             if np.ma.is_masked(self.flat):
@@ -164,10 +196,6 @@ class Column:
     @functools.cached_property
     def examples(self) -> list[int]:
         """The first index of each spelling. Cells that differ only in digits have one spelling."""
-        if self.is_arrow:
-            from tfops.schema import arrow
-
-            return arrow.examples(self.flat)
         different, codes = self.coded
         shapes = [(type(cell), str(cell).translate(_SHAPE)) for cell in different]
         numbered = dict(zip(shapes, itertools.count()))
@@ -187,7 +215,7 @@ class Column:
 
     def to_numpy(self) -> np.ndarray:
         """The cells as they are, in one array. A row that was a list is an array itself."""
-        flat = self.flat.to_numpy(zero_copy_only=False) if self.is_arrow else self.flat
+        flat = np.asanyarray(self.flat)
         if self.lengths is None:
             return flat.reshape(self.shape)
         return np.fromiter(np.split(flat, np.cumsum(self.lengths)[:-1]), object, len(self.lengths))

@@ -43,7 +43,6 @@ class Counts:
         self._lock = threading.Lock()
 
     def add(self, batch: Mapping[str, np.ndarray]) -> None:
-        """Counts the schema's columns in `batch`."""
         found = {name: self._count(name, batch[name]) for name in self._rules if name in batch}
         with self._lock:
             for name, counts in found.items():

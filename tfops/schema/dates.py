@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfops.schema import cells, date_spellings
-from tfops.schema.cells import Column
+from tfops.schema.cells import Column, Marks
 from tfops.schema.date_spellings import DAY, MISSING_DATE, Fields, Readings
 from tfops.schema.errors import Unreadable
 
@@ -24,7 +24,7 @@ NEAR_1970 = 10**8
 # Seconds are the only likely reading up to this size, which is the year 2286.
 _LIKELY_SECONDS = 10**10
 _FIRST_DAY, _LAST_DAY = (np.array(["0001-01-01", "9999-12-31"], "M8[D]").view(np.int64)).tolist()
-_EPOCH = datetime.datetime(1970, 1, 1)
+_FIRST_OF_1970 = datetime.date(1970, 1, 1).toordinal()
 _SECOND = datetime.timedelta(seconds=1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:[0-5]\d)?)?")
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]*)?")
@@ -50,20 +50,10 @@ _ASK_NUMBER = (
 
 
 def year_of(seconds: np.ndarray) -> np.ndarray:
-    """The year of each moment."""
     return seconds.astype(DTYPE).astype("datetime64[Y]").view(np.int64) + 1970
 
 
-def iso(column: Column, marks: frozenset[str]) -> np.ndarray | None:
-    """The moments in a column of Arrow's text, if they are all in ISO 8601."""
-    if not column.is_arrow:
-        return None
-    from tfops.schema import arrow
-
-    return column.keep(("iso", marks), lambda: arrow.iso_dates(column.flat, list(marks)))
-
-
-def texts_and_fields(column: Column, marks: frozenset[str]) -> tuple[list[str], Fields]:
+def texts_and_fields(column: Column, marks: Marks) -> tuple[list[str], Fields]:
     """The different cells as trimmed text, with their parts. A mark, number or time is ""."""
 
     def as_text(cell: object) -> str:
@@ -84,24 +74,22 @@ def texts_and_fields(column: Column, marks: frozenset[str]) -> tuple[list[str], 
 
 
 def _seconds_of(moment: datetime.date) -> int:
+    midnight = (moment.toordinal() - _FIRST_OF_1970) * DAY
     if not isinstance(moment, datetime.datetime):
-        return (moment.toordinal() - _EPOCH.toordinal()) * DAY
+        return midnight
     offset = moment.utcoffset() or datetime.timedelta()
     clock = 3600 * moment.hour + 60 * moment.minute + moment.second
-    return (moment.toordinal() - _EPOCH.toordinal()) * DAY + clock - offset // _SECOND
+    return midnight + clock - offset // _SECOND
 
 
 class DateReader:
-    """Applies a rule for dates."""
-
     def __init__(self, rule: "Rule") -> None:
         self._rule, self._marks = rule, rule.marks
         self._marked_numbers = [int(m) for m in rule.missing if re.fullmatch(r"-?[0-9]{1,18}", m)]
         # A mark such as 1900-01-01 or 99991231 also stands for that date in any other spelling.
         found = date_spellings.readings(date_spellings.fields(rule.missing), rule.last_year)
-        self._marked_dates = [
-            each for each in self._choose(found)[0].tolist() if each > MISSING_DATE
-        ]
+        earliest = self._choose(found)[0]
+        self._marked_dates = earliest[earliest > MISSING_DATE].tolist()
         self.missing_numbers = (*self._marked_numbers, *self._marked_dates)
         self._from_any = functools.lru_cache(1024, typed=True)(self._as_a_column)
 
@@ -135,7 +123,7 @@ class DateReader:
             moments = self._from_numbers(column.flat).view(DTYPE)
         elif column.stored != "objects":
             raise Unreadable
-        elif (quickly := iso(column, self._marks)) is not None:
+        elif (quickly := column.iso_dates(self._marks)) is not None:
             moments = quickly
         else:
             codes = column.coded[1]
@@ -177,9 +165,8 @@ class DateReader:
         elif rule.year_first is None and rule.day_first is None:
             allowed = [*both, found.year_first]
         latest = np.maximum.reduce(allowed)
-        return np.minimum.reduce(
-            [np.where(each == MISSING_DATE, latest, each) for each in allowed]
-        ), latest
+        filled = [np.where(each == MISSING_DATE, latest, each) for each in allowed]
+        return np.minimum.reduce(filled), latest
 
     def _from_text(self, found: Readings, is_text: np.ndarray) -> np.ndarray:
         rule = self._rule

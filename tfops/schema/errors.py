@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 # Names a row with its source, as in "a.csv, line 7".
 Where = Callable[[int], str]
+# Tells the user of something that was skipped or assumed.
+Notice = Callable[[str], None]
 
 
 class ColumnError(ValueError):

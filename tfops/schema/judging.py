@@ -4,14 +4,14 @@ import datetime
 import decimal
 import numbers as python_numbers
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfops.schema import cells, date_spellings, dates, numbers
-from tfops.schema.cells import Column
-from tfops.schema.rule import DATE, NUMBER, WORD
+from tfops.schema import cells, date_spellings, numbers
+from tfops.schema.cells import Column, Marks
+from tfops.schema.rule import DATE, NUMBER, TAGS, WORD
 
 _SAMPLE_CELLS = 1000
 # Postal codes and the like, which would lose their zero as numbers.
@@ -38,7 +38,50 @@ class Verdict(NamedTuple):
     remark: str = ""
 
 
-def sample(column: Column, marks: frozenset[str]) -> list[object]:
+def judge(column: Column, marks: Marks) -> Verdict | None:
+    """A column's kind, from its first values. None if it has no values."""
+    if column.stored == "dates":
+        return Verdict(DATE)
+    if column.stored != "objects" or are_plain_numbers(column, marks):
+        verdict = Verdict(NUMBER)
+    elif some := sample(column, marks):
+        if column.lengths is not None and any(isinstance(cell, str) for cell in some):
+            return Verdict(TAGS)
+        verdict = by_most_cells(some)
+    elif column.is_category and sample(column, marks - (cells.USUAL_MARKS - {""})):
+        return Verdict(WORD)  # Its categories are words such as NA.
+    else:
+        return None
+    if verdict.kind not in (NUMBER, DATE):
+        return verdict
+    if _are_labels(column) or (verdict.kind == NUMBER and first_code(column, marks) is not None):
+        return Verdict(WORD)
+    if (index := first_misfit(column, verdict.kind, marks)) is not None:
+        remark = (
+            f"It has {column.cell(index)!r:.60} among its {verdict.kind}s ({column.where(index)}). "
+            "If that stands for a missing value, declare it with `missing` (--missing)."
+        )
+        return Verdict(WORD, remark=remark)
+    if verdict.kind == NUMBER and _are_spreadsheet_days(column, marks):
+        advice = "format them as dates and save the file again"
+        return Verdict(NUMBER, remark=f"If they are a spreadsheet's days since 1900, {advice}.")
+    return verdict
+
+
+def may_be_belied(verdict: Verdict, column: Column, marks: Marks) -> bool:
+    """Whether later cells are watched: after numbers, dates, and words with no number."""
+    if verdict.kind == WORD:
+        return not are_numbers(sample(column, marks)).any()
+    return verdict.kind != TAGS
+
+
+def _are_labels(column: Column) -> bool:
+    """Whether the source marks the cells as categories, or chose to store digits as text."""
+    is_by_choice = column.stored == "objects" and column.place.origin in ("typed", "pandas")
+    return column.is_category or (is_by_choice and are_all_integers(column, str))
+
+
+def sample(column: Column, marks: Marks) -> list[object]:
     """Cells from all parts of a column, trimmed, and none of them missing."""
 
     def draw() -> list[object]:
@@ -58,7 +101,7 @@ def _evenly(size: int) -> np.ndarray:
     return np.linspace(0, size - 1, min(size, _SAMPLE_CELLS), dtype=int)
 
 
-def _trimmed(cell: object, marks: frozenset[str]) -> object:
+def _trimmed(cell: object, marks: Marks) -> object:
     cell = cell if type(cell) is str else cells.builtin(cell)
     if not isinstance(cell, str):
         return cell
@@ -107,16 +150,16 @@ def by_most_cells(some: Sequence[object]) -> Verdict:
     return Verdict(WORD, holds)
 
 
-def are_plain_numbers(column: Column, marks: frozenset[str]) -> bool:
+def are_plain_numbers(column: Column, marks: Marks) -> bool:
     """Whether text holds numbers as programs write them, and nothing else but marks for missing."""
-    values = numbers.plain(column, marks)
+    values = column.plain_numbers(marks)
     return values is not None and not cells.has_no_value(values)
 
 
-def are_spreadsheet_days(column: Column, marks: frozenset[str]) -> bool:
+def _are_spreadsheet_days(column: Column, marks: Marks) -> bool:
     """Whether many different cells all lie where a spreadsheet counts the days of 1990 to 2039."""
     first = _trimmed(column.cell(0), marks)
-    if first is not None and not _FIVE_DIGITS.fullmatch(str(first)):
+    if column.place.origin != "text" or not (first is None or _FIVE_DIGITS.fullmatch(str(first))):
         return False
     different = set(map(str, sample(column, marks)))
     if len(different) < 10 or not all(map(_FIVE_DIGITS.fullmatch, different)):
@@ -139,34 +182,27 @@ def _first_spelt(column: Column, pattern: re.Pattern[str]) -> int | None:
     return next((index for index, text in spellings if pattern.fullmatch(text)), None)
 
 
-def first_code(column: Column, marks: frozenset[str]) -> int | None:
+def first_code(column: Column, marks: Marks) -> int | None:
     """The first index of a cell such as 007, which shows a column of digits to hold codes."""
-    if column.stored != "objects":
-        return None
-    if (values := numbers.plain(column, marks)) is not None:
-        from tfops.schema import arrow
-
-        if values.dtype.kind == "f" or not arrow.has_leading_zero(column.flat):
-            return None
-    index = _first_spelt(column, _PADDED)
+    index = _first_spelt(column, _PADDED) if column.may_hold_codes(marks) else None
     return None if index is None or _trimmed(column.cell(index), marks) is None else index
 
 
-def first_misfit(column: Column, kind: str, marks: frozenset[str]) -> int | None:
+def first_misfit(column: Column, kind: str, marks: Marks) -> int | None:
     """The first index of a cell that is not of this kind, if such cells show the column's words.
 
     They do if they are too many to be slips or a placeholder: there are several, and they make a
     tenth of the different values. Fractions are never codes, whatever stands beside them.
     """
-    read_quickly = numbers.plain if kind == NUMBER else dates.iso
-    if column.stored != "objects" or read_quickly(column, marks) is not None:
+    read_quickly = column.plain_numbers if kind == NUMBER else column.iso_dates
+    if column.stored != "objects" or read_quickly(marks) is not None:
         return None
     if kind == NUMBER and _first_spelt(column, _FRACTION) is not None:
         return None
     different, codes = column.coded
     trimmed = {code: _trimmed(cell, marks) for code, cell in enumerate(different)}
     present = {code: cell for code, cell in trimmed.items() if cell is not None}
-    fit: Callable[[Sequence[object]], np.ndarray] = are_numbers if kind == NUMBER else are_dates
+    fit = are_numbers if kind == NUMBER else are_dates
     misfits = np.array(list(present), np.intp)[~fit(list(present.values()))]
     rows = np.flatnonzero(np.isin(codes, misfits))
     return int(rows[0]) if len(rows) > 1 and 10 * len(misfits) >= len(present) else None

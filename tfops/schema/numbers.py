@@ -29,6 +29,7 @@ _NEGATIVE = re.compile(r"\(([0-9][^()]*)\)|([0-9][^-]*)-")
 # The typographic minus, and the full-width characters of East Asian keyboards.
 _TO_ASCII = {0x2212: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789.,+-%"}
 _LONGEST_CELL = 400
+ASK_DECIMAL = "Give the decimal mark with `decimal` (--decimal . or --decimal ,)."
 LIKE_FRACTIONS = (
     "Training had percentages, and such numbers look like fractions. Multiply them by 100, or "
     "write them with their % sign."
@@ -56,6 +57,11 @@ class Written(NamedTuple):
 
     unit: str
     values: dict[str, float]
+
+    @property
+    def value(self) -> float:
+        """The only reading, or else the one with a decimal point."""
+        return next(iter(self.values.values()))
 
     @property
     def has_two_readings(self) -> bool:
@@ -102,32 +108,13 @@ def are_fractions(values: np.ndarray) -> np.ndarray:
     return np.ma.filled((np.abs(values) < 1) & (values != 0), False)
 
 
-def plain(column: Column, marks: frozenset[str]) -> np.ndarray | None:
-    """The numbers in a column of Arrow's text, if they are all as programs write them."""
-    if not column.is_arrow:
-        return None
-
-    def parse_all() -> np.ndarray | None:
-        from tfops.schema import arrow
-
-        return arrow.plain_numbers(column.flat, list(marks))
-
-    return column.keep(("plain", marks), parse_all)
-
-
 class NumberReader:
-    """Applies a rule for numbers."""
-
     def __init__(self, rule: "Rule") -> None:
         self._rule, self._marks = rule, rule.marks
         spelled = [parse(mark) for mark in rule.missing if mark.lower() not in BOOLEANS]
         # A mark is typed by the user, who may not use the data's decimal mark.
-        readings = [each.values for each in spelled if each]
-        self.missing_numbers = tuple(
-            dict.fromkeys(
-                each.get(rule.decimal or ".", *list(each.values())[:1]) for each in readings
-            )
-        )
+        marked = [each.values.get(rule.decimal or ".", each.value) for each in spelled if each]
+        self.missing_numbers = tuple(dict.fromkeys(marked))
         self._missing = frozenset(self.missing_numbers)
         self._takes_booleans = not rule.seen or (
             (rule.seen.low or 0) >= 0 and (rule.seen.high or 0) <= 1
@@ -174,12 +161,9 @@ class NumberReader:
         if written is None or (lower in BOOLEANS and not self._takes_booleans):
             raise Unreadable
         if not written.has_two_readings:
-            number = next(iter(written.values.values()))
+            number = written.value
         elif self._rule.decimal is None and "," in text:
-            raise Unreadable(
-                "That may be a decimal mark or a thousands mark. Give the decimal mark with "
-                "`decimal` (--decimal . or --decimal ,)."
-            )
+            raise Unreadable(f"That may be a decimal mark or a thousands mark. {ASK_DECIMAL}")
         else:
             number = written.values[self._rule.decimal or "."]
         return self._with_unit(written.unit, _in_range(number))
@@ -194,62 +178,47 @@ class NumberReader:
 
     def column(self, column: Column) -> np.ndarray:
         """A flat array in the stored type; from text, int64 or float64."""
-        if column.stored == "numbers":
-            values = column.flat.astype(np.int64) if column.flat.dtype == bool else column.flat
-        elif column.stored == "durations":
+        plain = column.plain_numbers(self._marks)
+        has_points = column.is_arrow and plain is not None and plain.dtype.kind == "f"
+        if column.stored == "durations":
             values = column.flat / np.timedelta64(1, "s")
-        elif (values := self._quickly(column)) is None:
+        elif plain is not None and not (has_points and self._rule.decimal == ","):
+            values = plain.astype(np.int64) if plain.dtype == bool else plain
+        elif (values := self._respelt(column)) is None:
             values = _as_array(column.each(self.value))[column.coded[1]]
         values = self._without_marks(values)
-        # float32 is what the graphs take, so such an array has been read already.
-        if self._refuses_fractions and values.dtype != np.float32:
-            self._refuse_bare_fractions(values, column)
+        # Other text has been through `value`. float32 is what the graphs take, so such an array
+        # has been read already.
+        is_unchecked = plain is not None and values.dtype != np.float32
+        if self._refuses_fractions and is_unchecked and (fractions := are_fractions(values)).any():
+            raise Unreadable(LIKE_FRACTIONS, int(fractions.argmax()))
         return values
 
-    def _refuse_bare_fractions(self, values: np.ndarray, column: Column) -> None:
-        """Other text has been through `value`, cell by cell or for each spelling."""
-        is_bare = column.stored == "numbers" or plain(column, self._marks) is not None
-        if is_bare and (fractions := are_fractions(values)).any():
-            raise Unreadable(LIKE_FRACTIONS, int(fractions.argmax()))
-
-    def _quickly(self, column: Column) -> np.ndarray | None:
-        """Text read by Arrow, or None if the cells need a look one by one."""
-        values = plain(column, self._marks)
-        if values is not None and (values.dtype.kind == "i" or self._rule.decimal != ","):
-            return values
-        if not column.is_arrow:
-            return None
-        from tfops.schema import arrow
-
-        examples = {index: column.cell(index) for index in column.examples}
+    def _respelt(self, column: Column) -> np.ndarray | None:
+        """Text that Arrow can read once its unit and marks are replaced, and otherwise None."""
         thousands = "." if self._rule.decimal == "," else ","
-        dropped = dict.fromkeys([self._rule.unit or thousands, thousands, *_GROUP_MARKS], "")
-        used = "".join(map(str, examples.values()))
-        replacements = {old: new for old, new in dropped.items() if old in used}
+        replacements = dict.fromkeys([self._rule.unit or thousands, thousands, *_GROUP_MARKS], "")
         if self._rule.decimal == ",":
             replacements[","] = "."
-        values = arrow.respelt_numbers(column.flat, list(self._marks), replacements)
+        values = column.respelt_numbers(self._marks, replacements)
         if values is None:
             return None
         # Replacing does the same to all cells of one spelling, so one of each shows it to be right.
         try:
-            expected = np.array([self.value(cell) for cell in examples.values()], np.float64)
+            expected = np.array([self.value(column.cell(at)) for at in column.examples], float)
         except Unreadable:
             return None
-        found = np.ma.filled(self._without_marks(values[list(examples)]).astype(float), np.nan)
+        found = np.ma.filled(self._without_marks(values[column.examples]).astype(float), np.nan)
         return values if np.array_equal(found, expected, equal_nan=True) else None
 
     def _without_marks(self, values: np.ndarray) -> np.ndarray:
-        is_float = values.dtype.kind == "f"
-        if is_float and isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind == "f" and isinstance(values, np.ma.MaskedArray):
             values = values.filled(np.nan)
         for mark in self.missing_numbers:
             with np.errstate(over="ignore"):
                 is_mark = np.ma.filled(values == mark, False)
-            if is_mark.any() and is_float:
-                values = np.where(is_mark, np.nan, values)
-            elif is_mark.any():
-                values = np.ma.masked_where(is_mark, values)
+            if is_mark.any():
+                values = cells.scatter(values[~is_mark], ~is_mark)
         return values
 
 
@@ -262,9 +231,8 @@ def _in_range(number: float) -> float:
 
 def _as_array(values: list[float]) -> np.ndarray:
     """int64, masked where values are missing, if all the others are integers; or else float64."""
+    floats = np.array(values, np.float64)
     present = [value for value in values if value == value]
     if not all(isinstance(value, int) for value in present):
-        return np.array(values, np.float64)
-    return cells.scatter(
-        np.array(present, np.int64), np.array([each == each for each in values], bool)
-    )
+        return floats
+    return cells.scatter(np.array(present, np.int64), ~np.isnan(floats))

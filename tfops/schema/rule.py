@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,9 @@ NUMBER, WORD, DATE, TEXT, TAGS, TIME = "number", "word", "date", "text", "tags",
 Value = float | str | list[Any]
 # A rule as JSON holds it.
 RuleJson = dict[str, Any]
-
-
-class _Reader(Protocol):
-    @property
-    def missing_numbers(self) -> tuple[float, ...]: ...
-
-    def value(self, cell: object) -> Value: ...
-
-    def column(self, column: Column) -> np.ndarray: ...
-
-
+_Reader = (
+    numbers.NumberReader | words.WordReader | dates.DateReader | texts.RowReader | times.TimeReader
+)
 # Each kind's reader, and what an error says that such a column holds.
 _KINDS: dict[str, tuple[Callable[["Rule"], _Reader], str]] = {
     NUMBER: (numbers.NumberReader, "numbers"),
@@ -124,13 +116,13 @@ class Rule:
         }
         for name, value in frozen.items():
             object.__setattr__(self, name, value)
-        texts_held = [*(self.words or ()), *self.spellings, *self.spellings.values()]
+        types_held = set(
+            map(type, [*(self.words or ()), *self.spellings, *self.spellings.values()])
+        )
         self._require("kind", self.kind in _KINDS, f"one of {', '.join(map(repr, _KINDS))}")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
         self._require("unit", isinstance(self.unit, str | None), "text")
-        self._require(
-            "words", all(issubclass(each, str) for each in set(map(type, texts_held))), "text"
-        )
+        self._require("words", all(issubclass(each, str) for each in types_held), "text")
         self._require("separator", isinstance(self.separator, str) and self.separator != "", "text")
         counts, ends = (self.seen[:3], self.seen[3:]) if self.seen else ((), ())
         are_counts = all(isinstance(count, int) and count >= 0 for count in counts)
@@ -178,7 +170,7 @@ class Rule:
         try:
             return self.reader.value(cell)
         except Unreadable as error:
-            raise self._refusal(error, cell, name, 0, None) from None
+            raise self.refusal(cell, error.remedy, name) from None
 
     def apply(
         self, given: Cells | Column, name: str = "", where: Where | None = None
@@ -191,24 +183,25 @@ class Rule:
             where: Names a row for errors.
         """
         column, where = cells.as_column(given), where or "Row {}".format
-        if self.kind not in (TEXT, TAGS):
-            _check_lengths(column, name, where)
+        if column.lengths is not None and self.kind not in (TEXT, TAGS):
+            _check_lengths(column.lengths, name, where)
         try:
             values = self.reader.column(column)
         except Unreadable as error:
             cell, row = column.cell(error.index), column.row_of(error.index)
-            raise self._refusal(error, cell, name, row, where) from None
+            raise self.refusal(cell, error.remedy, name, row, where) from None
         return values if self.kind in (TEXT, TAGS) else column.in_rows(values)
 
-    def _refusal(
-        self, error: Unreadable, cell: object, name: str, row: int, where: Where | None
+    def refusal(
+        self, cell: object, remedy: str, name: str, row: int = 0, where: Where | None = None
     ) -> CellError:
+        """The error for a cell that does not belong in this rule's column."""
         cell = cell.strip() if isinstance(cell, str) else cells.builtin(cell)
         subject = f"{where(row)}: column" if where else "Column"
         if name:
             subject += f" {name!r}"
         message = f"{subject} holds {_KINDS[self.kind][1]}, but has {cell!r:.60}."
-        return CellError(f"{message} {error.remedy or _REMEDY}", name, row, cell)
+        return CellError(f"{message} {remedy or _REMEDY}", name, row, cell)
 
     def lookup(self) -> dict[str, str]:
         """For a graph's table: the word, or "", for each word, spelling and mark of this rule."""
@@ -226,8 +219,9 @@ class Rule:
 
     def to_json(self) -> RuleJson:
         """The fields that differ from their defaults, which are thus a part of the format."""
-        usual = _defaults()
-        found = {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
+        found = {
+            name: getattr(self, name) for name in _USUAL if getattr(self, name) != _USUAL[name]
+        }
         if self.seen:
             # JSON has no infinity, and nothing lies beyond it.
             found["seen"] = [None if each in (np.inf, -np.inf) else each for each in self.seen]
@@ -245,23 +239,12 @@ class Rule:
             raise ValueError(f"A rule cannot be {stored!r:.100}: {error}.") from None
 
 
-@functools.cache
-def _defaults() -> dict[str, object]:
-    usual = Rule(NUMBER)
-    return {field.name: getattr(usual, field.name) for field in dataclasses.fields(Rule)[1:]}
+_USUAL = vars(Rule(NUMBER))
 
 
-def _check_lengths(column: Column, name: str, where: Where) -> None:
-    lengths = column.lengths
-    if lengths is None or not lengths.any():
-        return
-    width = lengths[lengths > 0][0]
-    differs = (lengths > 0) & (lengths != width)
-    if differs.any():
-        row = int(differs.argmax())
-        raise CellError(
-            f"{where(row)}: column {name!r} has {lengths[row]} values, after rows of {width}. "
-            "A vector must keep its length.",
-            name,
-            row,
-        )
+def _check_lengths(lengths: np.ndarray, name: str, where: Where) -> None:
+    rows = np.flatnonzero(lengths)
+    if len(odd := rows[lengths[rows] != lengths[rows[:1]]]):
+        row, width = int(odd[0]), lengths[rows[0]]
+        fault = f"{where(row)}: column {name!r} has {lengths[row]} values, after rows of {width}."
+        raise CellError(f"{fault} A vector must keep its length.", name, row)

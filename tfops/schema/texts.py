@@ -56,7 +56,7 @@ def as_text(tags: Iterable[str]) -> str:
     return f"[{', '.join(quoted)}]" if quoted else ""
 
 
-class _RowReader:
+class RowReader:
     """What the readers of text and tags share: the padding, and rows that are already read."""
 
     missing_numbers: tuple[float, ...] = ()
@@ -71,7 +71,6 @@ class _RowReader:
         return list(dict.fromkeys(self.ids(cell)))[: self._rule.length]
 
     def value(self, cell: object) -> list[int]:
-        """One cell's row."""
         row = self._row(cell)
         return row + [PADDING] * (self._rule.length - len(row))
 
@@ -96,7 +95,7 @@ class _RowReader:
         return padded
 
 
-class TextReader(_RowReader):
+class TextReader(RowReader):
     """Gives the different IDs of a text's words, then of its pairs of words, then of their pieces.
 
     A pair is two neighbouring words with a space between them.
@@ -124,7 +123,7 @@ class TextReader(_RowReader):
         return itertools.chain([whole for whole, _ in found], pairs, *(each for _, each in found))
 
 
-class TagReader(_RowReader):
+class TagReader(RowReader):
     """Gives the position of each different tag, by the rule for words, in rising order.
 
     So the order of a list never matters, and a list that is too long loses its rarest tags.

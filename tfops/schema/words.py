@@ -66,8 +66,6 @@ def spell(cell: object) -> str:
 
 
 class WordReader:
-    """Applies a rule for words."""
-
     missing_numbers: tuple[float, ...] = ()
 
     def __init__(self, rule: "Rule") -> None:

@@ -11,6 +11,7 @@ from tfops.vocab import limits
 from tfops.vocab.feature import EXACT_FLOAT, as_edges
 
 SUFFIX = ".buckets"
+MAX_LINE_LENGTH = 1_000
 # Stricter than float(), which also takes "1_0", "nan" and the digits of other scripts.
 _NUMBER = re.compile(r"[+-]?(?:([0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # Most files hold nothing else, and are read in one step. A float holds any such integer.
@@ -32,7 +33,7 @@ def read(path: Path) -> np.ndarray:
             return as_edges(np.array(content.split(), np.float64))
     edges: list[float] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = iter(lambda: file.readline(limits.MAX_LINE_LENGTH + 1), "")
+        lines = iter(lambda: file.readline(MAX_LINE_LENGTH + 1), "")
         for number, line in enumerate(lines, start=1):
             try:
                 edge = _parse(line.removesuffix("\n"))
@@ -55,10 +56,8 @@ def read(path: Path) -> np.ndarray:
 
 def _parse(line: str) -> float | None:
     """None for a blank line, an int for an integer that a float may not hold, else a float."""
-    if len(line) > limits.MAX_LINE_LENGTH:
-        raise ValueError(
-            f"The limit is {limits.MAX_LINE_LENGTH:,} characters a line. Received more"
-        )
+    if len(line) > MAX_LINE_LENGTH:
+        raise ValueError(f"The limit is {MAX_LINE_LENGTH:,} characters a line. Received more")
     text = line.strip()
     if not text:
         return None

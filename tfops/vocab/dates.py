@@ -1,14 +1,15 @@
 """A column of dates: how it is fitted, and its entry in a vocabulary."""
 
 import dataclasses
+from typing import Self
 
 import numpy as np
 
-from tfops.vocab.counts import Counts
+from tfops.schema import DATE
+from tfops.schema.date_spellings import DAY
 from tfops.vocab.feature import Feature
-from tfops.vocab.tally import Tally, Whole
+from tfops.vocab.tally import Tally
 
-DAY = 86_400
 # The mean length of a month in the Gregorian calendar.
 MONTH = 2_629_746
 
@@ -51,48 +52,29 @@ def spell_resolution(seconds: int) -> str:
     return f"1 {unit}" if seconds == size else f"{seconds // size:,} {unit}s"
 
 
-class DateTally:
+class DateTally(Tally):
     """Dates as seconds, and the greatest common divisor of the gaps between them."""
 
-    def __init__(self, seconds: Tally | Whole) -> None:
-        self.seconds = seconds
-        self._first: list[int] = []
-        self._step = 0
+    kind = DATE
+    _first: tuple[int, ...] = ()
+    _step = 0
 
-    @property
-    def size(self) -> int:
-        return self.seconds.size
+    def add(self, values: np.ndarray) -> None:
+        super().add(values)
+        self._divide(values)
 
-    @property
-    def missing(self) -> int:
-        return self.seconds.missing
-
-    @missing.setter
-    def missing(self, missing: int) -> None:
-        self.seconds.missing = missing
-
-    def distribution(self) -> Counts:
-        return self.seconds.distribution()
-
-    def work(self, seconds: np.ndarray) -> int:
-        return self.seconds.work(seconds)
-
-    def add(self, seconds: np.ndarray) -> None:
-        self.seconds.add(seconds)
-        self._divide(seconds)
-
-    def merge(self, other: "DateTally") -> None:
-        self.seconds.merge(other.seconds)  # type: ignore[arg-type]
+    def merge(self, other: Self) -> None:
+        super().merge(other)
         self._divide(np.array([at + step for at in other._first for step in (0, other._step)]))
 
     def _divide(self, seconds: np.ndarray) -> None:
-        self._first = self._first or seconds[:1].tolist()
+        self._first = self._first or tuple(seconds[:1].tolist())
         if self._step != 1 and seconds.size:
             self._step = int(np.gcd.reduce(seconds - self._first[0], initial=self._step))
 
-    def finish(self, num_quantiles: int, distinct: bool, day_first: bool | None) -> Dates:
-        """The entry for the dates so far, of which there must be one."""
-        seconds, resolution = self.seconds.finish(num_quantiles, distinct), self._step
+    def dates(self, seconds: Feature, day_first: bool | None) -> Dates:
+        """The entry of the column, from what `finish` gave."""
+        resolution = self._step
         if seconds.exact and resolution and resolution % DAY == 0:
             days = (self.distribution().values // DAY).astype("datetime64[D]")
             # The same day of each month, or else the last.

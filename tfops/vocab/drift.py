@@ -3,18 +3,19 @@
 import collections
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from tfops.data import sources
 from tfops.data.options import Options
 from tfops.schema import DATE, NUMBER, TAGS, TEXT, WORD, Rule, texts, times
-from tfops.vocab import files, sketch
+from tfops.vocab import files
 from tfops.vocab.counts import Counts
+from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
 from tfops.vocab.health import ENOUGH_CELLS, missing_share
-from tfops.vocab.sketch import Sketch
+from tfops.vocab.rules import Entry
+from tfops.vocab.sketch import ColumnTally, Sketch
 from tfops.vocab.vocabulary import Vocabulary
 from tfops.vocab.words import Words
 
@@ -78,48 +79,44 @@ def measure_drift(vocabulary: Vocabulary, data: Sketch | sources.Sources) -> lis
     elif isinstance(data, Mapping) and not (vocabulary.words or vocabulary.dates):
         # As for `fit`, the arrays may have any shapes.
         rules = vocabulary.schema
-        new = Sketch().update(
-            {
-                n: rules[n].apply(x, n) if n in rules and rules[n].settled else x
-                for n, x in data.items()
-            }
-        )
+        read = {n: rules[n].apply(x, n) for n, x in data.items() if n in rules and rules[n].settled}
+        new = Sketch().update({**data, **read})
     else:
-        new, _ = files.sketch_like(vocabulary, sources.resolve(data, Options()), Options())
-    if len(vocabulary) and not sketch.tallies(new).keys() & {*vocabulary.words, *vocabulary.dates}:
+        parts = sources.resolve(data, Options())
+        new = files.sketch_files(parts, files.options_like(vocabulary, parts, Options())[0])
+    if len(vocabulary) and not new.tallies.keys() & {*vocabulary.words, *vocabulary.dates}:
         vocabulary = vocabulary.select(vocabulary)
     return compare(vocabulary, new)
 
 
 def compare(vocabulary: Vocabulary, new: Sketch) -> list[Drift]:
     """The drift of each column of every kind, the largest first."""
-    found = sketch.tallies(new)
-    if not any(tally.size or tally.missing for tally in found.values()):
+    if not any(tally.size or tally.missing for tally in new.tallies.values()):
         raise ValueError("Drift needs at least one row of new data. Received no rows.")
-    drifts = []
-    for name, entry in vocabulary.kinds.items():
-        kind, tally = entry["kind"], found.get(name)
-        if tally is None or not tally.size:
-            drifts.append(Drift(name, 1.0, None, 0, None if tally is None else 1.0, None, kind))
-            continue
-        if kind != (other := sketch.kind_of(tally)):
-            raise ValueError(f"Feature {name!r} was fitted to {kind}s. Received {other}s.")
-        before: Feature | Words
-        if kind == WORD:
-            before = vocabulary.words[name]
-            if (rule := vocabulary.schema[name]).kind == WORD:
-                moved = _of_words(before, tally.counted, tally.size)
-            else:
-                moved = _of_parts(rule, before, tally.counted)
-        else:
-            before = vocabulary.dates[name].seconds if kind == DATE else vocabulary[name]
-            moved = _of_numbers(before, tally.distribution())
-        was = missing_share(before.count, before.missing)
-        now = tally.missing / (tally.size + tally.missing)
-        if was is not None and abs(now - was) >= moved["drift"]:
-            moved |= {"drift": abs(now - was), "at": None}
-        drifts.append(Drift(name, count=tally.size, missing_share=now, kind=kind, **moved))
+    rules = vocabulary.schema
+    drifts = [_drift(n, vocabulary.entry(n), rules[n], new.tallies.get(n)) for n in rules]
     return sorted(drifts, key=lambda each: -each.drift)
+
+
+def _drift(name: str, entry: Entry, rule: Rule, tally: ColumnTally) -> Drift:
+    kind = rule.kind if rule.kind in (NUMBER, DATE) else WORD
+    if tally is None or not tally.size:
+        return Drift(name, 1.0, None, 0, None if tally is None else 1.0, None, kind)
+    if kind != tally.kind:
+        raise ValueError(f"Feature {name!r} was fitted to {kind}s. Received {tally.kind}s.")
+    fitted = entry.seconds if isinstance(entry, Dates) else entry
+    now = tally.missing / (tally.size + tally.missing)
+    found = Drift(name, 0.0, None, tally.size, now, None, kind)
+    if isinstance(fitted, Feature):
+        found = _of_numbers(found, fitted, tally.distribution())
+    elif rule.kind == WORD:
+        found = _of_words(found, fitted, tally.counted)
+    else:
+        found = _of_parts(found, rule, fitted, tally.counted)
+    was = missing_share(fitted.count, fitted.missing)
+    if was is not None and abs(now - was) >= found.drift:
+        return dataclasses.replace(found, drift=abs(now - was), at=None)
+    return found
 
 
 def fitted_curve(feature: Feature) -> tuple[np.ndarray, np.ndarray, float]:
@@ -135,25 +132,24 @@ def fitted_curve(feature: Feature) -> tuple[np.ndarray, np.ndarray, float]:
     return values_, np.array(counts) / buckets, 1 / buckets
 
 
-def _of_numbers(feature: Feature, new: Counts) -> dict[str, Any]:
+def _of_numbers(found: Drift, feature: Feature, new: Counts) -> Drift:
     values, fitted, slack = fitted_curve(feature)
     shares = np.array([new.below(values), new.below(values, "right")]) / new.total
     gaps = np.maximum(fitted - shares, shares - fitted - slack).max(axis=0).clip(min=0)
-    return {
-        "drift": float(gaps.max()),
-        "at": values[gaps.argmax()].item() if gaps.any() else None,
-        "outside_share": float(shares[0, 0] + (1 - shares[1, -1])),
-    }
+    at = values[gaps.argmax()].item() if gaps.any() else None
+    outside = float(shares[0, 0] + (1 - shares[1, -1]))
+    return dataclasses.replace(found, drift=float(gaps.max()), at=at, outside_share=outside)
 
 
-def _of_parts(rule: Rule, words: Words, new: Mapping[str, int]) -> dict[str, Any]:
+def _of_parts(found: Drift, rule: Rule, words: Words, new: Mapping[str, int]) -> Drift:
     """Compares what a model reads in each cell, since whole cells seldom recur."""
     before = _count_parts(rule, dict(zip(words.values, words.counts.tolist(), strict=True)))
     now = _count_parts(rule, new)
     values = sorted(before, key=lambda part: (-before[part], part))
     counts = np.array([before[part] for part in values])
     parts = Words(tuple(values), counts, before.total(), 0, len(values), words.exact, 0.0)
-    return _of_words(parts, now, max(now.total(), 1)) | {"unseen_share": None, "unseen": ()}
+    moved = _of_words(dataclasses.replace(found, count=max(now.total(), 1)), parts, now)
+    return dataclasses.replace(found, drift=moved.drift, at=moved.at)
 
 
 def _count_parts(rule: Rule, cells: Mapping[str, int]) -> collections.Counter[str]:
@@ -171,7 +167,7 @@ def _count_parts(rule: Rule, cells: Mapping[str, int]) -> collections.Counter[st
     return counts
 
 
-def _of_words(words: Words, new: Mapping[str, int], size: int) -> dict[str, Any]:
+def _of_words(found: Drift, words: Words, new: Mapping[str, int]) -> Drift:
     again = np.array([new.get(word, 0) for word in words.values], np.int64)
     # Among many cells a word seen once is as good as unseen: new rows bring others like it.
     repeated = np.count_nonzero(words.counts > (words.count >= ENOUGH_CELLS))
@@ -181,12 +177,12 @@ def _of_words(words: Words, new: Mapping[str, int], size: int) -> dict[str, Any]
         known = np.append(counts[:common], counts[common:repeated].sum())
         return np.append(known, total - known.sum()) / max(total, 1)
 
-    gaps = np.abs(groups(words.counts, words.count) - groups(again, size))
+    gaps = np.abs(groups(words.counts, words.count) - groups(again, found.count))
     unseen = sorted(new.keys() - set(words.values), key=lambda word: (-new[word], word))
-    return {
-        "drift": float(gaps.sum() / 2),
-        "at": words.values[gaps[:common].argmax()] if gaps[:common].any() else None,
-        "outside_share": None,
-        "unseen_share": (size - int(again.sum())) / size,
-        "unseen": tuple(unseen[:_EXAMPLES]),
-    }
+    return dataclasses.replace(
+        found,
+        drift=float(gaps.sum() / 2),
+        at=words.values[gaps[:common].argmax()] if gaps[:common].any() else None,
+        unseen_share=(found.count - int(again.sum())) / found.count,
+        unseen=tuple(unseen[:_EXAMPLES]),
+    )

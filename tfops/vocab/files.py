@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Unpack
 
 from tfops.arguments import require_count
-from tfops.data import blocks, frames, sources
-from tfops.data.options import ID, KindGiven, Options, ReadOptions, once
-from tfops.schema import TAGS, TEXT, TIME, Rule
+from tfops.data import blocks, sources
+from tfops.data.options import ID, Options, ReadOptions, once
+from tfops.schema import TAGS, TEXT, TIME, WORD
 from tfops.schema.errors import LateKindError
 from tfops.vocab import limits, sketch
 from tfops.vocab.sketch import Sketch
@@ -86,15 +86,15 @@ def fit_files(
         progress=progress,
         num_quantiles=num_quantiles,
     )
-    empty = sketch.unfittable(found)
-    if len(empty) == len(sketch.tallies(found)):
+    empty = [name for name, t in found.tallies.items() if t.kind != WORD and not t.can_finish()]
+    if len(empty) == len(found.tallies):
         more = f" or the {len(files) - 1:,} other parts" if len(files) > 1 else ""
         raise ValueError(
             f"A fit needs at least one finite value. Received none in {files[0]}{more}."
         )
     for name in empty:
         if name not in (settings.columns or ()):
-            sketch.forget(found, [name])
+            del found.tallies[name]
             settings.notice(f"Skipped column {name!r}: no value is finite.")
     return found.finish(num_quantiles, distinct=distinct)
 
@@ -113,129 +113,94 @@ def sketch_files(
     require_count("workers", workers)
     if workers > 1 and scheduler is not None:
         raise ValueError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
-    streams = [file for file in files if isinstance(file, frames.Stream)]
-    if any(stream.once for stream in streams) and (workers > 1 or scheduler is not None):
+    is_read_once = any(file.once for file in files)
+    if is_read_once and (workers > 1 or scheduler is not None):
         raise ValueError("`workers` and `scheduler` spread files or frames. Received an iterator.")
-    named_kinds = _named_kinds(options)
-    if isinstance(options.kinds, Mapping):
-        kinds = {name: _as_counted(given) for name, given in options.kinds.items()}
-        options = dataclasses.replace(options, kinds=kinds)
-    options = dataclasses.replace(options, notice=once(options.notice))
+    kinds, named_kinds = dict(options.given_kinds()), {}
+    for name, rule in options.given_rules().items():
+        named_kinds[name] = ID if kinds[name] == ID or rule.ids else rule.kind
+        if rule.kind in (TEXT, TAGS, TIME):  # These then come as words, which a sketch counts.
+            kinds[name] = dataclasses.replace(rule, settled=False)
+    notice = once(options.notice)
     while True:
+        options = dataclasses.replace(options, kinds=kinds or options.kinds, notice=notice)
+        reading = _Reading(files, options, exact, num_quantiles)
         try:
             if scheduler is None and min(workers, len(files)) == 1:
-                found = _read(files, options, None, progress, exact, num_quantiles)[0]
+                found = reading.here(None, progress)[0]
             else:
-                found = _spread(files, options, workers, scheduler, progress, exact, num_quantiles)
-            sketch.note_named_kinds(found, named_kinds)
+                found = reading.spread(workers, scheduler, progress)
+            found.named_kinds = named_kinds
             return found
         except LateKindError as error:
-            if any(stream.once for stream in streams):
+            if is_read_once:
                 raise
-            for name in error.kinds:
-                options.notice(f"Reading again from the start: column {name!r} holds words.")
-            known = options.kinds if isinstance(options.kinds, Mapping) else {}
-            options = dataclasses.replace(options, kinds={**known, **error.kinds})
+            notice(f"Reading again from the start: column {error.column!r} holds words.")
+            kinds |= error.kinds
 
 
-def sketch_like(
-    vocabulary: Vocabulary,
-    files: Sequence[sources.Source],
-    options: Options,
-    *,
-    workers: int = 1,
-    scheduler: str | None = None,
-    progress: Progress = lambda rows: None,
-) -> tuple[Sketch, list[str]]:
-    """The sketch of new data, read as the vocabulary's was, and the names that are new in it."""
+def options_like(
+    vocabulary: Vocabulary, files: Sequence[sources.Source], options: Options
+) -> tuple[Options, list[str]]:
+    """The options that read new data as the vocabulary's was, and the names that are new in it."""
     known = vocabulary.schema
     names = sorted(set(sources.names(files, options)) - set(options.exclude))
     folded = {name.casefold() for name in names}
-    kinds = {name: entry for name, entry in known.items() if name.casefold() in folded}
+    kinds = {name: rule for name, rule in known.items() if name.casefold() in folded}
     folded = {name.casefold() for name in kinds}
     new = [] if options.columns else [name for name in names if name.casefold() not in folded]
     if not kinds:
         raise ValueError(f"{files[0]} has no column of the vocabulary's, such as {min(known)!r}.")
-    options = dataclasses.replace(options, kinds=kinds, columns=options.columns or list(kinds))
-    return sketch_files(
-        files, options, workers=workers, scheduler=scheduler, progress=progress
-    ), new
+    return dataclasses.replace(options, kinds=kinds, columns=options.columns or list(kinds)), new
 
 
-def _as_counted(given: KindGiven) -> KindGiven:
-    """An entry of `kinds`, such that text, tags and times come as words, which a sketch counts."""
-    if isinstance(given, Rule) and given.kind in (TEXT, TAGS, TIME):
-        return dataclasses.replace(given, settled=False)
-    return given
+class _Reading(NamedTuple):
+    """One pass of a fit, which other processes can take parts of."""
 
+    files: Sequence[sources.Source]
+    options: Options
+    exact: bool
+    num_quantiles: int
 
-def _named_kinds(options: Options) -> dict[str, str]:
-    given = options.kinds if isinstance(options.kinds, Mapping) else {}
-    return {
-        name: ID if given[name] == ID or rule.ids else rule.kind
-        for name, rule in options.given_rules().items()
-    }
+    def here(self, part: slice | None, progress: Progress) -> tuple[Sketch, int]:
+        """The sketch of the files, or of a part of them, and its rows."""
+        found = Sketch(kinds=None if self.options.kinds is None else "all", exact=self.exact)
+        rows = 0
+        for chunk in sources.chunks(self.files, self.options, part):
+            limits.check_edges(len(chunk.batch), self.num_quantiles)
+            try:
+                sketch.add(found, chunk.batch, borrow=True)
+            except ValueError as error:
+                error.args = (f"{chunk.source}: {error}",)
+                raise
+            rows += blocks.size(chunk.batch)
+            progress(rows)
+        found.rules = chunk.rules() if rows else {}
+        return found, rows
 
+    def shard(self, part: slice) -> tuple[Sketch, int, list[str]]:
+        notices: list[str] = []
+        collecting = self._replace(options=dataclasses.replace(self.options, notice=notices.append))
+        return *collecting.here(part, lambda rows: None), notices
 
-def _spread(
-    files: Sequence[sources.Source],
-    options: Options,
-    workers: int,
-    scheduler: str | None,
-    progress: Progress,
-    exact: bool,
-    num_quantiles: int,
-) -> Sketch:
-    from tfops import workers as pools
+    def spread(self, workers: int, scheduler: str | None, progress: Progress) -> Sketch:
+        from tfops.workers import Job, in_order
 
-    count = min(len(files), _MAX_SHARDS)
-    bounds = [len(files) * shard // count for shard in range(count + 1)]
-    # The caller's `notice` may not pickle. Each shard collects its notices instead.
-    portable = dataclasses.replace(options, notice=print)
-    settings = exact, num_quantiles
-    jobs = [
-        pools.Job(str(files[start]), _read_shard, (files, portable, slice(start, stop), *settings))
-        for start, stop in itertools.pairwise(bounds)
-    ]
-    merged, total = None, 0
-    with contextlib.closing(pools.in_order(jobs, workers=workers, scheduler=scheduler)) as results:
-        for found, rows, notices in results:
-            merged = found if merged is None else merged.merge(found)
-            total += rows
-            progress(total)
-            for notice in notices:
-                options.notice(notice)
-    assert isinstance(merged, Sketch)
-    return merged
-
-
-def _read_shard(
-    files: Sequence[sources.Source], options: Options, part: slice, exact: bool, num_quantiles: int
-) -> tuple[Sketch, int, list[str]]:
-    notices: list[str] = []
-    collecting = dataclasses.replace(options, notice=notices.append)
-    return *_read(files, collecting, part, lambda rows: None, exact, num_quantiles), notices
-
-
-def _read(
-    files: Sequence[sources.Source],
-    options: Options,
-    part: slice | None,
-    progress: Progress,
-    exact: bool,
-    num_quantiles: int,
-) -> tuple[Sketch, int]:
-    found, rows = Sketch(kinds=None if options.kinds is None else "all", exact=exact), 0
-    for chunk in sources.chunks(files, options, part):
-        if not rows:
-            sketch.check_edges(len(chunk.batch), num_quantiles)
-        try:
-            sketch.add(found, chunk.batch, borrow=True)
-        except ValueError as error:
-            error.args = (f"{chunk.source}: {error}",)
-            raise
-        rows += blocks.size(chunk.batch)
-        progress(rows)
-    if rows:
-        sketch.note_rules(found, chunk.rules())
-    return found, rows
+        count = min(len(self.files), _MAX_SHARDS)
+        bounds = [len(self.files) * shard // count for shard in range(count + 1)]
+        # The caller's `notice` may not pickle. Each shard collects its notices instead.
+        portable = self._replace(options=dataclasses.replace(self.options, notice=print))
+        jobs = [
+            Job(str(self.files[start]), _Reading.shard, (portable, slice(start, stop)))
+            for start, stop in itertools.pairwise(bounds)
+        ]
+        merged, total = None, 0
+        with contextlib.closing(in_order(jobs, workers=workers, scheduler=scheduler)) as results:
+            for found, rows, notices in results:
+                merged = found if merged is None else merged.merge(found)
+                total += rows
+                progress(total)
+                for notice in notices:
+                    self.options.notice(notice)
+        assert isinstance(merged, Sketch)
+        return merged

@@ -10,13 +10,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tfops.outputs import atomic
+from tfops.outputs.atomic import StrPath
 from tfops.schema import Rule
 from tfops.vocab import buckets, limits, manifest
-from tfops.vocab.dates import Dates
 from tfops.vocab.feature import Feature
-from tfops.vocab.words import Words
-
-Columns = tuple[dict[str, Feature], dict[str, Words], dict[str, Dates]]
+from tfops.vocab.rules import Entry
 
 # What some file system refuses, and the leading dot that would hide a file.
 _UNSAFE = re.compile(r'^\.|[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff]')
@@ -25,7 +23,7 @@ _MAX_STEM_BYTES = 200
 
 def _listed(root: Path) -> list[str]:
     """The files that the manifest lists, as this file system spells them."""
-    listed = set(map(_composed, manifest.read(root / manifest.FILE_NAME).records))
+    listed = set(map(_composed, manifest.read(root / manifest.FILE_NAME)[0]))
     return [manifest.FILE_NAME, *(name for name in os.listdir(root) if _composed(name) in listed)]
 
 
@@ -33,23 +31,21 @@ def _listed(root: Path) -> list[str]:
 OUTPUT = atomic.Output("vocabulary", ("*" + buckets.SUFFIX, manifest.FILE_NAME), _listed)
 
 
-def write(columns: Columns, schema: Mapping[str, Rule], directory: atomic.StrPath) -> None:
+def write(entries: Mapping[str, Entry], rules: Mapping[str, Rule], directory: StrPath) -> None:
     """Replaces the vocabulary in `directory`, and leaves its other files alone."""
-    features, words, dates = columns
-    if not any(columns):
+    if not entries:
         raise ValueError(
             f"A vocabulary needs a feature to be saved. Received none for {directory}."
         )
+    features = {name: entry for name, entry in entries.items() if isinstance(entry, Feature)}
     files = _file_names(features)
     with atomic.new_directory(directory, OUTPUT) as staged:
         for name, feature in features.items():
             (staged / files[name]).write_bytes(buckets.to_text(feature.edges).encode())
-        (staged / manifest.FILE_NAME).write_bytes(
-            manifest.to_text(features, files, words, dates, schema).encode()
-        )
+        (staged / manifest.FILE_NAME).write_bytes(manifest.to_text(entries, files, rules).encode())
 
 
-def read(directory: atomic.StrPath) -> tuple[Columns, dict[str, Rule]]:
+def read(directory: StrPath) -> tuple[dict[str, Entry], dict[str, Rule]]:
     """The columns in `directory`, and their rules. An edited or added file has edges alone."""
     root = Path(directory)
     if not root.is_dir():
@@ -57,17 +53,20 @@ def read(directory: atomic.StrPath) -> tuple[Columns, dict[str, Rule]]:
             raise NotADirectoryError(f"A vocabulary is a folder. Received the file {root}.")
         raise FileNotFoundError(f"The vocabulary folder {root} does not exist.")
     with atomic.reading(root):
-        return _read(root)
+        described = root / manifest.FILE_NAME
+        listed, others, rules = manifest.read(described) if described.is_file() else ({}, {}, {})
+        features = _features(root, listed)
+    if not (features or others):
+        raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
+    # A file that was added takes the place of a column of another kind.
+    for name in sorted(features.keys() & others.keys()):
+        warnings.warn(f"Feature {name!r} is read as numbers: {root} has its edges.", stacklevel=3)
+    return {**others, **features}, rules
 
 
-def _read(root: Path) -> tuple[Columns, dict[str, Rule]]:
+def _features(root: Path, listed: Mapping[str, manifest.Record]) -> dict[str, Feature]:
     paths = sorted(filter(_is_buckets, root.iterdir()))
     limits.check(len(paths), limits.MAX_FEATURES, "features", str(root))
-    described = root / manifest.FILE_NAME
-    found = manifest.read(described) if described.is_file() else manifest.Manifest({}, {}, {}, {})
-    listed, words, dates, schema = found
-    if not (paths or words or dates):
-        raise ValueError(f"A vocabulary is a folder of *.buckets files. Received none in {root}.")
     # Some file systems and archives respell accented names.
     records = {_composed(file): record for file, record in listed.items()}
     features: dict[str, Feature] = {}
@@ -82,11 +81,7 @@ def _read(root: Path) -> tuple[Columns, dict[str, Rule]]:
         limits.check(total, limits.MAX_TOTAL_EDGES, "edges in all", str(root))
     for file, record in records.items():
         warnings.warn(f"Feature {record.name!r} is left out: {root} has no {file}.", stacklevel=4)
-    # A file that was added takes the place of a column of another kind.
-    for name in sorted(features.keys() & {*words, *dates}):
-        warnings.warn(f"Feature {name!r} is read as numbers: {root} has its edges.", stacklevel=4)
-        (words if name in words else dates).pop(name)
-    return (features, words, dates), schema
+    return features
 
 
 def _feature(path: Path, record: manifest.Record | None) -> Feature:
@@ -98,16 +93,10 @@ def _feature(path: Path, record: manifest.Record | None) -> Feature:
     if manifest.checksum(edges) == record.checksum:
         return Feature(edges, **record.statistics)
     sizes = f"It has {edges.size:,} edges, and was saved with {record.num_edges:,}."
-    if edges.size < record.num_edges and not _ends_a_line(path):
+    if edges.size < record.num_edges and not path.read_bytes().endswith((b"\n", b"\r")):
         raise ValueError(f"{path} looks cut off. {sizes} If you edited it, end its last line.")
     warnings.warn(f"{path} has changed, so its statistics are left out. {sizes}", stacklevel=5)
     return Feature(edges)
-
-
-def _ends_a_line(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() in (b"\n", b"\r")
 
 
 def _is_buckets(path: Path) -> bool:

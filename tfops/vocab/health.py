@@ -99,9 +99,7 @@ def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, 
         kinds: With "all", words and dates get a line too. Theirs also have `name`, `count`,
             `missing_share` and `warnings`.
     """
-    found: dict[str, ColumnHealth] = {
-        name: _health(name, each) for name, each in vocabulary.items()
-    }
+    found: dict[str, ColumnHealth] = {name: _health(name, vocabulary[name]) for name in vocabulary}
     if kinds is not None:
         require_choice("kinds", kinds, ["all"])
         for name, words in vocabulary.words.items():
@@ -111,7 +109,6 @@ def check_health(vocabulary: Vocabulary, kinds: str | None = None) -> dict[str, 
 
 
 def missing_share(count: int | None, missing: int | None) -> float | None:
-    """The share of all values that were missing, if it is known."""
     return None if count is None or missing is None else missing / max(count + missing, 1)
 
 

@@ -1,15 +1,13 @@
 """Turns a column into what a tally takes: flat values, and how many were missing."""
 
 import numbers
-import sys
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from tfops.data import frames
-
-_INT64 = np.iinfo(np.int64)
+from tfops.schema.cells import builtin
 
 
 def words(name: str, column: np.ndarray) -> tuple[list[str], int]:
@@ -22,21 +20,15 @@ def words(name: str, column: np.ndarray) -> tuple[list[str], int]:
 
 
 def _word(name: str, cell: object) -> str:
-    if isinstance(cell, str | bytes):
-        return str(cell) if isinstance(cell, str) else cell.decode(errors="backslashreplace")
-    if _is_null(cell) or cell != cell:
-        return ""
-    raise ValueError(f"Feature {name!r} must hold words. Received {cell!r:.60}.")
+    if not isinstance(word := builtin(cell), str | None):
+        raise ValueError(f"Feature {name!r} must hold words. Received {cell!r:.60}.")
+    return word or ""
 
 
-def dates(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
+def dates(column: np.ndarray) -> tuple[np.ndarray, int]:
     """A column of `datetime64`, as seconds."""
     seconds = column[~np.isnat(column)].astype("datetime64[s]", copy=False).view(np.int64)
     return seconds, column.size - seconds.size
-
-
-def _is_null(cell: object) -> bool:
-    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
 
 
 def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
@@ -47,7 +39,7 @@ def flatten(name: str, column: np.ndarray) -> tuple[np.ndarray, int]:
         values, absent = _from_objects(name, values)
         missing += absent
     kind = values.dtype.kind
-    if kind in "bi" or (kind == "u" and int(values.max(initial=0)) <= _INT64.max):
+    if kind in "bi" or (kind == "u" and int(values.max(initial=0)) < 2**63):
         whole = np.int32 if np.can_cast(values.dtype, np.int32) else np.int64
         return values.astype(whole, copy=False), missing
     if kind not in "uf" and not np.can_cast(values.dtype, np.float32):  # bfloat16 can.
@@ -74,17 +66,13 @@ def _from_objects(name: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
             values, absent = numbers_present(name, frames.as_array(cell))
             found += values.tolist()
             missing += absent
-        elif _is_null(cell):
+        elif builtin(cell) is None:
             missing += 1
-        elif not isinstance(cell, numbers.Real | Decimal | np.bool_):
-            raise _not_a_number(name, cell)
-        elif cell != cell:
-            missing += 1
-        else:
+        elif isinstance(cell, numbers.Real | Decimal | np.bool_):
             found.append(cell)
-    whole = all(
-        isinstance(cell, numbers.Integral) and -(2**63) <= int(cell) < 2**63 for cell in found
-    )
+        else:
+            raise _not_a_number(name, cell)
+    whole = all(isinstance(x, numbers.Integral) and -(2**63) <= int(x) < 2**63 for x in found)
     try:
         return np.array(found, np.int64 if whole else np.float64), missing
     except OverflowError as error:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfops.vocab.counts import widened
 from tfops.vocab.feature import EXACT_FLOAT
 
 # Sums go through a few rows at a time, which stay in the processor's cache. A row is too short
@@ -28,11 +29,11 @@ class Moments(NamedTuple):
         low, high, origin = values.min().item(), values.max().item(), 0
         if values.dtype.kind == "i" and (low > EXACT_FLOAT or high < -EXACT_FLOAT):
             values, low, high, origin = values - low, 0, high - low, low
+        size = values.size if weights is None else int(weights.sum())
         if low == high:
-            return cls(values.size if weights is None else int(weights.sum()), origin + low + 0.0)
+            return cls(size, origin + low + 0.0)
         # Dividing by a power of two is exact, and keeps the squares in range.
         scale = 2.0 ** (math.frexp(max(-low, high))[1] - 1)
-        size = values.size if weights is None else int(weights.sum())
 
         def average(terms: np.ndarray) -> float:
             # Not np.dot: BLAS rounds differently with the number of threads.
@@ -49,9 +50,7 @@ class Moments(NamedTuple):
         """The same as `of`, in one pass."""
         reach = max(-ordered[0].item(), ordered[-1].item()) if ordered.size else 0
         if not _SAFE[0] < reach < (EXACT_FLOAT if ordered.dtype.kind == "i" else _SAFE[1]):
-            return cls.of(
-                ordered.astype(np.float64, copy=False) if ordered.dtype.kind == "f" else ordered
-            )
+            return cls.of(widened(ordered))
         # Sums about zero lose too many digits if the values lie close together, far from it.
         low, median, high = ordered[ordered.size * np.arange(1, 4) // 4].tolist()
         origin, total, squares = median if abs(median) > 4 * (high - low) else 0, 0.0, 0.0

@@ -2,15 +2,18 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from tfops.vocab import plot, report
 from tfops.vocab.drift import Drift
-from tfops.vocab.health import DatesHealth, WordsHealth, spell_apart
-from tfops.vocab.sketch import Sketch, tallies
+from tfops.vocab.health import ColumnHealth, DatesHealth, WordsHealth, spell_apart
+from tfops.vocab.sketch import ColumnTally, Sketch
 from tfops.vocab.vocabulary import Vocabulary
 from tfops.vocab.words import Words
 
+_HEAD = """<!doctype html><html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" \
+content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">"""
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2128; --soft: #59636e; --line: #d8dee4;
   --paper: #fff; --fitted: #0969da; --new: #d1570f; --warning: #fff3cd }
@@ -55,7 +58,7 @@ def as_text(text: str) -> str:
 def render(
     title: str,
     vocabulary: Vocabulary,
-    health: Mapping[str, Any],
+    health: Mapping[str, ColumnHealth],
     drifts: Sequence[Drift],
     new: Sketch | None,
 ) -> str:
@@ -64,9 +67,7 @@ def render(
     names = list(by_name) or sorted(health, key=lambda name: not health[name].warnings)
     anchors = {name: f"f{index}" for index, name in enumerate(names)}
     warned = {name for name, each in health.items() if each.warnings}
-    body = [
-        f"<p>Features: {len(health):,}. With warnings: {len(warned):,}.</p>",
-    ]
+    body = [f"<p>Features: {len(health):,}. With warnings: {len(warned):,}.</p>"]
     key = '<b class="fitted">━ fitted data</b> &nbsp; <b class="edges">||| edges</b>'
     if drifts:
         key += ' &nbsp; <b class="new">╍ new data</b>'
@@ -83,7 +84,7 @@ def render(
         f"of each common word. {key}</p>",
         '<div class="plots">',
     ]
-    found = {name: tally for name, tally in tallies(new or Sketch()).items() if tally.size}
+    found = {name: tally for name, tally in (new or Sketch()).tallies.items() if tally.size}
     for name in names:
         tally, are_dates = found.get(name), name in vocabulary.dates
         if name in vocabulary.words:
@@ -97,18 +98,9 @@ def render(
 
 def document(title: str, body: Sequence[str]) -> str:
     """A whole page around some lines of HTML. It can run no script, and fetch nothing."""
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            '<meta http-equiv="Content-Security-Policy" '
-            "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">",
-            f"<title>{as_text(title)}</title><style>{_STYLE}</style></head><body>",
-            f"<h1>{as_text(title)}</h1>",
-            *body,
-            "</body></html>\n",
-        ]
-    )
+    heading = as_text(title)
+    head = f"{_HEAD}\n<title>{heading}</title><style>{_STYLE}</style></head>"
+    return "\n".join([f"{head}<body>", f"<h1>{heading}</h1>", *body, "</body></html>\n"])
 
 
 def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) -> str:
@@ -120,7 +112,7 @@ def _table(table: report.Table, anchors: Mapping[str, str], warned: set[str]) ->
     return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
 
 
-def _bars(words: Words, new: Any, drift: Drift | None) -> str:
+def _bars(words: Words, new: ColumnTally, drift: Drift | None) -> str:
     """The shares of the commonest words, of the others, and of unseen ones in the new data."""
     labels = [as_text(report.shorten(word)) for word in words.values[:_BARS]]
     shares = {"fitted": (words.counts[:_BARS] / max(words.count, 1)).tolist()}
@@ -148,7 +140,7 @@ def _bars(words: Words, new: Any, drift: Drift | None) -> str:
     return f'<table class="bars">{"".join(rows)}</table>'
 
 
-def _card(anchor: str, health: Any, drift: Drift | None, figure: str) -> str:
+def _card(anchor: str, health: ColumnHealth, drift: Drift | None, figure: str) -> str:
     if isinstance(health, WordsHealth):
         facts = f"Distinct words: {report.how_many(health)}."
     elif isinstance(health, DatesHealth):

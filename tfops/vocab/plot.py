@@ -6,7 +6,7 @@ for each column, so with 1,000 columns that is 45 seconds against one.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from tfops.vocab.drift import fitted_curve
 from tfops.vocab.feature import Feature
 from tfops.vocab.summary import landmarks
 
-_Numbers = TypeVar("_Numbers", float, np.ndarray)
-
 _WIDTH, _HEIGHT = 400, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 376, 10, 150
+_RISE = _BOTTOM - _TOP
 _LABEL_CHARACTER_WIDTH = 6.5
 # The axis turns logarithmic when three quarters of the points take less of it than this.
 _SKEWED = 0.15
@@ -49,7 +48,7 @@ def draw(feature: Feature, new: Counts | None, *, are_dates: bool = False) -> st
 
     parts = []
     for share in (0, 0.5, 1):
-        y = _y(share)
+        y = _BOTTOM - _RISE * share
         parts.append(f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{share:.0%}</text>')
     parts += _labels(axis.labels or _spell(axis.ticks), x(np.array(axis.ticks)))
@@ -58,15 +57,11 @@ def draw(feature: Feature, new: Counts | None, *, are_dates: bool = False) -> st
     rug = "".join(f"M{at:g} {_BOTTOM + 5}v9" for at in np.unique(x(edges).round()))
     parts.append(f'<path class="edges" d="{rug}"/>')
     for kind, (values, shares) in curves.items():
-        points = zip(x(values).repeat(2), _y(shares.T.ravel()), strict=True)
+        points = zip(x(values).repeat(2), _BOTTOM - _RISE * shares.T.ravel(), strict=True)
         path = " ".join(f"{across:.1f},{up:.1f}" for across, up in points)
         parts.append(f'<polyline class="{kind}" points="{path}"/>')
     title = 'role="img" aria-label="Cumulative distribution and edges"'
     return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" {title}>{"".join(parts)}</svg>'
-
-
-def _y(share: _Numbers) -> _Numbers:
-    return _BOTTOM - (_BOTTOM - _TOP) * share
 
 
 def _axis(values: np.ndarray) -> _Axis:

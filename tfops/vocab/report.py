@@ -27,15 +27,13 @@ def percent(share: float | None) -> str:
 
 
 def shorten(word: str) -> str:
-    """A word, or the start of a long one."""
     return word if len(word) <= _WORD_CHARACTERS else word[: _WORD_CHARACTERS - 1] + "…"
 
 
 def how_many(words: WordsHealth) -> str:
     """The number of distinct words, rounded if it is an estimate."""
-    return (
-        f"{words.distinct:,}" if words.exact else f"about {int(float(f'{words.distinct:.2g}')):,}"
-    )
+    rounded = int(float(f"{words.distinct:.2g}"))
+    return f"{words.distinct:,}" if words.exact else f"about {rounded:,}"
 
 
 def health_tables(health: Iterable[ColumnHealth]) -> list[Table]:
@@ -66,16 +64,11 @@ def drift_table(drifts: Sequence[Drift]) -> Table:
     """The drifts, with a column for unseen words if there are words."""
     header = ("feature", "drift", "where", "new count", "new missing", "out of range", "unseen")
     width = len(header) - all(each.kind != WORD for each in drifts)
-    rows = [
-        (
-            each.name,
-            f"{each.drift:.3f}",
-            _where(each),
-            f"{each.count:,}",
-            *map(percent, (each.missing_share, each.outside_share, each.unseen_share)),
-        )[:width]
-        for each in drifts
-    ]
+    rows = []
+    for each in drifts:
+        shares = map(percent, (each.missing_share, each.outside_share, each.unseen_share))
+        row = each.name, f"{each.drift:.3f}", _where(each), f"{each.count:,}", *shares
+        rows.append(row[:width])
     return Table(header[:width], rows)
 
 

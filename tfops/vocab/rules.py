@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from tfops.data.options import ID
-from tfops.schema import DATE, NUMBER, WORD, ColumnError, Rule, Seen, settling
-from tfops.vocab.dates import Dates
+from tfops.schema import DATE, NUMBER, TAGS, TEXT, WORD, ColumnError, Rule, Seen, settling
+from tfops.schema.dates import NEAR_1970, year_of
+from tfops.schema.evidence import MAX_SPELLINGS
+from tfops.vocab.dates import DAY, Dates
 from tfops.vocab.feature import Feature
-from tfops.vocab.tally import Tally, Whole
+from tfops.vocab.tally import Tally
 from tfops.vocab.words import Words
-
-if TYPE_CHECKING:
-    from tfops.vocab.vocabulary import Vocabulary
 
 Entry = Feature | Words | Dates
 # Parts of the data that disagree on one of these have no common scale or calendar.
@@ -28,21 +28,17 @@ def merged(first: Mapping[str, Rule], second: Mapping[str, Rule]) -> dict[str, R
             continue
         for field in _MUST_AGREE:
             if len(both := {getattr(rule, field), getattr(other, field)} - {None}) > 1:
-                raise ColumnError(
-                    f"All of column {name!r} must have one `{field}`. Received {sorted(both)}.",
-                    name,
-                )
-        learnt = {key: value for key, value in other.to_json().items() if key != "spellings"}
-        rule = Rule.from_json(learnt | rule.to_json())
-        rules[name] = dataclasses.replace(rule, spellings={**other.spellings, **rule.spellings})
+                fault = f"All of column {name!r} must have one `{field}`."
+                raise ColumnError(f"{fault} Received {sorted(both)}.", name)
+        spellings = {**other.spellings, **rule.spellings}
+        rules[name] = Rule.from_json(other.to_json() | rule.to_json() | {"spellings": spellings})
     return rules
 
 
 def _seen(entry: Entry) -> Seen | None:
     if isinstance(entry, Words):
-        return Seen(
-            entry.count, entry.missing, entry.count - int(entry.counts[entry.counts > 1].sum())
-        )
+        repeated = int(entry.counts[entry.counts > 1].sum())
+        return Seen(entry.count, entry.missing, rare=entry.count - repeated)
     feature = entry.seconds if isinstance(entry, Dates) else entry
     if feature.count is None:
         return None
@@ -58,41 +54,58 @@ def open_rule(entry: Entry) -> Rule:
     return Rule(NUMBER, seen=_seen(entry))
 
 
-def settled(
-    read_by: Mapping[str, Rule],
-    fitted: "Vocabulary",
-    tallies: Mapping[str, Tally | Whole],
-    named_kinds: Mapping[str, str],
-) -> dict[str, Rule]:
-    """The final rules. IDs are sought in `tallies`, and no kind in `named_kinds` is judged."""
-    rules = {}
-    for name, rule in read_by.items():
-        entry, named = fitted.entry(name), named_kinds.get(name)
-        seen = _seen(entry)
-        assert seen is not None
-        if isinstance(entry, Words):
-            rule = settling.for_words(
-                rule, entry.values, entry.counts, seen, entry.mean_length, may_refine=not named
-            )
-        elif isinstance(entry, Dates):
-            rule = settling.for_dates(rule, seen, entry.resolution)
-        else:
-            rule = settling.for_numbers(rule, seen)
-            if name in tallies and named in (None, ID):
-                rule = _with_any_ids(name, rule, entry, tallies[name], named == ID)
-        rules[name] = rule
-    return rules
+def settled(name: str, rule: Rule, entry: Entry, tally: Tally, named_kind: str | None) -> Rule:
+    """The final rule of a column that `rule` read. A kind that the user named is not judged."""
+    seen = _seen(entry)
+    assert seen is not None
+    if isinstance(entry, Words):
+        return _of_words(rule, entry, seen, may_refine=not named_kind)
+    if isinstance(entry, Dates):
+        return _of_dates(rule, seen, entry.resolution)
+    found = _ids(name, entry, tally, named_kind == ID) if named_kind in (None, ID) else []
+    ids = tuple(dict.fromkeys([*rule.ids, *found]))
+    if named_kind == ID and not ids:
+        raise ColumnError(f"No ID in column {name!r} occurs twice, so none can be learnt.", name)
+    return dataclasses.replace(rule, unit=rule.unit or "", ids=ids, seen=seen, settled=True)
 
 
-def _with_any_ids(name: str, rule: Rule, entry: Feature, tally: Tally | Whole, told: bool) -> Rule:
+def _ids(name: str, entry: Feature, tally: Tally, told: bool) -> list[int]:
+    """The integers that repeat, the commonest first, if they are IDs."""
     is_integer = entry.integer and max(abs(entry.min or 0), abs(entry.max or 0)) < 2**63
     if told and not is_integer:
         raise ColumnError(f"Column {name!r} must hold integers to be IDs. Read it as words.", name)
-    repeats = (entry.distinct or 0) <= 0.75 * (entry.count or 0)
-    if is_integer and (told or (repeats and (entry.distinct or 0) >= settling.LEAST_IDS)):
-        values, counts = tally.exact_counts()
-        if told or settling.are_ids(name, values, counts):
-            rule = settling.with_ids(rule, values, counts)
-    if told and not rule.ids:
-        raise ColumnError(f"No ID in column {name!r} occurs twice, so none can be learnt.", name)
-    return rule
+    repeat = settling.LEAST_IDS <= (entry.distinct or 0) <= 0.75 * (entry.count or 0)
+    if not (is_integer and (told or repeat)):
+        return []
+    values, counts = tally.exact_counts()
+    if not (told or settling.are_ids(name, values, counts)):
+        return []
+    order = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts > 1), MAX_SPELLINGS)]
+    return list(map(int, values[order].tolist()))
+
+
+def _of_words(rule: Rule, entry: Words, seen: Seen, may_refine: bool) -> Rule:
+    """A rule from an earlier fit keeps its sizes, and has new words after those that it knew."""
+    known, counts = entry.values, entry.counts
+    if rule.kind == WORD and may_refine and rule.words is None:
+        rule = dataclasses.replace(rule, kind=settling.kind_of_words(known, counts, entry.count))
+    if rule.kind in (TEXT, TAGS) and rule.seen is None and known:
+        rule = settling.sized(rule, settling.sample(known, counts), entry.mean_length)
+    if rule.kind == TAGS:
+        uses = settling.tag_counts(rule, known, counts)
+        known = tuple(sorted(uses, key=lambda tag: (-uses[tag], tag))[:MAX_SPELLINGS])
+        seen = seen._replace(rare=sum(count == 1 for count in uses.values()))
+    spellings = rule.spellings if rule.kind == WORD else {}
+    rule = dataclasses.replace(rule, spellings=spellings, seen=seen, settled=True)
+    return rule.with_words([*(rule.words or ()), *known]) if rule.kind in (WORD, TAGS) else rule
+
+
+def _of_dates(rule: Rule, seen: Seen, resolution: int) -> Rule:
+    assert seen.low is not None and seen.high is not None
+    first, last = year_of(np.array([seen.low, seen.high], np.int64)).tolist()
+    if rule.last_year is None and last - first < 100 and 50 <= first <= 9900:
+        # Two-digit years are taken from the century around the training data.
+        rule = dataclasses.replace(rule, last_year=max((first + last) // 2 + 49, last))
+    has_hours = 0 < resolution < 28 * DAY and resolution % DAY != 0 or seen.low % DAY != 0
+    near_1970 = rule.near_1970 or (has_hours and seen.low < NEAR_1970 and seen.high > -NEAR_1970)
+    return dataclasses.replace(rule, near_1970=near_1970, seen=seen, settled=True)

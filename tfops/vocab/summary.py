@@ -1,4 +1,4 @@
-"""Makes a vocabulary's entry from a column's sorted values."""
+"""Works out the fields of a `Feature` from a column's sorted values."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from tfops.vocab import counts
 from tfops.vocab.counts import Counts, Sorted
-from tfops.vocab.feature import Crowd, Feature, Landmark
+from tfops.vocab.feature import Crowd, Landmark
 from tfops.vocab.moments import Moments
 
 _LANDMARKS = 101
+_Fields = dict[str, Any]
 
 
 def of_counts(
@@ -18,41 +19,30 @@ def of_counts(
     distinct: bool,
     sampled: Counts = counts.EMPTY,
     sampled_moments: Moments | None = None,
-) -> Feature:
-    """The entry for `exact` counts, which hold the extremes, and for a sample of the rest."""
+) -> _Fields:
+    """The fields for `exact` counts, which hold the extremes, and for a sample of the rest."""
     seen, finite = counts.combine(exact, sampled), exact.finite()
     # A sample cannot tell which of its values were repeats, but they were all rare.
     once = counts.combine(Counts(finite.values, np.ones_like(finite.weights)), sampled)
     edges = counts.quantiles(once if distinct else seen, num_quantiles)
     bounds = np.concatenate([[0], once.values.searchsorted(edges), [once.values.size]])
     running = np.concatenate([[0], np.cumsum(once.weights)])
-    return _entry(
-        edges,
-        seen,
-        Moments.of(*finite).plus(sampled_moments or Moments()),
-        crowd=_crowd(once.values, edges, bounds, running[bounds]),
-        integer=are_whole(exact.values),
-        distinct=exact.values.size,
-    )
+    crowd = _crowd(once.values, edges, bounds, running[bounds])
+    moments = Moments.of(*finite).plus(sampled_moments or Moments())
+    return _fields(seen, moments, edges=edges, crowd=crowd, distinct=exact.values.size)
 
 
-def of_sorted(seen: Sorted, firsts: np.ndarray, num_quantiles: int, distinct: bool) -> Feature:
+def of_sorted(seen: Sorted, firsts: np.ndarray, num_quantiles: int, distinct: bool) -> _Fields:
     """The same for values that are not counted. `firsts` tells which differ from the one before."""
     finite = seen.finite()
     start = int(seen.values.searchsorted(finite.values[0]))
-    edges = counts.quantiles(
-        Sorted(seen.values[firsts]).finite() if distinct else seen, num_quantiles
-    )
+    ranked = Sorted(seen.values[firsts]).finite() if distinct else seen
+    edges = counts.quantiles(ranked, num_quantiles)
     bounds = np.concatenate([[0], finite.below(edges), [finite.total]])
     before = _true_before(firsts, start + np.append(bounds, seen.total - start))
-    return _entry(
-        edges,
-        seen,
-        Moments.of_sorted(finite.values),
-        crowd=_crowd(finite.values, edges, bounds, before[:-1]),
-        integer=are_whole(seen.values),
-        distinct=int(before[-1]),
-    )
+    crowd = _crowd(finite.values, edges, bounds, before[:-1])
+    moments = Moments.of_sorted(finite.values)
+    return _fields(seen, moments, edges=edges, crowd=crowd, distinct=int(before[-1]))
 
 
 def _true_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -63,19 +53,10 @@ def _true_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.bitwise_count(words).cumsum(dtype=np.int64)[places // 64] - beyond
 
 
-def _entry(edges: np.ndarray, seen: Counts | Sorted, moments: Moments, **more: Any) -> Feature:
+def _fields(seen: Counts | Sorted, moments: Moments, **more: object) -> _Fields:
     marks = landmarks(seen)
-    return Feature(
-        edges,
-        count=seen.total,
-        min=marks[0].value,
-        max=marks[-1].value,
-        mean=moments.mean,
-        std=moments.std,
-        exact=True,
-        landmarks=marks,
-        **more,
-    )
+    more |= {"min": marks[0].value, "max": marks[-1].value, "landmarks": marks}
+    return more | {"mean": moments.mean, "std": moments.std, "integer": are_whole(seen.values)}
 
 
 def are_whole(values: np.ndarray) -> bool:

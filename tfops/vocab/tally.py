@@ -1,11 +1,11 @@
 """What a fit remembers of one column of numbers: all of it, or a summary in bounded memory."""
 
 import copy
-import dataclasses
-from typing import Any
+from typing import Self
 
 import numpy as np
 
+from tfops.schema import NUMBER
 from tfops.vocab import counts, summary, threads
 from tfops.vocab.counts import Counts, Sorted
 from tfops.vocab.distinct_count import DistinctCount
@@ -21,107 +21,64 @@ _FREQUENT_LIMIT = 4_096
 _FEW = 2_048
 
 
-class Whole:
-    """Keeps the arrays that it is given, and sorts one column's worth when it is asked."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.missing = 0
-        self.parts: list[np.ndarray] = []
-
-    def work(self, values: np.ndarray) -> int:
-        """About how many values `add` would sort, to tell whether threads would pay."""
-        return 0
-
-    def add(self, values: np.ndarray) -> None:
-        """Takes what `inputs.flatten` gives, which must not change."""
-        self.size += values.size
-        if values.size:
-            self.parts.append(values)
-
-    def merge(self, other: "Whole") -> None:
-        self.size, self.missing = self.size + other.size, self.missing + other.missing
-        self.parts = self.parts + other.parts
-
-    def has_finite_value(self) -> bool:
-        return any(np.isfinite(some).any() for part in self.parts for some in (part[:1], part))
-
-    def _sorted(self) -> np.ndarray:
-        kind = np.result_type(*set(map(counts.narrowest, self.parts)))
-        values = threads.sort(np.concatenate(self.parts, dtype=kind))
-        return values[: values.searchsorted(values[-1])] if np.isnan(values[-1]) else values
-
-    def distribution(self) -> Counts:
-        return counts.count_sorted(self._sorted())
-
-    def exact_counts(self) -> Counts:
-        return self.distribution()
-
-    def finish(self, num_quantiles: int, distinct: bool) -> Feature:
-        values = self._sorted()
-        firsts = counts.firsts(values)
-        # A stream counts each full chunk while it can, and its mean must be the same to the bit.
-        if np.count_nonzero(firsts) > (EXACT_LIMIT if values.size >= _CHUNK else _FEW):
-            feature = summary.of_sorted(Sorted(values), firsts, num_quantiles, distinct)
-        else:
-            seen = counts.count_sorted(values, firsts)
-            feature = summary.of_counts(seen, num_quantiles, distinct)
-        return dataclasses.replace(feature, missing=self.missing + self.size - values.size)
-
-
 class Tally:
     """Exact counts up to EXACT_LIMIT distinct values; past it, rare values go to a sample.
 
     Frequent values and the extremes stay in the exact counts, so that a feature that is
-    zero half of the time still has edges of exactly zero.
+    zero half of the time still has edges of exactly zero. An `exact` tally counts nothing as it
+    goes: it keeps the arrays that it is given, and sorts them when it is asked.
     """
 
-    def __init__(self) -> None:
-        self.size = 0
-        self.missing = 0
+    kind = NUMBER
+
+    def __init__(self, exact: bool) -> None:
+        self.size = self.missing = 0
+        # The values that are not counted yet: arrays that are kept, or else the start of a room.
+        self._exact, self._kept = exact, list[np.ndarray]()
         self._room, self._filled = np.empty(0, np.int64), 0
         self._counts = counts.EMPTY
         # The rest describes the values that have left the exact counts.
         self._sample, self._moments, self._distinct = Sample(), Moments(), DistinctCount()
         self._whole = True
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_room": self._waiting()}
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_room": self._room[: self._filled]}
 
-    def _waiting(self) -> np.ndarray:
-        return self._room[: self._filled]
+    def _waiting(self) -> list[np.ndarray]:
+        return [self._room[: self._filled]] if self._filled else self._kept
 
     def work(self, values: np.ndarray) -> int:
         """About how many values `add` would sort, to tell whether threads would pay."""
-        return (self._filled + values.size) // _CHUNK * _CHUNK
+        return 0 if self._exact else (self._filled + values.size) // _CHUNK * _CHUNK
 
     def add(self, values: np.ndarray) -> None:
-        """Takes what `inputs.numbers_present` gives."""
+        """Takes flat values. Only an exact tally takes NaN, and its arrays must not change."""
         self.size += values.size
         self._queue(values)
 
-    def merge(self, other: "Tally | Whole") -> None:
+    def merge(self, other: Self) -> None:
         """Takes all that `other` has seen, and leaves it as it was."""
         self.size, self.missing = self.size + other.size, self.missing + other.missing
-        waiting = other.parts if isinstance(other, Whole) else [other._waiting().copy()]
-        if isinstance(other, Tally):
-            self._sample.merge(other._sample)
-            self._moments = self._moments.plus(other._moments)
-            self._distinct = self._distinct.plus(other._distinct)
-            self._whole &= other._whole
-            self._absorb(other._counts)
+        waiting = list(other._kept) or [other._room[: other._filled].copy()]
+        self._sample.merge(other._sample)
+        self._moments = self._moments.plus(other._moments)
+        self._distinct = self._distinct.plus(other._distinct)
+        self._whole &= other._whole
+        self._absorb(other._counts)
         for values in waiting:
             self._queue(values)
 
     def _queue(self, values: np.ndarray) -> None:
-        while values.size:
+        if self._exact and values.size:
+            self._kept.append(values)
+        while values.size and not self._exact:
             piece, values = values[: _CHUNK - self._filled], values[_CHUNK - self._filled :]
             end = self._filled + piece.size
             kind = counts.narrowest(piece)
             kind = np.promote_types(self._room.dtype, kind) if self._filled else kind
             if end > self._room.size or kind != self._room.dtype:
-                waiting, self._room = self._waiting(), np.empty(min(4 * end, _CHUNK), kind)
-                self._room[: self._filled] = waiting
+                smaller, self._room = self._room, np.empty(min(4 * end, _CHUNK), kind)
+                self._room[: self._filled] = smaller[: self._filled]
             self._room[self._filled : end] = piece
             self._filled = end % _CHUNK
             if end == _CHUNK:
@@ -163,24 +120,30 @@ class Tally:
     def _set_aside(self, rare: Counts | Sorted, moments: Moments) -> None:
         self._sample.add(rare)
         self._moments = self._moments.plus(moments)
-        values = rare.values
-        self._distinct = self._distinct.add(
-            values if values.itemsize == 8 else counts.widened(values)
-        )
-        self._whole = self._whole and summary.are_whole(values)
+        values = rare.values if rare.values.itemsize == 8 else counts.widened(rare.values)
+        self._distinct = self._distinct.add(values)
+        self._whole = self._whole and summary.are_whole(rare.values)
+
+    def _sorted_waiting(self) -> np.ndarray:
+        kind = np.result_type(*set(map(counts.narrowest, self._waiting())))
+        values = threads.sort(np.concatenate(self._waiting(), dtype=kind))
+        return values[: values.searchsorted(values[-1])] if np.isnan(values[-1]) else values
 
     def _settled(self) -> "Tally":
         """A copy that has counted the waiting values. It stays exact if this one is."""
         ahead = copy.copy(self)
-        if self._filled:
+        if self._kept:
+            ahead._counts = counts.count_sorted(self._sorted_waiting())
+        elif self._filled:
             ahead._sample, ahead._filled = self._sample.copy(), 0
-            last = ahead._count(self._waiting().copy(), _CHUNK)
+            last = ahead._count(self._room[: self._filled].copy(), _CHUNK)
             ahead._counts = counts.combine(self._counts, last)
         return ahead
 
-    def has_finite_value(self) -> bool:
-        """Whether there is anything to place an edge at."""
-        return bool(self._counts.finite().values.size or np.isfinite(self._waiting()).any())
+    def can_finish(self) -> bool:
+        """Whether there is a finite value to place an edge at."""
+        tried = (some for values in self._waiting() for some in (values[:1], values))
+        return bool(self._counts.finite().total) or any(np.isfinite(x).any() for x in tried)
 
     def distribution(self) -> Counts:
         """The values seen: exact counts, and a sample past the exact limit."""
@@ -192,20 +155,20 @@ class Tally:
         return self._settled()._counts
 
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
-        """The entry for the values so far, of which one must be finite."""
-        if self._filled == self.size:
-            whole = Whole()
-            whole.add(self._waiting())
-            whole.missing = self.missing
-            return whole.finish(num_quantiles, distinct)
+        if self._exact or self._filled == self.size:
+            values = self._sorted_waiting()
+            firsts, missing = counts.firsts(values), self.missing + self.size - values.size
+            # A stream counts each full chunk while it can, and must get the very same mean.
+            if np.count_nonzero(firsts) > (EXACT_LIMIT if values.size >= _CHUNK else _FEW):
+                fields = summary.of_sorted(Sorted(values), firsts, num_quantiles, distinct)
+            else:
+                seen = counts.count_sorted(values, firsts)
+                fields = summary.of_counts(seen, num_quantiles, distinct)
+            return Feature(count=values.size, missing=missing, exact=True, **fields)
         ahead = self._settled()
         exact, sample = ahead._counts, ahead._sample
-        feature = summary.of_counts(exact, num_quantiles, distinct, sample.points(), ahead._moments)
+        fields = summary.of_counts(exact, num_quantiles, distinct, sample.points(), ahead._moments)
         if sample:
-            feature = dataclasses.replace(
-                feature,
-                exact=False,
-                integer=feature.integer and ahead._whole,
-                distinct=ahead._distinct.add(exact.values).estimate(EXACT_LIMIT + 1, self.size),
-            )
-        return dataclasses.replace(feature, count=self.size, missing=self.missing)
+            different = ahead._distinct.add(exact.values).estimate(EXACT_LIMIT + 1, self.size)
+            fields |= {"integer": fields["integer"] and ahead._whole, "distinct": different}
+        return Feature(count=self.size, missing=self.missing, exact=not sample, **fields)

@@ -81,8 +81,8 @@ class Vocabulary(Mapping[str, Feature]):
     @functools.cached_property
     def schema(self) -> Schema:
         """Every column's rule, in name order, to read new rows just as the fitted ones were."""
-        names = sorted([*self._features, *self._words, *self._dates])
-        return Schema({n: self._rules.get(n) or rules.open_rule(self.entry(n)) for n in names})
+        entries = sorted(self._entries().items())
+        return Schema({name: self._rules.get(name) or rules.open_rule(e) for name, e in entries})
 
     @property
     def kinds(self) -> dict[str, old_formats.Description]:
@@ -91,7 +91,7 @@ class Vocabulary(Mapping[str, Feature]):
 
     def entry(self, name: str) -> Feature | Words | Dates:
         """What one column of any kind holds."""
-        for column in self._columns():
+        for column in self._features, self._words, self._dates:
             if name in column:
                 return column[name]
         hint = nearest(name, self._entries())
@@ -100,23 +100,20 @@ class Vocabulary(Mapping[str, Feature]):
     def select(self, names: Iterable[str]) -> "Vocabulary":
         """A vocabulary of the columns in `names`, of any kind."""
         chosen = {name: self.entry(name) for name in ([names] if isinstance(names, str) else names)}
-        return _of_entries(chosen, self._rules)
+        return of_entries(chosen, self._rules)
 
     def __or__(self, other: "Vocabulary") -> "Vocabulary":
         if not isinstance(other, Vocabulary):
             return NotImplemented
         others = other._entries()
         kept = {name: rule for name, rule in self._rules.items() if name not in others}
-        return _of_entries(self._entries() | others, kept | other._rules)
+        return of_entries(self._entries() | others, kept | other._rules)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _of_entries, (self._entries(), self._rules)
+        return of_entries, (self._entries(), self._rules)
 
     def _entries(self) -> dict[str, rules.Entry]:
         return {**self._features, **self._words, **self._dates}
-
-    def _columns(self) -> folder.Columns:
-        return self._features, self._words, self._dates
 
     def __getitem__(self, name: str) -> Feature:
         if name in self._features:
@@ -138,7 +135,7 @@ class Vocabulary(Mapping[str, Feature]):
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Vocabulary):
-            return self._columns() == other._columns()
+            return self._entries() == other._entries()
         return super().__eq__(other)
 
     def __repr__(self) -> str:
@@ -155,14 +152,17 @@ class Vocabulary(Mapping[str, Feature]):
 
         They replace the vocabulary in `directory`, all of it or none. Other files stay.
         """
-        folder.write(self._columns(), self._rules, directory)
+        folder.write(self._entries(), self._rules, directory)
 
 
-def _of_entries(entries: Mapping[str, rules.Entry], schema: Mapping[str, Rule]) -> Vocabulary:
+def of_entries(entries: Mapping[str, rules.Entry], schema: Mapping[str, Rule]) -> Vocabulary:
     features = {name: each for name, each in entries.items() if isinstance(each, Feature)}
     words = {name: each for name, each in entries.items() if isinstance(each, Words)}
     dates = {name: each for name, each in entries.items() if isinstance(each, Dates)}
     return Vocabulary(features, words, dates, schema=schema)
+
+
+_of_entries = of_entries  # Its name in earlier pickles.
 
 
 def _feature(name: str, given: Feature | ArrayLike) -> Feature:
@@ -190,5 +190,4 @@ def load(directory: StrPath) -> Vocabulary:
     Args:
         directory: The vocabulary's folder. Loading it runs no code.
     """
-    columns, schema = folder.read(directory)
-    return Vocabulary(*columns, schema=schema)
+    return of_entries(*folder.read(directory))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tfops.schema import WORD
 from tfops.vocab.distinct_count import DistinctCount
 from tfops.vocab.limits import EXACT_LIMIT, MAX_WORD_CHARACTERS
 
@@ -49,11 +50,8 @@ class Words:
         values, counts = tuple(self.values), np.array(self.counts, np.int64)
         if not all(isinstance(v, str) and v for v in values) or len(set(values)) < len(values):
             raise ValueError(f"`values` must be different words. Received {values!r:.60}.")
-        if (
-            counts.shape != (len(values),)
-            or (counts < 1).any()
-            or sum(counts.tolist()) > self.count
-        ):
+        are_positive = counts.shape == (len(values),) and (counts > 0).all()
+        if not are_positive or sum(counts.tolist()) > self.count:
             raise ValueError(
                 "`counts` must hold a positive number for each word, and add up to no more than "
                 f"`count`. Received {counts!r:.60}."
@@ -81,17 +79,15 @@ class WordTally:
     that plus its slack: the most that any word could have had when it was last absent.
     """
 
+    kind = WORD
+
     def __init__(self) -> None:
-        self.size = 0
-        self.missing = 0
+        self.size = self.missing = 0
         self.counted: collections.Counter[str] = collections.Counter()
         # The slack of the table's first words. Later ones entered with a slack of `_floor`.
         self._slack, self._floor = np.empty(0, np.int64), 0
         self._characters = self._characters_checked = 0
         self._dropped = DistinctCount()
-
-    def work(self, cells: list[str]) -> int:
-        return 0  # Counting holds Python's lock, so threads would gain nothing.
 
     def add(self, cells: list[str]) -> None:
         """Takes words, of which none is empty."""
@@ -137,12 +133,9 @@ class WordTally:
         self._floor = max(self._floor, int((least + slack)[dropped[0]]))
         self._dropped = self._dropped.add(_hashes(words[dropped].tolist()))
         self._slack = slack[kept]
-        self.counted = collections.Counter(
-            dict(zip(words[kept].tolist(), least[kept].tolist(), strict=True))
-        )
+        self.counted = collections.Counter({word: self.counted[word] for word in words[kept]})
 
     def finish(self) -> Words:
-        """The entry for the words so far."""
         ahead = copy.copy(self)
         ahead._drop_rarest()
         # The sort is stable, so equals stay in alphabetical order.
