@@ -12,23 +12,24 @@ def steady(observation):
 @pytest.mark.parametrize("randomness", [0, 0.3, 1])
 def test_episodes_are_those_of_gym(randomness):
     gym = pytest.importorskip("gym")
-    peer, ours, random = gym.make("CartPole-v1"), cartpole.CartPole(), np.random.default_rng(0)
+    peer, ours = gym.make("CartPole-v1"), cartpole.CartPoleEnvironment()
+    random = np.random.default_rng(0)
     for _ in range(3):
-        observation, done = ours.reset(), False
+        (observation, _), done = ours.reset(), False
         peer.reset()
         while not done:
             # Balancing is unstable, so rounding errors would grow from step to step.
-            peer.unwrapped.state = ours.state[:, 0].copy()
-            action = random.integers(2) if random.random() < randomness else steady(observation)[0]
+            peer.unwrapped.state = ours._cart.state[:, 0].copy()
+            action = random.integers(2) if random.random() < randomness else steady(observation)
             expected, peer_reward, done, info = peer.step(int(action))
-            observation, reward, terminated, truncated = ours.step([action])
-            assert np.concatenate([*observation.values()]) == pytest.approx(expected, rel=1e-6)
-            assert (reward[0], terminated[0] or truncated[0]) == (peer_reward, done)
-            assert truncated[0] == info.get("TimeLimit.truncated", False)
+            observation, reward, terminated, truncated, _ = ours.step(action)
+            assert [*observation.values()] == pytest.approx(expected, rel=1e-6)
+            assert (reward, terminated or truncated) == (peer_reward, done)
+            assert truncated == info.get("TimeLimit.truncated", False)
 
 
 def test_starts_are_uniform_within_a_twentieth():
-    starts = np.array([*cartpole.CartPole(2000).reset().values()])
+    starts = np.array([*cartpole.CartPole(2000).observe().values()])
     assert starts.min(axis=1) == pytest.approx([-0.05] * 4, abs=1e-3)
     assert starts.max(axis=1) == pytest.approx([0.05] * 4, abs=1e-3)
 
@@ -38,16 +39,13 @@ def test_a_steady_hand_earns_500_and_a_constant_push_about_9():
     assert 8 < cartpole.mean_return(lambda observation: np.ones(10), 10) < 11
 
 
-def test_an_ended_cart_waits_for_its_own_reset():
+def test_a_fallen_cart_stands_still():
     carts = cartpole.CartPole(2)
-    carts.reset()
     carts.state[0, 0] = 2.5
-    first, *_ = carts.step([1, 1])
-    second, reward, terminated, _ = carts.step([1, 1])
-    assert (reward.tolist(), terminated.tolist()) == ([0, 1], [True, False])
-    assert second["cart_velocity"][0] == first["cart_velocity"][0]
-    velocities = carts.reset(terminated)["cart_velocity"]
-    assert abs(velocities[0]) <= 0.05 and velocities[1] == second["cart_velocity"][1]
+    carts.step([1, 1])
+    before = carts.observe()["cart_velocity"]
+    assert (carts.step([1, 1]).tolist(), carts.running.tolist()) == ([True, False], [False, True])
+    assert (carts.observe()["cart_velocity"] == before).tolist() == [True, False]
 
 
 def test_skewed_features_keep_their_order_and_span_six_orders_of_magnitude():

@@ -1,14 +1,17 @@
 """The description of a network, and its NumPy forms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tfops.encodings.magnitude import Magnitude
 from tfops.envs.actions import Actions
+from tfops.envs.actors import Start
 from tfops.envs.policies import nodes
 from tfops.envs.policies.network import Network
-from tfops.envs.policies.population import Population
 from tfops.envs.spaces import Reading
+from tfops.es.control.population import Population
 
 FLOAT, INT = np.dtype("f4"), np.dtype("i8")
 READINGS = {
@@ -66,12 +69,15 @@ def test_a_scorer_reads_its_candidate_the_rest_and_the_mean_of_the_allowed():
 @pytest.mark.parametrize("shared", [True, False])
 def test_a_population_plays_each_episode_with_its_own_weights(shared):
     network = Network.of(READINGS, Actions(3), [5, 4], mask="free", shared=shared)
-    rows, owners = observations(4), np.array([1, 0, 0, 1, 0])
+    rows, members = observations(4), [1, 0, 1, 0]
     edges = edges_of(network, rows)
     weights = np.random.default_rng(1).normal(size=(2, network.size)).astype("f4")
-    decide = Population(nodes.build(network, edges, weights[0])).decider(weights, owners)
+    population = Population(nodes.build(network, edges, weights[0]).to_bytes(), weights)
+    population.prepare()
+    seats = [SimpleNamespace(start=Start(0, member=member)) for member in members]
     each = np.array([nodes.build(network, edges, one)(rows) for one in weights])
-    np.testing.assert_allclose(decide(rows, [0, 1, 3, 4]), each[[1, 0, 1, 0], range(4)], atol=1e-4)
+    scores = population.scores(None, seats, rows)
+    np.testing.assert_allclose(scores, each[members, range(4)], atol=1e-4)
     live = nodes.build(network, edges, weights[0] * network.live_weights)
     assert not network.live_weights.all() and live(rows).tolist() == each[0].tolist()
 

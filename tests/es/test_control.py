@@ -201,7 +201,7 @@ def test_an_episode_that_fails_costs_only_its_own_policy():
     # Weights of 0, and a bias that is each step's length.
     pairs = [[np.float32([0, 0, bias]).tobytes() for bias in pair] for pair in ([1, 0.5], [0, -1])]
     with envs.collector.open_pool(worlds.Cliff) as pool:
-        evaluator.explore(pool, 0, None)
+        evaluator.explore(pool, 0, None, None)
         (fell, half), (still, back) = evaluator.rewards(pool, pairs, np.random.default_rng(0))
     assert "went over the cliff" in fell.error
     assert [half.value, still.value, back.value] == pytest.approx([10, 0, -20])

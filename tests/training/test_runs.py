@@ -124,17 +124,19 @@ def test_a_run_that_never_saved_starts_again(tmp_path):
 def test_the_best_policy_the_step_and_the_clock_outlive_a_resume(tmp_path):
     weights = np.zeros(1)
     with runs.Run(tmp_path, "toy") as run:
-        won = []
-        for run.step, (value, rank) in enumerate([(1, 0), (9, 0), (2, 1), (2, 1), (np.nan, 2)]):
+        best_steps = []
+        for run.step, value in enumerate([1, 0, 2, 2, np.nan]):
             weights[0] = run.step
-            won.append(run.offer(value, {"w": weights}, rank=rank))
+            run.offer(value, {"w": weights})
+            best_steps.append(run.best.step)
         before = run.seconds
         run.save()
-    assert won == [True, True, True, False, False]
+    assert best_steps == [0, 0, 2, 2, 2]
     with runs.Run(tmp_path, "toy") as run:
         assert (run.step, run.first.value, run.best.step, run.best_arrays["w"]) == (4, 1, 2, [2])
         assert run.checkpoint.seconds >= before
-        assert run.offer(2, {}, rank=1, ties=True) and run.best.step == 4
+        run.offer(2, {}, ties=True)
+        assert run.best.step == 4
         limits = [{"steps": 4}, {"minutes": 0}, {"target": 2}, {"steps": 5, "target": 3}]
         assert [runs.Budget(**each).spent(run) for each in limits] == [True, True, True, False]
 

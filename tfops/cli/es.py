@@ -16,32 +16,16 @@ from tfops.training import ginconfig
 _MOST_NOTICES = 5
 # What these configure is made in this process, so gin knows whether it was used.
 _IN_THE_TRAINER = (
-    "tfops.workers",
-    *(f"tfops.es.{name}" for name in ("evolution", "gradients", "optimizers", "searches")),
-    "tfops.es.evaluators",
-    "tfops.es.control",
-    "tfops.envs.making",
+    *("tfops.es.evolution", "tfops.es.gradients", "tfops.es.optimizers", "tfops.es.searches"),
+    *("tfops.es.evaluators", "tfops.es.control", "tfops.envs.making", "tfops.workers"),
 )
-# A run may be resumed for longer, or on other workers.
-_MAY_CHANGE = [
-    "DaskPool",
-    # The run compares seeds itself, so that 0 is the same whether it is bound or not.
-    "evolve.seed",
-    *(
-        f"evolve.{name}"
-        for name in (
-            "steps",
-            "environment_steps",
-            "minutes",
-            "target",
-            "num_workers",
-            "scheduler",
-            "timeout",
-            "max_skipped_steps",
-            "export",
-        )
-    ),
-]
+# A run may be resumed for longer, or on other workers. It compares seeds itself, so that 0 is the
+# same whether it is bound or not.
+_MAY_CHANGE = (
+    *("evolve.steps", "evolve.environment_steps", "evolve.minutes", "evolve.target"),
+    *("evolve.num_workers", "evolve.scheduler", "evolve.timeout", "DaskPool"),
+    *("evolve.max_skipped_steps", "evolve.export", "evolve.seed"),
+)
 
 
 @click.command("es")
@@ -59,11 +43,7 @@ _MAY_CHANGE = [
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The run's folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
-    files: tuple[str, ...],
-    bindings: tuple[str, ...],
-    out: Path,
-    as_json: bool,
-    **options: Any,
+    files: tuple[str, ...], bindings: tuple[str, ...], out: Path, as_json: bool, **options: Any
 ) -> None:
     """Train a policy by evolution strategies, on all cores. Run it again to resume.
 
@@ -77,10 +57,7 @@ def command(
     evaluator = getattr(_bound("evaluator"), "selector", "")
     playing = _bound("env") is not None or evaluator.endswith("EnvironmentEvaluator")
     if steps is not None:
-        with gin.unlock_config():
-            gin.bind_parameter(
-                f"tfops.es.evolve.{'environment_steps' if playing else 'steps'}", steps
-            )
+        gin.bind_parameter(f"tfops.es.evolve.{'environment_steps' if playing else 'steps'}", steps)
     for name in () if playing else ("policy", "evaluator"):
         if _bound(name) is None:
             examples = [each for each in ginconfig.shipped() if "es" in each.split("_")]
@@ -151,10 +128,7 @@ def _report(result: es.Result, files: dict[str, Path]) -> None:
     rows = [
         ("Iterations", f"{result.step:,} in {result.seconds:,.1f} s{resumed}"),
         ("Validation score at the start", _number(result.start_score)),
-        (
-            "Best validation score",
-            f"{_number(result.best_score)} at iteration {result.best_step:,}",
-        ),
+        ("Best validation score", f"{result.best_score:.6g} at iteration {result.best_step:,}"),
         ("Evaluations", f"{result.evaluations:,}, of which {result.failed_evaluations:,} failed"),
         ("Dropped pairs", f"{result.dropped_pairs:,}"),
         ("Skipped iterations", f"{result.skipped_steps:,}"),

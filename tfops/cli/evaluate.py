@@ -1,7 +1,6 @@
 """`tfops evaluate`: a policy against its rivals, in an environment or in the compiler."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,7 @@ import click
 
 from tfops import envs
 from tfops.cli import console, control
-from tfops.envs.evaluation import Standing
-
-_EPISODES = 100
+from tfops.training.checkpoints import as_strict_json
 
 
 @click.command("evaluate")
@@ -24,7 +21,7 @@ _EPISODES = 100
     metavar="RIVAL",
     help="With --env: another policy, random, or module:function. Each plays the same seeds.",
 )
-@click.option("--episodes", type=click.IntRange(1), help=f"With --env. [default: {_EPISODES}]")
+@click.option("--episodes", type=click.IntRange(1), default=100, help="With --env. [default: 100]")
 @click.option(
     "--max-steps",
     type=click.IntRange(1),
@@ -79,9 +76,7 @@ def _refuse(options: dict[str, Any], needed: str) -> None:
 
 
 def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> None:
-    given: dict[str, Any] = {"episodes": _EPISODES} | {
-        n: v for n, v in options.items() if v is not None
-    }
+    given = {name: value for name, value in options.items() if value is not None}
     making = {name: given.pop(name) for name in control.FACTORY if name in given}
     environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
     with console.progress("Playing", episodes * (1 + len(given["against"]))) as update:
@@ -92,22 +87,12 @@ def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> 
         if each.failures:
             console.notice(f"{each.name} failed {each.failures:,} of its episodes. {each.error}")
     if as_json:
-        rows = {"policy": _figures(ours), "rivals": [_figures(each) for each in rivals]}
-        print(json.dumps({"environment": environment.name, "episodes": episodes, **rows}))
+        rows = {"policy": vars(ours), "rivals": [vars(each) for each in rivals]}
+        report = {"environment": environment.name, "episodes": episodes, **rows}
+        print(json.dumps(as_strict_json(report)))
         return
-    console.table(
-        ("Policy", "Mean return", "95% interval", "Failed episodes", "Forbidden actions"),
-        [
-            (
-                each.name,
-                f"{each.mean:.5g}",
-                _span(each.interval),
-                each.failures,
-                each.forbidden_actions,
-            )
-            for each in (ours, *rivals)
-        ],
-    )
+    header = "Policy", "Mean return", "95% interval", "Failed episodes", "Forbidden actions"
+    console.table(header, map(_row, (ours, *rivals)))
     for rival in rivals:
         if rival.difference_interval:
             console.say(
@@ -115,6 +100,10 @@ def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> 
                 f"({_span(rival.difference_interval)}) over {episodes:,} episodes. "
                 f"{_verdict(*rival.difference_interval)}"
             )
+
+
+def _row(own: envs.evaluation.Standing) -> tuple[object, ...]:
+    return own.name, f"{own.mean:.5g}", _span(own.interval), own.failures, own.forbidden_actions
 
 
 def _span(interval: tuple[float, float]) -> str:
@@ -127,15 +116,3 @@ def _verdict(low: float, high: float) -> str:
     if high < 0:
         return "The policy is worse."
     return "They earn the same." if low == high else "That may be chance. Play more --episodes."
-
-
-def _figures(standing: Standing) -> dict[str, object]:
-    """JSON has no spelling for NaN or infinity, so those become null."""
-
-    def plain(value: object) -> object:
-        if isinstance(value, tuple | list):
-            return [plain(each) for each in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    figures = vars(standing) | {"returns": standing.returns.tolist()}
-    return {name: plain(value) for name, value in figures.items()}

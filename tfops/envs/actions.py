@@ -26,12 +26,33 @@ _NO_BOUND = 1e9
 Space = Any
 
 
-class _Choices:
-    """Each element takes the value with the highest score. `counts` has their numbers of values."""
+class _Maskable:
+    """A mask holds a flag for each value of each element, with the elements end to end."""
 
     @property
     def counts(self) -> np.ndarray:
+        """Each element's number of values. It is empty if any element is continuous."""
         raise NotImplementedError
+
+    @property
+    def mask_size(self) -> int:
+        return int(self.counts.sum())
+
+    @functools.cached_property
+    def mask_starts(self) -> np.ndarray:
+        """The place in a mask of each element's first value."""
+        return self.counts.cumsum() - self.counts
+
+    def permits(self, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """For each row, whether its mask allows its choice."""
+        masks, choices = masks.reshape(len(masks), -1), choices.reshape(len(masks), -1).astype(int)
+        exists = (choices >= 0) & (choices < self.counts)
+        flags = np.take_along_axis(masks, self.mask_starts + choices * exists, axis=1)
+        return (exists & (flags != 0)).all(axis=1)
+
+
+class _Choices(_Maskable):
+    """Each element takes the value with the highest score."""
 
     @functools.cached_property
     def padding(self) -> np.ndarray:
@@ -43,11 +64,6 @@ class _Choices:
     def outputs(self) -> int:
         return self.padding.size
 
-    @property
-    def mask_size(self) -> int:
-        """A mask holds the elements' masks end to end."""
-        return int(self.counts.sum())
-
     @functools.cached_property
     def mask_positions(self) -> np.ndarray:
         """For each score, its place in a mask. Padding repeats the place before it."""
@@ -55,10 +71,8 @@ class _Choices:
 
     def allowed(self, masks: np.ndarray) -> np.ndarray:
         """[rows, elements, scores]: whether each row's mask allows each score to be chosen."""
-        flags = masks.reshape(len(masks), -1) != 0
-        if self.mask_size != self.outputs:
-            flags = flags[:, self.mask_positions] & (self.padding.ravel() == 0)
-        return flags.reshape(-1, *self.padding.shape)
+        flags = masks.reshape(len(masks), -1)[:, self.mask_positions] != 0
+        return flags.reshape(-1, *self.padding.shape) & (self.padding == 0)
 
     def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
         # The largest of logit + Gumbel noise is a sample from the softmax.
@@ -73,6 +87,7 @@ class Actions(_Choices):
     first: int = 0
     dtype: str = "int64"
     name: str | None = None
+    shape = ()
 
     def __post_init__(self) -> None:
         if not 2 <= self.count <= MAX_ACTIONS:
@@ -82,10 +97,6 @@ class Actions(_Choices):
 
     def __str__(self) -> str:
         return f"{self.count} actions from {self.first}"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
@@ -146,10 +157,10 @@ class MultiActions(_Elements, _Choices):
         return np.reshape(actions, (-1, len(self.low))).astype(np.int64) - self.low
 
 
-class BoxActions(_Elements):
+class BoxActions(_Elements, _Maskable):
     """A float for each element: `choice * scale + centre`, clipped to the bounds."""
 
-    mask_size = 0
+    counts = mask_positions = np.zeros(0, int)
 
     @property
     def outputs(self) -> int:
@@ -185,12 +196,15 @@ Part = Actions | MultiActions | BoxActions
 
 
 @dataclasses.dataclass(frozen=True)
-class NestedActions:
-    """A Tuple or Dict of actions, by path. Their scores lie end to end, as do their choices."""
+class NestedActions(_Maskable):
+    """A Tuple or Dict of actions, by path. Their scores, choices and masks lie end to end.
+
+    The paths are sorted, as TensorFlow sorts a dict. The space may have declared another order.
+    """
 
     parts: dict[str, Part]
     name: str | None = None
-    mask_size = 0
+    is_reordered: bool = dataclasses.field(default=False, compare=False)
 
     def __str__(self) -> str:
         return "; ".join(f"{path}: {part}" for path, part in self.parts.items())
@@ -198,6 +212,17 @@ class NestedActions:
     @property
     def outputs(self) -> int:
         return sum(part.outputs for part in self.parts.values())
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        each = [part.counts for part in self.parts.values()]
+        return np.concatenate(each) if all(map(len, each)) else BoxActions.counts
+
+    @functools.cached_property
+    def mask_positions(self) -> np.ndarray:
+        """For each score, its place in a mask."""
+        paddings = [x.padding.ravel() for x in self.parts.values() if isinstance(x, _Choices)]
+        return np.cumsum(np.concatenate([[], *paddings]) == 0) - 1
 
     def _split(self, values: np.ndarray, widths: Iterable[int]) -> dict[str, np.ndarray]:
         spans = itertools.pairwise(itertools.accumulate(widths, initial=0))
@@ -252,17 +277,16 @@ def of(space: Space) -> AnyActions:
     if isinstance(space, int | np.integer):
         return Actions(int(space))
     if isinstance(space, Mapping | Sequence) and not isinstance(space, str) and len(space):
-        return NestedActions(_parts(space))
-    if hasattr(space, "minimum"):
-        dtype = np.dtype(getattr(space.dtype, "name", space.dtype))
-        shape = tuple(space.shape)
+        parts = _parts(space)
+        return NestedActions(dict(sorted(parts.items())), is_reordered=[*parts] != sorted(parts))
+    if hasattr(space, "is_compatible_with") or hasattr(space, "check_array"):
+        dtype, shape = np.dtype(getattr(space.dtype, "name", space.dtype)), tuple(space.shape)
         if dtype.kind in "iu" and math.prod(shape) == 1:
             shape = ()
-        return between(space.minimum, space.maximum, shape, dtype, space.name)
-    if hasattr(space, "is_compatible_with") or hasattr(space, "check_array"):
-        dtype = np.dtype(getattr(space.dtype, "name", space.dtype))
+        if hasattr(space, "minimum"):
+            return between(space.minimum, space.maximum, shape, dtype, space.name)
         if dtype.kind == "f":
-            return between(-np.inf, np.inf, tuple(space.shape), dtype, space.name)
+            return between(-np.inf, np.inf, shape, dtype, space.name)
     elif (bounds := bounds_of(space)) is not None:
         return between(*bounds, space.shape or (), getattr(space, "dtype", np.int64))
     raise ValueError(
@@ -271,16 +295,16 @@ def of(space: Space) -> AnyActions:
     )
 
 
-def _parts(space: Space) -> dict[str, Part]:
-    """The parts of a Tuple or Dict, in the order of their paths, as TensorFlow orders a dict."""
+def _parts(space: Space, prefix: str = "") -> dict[str, Part]:
+    """The parts of a Tuple or Dict by path, in the order in which they are declared."""
     parts: dict[str, Part] = {}
     for key, inner in space.items() if isinstance(space, Mapping) else enumerate(space):
         actions = of(inner)
         if isinstance(actions, NestedActions):
-            parts |= {f"{key}/{path}": part for path, part in actions.parts.items()}
+            parts |= _parts(inner, f"{prefix}{key}/")
         else:
-            parts[str(key)] = dataclasses.replace(actions, name=None)
-    return dict(sorted(parts.items()))
+            parts[f"{prefix}{key}"] = dataclasses.replace(actions, name=None)
+    return parts
 
 
 def bounds_of(space: Space) -> tuple[npt.ArrayLike, npt.ArrayLike] | None:
@@ -338,8 +362,13 @@ def check_mask(actions: AnyActions, name: str, size: int) -> None:
     """Refuses a mask of `size` values that does not fit the actions."""
     if not actions.mask_size:
         raise ValueError(
-            f"The mask {name!r} needs a Discrete, MultiDiscrete or MultiBinary action. "
-            f"Received {actions}."
+            f"The mask {name!r} needs a Discrete, MultiDiscrete or MultiBinary action, or a Tuple "
+            f"or Dict of only these. Received {actions}."
+        )
+    if isinstance(actions, NestedActions) and actions.is_reordered:
+        raise ValueError(
+            f"The mask {name!r} holds the parts' masks end to end, in the order "
+            f"{', '.join(actions.parts)}. The action space must declare its parts in that order."
         )
     if size != actions.mask_size:
         order = "" if isinstance(actions, Actions) else ", with the elements' masks end to end"

@@ -1,14 +1,16 @@
 """CartPole (Barto, Sutton and Anderson, 1983), with the constants of Gym's CartPole-v1."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import gin
 import numpy as np
 import numpy.typing as npt
 
-Observation = dict[str, np.ndarray]
-Seed = int | Sequence[int]
+from tfops.envs import rows
+
+Observation = rows.Features
+Info = dict[str, object]
+Seed = int | Sequence[int] | np.random.Generator
 
 _GRAVITY = 9.8
 _CART_MASS = 1.0
@@ -26,67 +28,39 @@ _VALUE_AT_REST = np.array([[1e3], [1e-1], [1e-3], [1e1]])
 
 
 class CartPole:
-    """`batch_size` independent carts, each to be pushed left (0) or right (1).
+    """One episode for each of `count` carts, which are pushed left (0) or right (1).
 
-    An observation maps each name in `FEATURES` to a float32 array of shape [batch_size].
-
-    >>> carts = CartPole(batch_size=2)
-    >>> _ = carts.reset()
-    >>> observation, reward, terminated, truncated = carts.step([0, 1])
-    >>> (observation["cart_velocity"] > 0).tolist(), reward.tolist()
-    ([False, True], [1.0, 1.0])
-
-    Args:
-        batch_size: The number of carts.
-        skewed: Sends each feature through its own rising exponential.
-        seed: Decides the states in which episodes start.
+    `skewed` sends each feature through its own rising exponential, and `seed` decides the starts.
     """
 
     FEATURES = ("cart_position", "cart_velocity", "pole_angle", "pole_angular_velocity")
     NUM_ACTIONS = 2
     MAX_STEPS = 500
 
-    def __init__(self, batch_size: int = 1, *, skewed: bool = False, seed: Seed = 0) -> None:
-        if batch_size < 1:
-            raise ValueError(f"`batch_size` must be at least 1. Received {batch_size}.")
-        self.batch_size = batch_size
-        self.skewed = skewed
-        self.state = np.zeros((len(self.FEATURES), batch_size))
-        self._steps = np.zeros(batch_size, np.int64)
-        self._ended = np.ones(batch_size, bool)
-        self._random = np.random.default_rng(seed)
+    def __init__(self, count: int = 1, *, skewed: bool = False, seed: Seed = 0) -> None:
+        self.state = np.random.default_rng(seed).uniform(-0.05, 0.05, (count, 4)).T.copy()
+        self.running = np.ones(count, bool)
+        self._skewed, self._steps = skewed, 0
 
-    def reset(self, which: npt.ArrayLike | None = None) -> Observation:
-        """Starts a new episode for all carts, or for those where the mask `which` is true."""
-        carts = np.arange(self.batch_size) if which is None else np.flatnonzero(which)
-        self.state[:, carts] = self._random.uniform(-0.05, 0.05, (len(carts), 4)).T
-        self._steps[carts] = 0
-        self._ended[carts] = False
-        return self._observe()
-
-    def step(self, action: npt.ArrayLike) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray]:
-        """Returns (observation, reward, terminated, truncated), with one value a cart.
-
-        A cart whose episode has ended stands still and earns 0 until it is reset.
-        """
+    def step(self, action: npt.ArrayLike) -> np.ndarray:
+        """Says which carts have fallen. One whose episode is over stands still."""
         actions = np.asarray(action).reshape(-1)
         right = actions == 1
-        if len(actions) != self.batch_size or not (right | (actions == 0)).all():
+        if len(actions) != len(self.running) or not (right | (actions == 0)).all():
             raise ValueError(
-                f"`action` must hold a 0 or 1 for each of {self.batch_size} carts. "
+                f"`action` must hold a 0 or 1 for each of {len(self.running)} carts. "
                 f"Received {np.array2string(actions, threshold=8)}."
             )
-        running = ~self._ended
-        self.state += _rates(self.state, right) * (running * _SECONDS_A_STEP)
-        self._steps += running
-        terminated = (abs(self.state[0]) > _MAX_POSITION) | (abs(self.state[2]) > _MAX_ANGLE)
-        truncated = (self._steps >= self.MAX_STEPS) & ~terminated
-        self._ended |= terminated | truncated
-        return self._observe(), running.astype(np.float32), terminated, truncated
+        self.state += _rates(self.state, right) * (self.running * _SECONDS_A_STEP)
+        self._steps += 1
+        fallen = (abs(self.state[0]) > _MAX_POSITION) | (abs(self.state[2]) > _MAX_ANGLE)
+        self.running = ~fallen & (self._steps < self.MAX_STEPS)
+        return fallen
 
-    def _observe(self) -> Observation:
+    def observe(self) -> Observation:
+        """For each feature, a float32 value for each cart."""
         values = self.state
-        if self.skewed:
+        if self._skewed:
             values = _VALUE_AT_REST * 1000.0 ** (values / _WORKING_RANGE)
         return dict(zip(self.FEATURES, values.astype(np.float32), strict=True))
 
@@ -109,73 +83,50 @@ def mean_return(
     skewed: bool = False,
     seed: Seed = 0,
 ) -> float:
-    """A policy's mean return on `CartPole`.
-
-    >>> mean_return(lambda seen: seen["pole_angle"] + seen["pole_angular_velocity"] > 0, 3) > 400
-    True
-
-    Args:
-        policy: Maps a batch of observations to their actions.
-        episodes: How many to play, side by side.
-        skewed: As for `CartPole`.
-        seed: Decides the states in which episodes start.
-    """
-    carts = CartPole(episodes, skewed=skewed, seed=seed)
-    observation, total = carts.reset(), 0.0
-    while True:
-        observation, reward, terminated, truncated = carts.step(policy(observation))
-        total += float(reward.sum())
-        if (terminated | truncated).all():
-            return total / episodes
+    """The mean return of a policy that maps a batch of observations to their actions."""
+    carts, total = CartPole(episodes, skewed=skewed, seed=seed), 0
+    while carts.running.any():
+        total += int(carts.running.sum())
+        carts.step(policy(carts.observe()))
+    return total / episodes
 
 
 def random_observations(episodes: int = 200, *, skewed: bool = False, seed: int = 0) -> Observation:
-    """Everything seen while `CartPole` is pushed at random: data to fit a vocabulary to.
-
-    >>> list(random_observations(episodes=2))
-    ['cart_position', 'cart_velocity', 'pole_angle', 'pole_angular_velocity']
-
-    Args:
-        episodes: How many to play.
-        skewed: As for `CartPole`.
-        seed: Decides the starts and the pushes.
-    """
+    """Everything seen while the carts are pushed at random: data to fit a vocabulary to."""
     carts = CartPole(episodes, skewed=skewed, seed=[seed, 0])
-    random = np.random.default_rng([seed, 1])
-    observation, running = carts.reset(), np.ones(episodes, bool)
-    seen = []
-    while running.any():
-        seen.append({name: values[running] for name, values in observation.items()})
-        observation, _, terminated, truncated = carts.step(random.integers(2, size=episodes))
-        running = ~(terminated | truncated)
-    return {name: np.concatenate([each[name] for each in seen]) for name in CartPole.FEATURES}
+    random, seen = np.random.default_rng([seed, 1]), []
+    while carts.running.any():
+        seen.append({name: values[carts.running] for name, values in carts.observe().items()})
+        carts.step(random.integers(2, size=episodes))
+    return rows.stack(seen)
 
 
 @gin.configurable(module="tfops.envs")
 class CartPoleEnvironment:
-    """`CartPole` as an environment for `train_ppo`.
+    """CartPole as an environment for `train_ppo`, with a named feature for each reading.
 
     >>> environment = CartPoleEnvironment()
     >>> observation, _ = environment.reset(seed=0)
     >>> observation, reward, terminated, truncated, _ = environment.step(1)
 
     Args:
-        skewed: As for `CartPole`.
+        skewed: Sends each feature through its own rising exponential.
     """
 
     num_actions = CartPole.NUM_ACTIONS
 
     def __init__(self, skewed: bool = False) -> None:
-        self._cart = CartPole(skewed=skewed)
+        self._skewed, self._random = skewed, np.random.default_rng(0)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Observation, Info]:
         if seed is not None:
-            self._cart = CartPole(skewed=self._cart.skewed, seed=seed)
-        return {name: values[0] for name, values in self._cart.reset().items()}, {}
+            self._random = np.random.default_rng(seed)
+        self._cart = CartPole(skewed=self._skewed, seed=self._random)
+        return self._observe(), {}
 
-    def step(self, action: int) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated = self._cart.step(action)
-        features = {name: values[0] for name, values in observation.items()}
-        return features, float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
+        reward, has_fallen = float(self._cart.running[0]), bool(self._cart.step(action)[0])
+        return self._observe(), reward, has_fallen, not (has_fallen or self._cart.running[0]), {}
+
+    def _observe(self) -> Observation:
+        return {name: values[0] for name, values in self._cart.observe().items()}

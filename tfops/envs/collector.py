@@ -59,11 +59,9 @@ class Collector:
     Args:
         tasks: What training episodes are about. Each is given one, drawn at random.
         validation_tasks: Each is played once for a score. By default, draws from `tasks`.
-        mask: The mask's name. None finds it by the usual conventions, and False uses none.
         max_steps: Episodes are cut short here. By default, at the registered limit or 10,000.
 
     Attributes:
-        spaces: The environment's, with its mask.
         identity: Settings that tell this environment from others, for a resume's guard.
         steps: All the steps played so far.
     """
@@ -86,9 +84,8 @@ class Collector:
         self._tasks, self.validation_tasks = tasks, validation_tasks
         self._warnings: dict[str, set[str]] = {}
         self.steps = 0
-        self.spaces = self._meet(mask)
-        (named,) = pool.map("name", [()])
-        self.identity = {"environment": named.value, "environment's ID": self.spaces.registered}
+        self.spaces = spaces = self._meet(mask)
+        self.identity = {"environment": spaces.name, "environment's ID": spaces.registered}
 
     def _meet(self, mask: masks.Wanted) -> Spaces:
         random, failures = np.random.default_rng([self._seed, _MEETING]), 0
@@ -123,7 +120,7 @@ class Collector:
     def play(
         self, calls: Sequence[Call], width: int = WIDEST, every: int | None = None
     ) -> list[Episode]:
-        """An episode for each start, in order. `width` and `every` are as for `Player.play`."""
+        """An episode for each start, in order. With `every`, they come back `thinned`."""
         episodes = self._dispatch(calls, width, every)
         self.steps += sum(map(len, episodes))
         is_unlimited = self._max_steps is None and self.spaces.max_steps is None
@@ -131,10 +128,8 @@ class Collector:
             if episode.is_refusal:
                 raise UnusableError(episode.error)
             for name in episode.nans:
-                self._warn(
-                    "NaN",
-                    f"Feature {name!r} is NaN in some observations, and counts as missing.",
-                )
+                message = f"Feature {name!r} is NaN in some observations, and counts as missing."
+                self._warn("NaN", message)
             if is_unlimited and len(episode) == DEFAULT_MAX_STEPS:
                 self._warn(
                     "cut",

@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -20,29 +19,7 @@ class UnusableError(ValueError, RuntimeError):
     """The environment cannot be made, or breaks a rule that every episode would break."""
 
 
-class Environment:
-    """An environment of either kind.
-
-    Attributes:
-        raw: The user's own object.
-        spaces: What it declares. `masks.find` adds the mask.
-        info: What came with the latest observation.
-    """
-
-    raw: making.UsersEnvironment
-    spaces: spaces.Spaces
-    info: Mapping[str, Any] = {}
-
-    def start(self, seed: int, task: object) -> Nest:
-        """The first observation, or None for an episode with no decisions."""
-        raise NotImplementedError
-
-    def advance(self, action: Nest) -> Step:
-        """Takes an action."""
-        raise NotImplementedError
-
-
-def adapt(environment: making.UsersEnvironment) -> Environment:
+def adapt(environment: making.UsersEnvironment) -> "Environment":
     """Tells the kind of an environment from its methods, so as not to import either library."""
     making.divert_mujoco_log()
     if isinstance(getattr(environment, "__dict__", {}).get("adapted"), Environment):
@@ -50,7 +27,7 @@ def adapt(environment: making.UsersEnvironment) -> Environment:
     if hasattr(environment, "time_step_spec"):
         return _TimeSteps(environment)
     if hasattr(environment, "reset") and hasattr(environment, "step"):
-        return _Tuples(environment)
+        return Environment(environment)
     raise ValueError(
         "An environment must be a TF-Agents PyEnvironment, or have Gymnasium's `reset` and "
         f"`step`. Received {environment!r}."
@@ -75,30 +52,17 @@ def _as_declared(action: Nest, space: actions.Space) -> Nest:
     return np.asarray(action, space.dtype).reshape(space.shape)
 
 
-class _TimeSteps(Environment):
-    def __init__(self, environment: making.UsersEnvironment) -> None:
-        if environment.batched:
-            raise ValueError(
-                "The environment must be one unbatched PyEnvironment; `num_workers` runs "
-                f"copies of it. Received a batch of {environment.batch_size}."
-            )
-        self.raw, self._spec = environment, environment.action_spec()
-        self.spaces = spaces.Spaces({}, actions.of(self._spec))
+class Environment:
+    """An environment with Gymnasium's methods.
 
-    def start(self, seed: int, task: object) -> Nest:
-        if task is not None:
-            raise UnusableError("A PyEnvironment cannot take a task. Leave `tasks` out.")
-        with contextlib.suppress(NotImplementedError):
-            self.raw.seed(seed)
-        first = self.raw.reset()
-        return None if first.is_last() else first.observation
+    Attributes:
+        raw: The user's own object.
+        spaces: What it declares. `masks.find` adds the mask.
+        info: What came with the latest observation.
+    """
 
-    def advance(self, action: Nest) -> Step:
-        step = self.raw.step(_as_declared(action, self._spec))
-        return step.observation, float(step.reward), float(step.discount), step.is_last()
+    info: Mapping[str, Nest] = {}
 
-
-class _Tuples(Environment):
     def __init__(self, environment: making.UsersEnvironment) -> None:
         name = type(environment).__name__
         if hasattr(environment, "single_action_space"):
@@ -107,33 +71,30 @@ class _Tuples(Environment):
         count = getattr(environment, "num_actions", None)
         if not hasattr(space, "shape") and count is None:
             count = getattr(space, "n", None)
-        offered: actions.AnyActions
         if isinstance(count, int | np.integer) and not is_space(space):
-            offered = actions.Actions(int(count), int(getattr(space, "start", 0)))
-        elif space is None:
+            space = actions.Actions(int(count), int(getattr(space, "start", 0)))
+        if space is None:
             raise ValueError(
                 f"{name} needs an `action_space`, or an integer `num_actions`. Received {count!r}."
             )
-        else:
-            offered = actions.of(space)
         # Most actions need no cast. A policy gives float32 for float16, and int8 for bool.
         needs_cast = getattr(space, "dtype", None) in (None, np.float16, np.bool_)
         self._cast_to = space if needs_cast and is_space(space) else None
         seen, spec = (getattr(environment, key, None) for key in ("observation_space", "spec"))
+        registered = naming.spell_call(getattr(spec, "id", ""), (), getattr(spec, "kwargs", {}))
         self.raw = environment
         self.spaces = spaces.Spaces(
             spaces.readings(seen) if is_space(seen) else {},
-            offered,
+            actions.of(space),
             getattr(spec, "reward_threshold", None),
             getattr(spec, "max_episode_steps", None),
-            registered=naming.spell_call(getattr(spec, "id", ""), (), getattr(spec, "kwargs", {}))
-            or None,
+            registered=registered or None,
         )
 
     def start(self, seed: int, task: object) -> Nest:
-        given = {"seed": seed, "options": None if task is None else {"task": task}}
+        """The first observation, or None for an episode with no decisions."""
         try:
-            result = self.raw.reset(**given)
+            result = self.raw.reset(seed=seed, options=None if task is None else {"task": task})
         except TypeError:
             self._check_reset()
             raise
@@ -171,6 +132,31 @@ class _Tuples(Environment):
         if isinstance(reward, np.ndarray):
             reward = reward.item()
         return observation, float(reward), 0.0 if terminated else 1.0, terminated or truncated
+
+
+class _TimeSteps(Environment):
+    """One of TF-Agents' environments."""
+
+    def __init__(self, environment: making.UsersEnvironment) -> None:
+        if environment.batched:
+            raise ValueError(
+                "The environment must be one unbatched PyEnvironment; `num_workers` runs "
+                f"copies of it. Received a batch of {environment.batch_size}."
+            )
+        self.raw, self._spec = environment, environment.action_spec()
+        self.spaces = spaces.Spaces({}, actions.of(self._spec))
+
+    def start(self, seed: int, task: object) -> Nest:
+        if task is not None:
+            raise UnusableError("A PyEnvironment cannot take a task. Leave `tasks` out.")
+        with contextlib.suppress(NotImplementedError):
+            self.raw.seed(seed)
+        first = self.raw.reset()
+        return None if first.is_last() else first.observation
+
+    def advance(self, action: Nest) -> Step:
+        step = self.raw.step(_as_declared(action, self._spec))
+        return step.observation, float(step.reward), float(step.discount), step.is_last()
 
 
 def _described(result: object) -> str:

@@ -88,58 +88,50 @@ def evaluate(
     ) as pool:
         players = collector.Collector(pool, seed, mask=mask, max_steps=max_steps)
         starts = players.starts(collector.EVALUATION, episodes)
-        # Only a mask's check needs the observations.
-        every = None if players.spaces.mask else 0
         for contestant, actor in zip(given, playing, strict=True):
-            played, forbidden = list[player.Episode](), 0
+            returns, errors, forbidden = list[float](), list[str](), 0
             for at in range(0, episodes, _EPISODES_AT_ONCE):
-                for episode in players.score(actor, starts[at : at + _EPISODES_AT_ONCE], 8, every):
-                    forbidden += _forbidden_actions(players.spaces, episode)
-                    played.append(player.Episode(total=episode.total, error=episode.error))
-                progress(len(standings) * episodes + len(played))
-            standings.append(_standing(_name(contestant), played, forbidden, standings))
+                # Only a mask's check needs the observations.
+                every = None if players.spaces.mask else 0
+                played = players.score(actor, starts[at : at + _EPISODES_AT_ONCE], 8, every)
+                returns += [episode.total for episode in played]
+                errors += [episode.error for episode in played if episode.error]
+                forbidden += sum(_forbidden_actions(players.spaces, each) for each in played)
+                progress(len(standings) * episodes + len(returns))
+            ours = standings[0] if standings else None
+            standings.append(_standing(contestant, np.array(returns), errors, forbidden, ours))
     return standings
 
 
 def _actor(contestant: Contestant) -> actors.Actor:
     if isinstance(contestant, runtime.Policy):
         return actors.Exported(contestant)
-    if isinstance(contestant, str | os.PathLike):
-        if contestant == RANDOM:
-            return actors.of(None)
-        if os.path.exists(contestant) or ":" not in os.fspath(contestant):
-            return actors.Exported(runtime.load(contestant))
-        return actors.Rule(os.fspath(contestant))
-    return actors.Rule(contestant)
-
-
-def _name(contestant: Contestant) -> str:
-    if isinstance(contestant, str | os.PathLike):
-        return os.fspath(contestant)
-    return str(getattr(contestant, "__name__", type(contestant).__name__))
+    if not isinstance(contestant, str | os.PathLike):
+        return actors.Rule(contestant)
+    if contestant == RANDOM:
+        return actors.of(None)
+    text = os.fspath(contestant)
+    is_folder = os.path.exists(text) or ":" not in text
+    return actors.Exported(runtime.load(contestant)) if is_folder else actors.Rule(text)
 
 
 def _forbidden_actions(spaces: Spaces, episode: player.Episode) -> int:
-    allowed = player.allowed_in(spaces, episode.observations)[0] if len(episode) else None
-    if allowed is None:
+    if not spaces.mask or not len(episode):
         return 0
-    taken = episode.choices.reshape(len(episode), -1, 1) == np.arange(allowed.shape[-1])
-    return int((~(taken & allowed[:-1]).any(axis=2).all(axis=1)).sum())
+    return int((~spaces.actions.permits(episode.decided_on[spaces.mask], episode.choices)).sum())
 
 
 def _standing(
-    name: str, played: Sequence[player.Episode], forbidden: int, before: Sequence[Standing]
+    who: Contestant, returns: np.ndarray, errors: list[str], forbidden: int, ours: Standing | None
 ) -> Standing:
-    returns = np.array([episode.total for episode in played])
-    errors, own = (
-        [episode.error for episode in played if episode.error],
-        statistics.mean_of(returns),
-    )
-    if not before and not own.episodes:
-        raise ValueError(f"{name} failed in every episode. {errors[0]}")
-    first_error = errors[0] if errors else None
+    """`ours` is the evaluated policy's standing, if this is a rival's."""
+    is_path = isinstance(who, str | os.PathLike)
+    name = str(who if is_path else getattr(who, "__name__", type(who).__name__))
+    own, first_error = statistics.mean_of(returns), errors[0] if errors else None
+    if ours is None and not own.episodes:
+        raise ValueError(f"{name} failed in every episode. {first_error}")
     found = Standing(name, own.mean, own.interval(), len(errors), first_error, forbidden, returns)
-    if not before or not own.episodes:
+    if ours is None or not own.episodes:
         return found
-    lead = statistics.difference(before[0].returns, returns)
+    lead = statistics.difference(ours.returns, returns)
     return dataclasses.replace(found, difference=lead.mean, difference_interval=lead.interval())

@@ -23,43 +23,40 @@ def find(
     environment: Environment, observation: Nest, wanted: Wanted, max_length: int | None
 ) -> spaces.Spaces:
     """The environment's spaces with its mask, from an episode's first observation."""
-    declared, given = environment.spaces, features(observation)
-    name = wanted if isinstance(wanted, str) else MASK
-    place = None
+    declared, name = environment.spaces, wanted if isinstance(wanted, str) else MASK
+    given = features(observation) | (dict(observation) if isinstance(observation, Mapping) else {})
+    observed, place = given.keys() | declared.readings, None
     if wanted or (wanted is None and not isinstance(declared.actions, actions.BoxActions)):
-        place = _place(environment, given.keys() | declared.readings, name)
+        place = _place(environment, observed, name)
     if wanted and place is None:
-        hint = arguments.nearest(name, {*given, *declared.readings, *_info(environment)})
         raise UnusableError(
             f"There is no mask {name!r}. It must be a key of the observation or of `info`, or a "
-            f"method of the environment.{hint}"
+            f"method of the environment.{arguments.nearest(name, [*observed, *_info(environment)])}"
         )
-    readings = dict(declared.readings)
+    readings = declared.readings
     if any(each.endswith(IS_PRESENT) for each in readings):
         # Where a mask chooses among a sequence's items, there is room for one item an action.
         usual = (place and declared.actions.mask_size) or spaces.DEFAULT_MAX_LENGTH
         readings = spaces.readings(environment.raw.observation_space, "", max_length or usual)
     else:
         arguments.warn_ignored("the observation has no Sequence", max_length=max_length)
-    found = dataclasses.replace(declared, readings=readings)
     if place is None:
-        return found
-    if place[0] == "observation" and (name in readings or not isinstance(given[name], tuple)):
-        found = dataclasses.replace(found, mask=name)
-        size = np.size(features(observation, readings).get(name, ()))
+        return dataclasses.replace(declared, readings=readings)
+    is_in_parts = name not in readings and isinstance(given.get(name), tuple | Mapping)
+    if place[0] == "observation" and not is_in_parts:
+        size, place = np.size(features(observation, readings).get(name, ())), None
     else:
         size = np.size(read(environment, observation, place))
         name = MASK if place[0] == "method" else name
         if readings:
             kept = {n: each for n, each in readings.items() if not n.startswith(f"{name}/")}
             readings = dict(sorted((kept | {name: spaces.flags(size)}).items()))
-        found = dataclasses.replace(found, readings=readings, mask=name, mask_place=place)
     try:
-        actions.check_mask(found.actions, name, size)
+        actions.check_mask(declared.actions, name, size)
     except ValueError as error:
         way_out = "" if wanted else " To train without it, give `--mask none` or `mask=False`."
         raise UnusableError(f"{error}{way_out}") from error
-    return found
+    return dataclasses.replace(declared, readings=readings, mask=name, mask_place=place)
 
 
 def _place(environment: Environment, observed: set[str], name: str) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """The worker that plays episodes, for every trainer and for evaluation."""
 
 import bdb
+import collections
 import contextlib
 import dataclasses
 import math
@@ -9,8 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tfops.envs import actors, environments, making, masks, watchdog
-from tfops.envs.actions import Actions, MultiActions
-from tfops.envs.actors import Start
+from tfops.envs.actions import AnyActions
 from tfops.envs.environments import Environment, UnusableError
 from tfops.envs.rows import Features, Layout, Row
 from tfops.envs.spaces import Reading, Spaces
@@ -18,6 +18,7 @@ from tfops.runtime.spaces import Nest, TooLongError
 from tfops.workers.pool import describe
 
 _NONE = np.zeros(0)
+_NOISE_AT_ONCE = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Episode:
     def __len__(self) -> int:
         return self.length
 
+    @property
+    def decided_on(self) -> Features:
+        """The n observations on which an action was taken."""
+        return {name: rows[:-1] for name, rows in self.observations.items()}
+
     def thinned(self, every: int, seed: int) -> "Episode":
         """Its totals, with one observation in `every`, or with none for 0."""
         kept = slice(seed % every, self.length, every) if every else slice(0)
@@ -54,7 +60,7 @@ class Episode:
         return Episode(self.length, self.total, sample, nans=self.nans)
 
 
-def failed(error: Exception) -> Episode:
+def _failed(error: Exception) -> Episode:
     if isinstance(error, bdb.BdbQuit):
         raise error
     if isinstance(error, UnusableError | TooLongError):
@@ -62,26 +68,43 @@ def failed(error: Exception) -> Episode:
     return Episode(total=math.nan, error=describe(error, __file__))
 
 
+def _noise(actions: AnyActions, seed: int) -> Iterator[np.ndarray]:
+    # The environment may seed a generator of its own with the same number.
+    random, steps = np.random.default_rng([seed, 1]), max(_NOISE_AT_ONCE // actions.outputs, 1)
+    while True:
+        yield from actions.noise(random, steps)
+
+
 class Seat:
-    """One copy of the environment, and the episode that is under way in it."""
+    """One episode as it is played, in a copy of the environment that it has to itself.
 
-    def __init__(self, environment: Environment, spaces: Spaces, layout: Layout) -> None:
-        self.environment, self._spaces, self._layout = environment, spaces, layout
+    Attributes:
+        noise: Gives what an actor that explores adds to the scores, at each step.
+        episode: None until it is over. With `every`, it is then `thinned`.
+    """
 
-    def begin(self, index: int, start: Start) -> bool:
-        """Starts the episode at `index` among the starts, and says if it has a decision."""
-        self.index = index
+    environment: Environment
+
+    def __init__(
+        self, start: actors.Start, spaces: Spaces, layout: Layout, every: int | None
+    ) -> None:
+        self.start, self._spaces, self._layout, self._every = start, spaces, layout, every
+        self.noise = _noise(spaces.actions, start.seed)
+        self.episode: Episode | None = None
         self.rows: list[Row] = []
         self.choices: list[Nest] = []
         self.rewards: list[float] = []
         self.discounts: list[float] = []
-        observation = self.environment.start(start.seed, start.task)
-        if observation is not None:
-            self._observe(observation)
-        return observation is not None
 
-    def step(self, choice: Nest, action: Nest) -> bool:
-        """Takes an action, and says if the episode is over."""
+    def begin(self, environment: Environment) -> None:
+        self.environment = environment
+        observation = environment.start(self.start.seed, self.start.task)
+        if observation is None:
+            self.episode = Episode()
+        else:
+            self._observe(observation)
+
+    def step(self, choice: Nest, action: Nest) -> None:
         observation, reward, discount, last = self.environment.advance(action)
         if not math.isfinite(reward):
             raise ValueError(f"A reward must be finite. Received {reward}.")
@@ -92,7 +115,8 @@ class Seat:
             self.rows.append(self.rows[-1])
         else:
             self._observe(observation, is_last=last)
-        return last or len(self.rewards) == self._spaces.max_steps
+        if last or len(self.rewards) == self._spaces.max_steps:
+            self._finish()
 
     def _observe(self, observation: Nest, is_last: bool = False) -> None:
         self.observation, given = observation, self._layout.named(observation)
@@ -106,141 +130,111 @@ class Seat:
             given = given | {self._spaces.mask: mask}
         self.rows.append(self._layout.pack(given))
 
-    def episode(self) -> Episode:
+    def _finish(self) -> None:
         seen, rewards, nans = self._layout.batch(self.rows), np.array(self.rewards), {}
         for name, values in seen.items():
             if values.dtype.kind == "f" and np.isnan(values).any():
                 nans[name] = int(np.isnan(values[:-1]).reshape(len(rewards), -1).any(axis=1).sum())
         choices, discounts = np.array(self.choices), np.array(self.discounts)
-        return Episode(len(rewards), float(rewards.sum()), seen, choices, rewards, discounts, nans)
+        whole = Episode(len(rewards), float(rewards.sum()), seen, choices, rewards, discounts, nans)
+        self.episode = whole if self._every is None else whole.thinned(self._every, self.start.seed)
+        self.rows, self.choices, self.rewards, self.discounts = [], [], [], []  # Frees them.
 
 
 class Player:
     """Plays the episodes of a call side by side, so that one batch through a policy serves all.
 
-    Each has a copy of the environment to itself. An episode that fails is lost alone, and its
-    copy is replaced.
-
-    Args:
-        environment: Anything that `factory` takes.
-        timeout: The seconds that one `reset` or `step` may take.
-        in_trainer: Whether it plays in the trainer's own process, where no pool can end it.
+    An episode that fails is lost alone, and its copy of the environment is replaced. `timeout` is
+    the seconds that one `reset` or `step` may take. `in_trainer` says that no pool can end it.
     """
 
-    def __init__(
-        self, environment: making.Source, timeout: float | None = None, in_trainer: bool = False
-    ) -> None:
-        self._factory = making.of(environment)
+    def __init__(self, factory: making.Factory, timeout: float | None, in_trainer: bool) -> None:
+        self._factory = factory
         self._watchdog = watchdog.Watchdog(timeout, from_outside=in_trainer and timeout is not None)
         self._copies: list[Environment] = []
 
-    def name(self) -> str:
-        return self._factory.name
-
-    def describe(self, mask: masks.Wanted, start: Start) -> Spaces | Episode:
+    def describe(self, mask: masks.Wanted, start: actors.Start) -> Spaces | Episode:
         """The spaces, checked by one random step. Or an episode that failed or had no step."""
         with self._watchdog.watching():
             try:
                 environment = self._copies[0] if self._copies else self._open()
             except Exception as error:
                 cause = f"The environment could not start. {describe(error, __file__)}"
-                return failed(UnusableError(cause))
+                return _failed(UnusableError(cause))
             try:
                 if (observation := environment.start(start.seed, start.task)) is None:
                     return Episode()
                 spaces = masks.find(environment, observation, mask, self._factory.max_length)
             except Exception as error:
                 self._discard(environment)
-                return failed(error)
-        if self._factory.wrappers:  # A wrapper may change the rewards.
-            spaces = dataclasses.replace(spaces, threshold=None)
+                return _failed(error)
         (tried,) = self.play(dataclasses.replace(spaces, max_steps=1), actors.of(None), [start])
+        threshold = None if self._factory.wrappers else spaces.threshold  # They may change rewards.
+        spaces = dataclasses.replace(spaces, name=self._factory.name, threshold=threshold)
         return tried if tried.error else spaces
 
     def play(
         self,
         spaces: Spaces,
         actor: actors.Actor,
-        starts: Sequence[Start],
-        width: int = 32,
+        starts: Sequence[actors.Start],
+        width: int = 1,
         every: int | None = None,
     ) -> list[Episode]:
-        """An episode for each start, up to `width` at once, cut short at `spaces.max_steps`.
-
-        With `every`, the episodes come back `thinned`.
-        """
-        inputs = dict(actor.inputs or spaces.readings)
+        """An episode for each start, up to `width` at once, cut short at `spaces.max_steps`."""
+        inputs = dict(actor.prepare() or spaces.readings)
         if inputs and spaces.mask and spaces.mask not in inputs:
             inputs[spaces.mask] = Reading((spaces.actions.mask_size,), np.dtype(np.float32))
-        episodes = [Episode()] * len(starts)
-        width = 1 if actor.plays_alone else width
+        layout, width = Layout(inputs), 1 if actor.plays_alone else width
+        seats = [Seat(start, spaces, layout, every) for start in starts]
+        waiting, playing = collections.deque(seats), list[Seat]()
         with self._watchdog.watching():
-            for index, episode in self._play(spaces, actor, starts, Layout(inputs), width):
-                if every is not None and not episode.error:
-                    episode = episode.thinned(every, starts[index].seed)
-                episodes[index] = episode
-        return episodes
+            while waiting or playing:
+                self._watchdog.calls += 1
+                if not waiting or len(playing) == width:
+                    self._advance(playing, actor, spaces, layout)
+                elif self._begin(waiting[0], playing):
+                    playing.append(waiting.popleft())
+                else:
+                    width = len(playing)
+                playing = [seat for seat in playing if seat.episode is None]
+        return [seat.episode for seat in seats if seat.episode is not None]
 
-    def _play(
-        self,
-        spaces: Spaces,
-        actor: actors.Actor,
-        starts: Sequence[Start],
-        layout: Layout,
-        width: int,
-    ) -> Iterator[tuple[int, Episode]]:
-        """Yields each episode as it ends, with its position among the starts."""
-        decide, dog = actor.decider(spaces, starts), self._watchdog
-        seats: list[Seat] = []
-        begun = 0
-        while seats or begun < len(starts):
-            while len(seats) < width and begun < len(starts):
-                environment, index = None, begun
-                dog.calls += 1
-                try:
-                    if (environment := self._free_copy(seats)) is None:
-                        width = len(seats)
-                        break
-                    seat = Seat(environment, spaces, layout)
-                    if seat.begin(index, starts[index]):
-                        seats.append(seat)
-                except Exception as error:
-                    self._discard(environment)
-                    yield index, failed(error)
-                begun += 1
-            if not seats:
-                continue
-            dog.calls += 1
+    def _begin(self, seat: Seat, playing: Sequence[Seat]) -> bool:
+        """False if the factory gives the same environment each time, and that one is in use."""
+        busy, free = {each.environment for each in playing}, None
+        try:
+            free = next((each for each in self._copies if each not in busy), None) or self._open()
+            if free in busy:
+                return False
+            seat.begin(free)
+        except Exception as error:
+            self._discard(free)
+            seat.episode = _failed(error)
+        return True
+
+    def _advance(
+        self, seats: Sequence[Seat], actor: actors.Actor, spaces: Spaces, layout: Layout
+    ) -> None:
+        """Has each seat take one step, unless a mask leaves one of them no action."""
+        try:
+            features = layout.batch([seat.rows[-1] for seat in seats])
+            if spaces.mask and (stuck := _first_stuck(spaces, features[spaces.mask])) is not None:
+                cause = f"The mask {spaces.mask!r} must allow an action. Received only zeros."
+                seats[stuck].episode = Episode(total=math.nan, error=cause)
+                return
+            choices, actions = actor.decide(spaces, seats, features)
+        except Exception as error:
+            for seat in seats:
+                seat.episode = _failed(error)
+            return
+        for seat, choice, action in zip(seats, choices, actions, strict=True):
+            self._watchdog.calls += 1
             try:
-                features = layout.batch([seat.rows[-1] for seat in seats])
-                allowed, stuck = allowed_in(spaces, features)
-                if stuck is not None:
-                    cause = f"The mask {spaces.mask!r} must allow an action. Received only zeros."
-                    yield seats.pop(stuck).index, Episode(total=math.nan, error=cause)
-                    continue
-                choices, actions = decide(features, allowed, seats)
+                seat.step(choice, action)
             except Exception as error:
-                yield from ((seat.index, failed(error)) for seat in seats)
-                seats = []
-                continue
-            playing = []
-            for seat, choice, action in zip(seats, choices, actions, strict=True):
-                dog.calls += 1
-                try:
-                    if seat.step(choice, action):
-                        yield seat.index, seat.episode()
-                    else:
-                        playing.append(seat)
-                except Exception as error:
-                    self._discard(seat.environment)
-                    yield seat.index, failed(error)
-            seats = playing
-
-    def _free_copy(self, seats: Sequence[Seat]) -> Environment | None:
-        """None if the factory gives the same environment each time, and that one is in use."""
-        busy = {seat.environment for seat in seats}
-        free = next((each for each in self._copies if each not in busy), None) or self._open()
-        return None if free in busy else free
+                self._discard(seat.environment)
+                seat.episode = _failed(error)
 
     def _open(self) -> Environment:
         made = self._factory()
@@ -263,10 +257,8 @@ class Player:
             self._discard(environment)
 
 
-def allowed_in(spaces: Spaces, features: Features) -> tuple[np.ndarray | None, int | None]:
-    """What each row's mask allows, and the first row in which that is nothing."""
-    if spaces.mask is None or not isinstance(spaces.actions, Actions | MultiActions):
-        return None, None
-    allowed = spaces.actions.allowed(features[spaces.mask])
-    has_choice = np.asarray(allowed.any(axis=2))
-    return allowed, None if has_choice.all() else int(has_choice.argmin()) // allowed.shape[1]
+def _first_stuck(spaces: Spaces, masks: np.ndarray) -> int | None:
+    """The first row whose mask allows no value for some element of the action."""
+    flags = masks.reshape(len(masks), -1) != 0
+    has_choice = np.logical_or.reduceat(flags, spaces.actions.mask_starts, axis=1)
+    return None if has_choice.all() else int(has_choice.all(axis=1).argmin())

@@ -39,6 +39,7 @@ class Spaces:
         max_steps: Its own time limit, if it is registered with one.
         mask: The feature that is nonzero for the allowed actions.
         mask_place: Where `masks.read` gets that feature, unless the observation holds it as it is.
+        name: That of its `Factory`.
         registered: The ID and arguments with which Gymnasium made it, if Gymnasium did.
     """
 
@@ -48,12 +49,8 @@ class Spaces:
     max_steps: int | None = None
     mask: str | None = None
     mask_place: tuple[str, str] | None = None
+    name: str | None = None
     registered: str | None = None
-
-    @property
-    def numbers(self) -> list[str]:
-        """The features that get edges: all but the categories and the mask."""
-        return [n for n, each in self.readings.items() if not each.categories and n != self.mask]
 
     def with_readings_of(self, rows: Mapping[str, np.ndarray]) -> "Spaces":
         """Takes the shapes and types of these observations, if none were declared."""

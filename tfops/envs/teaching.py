@@ -58,15 +58,10 @@ def record(
     with collector.open_pool(environment, timeout=timeout) as pool:
         players = collector.Collector(pool, seed, mask=mask)
         played = players.collect(rule, iteration=0, episodes=4, min_steps=steps).episodes
-    seen = rows.stack([{n: x[:-1] for n, x in each.observations.items()} for each in played])
-    choices, offered = (
-        np.concatenate([each.choices for each in played])[:steps],
-        players.spaces.actions,
-    )
-    taken: np.ndarray | dict[str, np.ndarray]
-    if isinstance(offered, actions.NestedActions):
-        taken = offered.flat_from_choices(choices)
-    else:
-        taken = np.asarray(offered.from_choices(choices))
+    seen = {n: x[:steps] for n, x in rows.stack([each.decided_on for each in played]).items()}
+    choices = np.concatenate([each.choices for each in played])[:steps]
     numbers = np.repeat(np.arange(len(played)), [len(each) for each in played])[:steps]
-    return Recording({n: x[:steps] for n, x in seen.items()}, taken, numbers, players.spaces)
+    offered = players.spaces.actions
+    if isinstance(offered, actions.NestedActions):
+        return Recording(seen, offered.flat_from_choices(choices), numbers, players.spaces)
+    return Recording(seen, np.asarray(offered.from_choices(choices)), numbers, players.spaces)

@@ -17,9 +17,8 @@ from tfops.es.evaluators import (
 )
 from tfops.es.evolution import evolve
 from tfops.es.gradients import Gradient
-from tfops.es.learner import Step
-from tfops.es.loop import Result
 from tfops.es.optimizers import Adam, Momentum
+from tfops.es.results import Result, Step
 from tfops.es.searches import CMA
 from tfops.workers import DaskPool, LocalPool, Outcome, Pool
 

@@ -1,13 +1,15 @@
 """`evolve`: trains any policy that a function or a worker can score."""
 
+import contextlib
 import dataclasses
 import functools
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import gin
+import numpy.typing as npt
 
 from tfops import workers
 from tfops.arguments import require_count, require_instance, require_positive, warn_ignored
@@ -16,12 +18,13 @@ from tfops.es import loop, policies, searches
 from tfops.es.control import learner as control
 from tfops.es.control.evaluator import EnvironmentEvaluator
 from tfops.es.evaluators import Evaluator, FunctionEvaluator
-from tfops.es.evaluators.function import accepts
+from tfops.es.evaluators.function import Score, accepts
 from tfops.es.gradients import Gradient
-from tfops.es.learner import Learner, Step
-from tfops.es.loop import Result
+from tfops.es.learner import Learner
 from tfops.es.optimizers import Optimizer
+from tfops.es.results import Result, Step
 from tfops.outputs import atomic
+from tfops.runtime import manifest
 from tfops.training import Stopping, runs
 
 _TIMEOUT = 600.0
@@ -30,15 +33,15 @@ _MOST_STEPS = 100
 
 @gin.configurable(module="tfops.es", denylist=["out", "on_step"])
 def evolve(
-    policy: Any = None,
-    evaluator: Evaluator | Callable[..., Any] | None = None,
+    policy: policies.Given = None,
+    evaluator: Evaluator | Score | None = None,
     out: atomic.StrPath | None = None,
     *,
     env: making.Source | None = None,
-    worker: Callable[..., Any] | None = None,
+    worker: Callable[..., object] | None = None,
     gradient: Gradient | None = None,
     optimizer: Optimizer | searches.CMA | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[npt.ArrayLike | None, npt.ArrayLike | None] | None = None,
     steps: int | None = None,
     environment_steps: int | None = None,
     minutes: float | None = None,
@@ -93,76 +96,66 @@ def evolve(
         export: Whether to save the best policy in `out`/policy.
         on_step: Called with each row of the learning curve.
 
-    Returns:
-        A `Result`.
-
     Raises:
         RuntimeError: With the workers' error, if they keep failing.
     """
     require_count("seed", seed, least=0)
+    require_count("max_skipped_steps", max_skipped_steps)
+    if validate_every is not None:
+        require_count("validate_every", validate_every)
     if minutes is not None:
         require_positive("minutes", minutes)
     evaluator, budget = _as_evaluator(evaluator, env, policy), runs.Budget(steps, minutes, target)
-    playing = evaluator if isinstance(evaluator, EnvironmentEvaluator) else None
-    if playing:
-        stopping = control.stopping(budget, environment_steps)
-    else:
-        warn_ignored("the run has no environment", environment_steps=environment_steps is not None)
-        is_limited = num_workers == 0 and scheduler is None and timeout not in (_TIMEOUT, None)
-        warn_ignored("a call in this process cannot be ended", timeout=is_limited)
-        stopping = Stopping(budget, most_iterations=_MOST_STEPS)
-    early = (2, 4, 7) if playing and validate_every is None else ()
-    every = 10 if validate_every is None else validate_every
-    schedule = loop.Schedule(stopping, every, max_skipped_steps, early)
-    exporting = export and out is not None
-    if out is not None and exporting:
+    if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
+        raise ValueError(
+            f"A scoring function or an environment needs no `worker`. Received {worker!r}."
+        )
+    is_playing, exporting = isinstance(evaluator, EnvironmentEvaluator), export and out is not None
+    if out is not None and export:
         _keep_start(policy, Path(out))
     start = None
-    if policy is None and playing:
+    if policy is None and is_playing:
         warn_ignored("an environment's policy always runs in NumPy", in_numpy=in_numpy)
         if exporting:
             policies.require_tf_agents()
     else:
         start = policies.adapt(policy, in_numpy=in_numpy, exporting=exporting)
         exporting = exporting and type(start) is not policies.Start
-    if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
-        raise ValueError(
-            f"A scoring function or an environment needs no `worker`. Received {worker!r}."
-        )
-    if playing:
-        pool = collector.open_pool(
-            playing.factory, num_workers=num_workers, scheduler=scheduler, timeout=timeout
-        )
-    else:
-        assert start
-        factory = _worker_factory(evaluator, worker, start)
-        pool = workers.open_pool(factory, num_workers, scheduler, timeout)
+    if out is not None and exporting:
+        atomic.check_directory(Path(out, loop.POLICY), manifest.POLICY_OUTPUT)
 
-    with pool:
-        if playing:
-            saved = None if out is None else runs.read_checkpoint(out)
-            playing.explore(pool, seed, None if start is None else start.structure() or b"", saved)
-            start = start or control.NewPolicy(playing, seed)
-            gradient, optimizer = control.search(playing.network, gradient, optimizer)
-            stopping = dataclasses.replace(stopping, threshold=playing.spaces.threshold)
-            schedule = dataclasses.replace(schedule, stopping=stopping)
-        assert start
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        if isinstance(evaluator, EnvironmentEvaluator):
+            stopping = control.stopping(budget, environment_steps)
+            pool = collector.open_pool(
+                evaluator.factory, num_workers=num_workers, scheduler=scheduler, timeout=timeout
+            )
+            evaluator.explore(stack.enter_context(pool), seed, start, runs.read_checkpoint(folder))
+            start = start or control.NewPolicy(evaluator, seed)
+            gradient, optimizer = control.search(evaluator.network, gradient, optimizer)
+            stopping = dataclasses.replace(stopping, threshold=evaluator.spaces.threshold)
+        else:
+            assert start
+            is_timed = num_workers == 0 and scheduler is None and timeout not in (_TIMEOUT, None)
+            warn_ignored("a call in this process cannot be ended", timeout=is_timed)
+            is_counted = environment_steps is not None
+            warn_ignored("the run has no environment", environment_steps=is_counted)
+            stopping = Stopping(budget, most_iterations=_MOST_STEPS)
+            factory = _worker_factory(evaluator, worker, start)
+            pool = stack.enter_context(workers.open_pool(factory, num_workers, scheduler, timeout))
         search = searches.choose(gradient, optimizer, len(start.weights))
         limits = searches.Bounds.of(bounds, start.weights, start.shape)
-        kind = control.EnvironmentLearner if playing else Learner
-        learner = kind(start.weights, evaluator, search, limits, seed)
-        with loop.open_run(out, learner, start, exporting=exporting) as run:
-            loop.train(learner, pool, run, schedule, on_step)
-            pool.close()
-            result = loop.result(learner, run, schedule, keep=out is not None)
-            start.adopt(run.best_arrays)
-            if exporting:
-                result.files["policy"] = run.directory / loop.POLICY
-                start.export(result.files["policy"])
-            return result
+        kind = control.EnvironmentLearner if is_playing else Learner
+        learner = kind(start, evaluator, search, limits, seed)
+        run = stack.enter_context(loop.open_run(folder, learner))
+        course = loop.Loop(learner, pool, run, stopping, on_step)
+        course.train(validate_every, max_skipped_steps)
+        pool.close()
+        return course.finish(keep=out is not None, export=exporting)
 
 
-def _as_evaluator(evaluator: Any, env: Any, policy: Any) -> Evaluator:
+def _as_evaluator(evaluator: object, env: making.Source | None, policy: object) -> Evaluator:
     if env is not None:
         if evaluator is not None:
             raise ValueError(f"Give `env` or `evaluator`, and not both. Received {env!r} too.")
@@ -176,7 +169,7 @@ def _as_evaluator(evaluator: Any, env: Any, policy: Any) -> Evaluator:
     return evaluator
 
 
-def _keep_start(policy: Any, out: Path) -> None:
+def _keep_start(policy: object, out: Path) -> None:
     if not isinstance(policy, str | os.PathLike) or (out / runs.CHECKPOINT).exists():
         return
     given, target = Path(policy).resolve(), (out / loop.POLICY).resolve()
@@ -187,8 +180,8 @@ def _keep_start(policy: Any, out: Path) -> None:
 
 
 def _worker_factory(
-    evaluator: Evaluator, worker: Callable[..., Any] | None, start: policies.Start
-) -> Callable[[], Any]:
+    evaluator: Evaluator, worker: Callable[..., object] | None, start: policies.Start
+) -> Callable[[], object]:
     if isinstance(evaluator, FunctionEvaluator):
         return evaluator.worker_factory(start.loader_factory())
     if not callable(worker):

@@ -10,6 +10,8 @@ import numpy as np
 from tfops.arguments import require_fraction, require_positive
 
 Moments = Mapping[str, np.ndarray]
+# An array with a number for each weight, and the moments for the next update.
+Update = tuple[np.ndarray, Moments]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Optimizer(abc.ABC):
         if self.half_life is not None:
             require_positive("half_life", self.half_life)
 
-    def ascend(self, gradient: np.ndarray, moments: Moments) -> tuple[np.ndarray, Moments]:
+    def ascend(self, gradient: np.ndarray, moments: Moments) -> Update:
         """Returns what to add to the weights, and the next `moments`. Start them as {}."""
         done = int(moments.get("updates", 0))
         direction, changed = self._direction(gradient, moments, done + 1)
@@ -33,9 +35,7 @@ class Optimizer(abc.ABC):
         return rate * direction, {**changed, "updates": np.array(done + 1)}
 
     @abc.abstractmethod
-    def _direction(
-        self, gradient: np.ndarray, moments: Moments, update: int
-    ) -> tuple[np.ndarray, Moments]: ...
+    def _direction(self, gradient: np.ndarray, moments: Moments, update: int) -> Update: ...
 
 
 @gin.configurable(module="tfops.es")
@@ -59,9 +59,7 @@ class Momentum(Optimizer):
         super().__post_init__()
         require_fraction("momentum", self.momentum)
 
-    def _direction(
-        self, gradient: np.ndarray, moments: Moments, update: int
-    ) -> tuple[np.ndarray, Moments]:
+    def _direction(self, gradient: np.ndarray, moments: Moments, update: int) -> Update:
         velocity = self.momentum * moments.get("velocity", 0.0) + gradient
         return velocity, {"velocity": velocity}
 
@@ -92,9 +90,7 @@ class Adam(Optimizer):
         require_fraction("beta2", self.beta2)
         require_positive("epsilon", self.epsilon)
 
-    def _direction(
-        self, gradient: np.ndarray, moments: Moments, update: int
-    ) -> tuple[np.ndarray, Moments]:
+    def _direction(self, gradient: np.ndarray, moments: Moments, update: int) -> Update:
         mean = self.beta1 * moments.get("mean", 0.0) + (1 - self.beta1) * gradient
         square = self.beta2 * moments.get("square", 0.0) + (1 - self.beta2) * gradient**2
         scale = np.sqrt(square / (1 - self.beta2**update)) + self.epsilon

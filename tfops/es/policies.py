@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import hashlib
 import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,15 @@ import numpy as np
 
 from tfops import arguments, runtime
 from tfops.es.evaluators.function import Loader
-from tfops.es.learner import digest
 from tfops.outputs import atomic
 from tfops.runtime import features, manifest, storage
+
+# What a user may give as `policy`. It is told by its attributes, so TensorFlow is not imported.
+Given = Any
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 class Start:
@@ -47,6 +54,7 @@ class Start:
         return self.fingerprint()
 
     def loader_factory(self) -> Callable[[], Loader]:
+        """Called in a worker, it gives the function that turns weights into a policy."""
         return functools.partial(_array_loader, self.shape)
 
     def adopt(self, best: Mapping[str, np.ndarray]) -> None:
@@ -66,9 +74,8 @@ class RuntimeStart(Start):
 
     def fingerprint(self) -> str:
         # Not the policy's bytes, which change with the version of their format.
-        parts: list[Any] = [
-            (n, each.shape, each.dtype.name) for n, each in self._policy.inputs.items()
-        ]
+        inputs = self._policy.inputs.items()
+        parts: list[object] = [(name, each.shape, each.dtype.name) for name, each in inputs]
         for node in self._policy.description["nodes"]:
             if node["op"] == "dense":
                 parts.append((node["fan_in"], node["shape"][-1], node["activation"]))
@@ -100,7 +107,7 @@ class RuntimeStart(Start):
 class _AgentStart(RuntimeStart):
     """A TF-Agents policy, or the folder of its export."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Given) -> None:
         require_tf_agents()
         from tfops import agents, export
 
@@ -109,11 +116,10 @@ class _AgentStart(RuntimeStart):
         else:
             saved = export.to_runtime(policy)
         super().__init__(saved)
-        self._agent_policy = policy
-        self._variables = agents.network_of(policy).trainable_variables
+        self._agent_policy, self._network = policy, agents.network_of(policy)
 
     def adopt(self, best: Mapping[str, np.ndarray]) -> None:
-        assign(self._variables, best["parameters"])
+        _assign(self._network, best["parameters"])
 
     def export(self, directory: Path) -> None:
         from tfops import agents
@@ -122,11 +128,10 @@ class _AgentStart(RuntimeStart):
 
 
 class _KerasStart(Start):
-    def __init__(self, model: Any, in_numpy: bool) -> None:
+    def __init__(self, model: Given, in_numpy: bool) -> None:
         variables = model.trainable_variables if model.built else []
         super().__init__(np.concatenate([[], *(np.ravel(v.numpy()) for v in variables)]))
-        self._model = model
-        self._in_numpy = in_numpy
+        self._model, self._in_numpy = model, in_numpy
 
     def structure(self) -> bytes:
         from tfops import export
@@ -146,7 +151,7 @@ class _KerasStart(Start):
         return functools.partial(_keras_loader, legacy, *packed)
 
     def adopt(self, best: Mapping[str, np.ndarray]) -> None:
-        assign(self._model.trainable_variables, best["parameters"])
+        _assign(self._model, best["parameters"])
 
     def export(self, directory: Path) -> None:
         from tfops import export
@@ -154,7 +159,7 @@ class _KerasStart(Start):
         export.save(self._model, directory)
 
 
-def adapt(policy: Any, *, in_numpy: bool, exporting: bool) -> Start:
+def adapt(policy: Given, *, in_numpy: bool, exporting: bool) -> Start:
     if isinstance(policy, str | os.PathLike):
         saved = runtime.load(policy)
         if not exporting or not _is_agent(Path(policy), saved):
@@ -187,7 +192,8 @@ def require_tf_agents() -> None:
     importlib.import_module("tfops.agents.networks")
 
 
-def assign(variables: Sequence[Any], weights: np.ndarray) -> None:
+def _assign(model: Given, weights: np.ndarray) -> None:
+    variables = model.trainable_variables
     ends = np.cumsum([np.prod(variable.shape, dtype=int) for variable in variables])
     for variable, values in zip(variables, np.split(weights, ends[:-1]), strict=True):
         dtype = getattr(variable.dtype, "name", variable.dtype)
@@ -217,8 +223,8 @@ def _keras_loader(legacy: bool, classes: bytes, packed_model: bytes) -> Loader:
     with tf.keras.utils.custom_object_scope(cloudpickle.loads(classes)):
         model = cloudpickle.loads(packed_model)
 
-    def load(weights: np.ndarray) -> Any:
-        assign(model.trainable_variables, weights)
+    def load(weights: np.ndarray) -> Given:
+        _assign(model, weights)
         return model
 
     return load

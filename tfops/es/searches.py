@@ -9,11 +9,11 @@ import numpy as np
 
 from tfops import arguments
 from tfops.es.gradients import Gradient
-from tfops.es.optimizers import Adam, Moments, Optimizer
+from tfops.es.optimizers import Adam, Moments, Optimizer, Update
 
 MAX_CMA_WEIGHTS = 1000
-# Takes groups of weights, each group to be scored on the same data. Gives [groups, size] rewards
-# with NaN for a failure, or None if too many failed.
+# Takes groups of weights, clips them to the bounds, and scores each group on the same data. Gives
+# [groups, size] rewards with NaN for a failure, or None if too many failed.
 Judge = Callable[[Sequence[Sequence[np.ndarray]]], np.ndarray | None]
 
 
@@ -52,7 +52,8 @@ class Bounds(NamedTuple):
         )
 
     def clip(self, weights: np.ndarray) -> np.ndarray:
-        return np.clip(weights.astype(np.float32), self.low, self.high)
+        with np.errstate(over="ignore"):
+            return np.clip(weights.astype(np.float32), self.low, self.high)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,11 +64,8 @@ class Ascent:
     optimizer: Optimizer
 
     def settings(self) -> dict[str, dict[str, Any]]:
-        name = type(self.optimizer).__name__
-        return {
-            "Gradient": dataclasses.asdict(self.gradient),
-            name: dataclasses.asdict(self.optimizer),
-        }
+        gradient, optimizer = dataclasses.asdict(self.gradient), dataclasses.asdict(self.optimizer)
+        return {"Gradient": gradient, type(self.optimizer).__name__: optimizer}
 
     def step(
         self,
@@ -76,16 +74,16 @@ class Ascent:
         bounds: Bounds,
         random: np.random.Generator,
         judge: Judge,
-    ) -> tuple[np.ndarray, Moments]:
+    ) -> Update:
         directions = self.gradient.sample(len(weights), random)
-        rewards = judge([[*map(bounds.clip, self.gradient.pair(weights, d))] for d in directions])
+        rewards = judge([self.gradient.pair(weights, each) for each in directions])
         if rewards is None:
             return weights, moments
         whole = ~np.isnan(rewards).any(axis=1)
         gradient = self.gradient.estimate(directions[whole], rewards[whole])
         with np.errstate(over="ignore", invalid="ignore"):
             change, moments = self.optimizer.ascend(gradient, moments)
-            return bounds.clip(weights + change), moments
+            return weights + change, moments
 
 
 @gin.configurable(module="tfops.es")
@@ -125,7 +123,7 @@ class CMA:
         bounds: Bounds,
         random: np.random.Generator,
         judge: Judge,
-    ) -> tuple[np.ndarray, Moments]:
+    ) -> Update:
         """The next weights and moments. A policy that fails counts as the worst."""
         import cmaes
         import threadpoolctl
@@ -143,7 +141,7 @@ class CMA:
         # BLAS rounds differently with more threads, and its idle ones take the workers' cores.
         with threadpoolctl.threadpool_limits(1, "blas"):
             samples = [cma.ask() for _ in range(cma.population_size)]
-        rewards = judge([[bounds.clip(sample) for sample in samples]])
+        rewards = judge([samples])
         if rewards is None:
             return weights, moments
         with threadpoolctl.threadpool_limits(1, "blas"):
@@ -151,7 +149,7 @@ class CMA:
         state = {name: np.array(getattr(cma, private)) for name, private in CMA_STATE.items()}
         # Past these the library fails its own assertions.
         state["sigma"] = np.array(state["sigma"].clip(1e-30, 1e20))
-        return bounds.clip(cma.mean), state
+        return cma.mean, state
 
 
 # cmaes offers its state only as a pickle, so these private names are read and set. setup.py bounds
@@ -169,12 +167,11 @@ Search = Ascent | CMA
 def choose(gradient: Gradient | None, optimizer: Optimizer | CMA | None, size: int) -> Search:
     """The search that a caller's arguments ask for, over `size` weights."""
     if not isinstance(optimizer, CMA):
-        search = Ascent(
-            Gradient() if gradient is None else gradient, Adam() if optimizer is None else optimizer
-        )
-        arguments.require_instance("gradient", search.gradient, Gradient, "Gradient")
-        arguments.require_instance("optimizer", search.optimizer, Optimizer, "Adam")
-        return search
+        gradient = Gradient() if gradient is None else gradient
+        optimizer = Adam() if optimizer is None else optimizer
+        arguments.require_instance("gradient", gradient, Gradient, "Gradient")
+        arguments.require_instance("optimizer", optimizer, Optimizer, "Adam")
+        return Ascent(gradient, optimizer)
     if size > MAX_CMA_WEIGHTS:
         raise ValueError(
             f"CMA-ES takes up to {MAX_CMA_WEIGHTS:,} weights, since its cost grows with their "

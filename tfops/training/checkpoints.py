@@ -9,6 +9,7 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,9 @@ _DIGEST_BYTES = 64
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """A policy's result on validation data. Higher is better.
+    """A validation score, of which higher is better, with its standard error if that is known.
 
-    Attributes:
-        value: The score.
-        step: The step that made the policy.
-        error: The standard error of `value`, where that is known.
-        rank: Counts before `value` does, as the number of episodes that finished may.
+    An older run of PPO has the number of episodes that finished as its `rank`.
     """
 
     value: float
@@ -39,26 +36,10 @@ class Score:
     error: float = 0.0
     rank: float = 0
 
-    def __lt__(self, other: "Score") -> bool:
-        return (self.rank, self.value) < (other.rank, other.value)
-
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """What a run last saved.
-
-    Attributes:
-        kind: The training method.
-        settings: The JSON values that decide the result.
-        state: The method's own JSON values.
-        arrays: The method's own arrays.
-        curve_rows: The length of the learning curve.
-        step: The number of steps done.
-        seconds: The time that they took, over all resumes.
-        first: The first validation score.
-        best: The best one.
-        best_arrays: The policy that earned `best`.
-    """
+    """What a run last saved. `state` and `arrays` are the method's own, and `Run` has the rest."""
 
     kind: str
     settings: dict[str, Any]
@@ -72,8 +53,13 @@ class Checkpoint:
     best_arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
-def to_json(value: Any) -> str:
-    def plain(value: Any) -> Any:
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays whose names have this prefix, without it."""
+    return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}
+
+
+def to_json(value: object) -> str:
+    def plain(value: object) -> object:
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()
         if isinstance(value, os.PathLike):
@@ -83,6 +69,11 @@ def to_json(value: Any) -> str:
         raise TypeError(f"A run's settings and state must be JSON values. Received {value!r}.")
 
     return json.dumps(value, default=plain)
+
+
+def as_strict_json(values: Mapping[str, object]) -> dict[str, Any]:
+    """JSON has no spelling for NaN or infinity, so those become None."""
+    return json.loads(to_json(values), parse_constant=lambda spelling: None)
 
 
 def write(directory: Path, checkpoint: Checkpoint) -> None:
@@ -127,10 +118,8 @@ def _parse(content: bytes, path: Path) -> tuple[Checkpoint, int]:
     versions.check(version := header.pop("version"), VERSION, path)
     if version > 1 and content[-_DIGEST_BYTES:] != _digest(content):
         raise ValueError("its digest does not match")
-    for field, prefix in ("arrays", _ARRAY), ("best_arrays", _BEST):
-        names = [name for name in stored if name.startswith(prefix)]
-        header[field] = {name.removeprefix(prefix): stored.pop(name) for name in names}
-    if stored:
-        raise ValueError(f"it holds {min(stored)!r}")
+    if strays := [name for name in stored if not name.startswith((_ARRAY, _BEST))]:
+        raise ValueError(f"it holds {min(strays)!r}")
+    header |= {"arrays": under(_ARRAY, stored), "best_arrays": under(_BEST, stored)}
     scores = {name: Score(**header[name]) for name in ("first", "best") if header.get(name)}
     return Checkpoint(**header | scores), version

@@ -4,6 +4,7 @@ A gin file can import modules and call their functions, so treat it as code.
 """
 
 import contextlib
+import functools
 import importlib.util
 import inspect
 import re
@@ -11,7 +12,6 @@ import sys
 import tokenize
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import gin
 from gin import config_parser
@@ -36,14 +36,7 @@ def parse(files: Iterable[atomic.StrPath] = (), bindings: Iterable[str] = ()) ->
     """Replaces gin's state with `files` and then `bindings`, so that a later value wins.
 
     A file, here or after `include`, is a path or the name of a shipped file. An included
-    path is looked for beside the file that includes it, too.
-
-    Args:
-        files: Paths, or names from `shipped()`.
-        bindings: Lines of gin.
-
-    Raises:
-        ValueError: In one line that gives the place and the cause.
+    path is looked for beside the file that includes it, too. An error gives its place and cause.
     """
     gin.clear_config()
     for file in files:
@@ -81,22 +74,22 @@ def _parse_file(path: Path, parents: tuple[Path, ...]) -> None:
 
 def _parse_text(text: str, origin: str, path: Path | None, parents: tuple[Path, ...]) -> None:
     """Hands gin the text between `include` lines, since its own search path is fixed."""
-    with _explained(origin, has_lines=path is not None):
-        statements = _statements(text)
-    for statement in statements:
-        if isinstance(statement, config_parser.ImportStatement):
-            _reach(statement.module.partition(".")[0], path)
-    includes = [s for s in statements if isinstance(s, config_parser.IncludeStatement)]
+    explained = functools.partial(_explained, origin, has_lines=path is not None)
+    with explained():
+        statements = list(config_parser.ConfigParser(text, _AsText()))
     lines, start = text.split("\n"), 0
 
     def parse_up_to(end: int) -> None:
-        with _explained(origin, has_lines=path is not None):
+        with explained():
             gin.parse_config("\n" * start + "\n".join(lines[start:end]))
 
-    for include in includes:
-        parse_up_to(include.location.line_num - 1)
-        _parse_file(find(include.filename, path), parents)
-        start = include.location.line_num
+    for statement in statements:
+        if isinstance(statement, config_parser.ImportStatement):
+            _reach(statement.module.partition(".")[0], path)
+        elif isinstance(statement, config_parser.IncludeStatement):
+            parse_up_to(statement.location.line_num - 1)
+            _parse_file(find(statement.filename, path), parents)
+            start = statement.location.line_num
     parse_up_to(len(lines))
 
 
@@ -119,8 +112,9 @@ class _AsText(config_parser.ParserDelegate):
         return f"%{macro_name}"
 
 
-def _statements(text: str) -> list[Any]:
-    return list(config_parser.ConfigParser(text, _AsText()))
+def _bindings(text: str) -> list[config_parser.BindingStatement]:
+    statements = config_parser.ConfigParser(text, _AsText())
+    return [each for each in statements if isinstance(each, config_parser.BindingStatement)]
 
 
 @contextlib.contextmanager
@@ -151,13 +145,12 @@ def _suggestion(cause: str) -> str:
 
 def _values(text: str, may_change: Collection[str]) -> dict[str, str]:
     values = {}
-    for statement in _statements(text):
-        if isinstance(statement, config_parser.BindingStatement):
-            # How much of its module a name carries depends on what else has been imported.
-            owner = statement.selector.rpartition(".")[2]
-            name = ".".join(filter(None, (owner, statement.arg_name)))
-            if not {owner, statement.arg_name, name}.intersection(may_change):
-                values["/".join(filter(None, (statement.scope, name)))] = repr(statement.value)
+    for binding in _bindings(text):
+        # How much of its module a name carries depends on what else has been imported.
+        owner = binding.selector.rpartition(".")[2]
+        name = ".".join(filter(None, (owner, binding.arg_name)))
+        if not {owner, binding.arg_name, name}.intersection(may_change):
+            values["/".join(filter(None, (binding.scope, name)))] = repr(binding.value)
     return values
 
 
@@ -176,8 +169,7 @@ def warn_unused(modules: Collection[str]) -> None:
     """Warns of macros that nothing refers to, and of these modules' bindings that nothing used."""
 
     def owners(text: str) -> set[tuple[str, str]]:
-        found = (s for s in _statements(text) if isinstance(s, config_parser.BindingStatement))
-        return {(s.scope, s.selector) if s.arg_name else ("%", s.selector) for s in found}
+        return {(each.scope if each.arg_name else "%", each.selector) for each in _bindings(text)}
 
     text, used, flags = gin.config_str(), owners(gin.operative_config_str()), {}
     for scope, name in sorted(owners(text)):
@@ -209,11 +201,8 @@ def recorded(
     Yields a function to call after each step. It writes the config as given and the
     operative config, which also has the defaults that were used. Leaving the block does too.
 
-    Args:
-        directory: The run's folder. The run is refused if that holds a checkpoint made under
-            other bindings, or a user's file with the name of either config.
-        may_change: Bindings that do not decide the result, each as `name`, `parameter`
-            or `name.parameter`.
+    A checkpoint that was made under other bindings is refused, unless they are in `may_change`,
+    each as `name`, `parameter` or `name.parameter`. So is a user's file with a config's name.
     """
     folder = Path(directory)
     atomic.check_directory(folder, _OUTPUT)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from tfops.envs.rows import Features
+from tfops.training.checkpoints import under
 
 # More of them make the steps between ranks uneven, and gained nothing.
 EDGES = 17
@@ -26,27 +27,21 @@ class Refitter:
     Each observation draws a random key, and those with the lowest keys stay. A `vocab.Sketch` is
     more exact, but is megabytes a feature, which is too much to checkpoint at every iteration.
 
-    Args:
-        entries: Usually `Network.entries`.
-        names: The features that get edges.
-        fixed: Those of them that are fitted only once.
-
-    Attributes:
-        rows: The sample.
-        edges: Each entry's evenly spaced quantiles, from the least value to the greatest.
+    The features in `names` get edges, and those also in `fixed` get them only once. An entry's
+    `edges` are its evenly spaced quantiles, from the least value to the greatest.
     """
-
-    rows: Features
-    edges: dict[str, np.ndarray]
-    _keys: np.ndarray
-    _count: int
-    _fitted_at: int
 
     def __init__(
         self, entries: Entries, names: Collection[str], fixed: Collection[str] = ()
     ) -> None:
         self._entries, self._names, self._fixed = entries, names, fixed
         self.restore({})
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Takes back `arrays()`, from among a checkpoint's other arrays."""
+        self.rows, self.edges = under(_ROWS, arrays), edges_in(arrays)
+        self._keys = arrays.get(_KEYS, np.zeros(0))
+        self._count, self._fitted_at = int(arrays.get(COUNT, 0)), int(arrays.get(FITTED_AT, 0))
 
     def add(self, rows: Features, stand_for: int | None = None) -> bool:
         """Takes in observations, and says whether it has refitted the edges.
@@ -83,20 +78,10 @@ class Refitter:
         counts = {COUNT: np.array(self._count), FITTED_AT: np.array(self._fitted_at)}
         return {**rows, _KEYS: self._keys, **counts, **self.edge_arrays()}
 
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Takes back `arrays()`, from among a checkpoint's other arrays."""
-        self.rows, self.edges = _under(_ROWS, arrays), edges_in(arrays)
-        self._keys = arrays.get(_KEYS, np.zeros(0))
-        self._count, self._fitted_at = int(arrays.get(COUNT, 0)), int(arrays.get(FITTED_AT, 0))
-
-
-def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}
-
 
 def edges_in(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The edges among a checkpoint's arrays."""
-    return _under(EDGES_PREFIX, arrays)
+    return under(EDGES_PREFIX, arrays)
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:

@@ -26,16 +26,12 @@ _KIND = "run"
 # Among the best policy's arrays: its return in each validation episode, and the first policy's.
 RETURNS, FIRST_RETURNS = "validation_returns", "first_validation_returns"
 
+Arrays = Mapping[str, np.ndarray]
+
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
-    """When a run ends: at the first of these limits, each counted over all resumes.
-
-    Attributes:
-        steps: The step to stop at.
-        minutes: The time to stop after.
-        target: The validation score to stop at.
-    """
+    """A run ends at the first of these: a step, a time over all resumes, or a validation score."""
 
     steps: int | None = None
     minutes: float | None = None
@@ -108,16 +104,6 @@ class Run:
 
     A run that is killed at any moment resumes from its last `save`, with the curve cut back to it.
 
-    >>> with Run("toy", "climbing", {"seed": 0}) as run:
-    ...     weights = run.checkpoint.arrays["weights"] if run.checkpoint else np.zeros(1)
-    ...     while not Budget(steps=5).spent(run):
-    ...         run.step, weights = run.step + 1, weights + 1
-    ...         _ = run.offer(-abs(weights[0] - 3), {"parameters": weights})
-    ...         run.log(step=run.step)
-    ...         run.save(arrays={"weights": weights})
-    >>> run.best.step, run.best_arrays["parameters"]
-    (3, array([3.]))
-
     Args:
         directory: The folder, which is made if need be. Other files in it are left alone, and
             one that has the name of a run's file is refused.
@@ -130,10 +116,8 @@ class Run:
 
     Attributes:
         checkpoint: What the folder held on entry, or None for a new run.
-        curve: The rows logged so far, with those from before a resume.
         step: The steps done, which the method counts up.
-        first, best: The first and the best `Score` that were offered, or None.
-        best_arrays: What was offered with `best`.
+        first, best: The first and the best `Score`, or None. `best_arrays` has the best policy.
     """
 
     def __init__(
@@ -146,10 +130,8 @@ class Run:
         former: Mapping[str, object] | None = None,
     ) -> None:
         self.directory = Path(directory)
-        self.checkpoint: Checkpoint | None = None
         self.curve: list[dict[str, Any]] = []
-        self._kind = kind
-        self._upgrade = upgrade
+        self._kind, self._upgrade = kind, upgrade
         self._settings = json.loads(to_json(dict(settings or {})))
         trusted = {n: self._settings[n] for n in upgrades.UNRECORDED if n in self._settings}
         self._former = trusted | json.loads(to_json(dict(former or {})))
@@ -187,27 +169,14 @@ class Run:
         return time.monotonic() - self._began
 
     def offer(
-        self,
-        value: float,
-        arrays: Mapping[str, np.ndarray],
-        *,
-        error: float = 0.0,
-        rank: float = 0,
-        ties: bool = False,
-    ) -> bool:
-        """Keeps a copy of this step's policy if its score is the best yet, and says if it was.
+        self, value: float, arrays: Arrays, *, error: float = 0.0, ties: bool = False
+    ) -> None:
+        """Keeps this step's policy if its score is the best yet, or with `ties` as good."""
+        wins = not self.best or value > self.best.value or (ties and value == self.best.value)
+        if wins and not math.isnan(value):
+            self.keep(Score(float(value), self.step, float(error)), arrays)
 
-        `value`, `error` and `rank` are as in `Score`. With `ties`, an equal score wins too.
-        """
-        if math.isnan(value):
-            return False
-        score = Score(float(value), self.step, float(error), rank)
-        wins = self.best is None or self.best < score or (ties and not score < self.best)
-        if wins:
-            self.keep(score, arrays)
-        return wins
-
-    def keep(self, score: Score, arrays: Mapping[str, np.ndarray]) -> None:
+    def keep(self, score: Score, arrays: Arrays) -> None:
         """Makes a copy of this policy the best."""
         if self.first is None or (self.first == self.best and self.first.step == score.step):
             self.first = score
@@ -240,22 +209,12 @@ class Run:
 
     def log(self, **values: Any) -> None:
         """Adds a row to the learning curve. Rows may differ in their columns."""
-        row = {
-            # JSON has no spelling for NaN or infinity.
-            name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in json.loads(to_json(values)).items()
-        }
-        self.curve.append(row)
+        self.curve.append(row := checkpoints.as_strict_json(values))
         with atomic.naming(self.directory / CURVE), (self.directory / CURVE).open("a") as file:
             print(to_json(row), file=file)
 
-    def save(
-        self, state: Mapping[str, Any] | None = None, arrays: Mapping[str, np.ndarray] | None = None
-    ) -> None:
-        """Replaces the checkpoint in one step, with the step, the time and the best policy.
-
-        `state` holds the method's own JSON values, and `arrays` its own arrays.
-        """
+    def save(self, state: Mapping[str, object] | None = None, arrays: Arrays | None = None) -> None:
+        """Replaces the checkpoint in one step, with the method's own JSON values and arrays."""
         own = self._kind, self._settings, dict(state or {}), dict(arrays or {}), len(self.curve)
         shared = self.step, self.seconds, self.first, self.best, self.best_arrays
         checkpoints.write(self.directory, Checkpoint(*own, *shared))

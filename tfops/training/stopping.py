@@ -23,7 +23,6 @@ class Stopping:
     ends a run that has solved its task, or that has no limit and has levelled off.
 
     Attributes:
-        environment_steps: The user's limit on those.
         threshold: The return at which the environment counts as solved.
         most_steps, most_iterations: Where a run with no limit of its own ends at the latest.
         patience: The iterations without a gain before a run counts as level.

@@ -8,7 +8,7 @@ import numpy as np
 from tfops import arguments
 from tfops.envs import actors, collector, statistics
 from tfops.training.checkpoints import Score
-from tfops.training.runs import FIRST_RETURNS, RETURNS, Run
+from tfops.training.runs import FIRST_RETURNS, RETURNS, Arrays, Run
 from tfops.training.stopping import ERROR, GAIN, RETURN, STEPS
 
 EPISODES, COST = "validation_episodes", "validation_steps"
@@ -18,8 +18,6 @@ _STEPS_FOR_A_TIE = 4000
 # As shares of what the run has gained: a difference that is not worth more episodes, and a gain
 # that shows that the run has not levelled off.
 _NEGLIGIBLE, _NOTABLE = 0.005, 0.02
-
-Arrays = Mapping[str, np.ndarray]
 
 
 class NoScoreError(RuntimeError):
@@ -71,9 +69,6 @@ class Validator:
         """Keeps the policy if it is the best yet, and returns its columns for the curve.
 
         There are none if too few episodes finished.
-
-        Raises:
-            NoScoreError: None finished, and the run has no best policy.
         """
         run, began, self.failure = self._run, self._players.steps, None
         returns = self._extended(arrays, np.zeros(0), self._least)

@@ -3,13 +3,13 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import gin
 
 from tfops.arguments import require_positive
-from tfops.workers.pool import Outcome, Pool, checked_timeout
+from tfops.workers.pool import Calls, Outcome, Outcomes, Pool, checked_timeout
 from tfops.workers.process import pack, unpack
 from tfops.workers.recipe import Recipe
 from tfops.workers.threads import started_ahead
@@ -68,13 +68,8 @@ class DaskPool(Pool):
         # A client that fails to connect must still be closed, or it holds up Python's exit.
         self._client = distributed.Client.__new__(distributed.Client)
         try:
-            distributed.Client.__init__(
-                self._client,
-                self.address,
-                timeout=patience,
-                security=security,
-                set_as_default=False,
-            )
+            settings = {"timeout": patience, "security": security, "set_as_default": False}
+            distributed.Client.__init__(self._client, self.address, **settings)
         except (OSError, ValueError, TypeError) as error:
             with contextlib.suppress(Exception):
                 self._client.close()
@@ -92,15 +87,13 @@ class DaskPool(Pool):
             ) from error
 
     @property
-    def size(self) -> int:
+    def size(self) -> int:  # type: ignore[override]
         return max(self._threads(), 1)
 
-    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Calls) -> list[Outcome]:
         return self._gather(self._submit(method, arguments))
 
-    def imap(
-        self, method: str, arguments: Iterable[Sequence[object]]
-    ) -> Generator[Outcome, None, None]:
+    def imap(self, method: str, arguments: Calls) -> Outcomes:
         calls = (self._submit(method, [args]) for args in arguments)
         # Dask drops the calls whose futures are no longer referred to.
         for futures in started_ahead(calls, lambda: 2 * self.size):
@@ -109,9 +102,7 @@ class DaskPool(Pool):
     def _threads(self) -> int:
         return sum(self._client.nthreads().values()) if self._client.status == "running" else 0
 
-    def _submit(
-        self, method: str, arguments: Iterable[Sequence[object]]
-    ) -> list["distributed.Future"]:
+    def _submit(self, method: str, arguments: Calls) -> list["distributed.Future"]:
         import dask
 
         from tfops.workers import dask_plugins

@@ -2,12 +2,12 @@
 
 import bdb
 import math
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from tfops.arguments import require_count
 from tfops.workers import threads
 from tfops.workers.cores import usable_cores
-from tfops.workers.pool import Outcome, Pool, checked_timeout, describe
+from tfops.workers.pool import Calls, Outcome, Outcomes, Pool, checked_timeout, describe
 from tfops.workers.process import Crew, pack, unpack
 from tfops.workers.recipe import Recipe
 
@@ -32,25 +32,17 @@ class LocalPool(Pool):
         num_workers: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        self.num_workers = usable_cores() if num_workers is None else num_workers
-        require_count("num_workers", self.num_workers)
+        self.size = usable_cores() if num_workers is None else num_workers
+        require_count("num_workers", self.size)
         self._crew = Crew(Recipe.of(worker_factory), checked_timeout(timeout))
 
-    @property
-    def size(self) -> int:
-        return self.num_workers
-
-    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Calls) -> list[Outcome]:
         return list(self._outcomes(method, arguments, math.inf))
 
-    def imap(
-        self, method: str, arguments: Iterable[Sequence[object]]
-    ) -> Generator[Outcome, None, None]:
+    def imap(self, method: str, arguments: Calls) -> Outcomes:
         return self._outcomes(method, arguments, 2 * self.size - 1)
 
-    def _outcomes(
-        self, method: str, arguments: Iterable[Sequence[object]], ahead: float
-    ) -> Generator[Outcome, None, None]:
+    def _outcomes(self, method: str, arguments: Calls, ahead: float) -> Outcomes:
         def call(args: Sequence[object]) -> Outcome:
             return unpack(self._crew.call(method, pack(args)))
 
@@ -71,7 +63,7 @@ class InProcessPool(Pool):
         self._worker = worker_factory()
         self._closed = False
 
-    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Calls) -> list[Outcome]:
         return [self._call(method, args) for args in arguments]
 
     def _call(self, method: str, args: Sequence[object]) -> Outcome:

@@ -29,6 +29,11 @@ class Outcome:
     error: str | None = None
 
 
+# The arguments of each call.
+Calls = Iterable[Sequence[object]]
+Outcomes = Generator[Outcome, None, None]
+
+
 class Pool(abc.ABC):
     """Workers made by one factory. Use it in a `with` block, or call `close`.
 
@@ -38,22 +43,17 @@ class Pool(abc.ABC):
     (True, ['a', 'b'])
     """
 
-    @property
-    def size(self) -> int:
-        """How many calls can run at once, at present."""
-        return 1
+    size = 1  # How many calls can run at once, at present.
 
     @abc.abstractmethod
-    def map(self, method: str, arguments: Iterable[Sequence[object]]) -> list[Outcome]:
+    def map(self, method: str, arguments: Calls) -> list[Outcome]:
         """Calls `worker.method(*args)` for each tuple, on whichever worker is free.
 
         Outcomes are in the order of `arguments`. A call that raises, hangs or loses its
         worker fails alone, and a lost worker is replaced by a new one.
         """
 
-    def imap(
-        self, method: str, arguments: Iterable[Sequence[object]]
-    ) -> Generator[Outcome, None, None]:
+    def imap(self, method: str, arguments: Calls) -> Outcomes:
         """Like `map`, but yields each outcome in its turn, so that results do not pile up.
 
         Workers run at most two calls each ahead of the reader. Closing the generator drops those.

@@ -20,9 +20,6 @@ def in_order(
 ) -> Generator[Result, None, None]:
     """Like `map`, on threads. Closing the generator drops the calls that have not started.
 
-    >>> list(in_order(abs, [-1, -2, 3]))
-    [1, 2, 3]
-
     Args:
         function: What to call. Inside it, `usable_cores` gives the thread's share of the cores.
         items: Its arguments. They are taken on the calling thread, as they are needed.

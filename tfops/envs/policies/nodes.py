@@ -1,5 +1,6 @@
 """A policy's network as the runtime's nodes: how to make them, and how to find their parts."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -20,26 +21,19 @@ class _Builder:
         self.nodes: list[Node] = []
         self._network = network
 
-    def add(
-        self,
-        op: str,
-        inputs: list[int],
-        shape: list[int],
-        dtype: str = "float32",
-        **details: object,
-    ) -> int:
+    def add(self, op: str, inputs: list[int], shape: list[int], **details: object) -> int:
         """Returns the new node's index. Shapes are those of a trace of one row, as in an export."""
-        node = {"op": op, "inputs": inputs, "shape": [1, *shape], "dtype": dtype, **details}
+        node = {"op": op, "inputs": inputs, "shape": [1, *shape], "dtype": "float32", **details}
         self.nodes.append(node)
         return len(self.nodes) - 1
 
     def input(self, name: str) -> int:
         reading = self._network.readings[name]
-        return self.add("input", [], list(reading.shape), reading.dtype.name, name=name)
+        return self.add("input", [], list(reading.shape), dtype=reading.dtype.name, name=name)
 
-    def columns(self, defined: Encodings) -> int:
+    def columns(self, edges: columns.Edges) -> int:
         """Neighbours share an `encode` node. A wide category gives a position, and then its row."""
-        network, blocks = self._network, []
+        network, defined, blocks = self._network, self._network.encodings(edges), []
         names = [name for name in defined if network.widths[name]]
         for rows, group in itertools.groupby(names, lambda name: defined[name][0].rows):
             own = {name: defined[name] for name in group}
@@ -73,21 +67,13 @@ class _Builder:
             )
         for layer in network.layers:
             shape, activation = [*rows, layer.units], layer.activation and layer.activation.title()
-            bias = start + layer.fan_in * layer.units
-            dense: Node = {
-                "fan_in": layer.fan_in,
-                "kernel": start,
-                "bias": bias,
-                "activation": activation,
-            }
-            start += layer.size
+            kernel, bias, start = start, start + layer.fan_in * layer.units, start + layer.size
+            dense = functools.partial(self.add, "dense", fan_in=layer.fan_in, activation=None)
             if not layer.pools:
-                values = self.add("dense", [values], shape, **dense)
+                values = dense([values], shape, kernel=kernel, bias=bias, activation=activation)
                 continue
-            dense["activation"] = None
-            own = self.add("dense", [values], shape, **dense)
-            dense |= {"kernel": bias + layer.units, "bias": None}
-            pooled = self.add("dense", [self._mean(values)], [1, layer.units], **dense)
+            own, mean = dense([values], shape, kernel=kernel, bias=bias), self._mean(values)
+            pooled = dense([mean], [1, layer.units], kernel=bias + layer.units, bias=None)
             values = self.add(str(activation), [self.add("AddV2", [own, pooled], shape)], shape)
         return values
 
@@ -96,45 +82,35 @@ class _Builder:
         _, count, width = self.nodes[values]["shape"]
         if self._network.mask is None:
             return self.add("Mean", [values], [1, width], axes=[1])
-        allowed = self.add("convert", [self.input(self._network.mask)], [count, 1], "bool")
+        allowed = self.add("convert", [self.input(self._network.mask)], [count, 1], dtype="bool")
         zero = self.add("constant", [], [], value=np.zeros(1, np.float32))
         kept = self.add("SelectV2", [allowed, values, zero], [count, width])
         total = self.add("Sum", [kept], [1, width], axes=[1])
-        return self.add(
-            "DivNoNan", [total, self.add("Sum", [allowed], [1, 1], axes=[1])], [1, width]
-        )
+        present = self.add("Sum", [allowed], [1, 1], axes=[1])
+        return self.add("DivNoNan", [total, present], [1, width])
+
+    def policy(self, last: int, weights: np.ndarray) -> runtime.Policy:
+        """The policy whose one output is the node `last`."""
+        shape = [math.prod(self.nodes[last]["shape"])]
+        outputs = [{"name": "output", "node": last, "shape": shape, "dtype": "float32"}]
+        inputs = [
+            {"name": name, "shape": list(each.shape), "dtype": each.dtype.name}
+            for name, each in self._network.readings.items()
+        ]
+        ends = {"inputs": inputs, "outputs": outputs, "structure": "single", "logits": None}
+        return runtime.Policy({**ends, "parameters": weights, "nodes": self.nodes})
 
 
 def build(network: Network, edges: columns.Edges, weights: np.ndarray) -> runtime.Policy:
     """The network for playing episodes. It gives the scores, before any mask."""
     builder = _Builder(network)
-    scores = builder.scores(builder.columns(network.encodings(edges)))
-    return _policy(network, builder.nodes, scores, weights)
+    return builder.policy(builder.scores(builder.columns(edges)), weights)
 
 
 def build_encoder(network: Network, edges: columns.Edges) -> runtime.Policy:
     """The network's first part, which gives its columns."""
     builder = _Builder(network)
-    encoded = builder.columns(network.encodings(edges))
-    return _policy(network, builder.nodes, encoded, np.zeros(0))
-
-
-def _policy(network: Network, nodes: list[Node], last: int, weights: np.ndarray) -> runtime.Policy:
-    output = {"node": last, "shape": [math.prod(nodes[last]["shape"])], "dtype": "float32"}
-    inputs = [
-        {"name": name, "shape": list(each.shape), "dtype": each.dtype.name}
-        for name, each in network.readings.items()
-    ]
-    return runtime.Policy(
-        {
-            "inputs": inputs,
-            "structure": "single",
-            "outputs": [{"name": "output", **output}],
-            "logits": None,
-            "parameters": weights,
-            "nodes": nodes,
-        }
-    )
+    return builder.policy(builder.columns(edges), np.zeros(0))
 
 
 def scores_node(policy: runtime.Policy) -> int:

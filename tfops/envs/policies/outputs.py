@@ -8,6 +8,7 @@ import numpy as np
 
 from tfops import runtime
 from tfops.envs import actions as kinds
+from tfops.envs.spaces import Spaces
 from tfops.runtime.operations import Node
 
 
@@ -33,6 +34,24 @@ def actions_of(policy: runtime.Policy, name: str | None = None) -> kinds.AnyActi
             node = operand(description["nodes"], node, 1 if node["op"] == "SelectV2" else 0)
         _expect(node, "dense")
     return kinds.NestedActions(parts) if description["structure"] == "dict" else parts.popitem()[1]
+
+
+def check_start(policy: runtime.Policy, spaces: Spaces, source: object) -> None:
+    """Refuses a starting policy that cannot go on learning in these spaces. `source` names it."""
+    try:
+        own = actions_of(policy)
+    except ValueError as error:
+        raise ValueError(f"{source} cannot be made into a trainable policy. {error}") from error
+    if not are_alike(own, spaces.actions):
+        raise ValueError(
+            f"{source} was made for other actions. It has {own}, and the environment has "
+            f"{spaces.actions}."
+        )
+    if policy.mask != spaces.mask:
+        raise ValueError(
+            f"`mask` is {spaces.mask!r}, and {source} has {policy.mask!r}. Leave `mask` out, or "
+            "clone the policy with that mask."
+        )
 
 
 def are_alike(own: kinds.AnyActions, offered: kinds.AnyActions) -> bool:

@@ -9,11 +9,13 @@ import gin
 import numpy as np
 
 from tfops import arguments, runtime
-from tfops.envs import actors, collector, making, masks, player, rows, statistics
+from tfops.envs import collector, making, masks, player, rows, statistics
+from tfops.envs.actors import Start
 from tfops.envs.policies import nodes, outputs
 from tfops.envs.policies.network import Network
 from tfops.envs.spaces import Spaces
-from tfops.es.control.members import Members
+from tfops.es import policies
+from tfops.es.control.population import Population
 from tfops.es.evaluators.evaluator import Evaluator
 from tfops.training import Checkpoint, refitting
 from tfops.workers import Outcome, Pool
@@ -26,10 +28,6 @@ _RANDOM_STEPS = 2000
 # The units of the default hidden layer, and the most weights that a policy with it may have.
 _FLAT_LAYER, _SCORERS_LAYER = (16, 200), (8, 400)
 _MOST_WEIGHTS = 1_000_000
-_KINDS_OF_START = (
-    "With an environment, `policy` must come from `agents.make_policy`, `tfops train` "
-    "or `tfops es`."
-)
 
 
 @gin.configurable(module="tfops.es")
@@ -71,8 +69,7 @@ class EnvironmentEvaluator(Evaluator):
         mask: masks.Wanted = None,
         max_steps: int | None = None,
     ) -> None:
-        counts = {"episodes": episodes, "max_steps": max_steps}
-        counts["validation_episodes"] = validation_episodes
+        counts = {"episodes": episodes, "validation_episodes": validation_episodes}
         arguments.require_counts(1, **{name: n for name, n in counts.items() if n is not None})
         arguments.require_between("alive_bonus", alive_bonus, -1e30, 1e30)
         if network is not None:
@@ -85,36 +82,37 @@ class EnvironmentEvaluator(Evaluator):
         self._alive_bonus = float(alive_bonus)
 
     def explore(
-        self, pool: Pool, seed: int, given: bytes | None, saved: Checkpoint | None = None
+        self, pool: Pool, seed: int, start: policies.Start | None, saved: Checkpoint | None
     ) -> None:
-        """Plays at random, for the first edges. The policy is the `given` one, or a new `network`.
+        """Plays at random, for the first edges. Without a `start`, the policy is a new `network`.
 
         A run that resumes from `saved` keeps the defaults that it began with.
         """
         before = {n.partition(".")[2]: v for n, v in (saved.settings if saved else {}).items()}
-        kind, mask, self._given = self._kind, self._mask, given
+        kind, mask, self._given = self._kind, self._mask, start.structure() if start else None
         self.validation_episodes = self._validation_episodes or before.get("validation_episodes")
         if "mask" in before:
             kind = kind or before.get("network", "flat")
             mask = False if mask is None and not before["mask"] else mask
-        if given == b"":
-            raise ValueError(f"{_KINDS_OF_START} Leave it out to have one built.")
-        start = runtime.from_bytes(given) if given else None
-        if start:
+        if start and not self._given:
+            raise ValueError(
+                "With an environment, `policy` must come from `agents.make_policy`, `tfops train` "
+                "or `tfops es`. Leave it out to have one built."
+            )
+        policy = runtime.from_bytes(self._given) if self._given else None
+        if policy:
             reason = "`policy` has its own layers"
             arguments.warn_ignored(reason, hidden=self._hidden is not None, network=self._kind)
-            kind, mask = "flat", (start.mask or False) if mask is None else mask
+            kind, mask = "flat", (policy.mask or False) if mask is None else mask
         self.players = collector.Collector(pool, seed, mask=mask, max_steps=self._max_steps)
-        if start:
-            _check_start(start, self.players.spaces)
+        if policy:
+            outputs.check_start(policy, self.players.spaces, "`policy`")
         played = self.players.collect(None, 0, 4, _RANDOM_STEPS, side_by_side=4).episodes
         self.length = float(np.mean([len(episode) for episode in played]))
-        seen = rows.stack([{n: x[:-1] for n, x in e.observations.items()} for e in played])
+        seen = rows.stack([episode.decided_on for episode in played])
         self.spaces = self.players.spaces.with_readings_of(seen)
-        self.network = _network(self.spaces, self._hidden, kind)
-        self.refitter = refitting.Refitter(
-            self.network.entries, [] if start else self.network.numbers
-        )
+        self.network = network = _network(self.spaces, self._hidden, kind)
+        self.refitter = refitting.Refitter(network.entries, [] if policy else network.numbers)
         self.refitter.add({n: seen[n].astype(r.dtype) for n, r in self.spaces.readings.items()})
 
     def full_weights(self, searched: np.ndarray) -> np.ndarray:
@@ -123,12 +121,12 @@ class EnvironmentEvaluator(Evaluator):
         full[..., self.network.live_weights] = searched
         return full
 
-    def members(self, weights: np.ndarray, edges: Mapping[str, np.ndarray]) -> Members:
+    def population(self, weights: np.ndarray, edges: Mapping[str, np.ndarray]) -> Population:
         """A policy for each row of `weights`."""
         if self._given:
-            return Members(self._given, weights)
-        full = self.full_weights(weights)
-        return Members(nodes.build(self.network, edges, np.zeros_like(full[0])).to_bytes(), full)
+            return Population(self._given, weights)
+        structure = nodes.build(self.network, edges, np.zeros(self.network.size)).to_bytes()
+        return Population(structure, self.full_weights(weights))
 
     def rewards(
         self, pool: Pool, pairs: Sequence[Sequence[bytes]], random: np.random.Generator
@@ -143,10 +141,8 @@ class EnvironmentEvaluator(Evaluator):
         weights = np.array([np.frombuffer(policy, np.float32) for pair in pairs for policy in pair])
         sets = np.arange(len(weights)) // max(len(pairs[0]), _POLICIES_FOR_A_SEED)
         seeds = random.integers(2**30, size=(sets[-1] + 1, count)).tolist()
-        starts = [
-            actors.Start(seed, member=at) for at, each in enumerate(sets) for seed in seeds[each]
-        ]
-        self.played = self._play(pool, self.members(weights, self.refitter.edges), starts)
+        starts = [Start(seed, member=at) for at, each in enumerate(sets) for seed in seeds[each]]
+        self.played = self._play(pool, self.population(weights, self.refitter.edges), starts)
         lengths = np.reshape([len(episode) for episode in self.played], (-1, count))
         returns = np.reshape([episode.total for episode in self.played], (-1, count))
         rewards = (returns - self._alive_bonus * lengths).mean(axis=1)
@@ -160,25 +156,18 @@ class EnvironmentEvaluator(Evaluator):
                 outcomes[start.member] = Outcome(error=episode.error)
         return [outcomes[at : at + len(pairs[0])] for at in range(0, len(outcomes), len(pairs[0]))]
 
-    def _play(
-        self, pool: Pool, everyone: Members, starts: Sequence[actors.Start]
-    ) -> list[player.Episode]:
-        """Each worker is sent only its own members, and sends back only a sample of what it saw."""
-        calls: list[collector.Call] = []
+    def _play(self, pool: Pool, everyone: Population, starts: list[Start]) -> list[player.Episode]:
+        """A worker sends back only a sample of what it saw."""
         size = call_size(len(starts), pool)
-        for at in range(0, len(starts), size):
-            part = starts[at : at + size]
-            first, last = part[0].member, part[-1].member
-            own = dataclasses.replace(everyone, weights=everyone.weights[first : last + 1])
-            calls.append((actors.of(own), [s._replace(member=s.member - first) for s in part]))
+        calls = [everyone.call(starts[at : at + size]) for at in range(0, len(starts), size)]
         every = math.ceil(len(starts) * self.length / refitting.SAMPLE_SIZE)
         return self.players.play(calls, every=every if self.refitter.edges else 0)
 
     def validate(self, pool: Pool, policy: bytes) -> Outcome:
         """The mean return under the present edges. A run has `training.Validator` do this."""
-        members = self.members(np.frombuffer(policy, np.float32)[None], self.refitter.edges)
+        alone = self.population(np.frombuffer(policy, np.float32)[None], self.refitter.edges)
         count = self.validation_episodes or VALIDATION_EPISODES
-        played = self.players.score(members, self.players.starts(collector.VALIDATION, count))
+        played = self.players.score(alone, self.players.starts(collector.VALIDATION, count))
         mean, _, finished = statistics.mean_of(np.array([episode.total for episode in played]))
         return Outcome(mean) if finished else Outcome(error=played[0].error)
 
@@ -194,7 +183,7 @@ class EnvironmentEvaluator(Evaluator):
             "env": self._name,
             "readings": {name: str(each) for name, each in self.spaces.readings.items()},
             "actions": str(self.spaces.actions),
-            "network": "shared" if self.network.candidates else "flat",
+            "network": self.network.kind,
             "episodes": self._episodes,
             "validation_episodes": self.validation_episodes,
             "alive_bonus": self._alive_bonus,
@@ -228,21 +217,3 @@ def _network(spaces: Spaces, hidden: tuple[int, ...] | None, kind: str | None) -
             f"a network with {network.size:,}. Use `tfops train`."
         )
     return network
-
-
-def _check_start(policy: runtime.Policy, spaces: Spaces) -> None:
-    """Workers act on the scores of the last dense layer, so the policy itself must too."""
-    try:
-        own = outputs.actions_of(policy)
-    except ValueError as error:
-        raise ValueError(f"{_KINDS_OF_START} {error}") from error
-    if not outputs.are_alike(own, spaces.actions):
-        raise ValueError(
-            f"`policy` must choose the environment's {spaces.actions}. Received a policy that was "
-            f"made for other actions: {own}."
-        )
-    if policy.mask != spaces.mask:
-        raise ValueError(
-            f"`mask` is {spaces.mask!r}, and `policy` has {policy.mask!r}. Leave `mask` out, or "
-            "clone the policy with that mask."
-        )

@@ -15,10 +15,11 @@ from tfops.envs.policies import nodes
 from tfops.envs.policies.network import Network
 from tfops.es import policies, searches
 from tfops.es.control.evaluator import VALIDATION_EPISODES, EnvironmentEvaluator, call_size
-from tfops.es.control.members import Members
+from tfops.es.control.population import Population
 from tfops.es.gradients import Gradient
-from tfops.es.learner import Learner, Step
+from tfops.es.learner import Learner
 from tfops.es.optimizers import Momentum, Optimizer
+from tfops.es.results import Step
 from tfops.training import Stopping, Validator, refitting, runs, validation
 from tfops.training import stopping as columns
 from tfops.workers import Pool
@@ -103,17 +104,14 @@ class EnvironmentLearner(Learner):
     """Keeps the edges beside the weights: in the checkpoint, and with the best policy."""
 
     _evaluator: EnvironmentEvaluator
-
-    @property
-    def former(self) -> Mapping[str, object]:  # type: ignore[override]
-        return {f"{type(self._evaluator).__name__}.network": "flat"}
+    former = {"EnvironmentEvaluator.network": "flat"}
 
     @property
     def environment_steps(self) -> int:
         return self._evaluator.players.steps
 
-    def step(self, pool: Pool, run: runs.Run) -> Step:
-        report, refitter = super().step(pool, run), self._evaluator.refitter
+    def step(self, pool: Pool, number: int) -> Step:
+        report, refitter = super().step(pool, number), self._evaluator.refitter
         played, before = [each for each in self._evaluator.played if len(each)], refitter.edges
         if before and played:
             seen = rows.stack([episode.observations for episode in played])
@@ -125,7 +123,6 @@ class EnvironmentLearner(Learner):
         """Has the weights act under the new edges much as they did under the old."""
         network, weights = self._evaluator.network, self._evaluator.full_weights(self.weights)
         seen = {name: x[:_ROWS_TO_CARRY] for name, x in self._evaluator.refitter.rows.items()}
-
         old, new = (nodes.build_encoder(network, edges)(seen) for edges in (before, after))
         lines = refitting.lines(network.first_inputs(old, seen), network.first_inputs(new, seen))
         self.weights = self._bounds.clip(network.absorbed(weights, *lines)[network.live_weights])
@@ -133,8 +130,8 @@ class EnvironmentLearner(Learner):
     def validate(self, pool: Pool, run: runs.Run, report: Step) -> Step:
         evaluator = self._evaluator
 
-        def policy_of(arrays: Mapping[str, np.ndarray]) -> Members:
-            return evaluator.members(arrays["parameters"][None], refitting.edges_in(arrays))
+        def policy_of(arrays: Mapping[str, np.ndarray]) -> Population:
+            return evaluator.population(arrays["parameters"][None], refitting.edges_in(arrays))
 
         episodes, width = evaluator.validation_episodes, call_size(VALIDATION_EPISODES, pool)
         judge = Validator(run, evaluator.players, policy_of, episodes, VALIDATION_EPISODES, width)
@@ -152,10 +149,10 @@ class EnvironmentLearner(Learner):
             error=report.error or judge.failure,
         )
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return super().settings() | self._evaluator.players.identity
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def saved(self) -> tuple[dict[str, object], dict[str, np.ndarray]]:
         state, arrays = super().saved()
         return state, arrays | self._evaluator.refitter.arrays()
 

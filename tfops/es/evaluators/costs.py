@@ -1,8 +1,9 @@
 """Evaluators whose workers report a cost, such as a size, to be set against a baseline's."""
 
 import abc
+import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gin
@@ -10,7 +11,7 @@ import numpy as np
 
 from tfops.arguments import require_count, warn_ignored
 from tfops.envs.collector import LEAST_SUCCESS
-from tfops.es.evaluators.evaluator import Evaluator, ask, insist
+from tfops.es.evaluators.evaluator import VALIDATION_ATTEMPTS, Evaluator, ask
 from tfops.outputs.atomic import StrPath
 from tfops.workers import Outcome, Pool
 
@@ -20,6 +21,8 @@ _MOST_HELD_OUT = 100
 
 # A policy, or None for the baseline, and the label of a case.
 _Call = tuple[bytes | None, str]
+# Groups of policies, each with the cases to measure them on, by label.
+_Work = Sequence[tuple[Sequence[bytes], Mapping[str, object]]]
 
 
 class _CostEvaluator(Evaluator):
@@ -30,10 +33,10 @@ class _CostEvaluator(Evaluator):
     # The validation cases that work, once that is known.
     _usable: list[str] | None
 
-    def __init__(self, cases: Sequence[Any], validation: Sequence[Any] | None, sample: int) -> None:
-        self._cases = cases
-        self._validation = validation
-        self._sample = sample
+    def __init__(
+        self, cases: Sequence[object], validation: Sequence[object] | None, sample: int
+    ) -> None:
+        self._cases, self._validation, self._sample = cases, validation, sample
         self._training, self._held_out = np.arange(len(cases)), np.arange(len(cases))
         if validation is None and (count := min(len(cases) // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)):
             # Spread evenly, since neighbours in a corpus come from the same project.
@@ -42,7 +45,7 @@ class _CostEvaluator(Evaluator):
         self.restore({})
 
     @abc.abstractmethod
-    def _arguments(self, policy: bytes | None, case: Any) -> tuple[Any, ...]: ...
+    def _arguments(self, policy: bytes | None, case: object) -> tuple[object, ...]: ...
 
     def rewards(
         self, pool: Pool, pairs: Sequence[Sequence[bytes]], random: np.random.Generator
@@ -50,19 +53,16 @@ class _CostEvaluator(Evaluator):
         size = min(self._sample, len(self._training))
         samples = [random.choice(self._training, size, replace=False).tolist() for _ in pairs]
         loaded = {index: self._cases[index] for index in sorted(set().union(*samples))}
-        cases = [_labelled("training", ((i, loaded[i]) for i in each)) for each in samples]
-        work = [(policy, seen) for pair, seen in zip(pairs, cases, strict=True) for policy in pair]
-        costs = self._measure(pool, work, ask)
-        return [
-            [_reward(costs, policy, seen) for policy in pair]
-            for pair, seen in zip(pairs, cases, strict=True)
-        ]
+        cases = [_labelled("training", loaded, each) for each in samples]
+        work = list(zip(pairs, cases, strict=True))
+        costs = self._measure(pool, work, attempts=1)
+        return [[_reward(costs, policy, seen) for policy in pair] for pair, seen in work]
 
     def validate(self, pool: Pool, policy: bytes) -> Outcome:
         if self._validation is None:
-            cases = _labelled("training", ((i, self._cases[i]) for i in self._held_out.tolist()))
+            cases = _labelled("training", self._cases, self._held_out.tolist())
         else:
-            cases = _labelled("validation", enumerate(self._validation))
+            cases = _labelled("validation", self._validation, range(len(self._validation)))
         if self._usable is not None:
             if gone := set(self._usable) - set(cases):
                 raise ValueError(
@@ -70,7 +70,7 @@ class _CostEvaluator(Evaluator):
                     "Restore it, or choose another folder."
                 )
             cases = {label: cases[label] for label in self._usable}
-        costs = self._measure(pool, [(policy, cases)], insist)
+        costs = self._measure(pool, [([policy], cases)], VALIDATION_ATTEMPTS)
         if self._usable is None:
             # Scores compare only over the same cases, so the first policy settles them.
             usable = [label for label in cases if _reward(costs, policy, [label]).error is None]
@@ -78,23 +78,18 @@ class _CostEvaluator(Evaluator):
                 self._usable = usable
         return _reward(costs, policy, self._usable or cases)
 
-    def _measure(
-        self,
-        pool: Pool,
-        work: Sequence[tuple[bytes, Mapping[str, Any]]],
-        call: Callable[[Pool, str, Mapping[_Call, Sequence[Any]]], dict[_Call, Outcome]],
-    ) -> dict[_Call, Outcome]:
+    def _measure(self, pool: Pool, work: _Work, attempts: int) -> dict[_Call, Outcome]:
         """New baselines go out with the policies, so that no worker waits for them."""
         costs: dict[_Call, Outcome] = {}
-        calls: dict[_Call, Sequence[Any]] = {}
-        for policy, cases in work:
-            for label, case in cases.items():
+        calls: dict[_Call, Sequence[object]] = {}
+        for policies, cases in work:
+            for policy, (label, case) in itertools.product(policies, cases.items()):
                 if label in self._baselines:
                     costs[None, label] = Outcome(self._baselines[label])
                 else:
                     calls[None, label] = self._arguments(None, case)
                 calls[policy, label] = self._arguments(policy, case)
-        costs |= call(pool, self._METHOD, calls)
+        costs |= ask(pool, self._METHOD, calls, attempts)
         for (asked, label), cost in costs.items():
             if asked is None and cost.error is None:
                 self._baselines[label] = cost.value
@@ -112,10 +107,13 @@ class _CostEvaluator(Evaluator):
         self._usable = state.get("validation")
 
 
-def _labelled(part: str, cases: Iterable[tuple[int, Any]]) -> dict[str, Any]:
+def _labelled(
+    part: str, cases: Sequence[object] | Mapping[int, object], indices: Iterable[int]
+) -> dict[str, object]:
     """Names alone may repeat, within a corpus or between two."""
     labels = {}
-    for index, case in cases:
+    for index in indices:
+        case = cases[index]
         name = os.path.basename(case) if isinstance(case, str) else getattr(case, "name", "")
         labels[f"{name} ({part} {index})".strip()] = case
     return labels
@@ -137,7 +135,7 @@ def _reward(costs: Mapping[_Call, Outcome], policy: bytes, labels: Iterable[str]
     return Outcome(1 - total / baseline_total)
 
 
-def _require_modules(name: str, modules: Any) -> None:
+def _require_modules(name: str, modules: Sequence[object]) -> None:
     if isinstance(modules, str | bytes | Mapping) or not hasattr(modules, "__getitem__"):
         raise ValueError(
             f"`{name}` must be a sequence of modules, such as a list or a Corpus. "
@@ -175,8 +173,8 @@ class SamplingEvaluator(_CostEvaluator):
 
     def __init__(
         self,
-        modules: Sequence[Any],
-        validation_modules: Sequence[Any] | None = None,
+        modules: Sequence[object],
+        validation_modules: Sequence[object] | None = None,
         modules_per_pair: int = 1,
     ) -> None:
         _require_modules("modules", modules)
@@ -189,7 +187,7 @@ class SamplingEvaluator(_CostEvaluator):
             modules_per_pair=modules_per_pair > len(self._training),
         )
 
-    def _arguments(self, policy: bytes | None, case: Any) -> tuple[Any, ...]:
+    def _arguments(self, policy: bytes | None, case: object) -> tuple[object, ...]:
         return policy, [case]
 
 
@@ -218,7 +216,7 @@ class TraceEvaluator(_CostEvaluator):
 
     def __init__(
         self,
-        modules: Sequence[Any],
+        modules: Sequence[object],
         function_index_path: StrPath,
         bb_trace_path: StrPath | Sequence[StrPath],
         validation_trace_path: StrPath | Sequence[StrPath] | None = None,
@@ -231,7 +229,7 @@ class TraceEvaluator(_CostEvaluator):
             validation = _paths("validation_trace_path", validation_trace_path)
         super().__init__(_paths("bb_trace_path", bb_trace_path), validation, 1)
 
-    def _arguments(self, policy: bytes | None, case: Any) -> tuple[Any, ...]:
+    def _arguments(self, policy: bytes | None, case: object) -> tuple[object, ...]:
         return self._modules, self._function_index_path, case, policy
 
     def settings(self) -> dict[str, Any]:

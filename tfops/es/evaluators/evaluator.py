@@ -10,7 +10,7 @@ import numpy as np
 
 from tfops.workers import Outcome, Pool
 
-_VALIDATION_ATTEMPTS = 5
+VALIDATION_ATTEMPTS = 5
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -69,19 +69,15 @@ def as_number(outcome: Outcome) -> Outcome:
     )
 
 
-def ask(pool: Pool, method: str, calls: Mapping[Key, Sequence[Any]]) -> dict[Key, Outcome]:
-    """Makes each call once, and returns numbers under the same keys."""
-    return dict(zip(calls, map(as_number, pool.map(method, calls.values())), strict=True))
-
-
-def insist(pool: Pool, method: str, calls: Mapping[Key, Sequence[Any]]) -> dict[Key, Outcome]:
-    """Like `ask`, but repeats the failed calls for as long as that helps."""
-    answers = ask(pool, method, calls)
-    for _ in range(_VALIDATION_ATTEMPTS - 1):
-        failed = {key: calls[key] for key, answer in answers.items() if answer.error is not None}
-        if not failed:
+def ask(
+    pool: Pool, method: str, calls: Mapping[Key, Sequence[object]], attempts: int = 1
+) -> dict[Key, Outcome]:
+    """Gives numbers under the keys of `calls`. Failed ones are repeated for as long as it helps."""
+    answers: dict[Key, Outcome] = {}
+    for attempt in range(attempts):
+        answers.update(zip(calls, map(as_number, pool.map(method, calls.values())), strict=True))
+        failed = {key: call for key, call in calls.items() if answers[key].error is not None}
+        if not failed or (attempt and len(failed) == len(calls)):
             break
-        answers |= ask(pool, method, failed)
-        if all(answers[key].error is not None for key in failed):
-            break
+        calls = failed
     return answers

@@ -8,16 +8,16 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfops.es.evaluators.evaluator import Evaluator, ask, insist
+from tfops.es.evaluators.evaluator import VALIDATION_ATTEMPTS, Evaluator, ask
 from tfops.workers import Outcome, Pool
 
-Score = Callable[..., Any]
+Score = Callable[..., object]
 Loader = Callable[[np.ndarray], Any]
 
 _VALIDATION_SEED = 0
 
 
-def accepts(function: Callable[..., Any], name: str) -> bool:
+def accepts(function: Callable[..., object], name: str) -> bool:
     """Whether `function` has the parameter `name`, not yet fixed by functools.partial."""
     try:
         parameters = inspect.signature(function).parameters
@@ -32,7 +32,7 @@ class _ScoringWorker:
         self.score = functools.partial(self._call, score)
         self.validate = functools.partial(self._call, validate)
 
-    def _call(self, function: Score, policy: bytes, options: dict[str, int]) -> Any:
+    def _call(self, function: Score, policy: bytes, options: dict[str, int]) -> object:
         value = function(self._load(np.frombuffer(policy, np.float32)), **options)
         # Unpacking a tensor would need TensorFlow in the process that trains.
         return np.asarray(value) if hasattr(value, "__array__") else value
@@ -62,7 +62,7 @@ class FunctionEvaluator(Evaluator):
             if not callable(function):
                 raise ValueError(f"`{name}` must be a function. Received {function!r}.")
 
-    def worker_factory(self, make_loader: Callable[[], Loader]) -> Callable[[], Any]:
+    def worker_factory(self, make_loader: Callable[[], Loader]) -> Callable[[], object]:
         """`make_loader()` runs in each worker, and its result turns weights into a policy."""
         return functools.partial(_ScoringWorker, self._score, self._validate, make_loader)
 
@@ -75,7 +75,7 @@ class FunctionEvaluator(Evaluator):
 
     def validate(self, pool: Pool, policy: bytes) -> Outcome:
         options = _seeded(self._validate, _VALIDATION_SEED)
-        return insist(pool, "validate", {policy: (policy, options)})[policy]
+        return ask(pool, "validate", {policy: (policy, options)}, VALIDATION_ATTEMPTS)[policy]
 
 
 def _seeded(function: Score, seed: int) -> dict[str, int]:
