@@ -178,3 +178,17 @@ class Steer(Env):
         assert action in self.action_space
         speed = 1 - abs(action["drive"][0][0] - 3) / 3
         return None, float(action["side"] == 1 + (self.x[0] > 0)) + float(speed), True, False, {}
+
+
+class Levers(Gears):
+    """`Gears` with a Dict action. Its mask is in `info`, as a tuple of the parts' masks."""
+
+    action_space = spaces.Dict(a=spaces.Discrete(2, start=1), b=spaces.MultiDiscrete([3]))
+
+    def reset(self, **given):
+        observation, _ = super().reset(**given)
+        return observation, {"action_mask": (self.mask[:2], self.mask[2:])}
+
+    def step(self, action):
+        assert action in self.action_space
+        return super().step(np.array([action["a"] - 1, action["b"][0]]))

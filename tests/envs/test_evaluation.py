@@ -26,7 +26,7 @@ def fussy(observation, info):
 
 def evaluate(*arguments):
     env = ["--env", "tests.envs.games:Pick", "--env-arg", "place=info"]
-    return CliRunner().invoke(main, ["evaluate", *arguments, *env])
+    return CliRunner().invoke(main, ["evaluate", *env, *arguments])
 
 
 def test_rivals_play_the_same_seeds_and_the_intervals_are_students():
@@ -70,6 +70,8 @@ def test_the_interval_is_that_of_students_t(count):
         (["random", "corpus"], "Give --env or a CORPUS"),
         (["random", "--projects"], "--projects needs a CORPUS"),
         (["random", "--env-arg", "8"], "Write NAME=VALUE"),
+        (["random", "--workers", "1", "--jobs", "2"], "--workers or --jobs"),
+        (["random", "--env", "shop.py"], "its class or function: shop.py:NAME.\n"),
     ],
 )
 def test_what_cannot_be_played_is_refused(arguments, message):

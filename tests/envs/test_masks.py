@@ -44,8 +44,8 @@ class GearsInParts(games.Gears):
         return {"x": x, "action_mask": (self.mask[:2], self.mask[2:])}, info
 
 
-@pytest.mark.parametrize("game", [games.Gears, GearsInParts])
-def test_a_multi_discrete_mask_holds_the_parts_end_to_end(game):
+@pytest.mark.parametrize("game", [games.Gears, GearsInParts, games.Levers])
+def test_the_mask_of_several_choices_holds_the_parts_end_to_end(game):
     episodes = play(meet(game), [None] * 60)
     assert not any(each.error for each in episodes)
     assert len({tuple(each.choices[0]) for each in episodes}) == 6
@@ -74,6 +74,15 @@ class Closed(games.Gears):
         return [1, 1, 0, 0, 0]
 
 
+class Reordered(games.Levers):
+    action_space = spaces.Dict([("b", spaces.Discrete(2)), ("a", spaces.Discrete(3))])
+
+
+class Keyed(games.Levers):
+    def reset(self, **given):
+        return {"action_mask": {"a": [1, 1], "b": [1, 1, 1]}}, {}
+
+
 @pytest.mark.parametrize(
     ("game", "mask", "message"),
     [
@@ -82,6 +91,9 @@ class Closed(games.Gears):
         (games.Drift, "observation", "needs a Discrete, MultiDiscrete"),
         (Short, None, "each of 5 actions, with the elements' masks end to end.*--mask none"),
         (functools.partial(Forgetful, "info"), None, "in the info of `reset` and of every `step`"),
+        (games.Steer, "observation", "or a Tuple or Dict of only these"),
+        (Reordered, None, "end to end, in the order a, b. The action space must declare"),
+        (Keyed, None, r"one array, or a tuple.*keys \['a', 'b'\].*--mask none"),
         (Closed, None, "must allow an action. Received only zeros"),
     ],
 )

@@ -63,7 +63,7 @@ class Hanging(games.Scripted):
 def test_a_step_that_hangs_is_reported_and_lost_alone_without_workers(caplog):
     with collector.open_pool(Hanging, timeout=0.5) as pool:
         good, stuck, after = play(collector.Collector(pool, 0, [1]), [1, 2, 3])
-    assert (good.total, after.total) == (1, 3) and "time limit of 0.5 s" in stuck.error
+    assert (good.total, after.total) == (1, 3) and "limit of 0.5 s. (test_player.py" in stuck.error
     assert "may hang" in caplog.text and "test_player.py, line" in caplog.text
     assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
 

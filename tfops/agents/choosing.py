@@ -78,13 +78,13 @@ class _ElementsPolicy(policies.TFPolicy):
         self, time_step: trajectories.TimeStep, policy_state: tuple[()], seed: int | None = None
     ) -> trajectories.PolicyStep:
         scores, actions = self._q_network(time_step.observation)[0], self._actions
-        if isinstance(actions, kinds.NestedActions):
-            split = actions.split_scores(scores)
-            best = {path: _best(part, split[path]) for path, part in actions.parts.items()}
-            return trajectories.PolicyStep(best, policy_state)
         splitter = self.observation_and_action_constraint_splitter
         mask = splitter and splitter(time_step.observation)[1]
-        return trajectories.PolicyStep(_best(actions, scores, mask), policy_state)
+        if not isinstance(actions, kinds.NestedActions):
+            return trajectories.PolicyStep(_best(actions, scores, mask), policy_state)
+        split, masks = actions.split_scores(scores), actions.split_masks(mask) if splitter else {}
+        best = {path: _best(x, split[path], masks.get(path)) for path, x in actions.parts.items()}
+        return trajectories.PolicyStep(best, policy_state)
 
     def _distribution(
         self, time_step: trajectories.TimeStep, policy_state: tuple[()]
@@ -94,9 +94,11 @@ class _ElementsPolicy(policies.TFPolicy):
         return step.replace(action=points)
 
 
-def _best(actions: kinds.Part, scores: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+def _best(actions: kinds.Part, scores: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
     outer = tf.shape(scores)[:-1]
     if isinstance(actions, kinds.Actions):
+        if mask is not None:
+            scores = tf.where(tf.cast(mask, tf.bool), scores, tf.float32.min)
         return tf.cast(tf.argmax(scores, -1) + actions.first, actions.dtype)
     low, high = (bound.ravel() for bound in actions.bounds)
     if isinstance(actions, kinds.BoxActions):

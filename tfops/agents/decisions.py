@@ -100,10 +100,7 @@ class Decisions:
             _check_values(actions.name, self.actions, actions)
         if mask is not None:
             kinds.check_mask(actions, mask, self.features[mask][0].size)
-            assert isinstance(actions, kinds.Actions | kinds.MultiActions)
-            flags = actions.allowed(self.features[mask])
-            choices = self.choices(actions).reshape(len(self), -1, 1)
-            allowed = np.take_along_axis(flags, choices, 2).all((1, 2))
+            allowed = actions.permits(self.features[mask], self.choices(actions))
             if not allowed.all():
                 row = int(allowed.argmin())
                 raise ValueError(

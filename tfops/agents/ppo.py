@@ -122,7 +122,7 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
             "`vocab` has its edges already", pooled=is_moot and given.given("pooled")
         )
         if start is not None:
-            _check_start(start, spaces, given.initial_policy)
+            outputs.check_start(start, spaces, f"The policy in {given.initial_policy}")
         is_control = ppo_play.is_control(spaces)
         settings = _resolved(given, is_control, _has_candidates(given, players, start), rules)
         stored = settings.stored() | {"rules": rules, "mask": spaces.mask} | players.identity
@@ -207,20 +207,6 @@ def _clone_teacher(settings: Settings) -> None:
         del design["hidden"], design["activation"]
     folder = Path(settings.out, results.CLONE)
     cloning.clone(recording, folder, action=settings.action_name, export=True, **design)
-
-
-def _check_start(start: runtime.Policy, spaces: Spaces, source: object) -> None:
-    if spaces.mask != start.mask:
-        raise ValueError(
-            f"`mask` is {spaces.mask!r}, and the policy in {source} has {start.mask!r}. "
-            "Clone it with that mask."
-        )
-    try:
-        own, offered = outputs.actions_of(start), spaces.actions
-    except ValueError as error:
-        raise ValueError(f"{source} cannot be made into a trainable policy. {error}") from error
-    if not outputs.are_alike(own, offered):
-        raise ValueError(f"The policy in {source} has {own}, and the environment has {offered}.")
 
 
 def _train(

@@ -66,7 +66,8 @@ def command(
                 f"{', '.join(examples)}."
             )
     if isinstance(_bound("env"), str):
-        envs.factory(_bound("env"))  # A mistyped name need not wait for TensorFlow.
+        with ginconfig.plain_errors():
+            envs.factory(_bound("env"))  # A mistyped name need not wait for TensorFlow.
     policy = _bound("policy")
     if _bound("export", True) if policy is None else not isinstance(policy, list | tuple):
         startup.start_tensorflow(agents=True)

@@ -1,6 +1,7 @@
 """`tfops evaluate`: a policy against its rivals, in an environment or in the compiler."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from tfops import envs
 from tfops.cli import console, control
+from tfops.training import ginconfig
 from tfops.training.checkpoints import as_strict_json
 
 
@@ -53,6 +55,8 @@ def command(
     POLICY is an export's folder. With --env it may also be random or module:function. With a
     CORPUS it may be `shipped`, or `default` to replay clang's own choices.
     """
+    if jobs and options["num_workers"] is not None:
+        raise click.UsageError("Give --workers or --jobs, which mean the same.")
     workers = options.pop("num_workers") or jobs
     of_corpus = {name: options.pop(name) for name in ("out", "projects", "link", "list_modules")}
     if (corpus_dir is None) == (options["env"] is None):
@@ -78,7 +82,8 @@ def _refuse(options: dict[str, Any], needed: str) -> None:
 def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     making = {name: given.pop(name) for name in control.FACTORY if name in given}
-    environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
+    with ginconfig.plain_errors():
+        environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
     with console.progress("Playing", episodes * (1 + len(given["against"]))) as update:
         ours, *rivals = envs.evaluate(
             policy, environment, num_workers=workers, progress=lambda n: update(n, ""), **given
@@ -103,7 +108,8 @@ def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> 
 
 
 def _row(own: envs.evaluation.Standing) -> tuple[object, ...]:
-    return own.name, f"{own.mean:.5g}", _span(own.interval), own.failures, own.forbidden_actions
+    figures = ("none", "") if math.isnan(own.mean) else (f"{own.mean:.5g}", _span(own.interval))
+    return own.name, *figures, own.failures, own.forbidden_actions
 
 
 def _span(interval: tuple[float, float]) -> str:

@@ -69,11 +69,6 @@ class _Choices(_Maskable):
         """For each score, its place in a mask. Padding repeats the place before it."""
         return np.cumsum(self.padding.ravel() == 0) - 1
 
-    def allowed(self, masks: np.ndarray) -> np.ndarray:
-        """[rows, elements, scores]: whether each row's mask allows each score to be chosen."""
-        flags = masks.reshape(len(masks), -1)[:, self.mask_positions] != 0
-        return flags.reshape(-1, *self.padding.shape) & (self.padding == 0)
-
     def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
         # The largest of logit + Gumbel noise is a sample from the softmax.
         return random.gumbel(size=(steps, self.outputs))
@@ -231,6 +226,9 @@ class NestedActions(_Maskable):
     def split_scores(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         """Each part's scores. This works on tensors too."""
         return self._split(scores, (part.outputs for part in self.parts.values()))
+
+    def split_masks(self, masks: np.ndarray) -> dict[str, np.ndarray]:
+        return self._split(masks, (part.mask_size for part in self.parts.values()))
 
     def split_choices(self, choices: np.ndarray) -> dict[str, np.ndarray]:
         """Each part's choices, in the shape and type that its own `choose` gives."""

@@ -124,7 +124,11 @@ class Exported(Actor):
     def decide(self, spaces: Spaces, seats: Sequence["Seat"], features: Features) -> Decisions:
         if self.plays_alone and not seats[0].rewards:
             self.policy.reset()
-        choices = spaces.actions.to_choices(outputs := self.policy(features))
+        outputs = self.policy(features)
+        try:
+            choices = spaces.actions.to_choices(outputs)
+        except (ValueError, LookupError, TypeError):
+            choices = np.zeros(0)
         if len(choices) != len(seats):
             raise ValueError(f"The policy was made for other actions than {spaces.actions}.")
         if isinstance(spaces.actions, Actions | NestedActions):

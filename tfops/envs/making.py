@@ -129,7 +129,8 @@ def _registered(text: str, named: Named) -> Any:
         return gymnasium.spec(registration.get_env_id(namespace, name, version))
     except gymnasium.error.Error as error:
         lacks = f"Module {named.module!r} has no function {named.name!r}. " if named.module else ""
-        raise ValueError(f"There is no environment {text!r}. {lacks}{error}") from error
+        cause = f"Name its class or function: {text}:NAME." if text.endswith(".py") else error
+        raise ValueError(f"There is no environment {text!r}. {lacks}{cause}") from error
 
 
 def _from_spec(named: Named, spec: Any, args: Mapping[str, Any]) -> UsersEnvironment:

@@ -42,11 +42,17 @@ def find(
         arguments.warn_ignored("the observation has no Sequence", max_length=max_length)
     if place is None:
         return dataclasses.replace(declared, readings=readings)
+    way_out = "" if wanted else " To train without it, give `--mask none` or `mask=False`."
     is_in_parts = name not in readings and isinstance(given.get(name), tuple | Mapping)
     if place[0] == "observation" and not is_in_parts:
         size, place = np.size(features(observation, readings).get(name, ())), None
     else:
-        size = np.size(read(environment, observation, place))
+        if isinstance(mask := read(environment, observation, place), Mapping):
+            raise UnusableError(
+                f"The mask {name!r} must be one array, or a tuple with an array for each part of "
+                f"the action. Received a dict with the keys {list(mask)}.{way_out}"
+            )
+        size = np.size(mask)
         name = MASK if place[0] == "method" else name
         if readings:
             kept = {n: each for n, each in readings.items() if not n.startswith(f"{name}/")}
@@ -54,7 +60,6 @@ def find(
     try:
         actions.check_mask(declared.actions, name, size)
     except ValueError as error:
-        way_out = "" if wanted else " To train without it, give `--mask none` or `mask=False`."
         raise UnusableError(f"{error}{way_out}") from error
     return dataclasses.replace(declared, readings=readings, mask=name, mask_place=place)
 

@@ -65,7 +65,7 @@ def _failed(error: Exception) -> Episode:
         raise error
     if isinstance(error, UnusableError | TooLongError):
         return Episode(total=math.nan, error=str(error), is_refusal=True)
-    return Episode(total=math.nan, error=describe(error, __file__))
+    return Episode(total=math.nan, error=describe(error))
 
 
 def _noise(actions: AnyActions, seed: int) -> Iterator[np.ndarray]:
@@ -159,7 +159,7 @@ class Player:
             try:
                 environment = self._copies[0] if self._copies else self._open()
             except Exception as error:
-                cause = f"The environment could not start. {describe(error, __file__)}"
+                cause = f"The environment could not start. {describe(error)}"
                 return _failed(UnusableError(cause))
             try:
                 if (observation := environment.start(start.seed, start.task)) is None:

@@ -1,11 +1,13 @@
 """The two ways to take a step: along an estimated gradient, or by CMA-ES."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import gin
 import numpy as np
+import threadpoolctl
 
 from tfops import arguments
 from tfops.es.gradients import Gradient
@@ -126,7 +128,6 @@ class CMA:
     ) -> Update:
         """The next weights and moments. A policy that fails counts as the worst."""
         import cmaes
-        import threadpoolctl
 
         cma = cmaes.CMA(
             weights.astype(np.float64),
@@ -138,18 +139,26 @@ class CMA:
         )
         for name, value in moments.items():
             setattr(cma, CMA_STATE[name], np.array(value)[()])
-        # BLAS rounds differently with more threads, and its idle ones take the workers' cores.
-        with threadpoolctl.threadpool_limits(1, "blas"):
+        with _blas().limit(limits=1):
             samples = [cma.ask() for _ in range(cma.population_size)]
         rewards = judge([samples])
         if rewards is None:
             return weights, moments
-        with threadpoolctl.threadpool_limits(1, "blas"):
+        with _blas().limit(limits=1):
             cma.tell(list(zip(samples, np.nan_to_num(-rewards[0], nan=np.inf), strict=True)))
         state = {name: np.array(getattr(cma, private)) for name, private in CMA_STATE.items()}
         # Past these the library fails its own assertions.
         state["sigma"] = np.array(state["sigma"].clip(1e-30, 1e20))
         return cma.mean, state
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    """BLAS rounds differently with more threads, and its idle ones take the workers' cores.
+
+    Finding the library takes longer than a step does, so it is done once.
+    """
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 # cmaes offers its state only as a pickle, so these private names are read and set. setup.py bounds

@@ -220,8 +220,16 @@ def recorded(
                     (staged / name).write_text(text, encoding="utf-8")
             written.update(texts)
 
-    try:
+    with plain_errors():
         yield save
+    save()
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Takes off the lines that gin adds to an error in a configurable function."""
+    try:
+        yield
     except (TypeError, ValueError, OSError, RuntimeError) as error:
         message, found, call = str(error).partition("\n  In call to configurable '")
         if not found:
@@ -233,4 +241,3 @@ def recorded(
             raise ValueError(f"Check the gin bindings of `{owner}`: {cause}.") from error
         kind = next(k for k in (ValueError, OSError, RuntimeError) if isinstance(error, k))
         raise kind(message) from error
-    save()

@@ -72,7 +72,7 @@ class InProcessPool(Pool):
         except bdb.BdbQuit:
             raise
         except Exception as error:
-            return Outcome(error=describe(error, __file__))
+            return Outcome(error=describe(error))
 
     def close(self) -> None:
         closed, self._closed = self._closed, True

@@ -6,9 +6,12 @@ import math
 import os
 import traceback
 from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from tfops.arguments import require_positive
+
+_OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,11 +75,12 @@ class Pool(abc.ABC):
         self.close()
 
 
-def describe(error: BaseException, caller: str) -> str:
-    """An error in one line, with its place unless that is in the file `caller`."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f" ({os.path.basename(place.filename)}, line {place.lineno})"
-    return f"{type(error).__name__}: {error}{'' if place.filename == caller else where}"
+def describe(error: BaseException) -> str:
+    """An error in one line, with the last place on its way that is not in tfops."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
+    where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {error}{where}"
 
 
 def checked_timeout(timeout: float | None) -> float | None:

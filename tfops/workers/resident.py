@@ -26,7 +26,7 @@ def serve(descriptor: int) -> None:
                 reply: Reply = cloudpickle.dumps(getattr(resident, name)(*arguments)), None
             except BaseException as error:
                 stage = "The worker could not start: " if name == "build" else ""
-                reply = b"", stage + describe(error, __file__)
+                reply = b"", stage + describe(error)
             pipe.send(reply)
 
 

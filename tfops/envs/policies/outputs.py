@@ -42,7 +42,7 @@ def check_start(policy: runtime.Policy, spaces: Spaces, source: object) -> None:
         own = actions_of(policy)
     except ValueError as error:
         raise ValueError(f"{source} cannot be made into a trainable policy. {error}") from error
-    if not are_alike(own, spaces.actions):
+    if not _are_alike(own, spaces.actions):
         raise ValueError(
             f"{source} was made for other actions. It has {own}, and the environment has "
             f"{spaces.actions}."
@@ -54,11 +54,11 @@ def check_start(policy: runtime.Policy, spaces: Spaces, source: object) -> None:
         )
 
 
-def are_alike(own: kinds.AnyActions, offered: kinds.AnyActions) -> bool:
+def _are_alike(own: kinds.AnyActions, offered: kinds.AnyActions) -> bool:
     """Whether two sets of actions differ at most in their names and types."""
     if isinstance(own, kinds.NestedActions) and isinstance(offered, kinds.NestedActions):
         pairs = zip(own.parts.values(), offered.parts.values(), strict=False)
-        return own.parts.keys() == offered.parts.keys() and all(are_alike(*pair) for pair in pairs)
+        return own.parts.keys() == offered.parts.keys() and all(_are_alike(*pair) for pair in pairs)
     if isinstance(own, kinds.NestedActions) or type(own) is not type(offered):
         return False
     return all(map(np.array_equal, own.bounds, offered.bounds))
