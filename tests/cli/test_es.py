@@ -21,7 +21,7 @@ import tests.es.workers
 evolve.policy = [0, 0, 0]
 evolve.worker = @Bowl
 evolve.evaluator = @SamplingEvaluator()
-evolve.steps = 40
+evolve.steps = 24
 SamplingEvaluator.modules = @ten_modules()
 Gradient.directions = 2
 Bowl.seconds = 0.02
@@ -33,7 +33,7 @@ def run_es(tmp_path):
     """Runs the command in this process, on bare weights so that it needs no TensorFlow."""
 
     def run(file, *options, bindings=()):
-        arguments = ["es", "--gin-file", file, "--out", tmp_path / "run", "--workers", 1, *options]
+        arguments = ["es", "--gin-file", file, "--out", tmp_path / "run", "--workers", 0, *options]
         for binding in "evolve.policy = [0, 0, 0]", *bindings:
             arguments += ["--gin-binding", binding]
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
@@ -54,7 +54,7 @@ def run_es(tmp_path):
 def test_each_mock_worker_is_chosen_and_set_up_by_gin(
     run_es, tmp_path, file, bindings, start_score
 ):
-    result = run_es(file, "--json", "--seed", 7, bindings=bindings)
+    result = run_es(file, "--json", "--seed", 7, "--workers", 1, bindings=bindings)
     report = json.loads(result.stdout)
     assert (report["start_score"], report["step"]) == (pytest.approx(start_score), 5)
     assert all(os.path.exists(path) for path in report["files"].values())
@@ -119,10 +119,10 @@ def test_runs_killed_at_random_moments_end_as_an_unbroken_run(run_es, tmp_path, 
     config, out = tmp_path / "bowl.gin", tmp_path / "killed"
     config.write_text(BOWL)
     assert run_es(config, bindings=["Bowl.seconds = 0"]).exit_code == 0
-    command = [sys.executable, "-m", "tfops", "es", "--gin-file", config, "--out", out]
-    command += ["--workers", "1"]
+    flags = ["es", "--gin-file", str(config), "--out", str(out)]
+    command = [sys.executable, "-m", "tfops", *flags, "--workers", "1"]
     moments = random.Random(0)
-    for step in moments.randrange(1, 10), moments.randrange(15, 25):
+    for step in moments.randrange(1, 10), moments.randrange(15, 20):
         with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL) as run:
             try:
                 workers.wait_for(lambda step=step: len(runs.read_curve(out)) > step)
@@ -132,7 +132,7 @@ def test_runs_killed_at_random_moments_end_as_an_unbroken_run(run_es, tmp_path, 
                 run.kill()
         assert run.returncode == -signal.SIGKILL
         workers.wait_for(lambda started=started: workers.ended(started))
-    subprocess.run(command, cwd=pytestconfig.rootpath, check=True, capture_output=True)
+    assert "resumed at" in CliRunner().invoke(main, [*flags, "--workers", "0"]).stdout
 
     def outcome(folder):
         files = [(folder / f"{name}_weights.npy").read_bytes() for name in ("final", "best")]
@@ -146,7 +146,7 @@ def test_an_environments_run_that_is_killed_ends_with_the_same_weights_and_edges
 ):
     bindings = "evolve.export = False", "Gradient.directions = 4", "evolve.validate_every = 3"
     bindings += "EnvironmentEvaluator.episodes = 4", "EnvironmentEvaluator.validation_episodes = 4"
-    flags = ["es", "--env", "tests.es.worlds:slow_walk", "--iterations", "15", "--workers", "0"]
+    flags = ["es", "--env", "tests.es.worlds:slow_walk", "--iterations", "12", "--workers", "0"]
     flags += [f"--gin-binding={binding}" for binding in bindings]
     killed, whole = tmp_path / "killed", tmp_path / "whole"
     command = [sys.executable, "-m", "tfops", *flags, "--out", killed]

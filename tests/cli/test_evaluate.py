@@ -15,11 +15,18 @@ SOURCES = {"calls": programs.CALLS, "alone": programs.NO_CALLS}
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     modules = [programs.module(text, "-fPIC", name=f"{n}.c") for n, text in SOURCES.items()]
     corpus.write(tmp_path / "corpus", modules)
     policies.saved(policies.inline_if_above("callee_users", -1), tmp_path / "always")
     return tmp_path
+
+
+def command(*arguments):
+    run = CliRunner().invoke(main, ["evaluate", *arguments])
+    assert run.exit_code == 0, run.output
+    return run
 
 
 def text_of_a_real_library(folder, *flags):
@@ -30,8 +37,8 @@ def text_of_a_real_library(folder, *flags):
     return sizes.section_bytes(folder / "real.so").text
 
 
-def test_both_sides_match_real_builds_and_the_regression_is_named(folder, tfops_cli):
-    report = json.loads(tfops_cli("evaluate", "always", "corpus", "--json", cwd=folder).stdout)
+def test_both_sides_match_real_builds_and_the_regression_is_named(folder):
+    report = json.loads(command("always", "corpus", "--json").stdout)
     assert report["baseline_text_bytes"] == text_of_a_real_library(folder)
     forced = ("-mllvm", "-inline-threshold=100000")
     assert report["policy_text_bytes"] == text_of_a_real_library(folder, *forced)
@@ -40,30 +47,28 @@ def test_both_sides_match_real_builds_and_the_regression_is_named(folder, tfops_
     assert [module["name"] for module in report["modules"]] == ["calls", "alone"]
 
 
-def test_the_default_changes_nothing_and_a_table_json_and_plot_are_written(folder, tfops_cli):
-    run = tfops_cli("evaluate", "default", "corpus", "--modules", cwd=folder)
+def test_the_default_changes_nothing_and_a_table_json_and_plot_are_written(folder):
+    run = command("default", "corpus", "--modules")
     assert "0 shrank and 0 grew" in run.stdout and "alone" in run.stdout
     report = json.loads((folder / "tfops-evaluation/evaluation.json").read_text())
     assert report["policy_bytes"] == report["baseline_bytes"]
     assert (folder / "tfops-evaluation/evaluation.png").read_bytes()[:4] == b"\x89PNG"
 
 
-def test_a_module_that_fails_is_named_and_left_out_of_both_sides(folder, tfops_cli):
+def test_a_module_that_fails_is_named_and_left_out_of_both_sides(folder):
     (folder / "corpus/calls.bc").write_bytes(b"BC\xc0\xde cut short")
-    run = tfops_cli("evaluate", "always", "corpus", "--json", cwd=folder)
+    run = command("always", "corpus", "--json")
     report = json.loads(run.stdout)
     assert "calls" in run.stderr and len(report["failures"]) == 1
     assert report["policy_bytes"] == report["baseline_bytes"]
 
 
-def shell(command):
-    subprocess.run(command, shell=True, check=True)
+def shell(line):
+    subprocess.run(line, shell=True, check=True)
 
 
 def evaluate(*arguments):
-    run = CliRunner().invoke(main, ["evaluate", *arguments, "--json"])
-    assert run.exit_code == 0, run.output
-    report = json.loads(run.stdout)
+    report = json.loads(command(*arguments, "--json").stdout)
     return report["baseline_bytes"], report["policy_bytes"]
 
 

@@ -50,7 +50,7 @@ def test_the_statistics_follow_the_policy(tmp_path):
 
 def test_any_workers_and_a_resume_give_the_same_weights_and_edges(tmp_path, cluster):
     evolve(out=tmp_path / "whole")
-    evolve(out=tmp_path / "parts", steps=2, num_workers=3)
+    evolve(out=tmp_path / "parts", steps=2, num_workers=2)
     evolve(out=tmp_path / "parts", steps=4, num_workers=None, scheduler=cluster.address)
     assert evolve(out=tmp_path / "parts").resumed_from == 4
     assert stored(tmp_path / "parts") == stored(tmp_path / "whole")
@@ -147,18 +147,27 @@ def test_candidates_share_a_scorer_and_its_export_brings_the_mask_to_another_run
 
 
 @pytest.mark.parametrize(
-    ("env", "least"),
-    [(games.Steer, 1.7), (games.Gears, 1.9), (functools.partial(games.Pick, "info"), 3)],
+    ("env", "least"), [(games.Gears, 1.9), (functools.partial(games.Pick, "info"), 3)]
 )
+def test_a_mask_beside_the_observation_is_learned_from(env, least):
+    """Random play earns 1.25 and 2.5, and these games raise on a wrong action."""
+    result = evolve(env, None, {"episodes": 8, "validation_episodes": 32}, steps=12)
+    assert result.best_score > least and result.failed_evaluations == 0
+
+
+@pytest.mark.parametrize(("env", "least"), [(games.Steer, 1.7), (games.Levers, 1.9)])
 def test_nested_actions_and_masks_beside_the_observation_reach_the_export(tmp_path, env, least):
-    """Random play earns about 1, 1.25 and 2.5, and these games raise on a wrong action."""
+    """Random play earns about 1 and 1.25, and these games raise on a wrong action."""
     evolve(env, tmp_path, {"episodes": 8, "validation_episodes": 32}, export=True, steps=12)
     policy, game = runtime.load(tmp_path / "policy"), env()
     (standing,) = envs.evaluate(policy, env)
     assert standing.mean > least and standing.failures == 0
     observation, info = game.reset(seed=0)
-    mask = game.action_masks() if env is games.Gears else info
-    game.step(policy.act(observation, mask))
+    game.step(action := policy.act(observation, info))
+    if env is games.Levers:
+        assert policy.act(observation, game.action_masks()) == action
+        with pytest.raises(ValueError, match="made for other actions"):
+            envs.evaluate(policy, games.Gears)
 
 
 def test_a_budget_in_environment_steps_ends_the_run():

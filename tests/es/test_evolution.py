@@ -44,12 +44,7 @@ def test_it_converges_to_3(gradient, optimizer):
 
 
 def test_one_worker_two_workers_and_dask_give_the_same_weights(unbroken, cluster):
-    others = (
-        {"num_workers": 0},
-        {"num_workers": 2},
-        {"num_workers": 0, "scheduler": cluster.address},
-    )
-    for other in (evolve(**settings) for settings in others):
+    for other in evolve(num_workers=2), evolve(scheduler=cluster.address):
         assert other.weights.tobytes() == unbroken.weights.tobytes()
         assert other.best_score == unbroken.best_score > unbroken.start_score
     assert not np.array_equal(evolve(seed=1).weights, unbroken.weights)
@@ -74,7 +69,7 @@ def test_the_best_weights_are_those_that_were_scored(tmp_path):
     # Training rewards rise for ever, while validation peaks at 1.
     evaluator = es.FunctionEvaluator(lambda w: w[0], validate)
     result = es.evolve(
-        [0, 0], evaluator, tmp_path / "run", optimizer=es.Adam(0.1), steps=30, num_workers=1
+        [0, 0], evaluator, tmp_path / "run", optimizer=es.Adam(0.1), steps=30, num_workers=0
     )
     assert result.best_step == 10 and result.weights[0] > 2
     scored = np.load(tmp_path / f"scored{result.best_score}.npy")
@@ -103,7 +98,7 @@ def test_a_step_is_skipped_below_40_percent(successes, skipped):
 
     evaluator = es.FunctionEvaluator(score, lambda w: w[0])
     result = es.evolve(
-        [0], evaluator, gradient=es.Gradient(5), steps=2, validate_every=1, num_workers=1
+        [0], evaluator, gradient=es.Gradient(5), steps=2, validate_every=1, num_workers=0
     )
     first, second = result.curve[1:]
     assert (first["skipped"], first["failed_evaluations"]) == (skipped, 10 - successes)
@@ -121,7 +116,7 @@ def test_skips_in_a_row_stop_the_run_and_are_retried_on_resume(unbroken, tmp_pat
 
 def test_a_short_run_in_which_nothing_works_is_an_error():
     with pytest.raises(RuntimeError, match="1 step in a row.*Received None"):
-        es.evolve([0], lambda w: None, steps=1, num_workers=1)
+        es.evolve([0], lambda w: None, steps=1, num_workers=0)
 
 
 def test_nothing_is_best_without_a_validation_score(tmp_path):
@@ -134,7 +129,7 @@ def test_nothing_is_best_without_a_validation_score(tmp_path):
 def test_a_target_or_the_clock_ends_a_run(budget):
     seen = []
     result = es.evolve(
-        [0], lambda w: w[0], steps=10**6, num_workers=1, on_step=seen.append, **budget
+        [0], lambda w: w[0], steps=10**6, num_workers=0, on_step=seen.append, **budget
     )
     assert result.step == (10 if "target" in budget else 0)
     assert [step.step for step in seen] == list(range(result.step + 1))

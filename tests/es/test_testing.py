@@ -4,7 +4,7 @@ import gin
 import numpy as np
 import pytest
 
-from tfops import es
+from tfops import es, workers
 from tfops.es import testing
 from tfops.llvm import corpus
 
@@ -13,7 +13,7 @@ PAIRS = [(b"w1", b"w2"), (b"w3", b"w4")]
 
 
 def rewards(worker, evaluator):
-    with es.LocalPool(worker, 1) as pool:
+    with workers.InProcessPool(worker) as pool:
         pairs = evaluator.rewards(pool, PAIRS, np.random.default_rng(0))
     return [[outcome.value for outcome in pair] for pair in pairs]
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.es import workers
 from tfops import es
+from tfops.workers import InProcessPool
 
 # Bowl multiplies sizes by 0.5, 1.5 and 4.5 for these.
 GOOD, FAIR, POOR = (np.float32([w]).tobytes() for w in (3, 2, 1))
@@ -61,7 +62,7 @@ def test_a_reward_is_the_share_of_total_size_saved():
         def compile(self, policy, modules):
             return modules[0].size - 10 * bool(policy)
 
-    with es.LocalPool(SavesTen, 1) as pool:
+    with InProcessPool(SavesTen) as pool:
         score = es.SamplingEvaluator(workers.modules(20, 1980)).validate(pool, GOOD)
     # The mean of the two ratios would be 0.25.
     assert score.value == pytest.approx(20 / 2000.02)
@@ -123,7 +124,7 @@ def test_each_trace_has_its_own_baseline():
             return int(trace) - (0 if policy_as_bytes is None else len(policy_as_bytes)) - es.DELTA
 
     evaluator = es.TraceEvaluator(["x", "y"], "index", ["10", "100"], "50")
-    with es.LocalPool(Tracer, 1) as pool:
+    with InProcessPool(Tracer) as pool:
         found = evaluator.rewards(pool, [(b"1", b"22")] * 20, np.random.default_rng(0))
         assert evaluator.validate(pool, b"1").value == pytest.approx(0.02)
     rounded = {tuple(round(side.value, 9) for side in pair) for pair in found}

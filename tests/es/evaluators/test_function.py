@@ -6,7 +6,7 @@ from tfops.es.evaluators.evaluator import as_number
 
 
 def test_a_step_shares_one_seed_and_validation_has_its_own():
-    result = es.evolve([0.0], lambda w, seed: seed, steps=3, validate_every=1, num_workers=1)
+    result = es.evolve([0.0], lambda w, seed: seed, steps=3, validate_every=1, num_workers=0)
     assert [row["validation"] for row in result.curve] == [0, 0, 0, 0]
     assert len({row["reward"] for row in result.curve[1:]} - {0}) == 3
     # Different seeds within a step would have looked like a slope.
@@ -20,7 +20,7 @@ def test_validation_is_repeated_after_a_passing_fault(tmp_path):
             raise OSError("not this time")
         return weights[1, 0]
 
-    assert es.evolve([[1], [7]], flaky, steps=0, num_workers=1).best_score == 7
+    assert es.evolve([[1], [7]], flaky, steps=0, num_workers=0).best_score == 7
 
 
 @pytest.mark.parametrize("value", [2, np.float32(2), np.array(2), np.array([[2.0]]), [2]])
