@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 import subprocess
@@ -33,18 +34,28 @@ def folder(tmp_path_factory):
     return folder
 
 
-def optimize(folder, out, *options, settings=("--projects", *SMALL)):
-    arguments = ["optimize", folder / "corpus", "--out", folder / out, "-j", 1]
-    try:
-        return CliRunner().invoke(main, [*map(str, [*arguments, *settings, *options])])
-    finally:
-        gin.clear_config()
+def optimize(folder, out, *options, settings=("--projects", *SMALL), verify=False):
+    """The export's check takes a third of a run's time, so few runs pay for it."""
+    from tfops.agents import PolicySaver
+
+    workers = () if "--scheduler" in options else ("-j", 1)
+    arguments = ["optimize", folder / "corpus", "--out", folder / out, *workers]
+    with pytest.MonkeyPatch.context() as patch:
+        if not verify:
+            patch.setattr(
+                PolicySaver, "save", functools.partialmethod(PolicySaver.save, verify=False)
+            )
+        try:
+            return CliRunner().invoke(main, [*map(str, [*arguments, *settings, *options])])
+        finally:
+            gin.clear_config()
 
 
 @pytest.fixture(scope="module")
 def first(folder):
     """Only the clone, and then a resume for two rounds of flips."""
-    return [optimize(folder, "run", "--rounds", rounds, "--json") for rounds in (0, 2)]
+    clone = optimize(folder, "run", "--rounds", 0, "--json")
+    return clone, optimize(folder, "run", "--rounds", 2, "--json", verify=True)
 
 
 def test_a_policy_that_does_not_beat_clang_is_announced(first):
@@ -98,14 +109,14 @@ def test_es_and_ppo_improve_through_gin(folder, method, binding, cluster):
     assert runs.read_checkpoint(folder / method / method).kind == method
 
 
-def refine(folder, out, *options):
+def refine(folder, out, *options, verify=False):
     """With nothing held out, and the network's shape left alone."""
-    return optimize(folder, out, "--json", *options, settings=SMALL[:2])
+    return optimize(folder, out, "--json", *options, settings=SMALL[:2], verify=verify)
 
 
 def test_a_users_own_project_starts_from_the_shipped_policy_and_never_ends_above_it(folder):
     shipped = evaluation.evaluate(corpus.Corpus(folder / "corpus"), advisors.load(SHIPPED)[0]).total
-    run = refine(folder, "own", "--rounds", 2)
+    run = refine(folder, "own", "--rounds", 2, verify=True)
     assert run.exit_code == 0, run.output
     curve, summary = runs.read_curve(folder / "own"), json.loads(run.stdout)
     gain = 100 * (1 - shipped.policy.total / shipped.baseline.total)

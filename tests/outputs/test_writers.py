@@ -81,9 +81,14 @@ def test_a_kill_at_each_rename_leaves_the_old_the_new_or_an_error_and_a_rerun_me
     job, tmp_path
 ):
     assert job.moments
-    for moment, _ in job.moments:
+    swapping = [False, *(any(moment.rglob("moves.json")) for moment, _ in job.moments), False]
+    for at, (moment, _) in enumerate(job.moments):
+        check_never_mixed(job, moment / "out", loads=False)
+        # A rerun first undoes the swap, which gives the same folder from any of its moments. The
+        # quick writers show that at each one, and the slow ones at the first and the last.
+        if job.slow and all(swapping[at : at + 3]):
+            continue
         out = shutil.copytree(moment, tmp_path / moment.name) / "out"
-        check_never_mixed(job, out, loads=False)
         if job.slow:
             stop = mishaps.full_disk(out, lambda path: path.name == "new")
             with pytest.raises(REFUSED, match="No space left"), stop:
