@@ -5,7 +5,6 @@ The compiler wrapper loads this module for every compile, so it imports next to 
 
 from __future__ import annotations
 
-import io
 import math
 import struct
 
@@ -14,7 +13,6 @@ from tfops.formats import quickjson
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Any
 
 __all__ = ["Header", "Reader"]
 
@@ -128,26 +126,12 @@ def _header(entry: dict[str, object]) -> Header:
     return Header([_tensor_spec(feature) for feature in features], advice, score)
 
 
-class _Stream(io.RawIOBase):
-    """Lets `io.BufferedReader` call a `read` function."""
-
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._read(len(buffer))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
-
-
 class Reader:
     """Yields `(kind, payload)` for each record; only observations and outcomes have a payload.
 
     `header` and `context` are the latest seen.
 
+    >>> import io
     >>> start = b'{"features": [{"name": "x", "type": "int8_t", "shape": [1]}]}\\n'
     >>> reader = Reader(io.BytesIO(start + b'{"observation":0}\\n\\7\\n').read, "a.log")
     >>> [reader.header.unpack(data) for kind, data in reader if kind == OBSERVATION]
@@ -163,19 +147,23 @@ class Reader:
 
     def __init__(self, read: Callable[[int], bytes], source: str) -> None:
         self.context = ""
-        self._stream, self._source = io.BufferedReader(_Stream(read), _CHUNK_BYTES), source
+        self._read, self._source = read, source
+        # With `io.BufferedReader` in place of this buffer, a record took 0.78 µs against 0.54.
+        self._buffer = b""
+        self._position = 0
+        self._discarded = 0
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
-        start = 0
         while True:
+            start = self._discarded + self._position
             try:
-                if not (line := self._line()):
+                line = self._line()
+                if line is None:
                     return
-                kind, payload = self._record(line[:-1])
+                record = self._record(line)
             except ValueError as error:
                 raise ValueError(f"{self._source}, byte {start:,}: {error}.") from error
-            start += len(line) + (len(payload) + 1 if payload else 0)
-            yield kind, payload
+            yield record
 
     def _record(self, line: bytes) -> tuple[str, bytes]:
         started = hasattr(self, "header")
@@ -204,18 +192,38 @@ class Reader:
             return OUTCOME, self._payload(self.header.score.nbytes)
         raise ValueError(f"expected a context, observation or outcome. Received {line[:60]!r}")
 
-    def _line(self) -> bytes:
-        line = self._stream.readline(MAX_LINE_BYTES + 1)
-        if not line or line.endswith(b"\n"):
-            return line
-        if len(line) > MAX_LINE_BYTES:
+    def _line(self) -> bytes | None:
+        while (end := self._buffer.find(b"\n", self._position)) < 0:
+            held = len(self._buffer) - self._position
+            if held > MAX_LINE_BYTES:
+                break
+            if not self._fill(held + 1):
+                if held:
+                    raise ValueError("the stream is cut off inside a line")
+                return None
+        if end < 0 or end - self._position > MAX_LINE_BYTES:
             raise ValueError(f"a line is over the limit of {MAX_LINE_BYTES:,} bytes")
-        raise ValueError("the stream is cut off inside a line")
+        line = self._buffer[self._position : end]
+        self._position = end + 1
+        return line
 
     def _payload(self, nbytes: int) -> bytes:
-        record = self._stream.read(nbytes + 1)
-        if len(record) <= nbytes:
+        if len(self._buffer) - self._position <= nbytes and not self._fill(nbytes + 1):
             raise ValueError("the stream is cut off inside a record")
-        if not record.endswith(b"\n"):
+        end = self._position + nbytes
+        if self._buffer[end] != 10:
             raise ValueError(f"the record is not the {nbytes:,} bytes that the header describes")
-        return record[:-1]
+        payload = self._buffer[self._position : end]
+        self._position = end + 1
+        return payload
+
+    def _fill(self, wanted: int) -> bool:
+        """Reads until `wanted` bytes are held, and says whether the stream had that many."""
+        chunks = [self._buffer[self._position :]]
+        held = len(chunks[0])
+        while held < wanted and (chunk := self._read(_CHUNK_BYTES)):
+            chunks.append(chunk)
+            held += len(chunk)
+        self._discarded += self._position
+        self._buffer, self._position = b"".join(chunks), 0
+        return held >= wanted
