@@ -20,7 +20,6 @@ from tfops.llvm import advisors, compiling, linking, sizes
 from tfops.llvm.advisor_types import Advisor
 from tfops.llvm.corpus import Corpus
 from tfops.llvm.optimize.experience import Experience
-from tfops.llvm.optimize.learning import Learner
 from tfops.llvm.optimize.settings import Learning
 from tfops.training import runs
 from tfops.workers import threads
@@ -47,6 +46,8 @@ def forest(experience: Experience, names: list[str]) -> Advisor:
 
 
 def contenders(run: Path) -> Iterator[tuple[str, Advisor]]:
+    from tfops.llvm.optimize.learning import Learner  # It loads TensorFlow.
+
     saved = runs.read_checkpoint(run)
     assert saved is not None, f"{run} holds no run"
     experience, names = Experience.from_arrays(saved.arrays), saved.state["names"]
