@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import gin
-import numpy as np
 
 from tfops import arguments
 from tfops import vocab as vocabularies
@@ -194,32 +193,25 @@ def clone(
     }
     learner = cloning_learner.Learner(policy, training, validation)
     with runs.Run(out, "cloning", settings, former=former_runs.cloning_settings(rules)) as run:
+        if edges and not run.checkpoint:
+            edges.save(run.directory / results.VOCABULARY)
         record = journal.Journal(run)
-        if run.checkpoint:
-            learner.trainer.restore(run.checkpoint.arrays)
-        else:
-            learner.validate(run)
-            if edges:
-                edges.save(run.directory / results.VOCABULARY)
-        while run.step < epochs:
-            run.step += 1
-            rate = learning_rate * (1 + np.cos(np.pi * (run.step - 1) / epochs)) / 2
-            loss = learner.train_epoch(np.random.default_rng([seed, run.step]), batch_size, rate)
-            record.log(epoch=run.step, loss=loss, **{learner.metric: learner.validate(run)})
+        for row in learner.train(run, epochs, batch_size, learning_rate, seed):
+            record.log(**row)
             run.save({}, learner.trainer.arrays())
             if progress:
                 progress(run.step, epochs, run.curve[-1])
         run.plot("epoch", [learner.metric])
-        if run.best and run.best.value < _POOR and description.candidates and network is None:
+        assert run.best
+        if run.best.value < _POOR and description.candidates and network is None:
             _logger.warning(
                 "The clone agrees with its teacher on %.0f%% of decisions. Its candidates share a "
                 'scorer, which cannot see their positions. If those matter, pass network="flat".',
                 100 * run.best.value,
             )
-        ending = stopping.SOLVED if run.best and run.best.value == 1 else stopping.LIMIT
-        return record.finish(
-            policy, learner.metric, validation.features if export else None, ending
-        )
+        ending = stopping.SOLVED if run.best.value == 1 else stopping.LIMIT
+        checked = validation.features if export else None
+        return record.finish(policy, learner.metric, checked, ending)
 
 
 def _columns(traces: Traces, roles: reading.Roles) -> sources.Sources:

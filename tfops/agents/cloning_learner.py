@@ -1,6 +1,6 @@
 """Fits a policy to a teacher's decisions, and scores it on those that were kept back."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from tfops.training import runs
 
 
 class Learner:
-    """Improves `policy` in place. `metric` names the score that `validate` gives."""
+    """Improves `policy` in place. `metric` names its score on validation."""
 
     def __init__(
         self, policy: policies.TFPolicy, training: Decisions, validation: Decisions
@@ -30,11 +30,23 @@ class Learner:
         self._validation = tf.nest.map_structure(tf.constant, observer(validation.features))
         self._expected = validation.choices(actions)
 
-    def train_epoch(self, random: np.random.Generator, batch_size: int, rate: float) -> float:
-        self.trainer.optimizer.learning_rate = rate
-        return self.trainer.train(self._examples, random, epochs=1, batch_size=batch_size)
+    def train(
+        self, run: runs.Run, epochs: int, batch_size: int, learning_rate: float, seed: int
+    ) -> Iterator[dict[str, float]]:
+        """Goes on from the run's checkpoint, and yields a row of the curve after each epoch."""
+        if run.checkpoint:
+            self.trainer.restore(run.checkpoint.arrays)
+        else:
+            self._validate(run)
+        while run.step < epochs:
+            rate = learning_rate * (1 + np.cos(np.pi * run.step / epochs)) / 2
+            self.trainer.optimizer.learning_rate = rate
+            run.step += 1
+            random = np.random.default_rng([seed, run.step])
+            loss = self.trainer.train(self._examples, random, epochs=1, batch_size=batch_size)
+            yield {"epoch": run.step, "loss": loss, self.metric: self._validate(run)}
 
-    def validate(self, run: runs.Run) -> float:
+    def _validate(self, run: runs.Run) -> float:
         """Scores the policy, and offers it to the run."""
         choices = self._actions.choose(self.trainer.actor.outputs(self._validation).numpy())
         pairs = (heads.as_specified(self._actions, x) for x in (choices, self._expected))
@@ -54,7 +66,7 @@ def _marks(actions: kinds.Part, choices: np.ndarray, expected: np.ndarray) -> np
 
 
 def _loss(actor: heads.Actor, examples: trajectories.Trajectory, training: bool) -> tf.Tensor:
-    def of_part(predicted: Any, taught: tf.Tensor) -> tf.Tensor:
+    def of_part(predicted: heads.Prediction, taught: tf.Tensor) -> tf.Tensor:
         if tf.is_tensor(predicted):
             return tf.reduce_mean(tf.square(predicted - taught), -1)
         return -predicted.log_prob(taught)

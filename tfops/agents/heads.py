@@ -6,7 +6,7 @@ with the policy. An encoder that has weights runs again on each minibatch, so th
 
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -17,12 +17,15 @@ from tf_agents.distributions import utils as distributions
 from tfops.agents import encoders
 from tfops.agents import networks as policy_networks
 from tfops.envs import actions as kinds
+from tfops.export.type_names import Nest
 
 _ROWS_AT_ONCE = 16_384
 
 Features = Mapping[str, np.ndarray]
 # Arrays or tensors under the names that `Observer` describes.
-Encoded = dict[str, Any]
+Encoded = dict[str, Nest]
+# For one part of an action: a distribution over its choices, or the one continuous choice.
+Prediction: TypeAlias = tfp.distributions.Distribution | tf.Tensor
 
 # AutoGraph would spend seconds on TF-Agents' Python, which is written to do without it.
 graph = functools.partial(tf.function, autograph=False)
@@ -122,7 +125,7 @@ class Observer:
         return columns
 
 
-def _choice_spec(actions: kinds.AnyActions) -> Any:
+def _choice_spec(actions: kinds.AnyActions) -> Nest:
     """The spec of a choice, which is an action in the network's own units."""
     if isinstance(actions, kinds.NestedActions):
         return {path: _choice_spec(part) for path, part in actions.parts.items()}
@@ -133,13 +136,13 @@ def _choice_spec(actions: kinds.AnyActions) -> Any:
     return specs.BoundedTensorSpec(shape, tf.int64, 0, count - 1)
 
 
-def as_specified(actions: kinds.AnyActions, choices: np.ndarray) -> Any:
+def as_specified(actions: kinds.AnyActions, choices: np.ndarray) -> Nest:
     """Rows of choices, nested as the agent's action spec is."""
     return actions.split_choices(choices) if isinstance(actions, kinds.NestedActions) else choices
 
 
 class _Head(networks.Network):
-    _network_output_spec: Any
+    _network_output_spec: Nest
 
     def __init__(self, observer: Observer) -> None:
         super().__init__(observer.time_step_spec.observation, name=type(self).__name__.lower())
@@ -159,7 +162,7 @@ class _Head(networks.Network):
         columns = self._observer.columns(rows, training)
         return squash.unflatten(self._of_rows(columns, rows, training))
 
-    def create_variables(self, input_tensor_spec: Any = None, **kwargs: Any) -> Any:
+    def create_variables(self, input_tensor_spec: Nest = None, **kwargs: object) -> Nest:
         """TF-Agents would call the network on random features, which an Embedding refuses."""
         if self._network_output_spec is None:
             outputs, _ = self(specs.zero_spec_nest(self.input_tensor_spec, [1]))
@@ -167,7 +170,7 @@ class _Head(networks.Network):
         return self._network_output_spec
 
 
-def _spec_of(value: Any) -> Any:
+def _spec_of(value: Nest) -> Nest:
     """The spec of one row of a tensor, a distribution or a distribution's parameters."""
     if isinstance(value, tfp.distributions.Distribution):
         parameters = _spec_of(distributions.get_parameters(value))
@@ -205,13 +208,13 @@ class Actor(_Head):
         scores = self._observer.network.scores(columns, allowed, training)
         return scores if allowed is None else tf.where(allowed, scores, kinds.FORBIDDEN)
 
-    def call(self, observation: Encoded, network_state: Any = (), training: bool = False) -> Any:
+    def call(self, observation: Encoded, network_state: Nest = (), training: bool = False) -> Nest:
         scores = self.outputs(observation, training and not self._explores)
         spread = None if self._log_spread is None else tf.exp(self._log_spread)
         return _distribution(self._observer.form.actions, scores, spread), network_state
 
 
-def _distribution(actions: kinds.AnyActions, scores: tf.Tensor, spread: tf.Tensor | None) -> Any:
+def _distribution(actions: kinds.AnyActions, scores: tf.Tensor, spread: tf.Tensor | None) -> Nest:
     tfd = tfp.distributions
     if isinstance(actions, kinds.NestedActions):
         split, spreads = actions.split_scores(scores), {}
@@ -262,5 +265,5 @@ class Critic(_Head):
             values = layer(values)
         return values
 
-    def call(self, observation: Encoded, network_state: Any = (), training: bool = False) -> Any:
+    def call(self, observation: Encoded, network_state: Nest = (), training: bool = False) -> Nest:
         return tf.squeeze(self.outputs(observation), -1), network_state

@@ -6,7 +6,6 @@ import inspect
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -69,7 +68,9 @@ class PolicyNetwork(networks.Sequential):
     def is_flat(self) -> bool:
         return all(isinstance(layer, tf.keras.layers.Dense) for layer in self.layers[1:])
 
-    def call(self, inputs: Tensors, network_state: tuple[()] = (), training: bool = False) -> Any:
+    def call(
+        self, inputs: Tensors, network_state: tuple[()] = (), training: bool = False
+    ) -> tuple[tf.Tensor, tuple[()]]:
         rows = {name: tf.convert_to_tensor(inputs[name]) for name in self.input_tensor_spec}
         name, spec = next(iter(self.input_tensor_spec.items()))
         squash = networks.utils.BatchSquash(rows[name].shape.rank - spec.shape.rank)

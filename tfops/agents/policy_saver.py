@@ -3,16 +3,17 @@
 import dataclasses
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from tf_agents.policies import greedy_policy, policy_saver, tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, policy_step
 
 from tfops.export import Report, action_notes, model_adapter, saving, translation, verification
+from tfops.export.type_names import Nest
 from tfops.formats import llvm_policy
 from tfops.outputs import atomic
 from tfops.runtime import manifest
@@ -51,11 +52,11 @@ class PolicySaver:
         policy: tf_policy.TFPolicy,
         *,
         output_name: str | None = None,
-        pinned: Mapping[str, Any] | None = None,
+        pinned: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = 1,
         train_step: tf.Variable | None = None,
         metadata: dict[str, tf.Variable] | None = None,
-        description: Mapping[str, Any] | None = None,
+        description: Mapping[str, object] | None = None,
     ) -> None:
         if not isinstance(policy, tf_policy.TFPolicy):
             raise ValueError(
@@ -67,8 +68,10 @@ class PolicySaver:
         self._adapter = model_adapter.describe(policy, pinned=pinned)
         state = list(self._adapter.state)
         features = list(self._adapter.inputs)[: -len(state) - 1 if state else None]
-        for name in llvm_policy.TIME_STEP.keys() & features:
-            raise ValueError(f"A feature cannot be called {name!r}: that is the time step's input.")
+        if taken := llvm_policy.TIME_STEP.keys() & features:
+            raise ValueError(
+                f"A feature cannot be called {min(taken)!r}: that is the time step's input."
+            )
         _, names = model_adapter.output_names(policy.action_spec)
         actions = tf.nest.flatten(policy.action_spec)
         own_names = [action_notes.Noted.read(spec.name).name for spec in actions]
@@ -89,7 +92,7 @@ class PolicySaver:
         self,
         directory: atomic.StrPath,
         verify: bool = True,
-        data: Any = None,
+        data: Nest = None,
         *,
         name: str = "model",
         tolerance: float = verification.TOLERANCE,
@@ -139,7 +142,7 @@ class PolicySaver:
     def _trace(self, policy: tf_policy.TFPolicy) -> translation.Trace:
         adapter = model_adapter.describe(policy, pinned=self._adapter.pinned)
 
-        def widened(inputs: Any) -> Any:
+        def widened(inputs: Nest) -> Nest:
             outputs = adapter.function(inputs)
             action, *state = tf.nest.flatten(outputs)
             return tf.nest.pack_sequence_as(outputs, [tf.cast(action, tf.int64), *state])
@@ -172,7 +175,7 @@ class _Deployed(tf_policy.TFPolicy):
         step, state = policy.time_step_spec, policy.policy_state_spec
         dtypes = (tensor.dtype for tensor in function.outputs)
 
-        def named(nest: Any, *details: Any) -> Any:
+        def named(nest: Nest, *details: Iterable[object]) -> Nest:
             return tf.nest.pack_sequence_as(
                 nest, list(map(_renamed, tf.nest.flatten(nest), *details))
             )
@@ -195,13 +198,15 @@ class _Deployed(tf_policy.TFPolicy):
         self._get_initial_state = lambda batch_size: policy.get_initial_state(batch_size)
 
     @tf.autograph.experimental.do_not_convert
-    def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> Any:
+    def _action(
+        self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
+    ) -> policy_step.PolicyStep:
         state = tf.nest.flatten(policy_state)
         carried = [time_step.step_type, *state] if state else []
         outputs = self._act(*tf.nest.flatten(time_step.observation), *carried)
         specs = self.action_spec, self.policy_state_spec
         return policy_step.PolicyStep(*tf.nest.pack_sequence_as(specs, outputs))
 
-    def _distribution(self, time_step: Any, policy_state: Any) -> Any:
+    def _distribution(self, time_step: TimeStep, policy_state: Nest) -> policy_step.PolicyStep:
         """TF-Agents' saver always traces this. `PolicySaver.save` then drops it."""
         return self._action(time_step, policy_state)

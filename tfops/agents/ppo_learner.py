@@ -1,7 +1,6 @@
 """Feeds episodes that NumPy played to TF-Agents' PPO agent."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +10,7 @@ from tf_agents.agents.ppo import ppo_clip_agent, ppo_utils
 from tfops.agents import heads, networks, trainer
 from tfops.envs import player, rows
 from tfops.envs.policies.network import absorb
+from tfops.export.type_names import Nest
 from tfops.layers import CandidateScorer
 
 # The critic's output is (return - centre) * scale.
@@ -96,7 +96,7 @@ class Learner:
         """What the noise on each score is multiplied by."""
         return self._actor.spread
 
-    def _predictions(self, observation: heads.Encoded) -> tuple[Any, tf.Tensor, tf.Tensor]:
+    def _predictions(self, observation: heads.Encoded) -> tuple[Nest, tf.Tensor, tf.Tensor]:
         distribution, _ = self._actor(observation)
         parameters = ppo_utils.get_distribution_params(distribution, False)
         entropy = tf.add_n([each.entropy() for each in tf.nest.flatten(distribution)])

@@ -15,7 +15,7 @@ from tfops.envs.policies import columns, nodes
 from tfops.envs.policies import network as descriptions
 from tfops.envs.spaces import Spaces
 from tfops.runtime import operations
-from tfops.training import refitting, runs, stopping
+from tfops.training import checkpoints, refitting, runs, stopping
 
 _SEEN = "seen."
 # A teacher's clone is sure of every choice, and so would try no other. Its scores are scaled down
@@ -62,7 +62,7 @@ class Play:
             self.policy, self.has_policy = runtime.load(settings.start), True
         if saved:
             self.steps = int(saved.state[stopping.STEPS])
-            self.seen = {n[len(_SEEN) :]: x for n, x in saved.arrays.items() if n.startswith(_SEEN)}
+            self.seen = checkpoints.under(_SEEN, saved.arrays)
         else:
             self.first_episodes = self._collect(0).episodes
             self.steps = sum(map(len, self.first_episodes))

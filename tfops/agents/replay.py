@@ -8,7 +8,6 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +18,7 @@ from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.operations import REDUCTIONS, Node
 
 
-def _bincount(x: tf.Tensor, depth: int, binary: bool, name: Any) -> tf.Tensor:
+def _bincount(x: tf.Tensor, depth: int, binary: bool, name: str | None) -> tf.Tensor:
     return (tf.reduce_max if binary else tf.reduce_sum)(tf.one_hot(x, depth), -2)
 
 
@@ -49,7 +48,9 @@ _GIVEN = ""
 _OWN = ("input", "constant", "parameter", "dense", "encode", "find", "hash", "spell")
 
 
-def _encode(parts: Sequence[Node], tables: Sequence[Any], *operands: tf.Tensor) -> tf.Tensor:
+def _encode(
+    parts: Sequence[Node], tables: Sequence[layers.Tabulated | None], *operands: tf.Tensor
+) -> tf.Tensor:
     rows = [tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in operands]
     columns = []
     for part, table in zip(parts, tables, strict=True):
@@ -61,7 +62,7 @@ def _encode(parts: Sequence[Node], tables: Sequence[Any], *operands: tf.Tensor) 
     return tf.concat(columns, 1)
 
 
-def _raw(op: str, *operands: tf.Tensor, **settings: Any) -> tf.Tensor:
+def _raw(op: str, *operands: tf.Tensor, **settings: object) -> tf.Tensor:
     function = getattr(tf.raw_ops, op)
     rank = max(x.shape.rank for x in operands)
     padded = (tf.reshape(x, [-1, *[1] * (rank - x.shape.rank), *x.shape[1:]]) for x in operands)
