@@ -57,6 +57,11 @@ def test_skewed_features_keep_their_order_and_span_six_orders_of_magnitude():
     assert skewed["pole_angle"].max() / skewed["pole_angle"].min() > 1e5
 
 
+def test_no_episodes_are_refused():
+    with pytest.raises(ValueError, match="`episodes` must be a whole number, 1 or more"):
+        cartpole.mean_return(steady, 0)
+
+
 @pytest.mark.parametrize("action", [[0], [0, 2], [0.5, 1]])
 def test_a_wrong_action_is_refused(action):
     with pytest.raises(ValueError, match="a 0 or 1 for each of 2 carts"):

@@ -6,9 +6,12 @@ from click.testing import CliRunner
 from scipy import stats
 
 from tests.envs import games
-from tfops import envs
+from tfops import envs, runtime
 from tfops.cli.main import main
 from tfops.envs import statistics
+from tfops.envs.actions import Actions
+from tfops.envs.policies import nodes
+from tfops.envs.policies.network import Network
 
 HERE = "tests.envs.test_evaluation"
 
@@ -53,6 +56,19 @@ def test_forbidden_actions_are_counted():
     # Taxi starts with nobody on board, so it can never drop anyone off.
     ours, random = envs.evaluate(lambda observation: 5, "Taxi", "random", episodes=2)
     assert (ours.forbidden_actions, ours.mean, random.forbidden_actions) == (400, -2000, 0)
+
+
+def test_sequences_have_the_room_that_the_policy_was_trained_with():
+    readings = envs.spaces.readings(games.Queue.observation_space, max_length=90)
+    network = Network.of(readings, Actions(5), encoding="raw")
+    scores = nodes.build(network, {}, np.zeros(network.size)).description
+    last = len(scores["nodes"]) - 1
+    choice = {"op": "argmax", "inputs": [last], "shape": [1], "dtype": "int64"}
+    scores["nodes"].append(choice | {"axis": 1, "first": 0})
+    scores["outputs"] = [{"name": "action", "node": last + 1, "shape": [], "dtype": "int64"}]
+    policy = runtime.Policy(scores)
+    standings = envs.evaluate(policy, lambda: games.Queue(90), "random", episodes=20)
+    assert [each.failures for each in standings] == [0, 0]
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 30, 1000])

@@ -6,6 +6,7 @@ import gin
 import numpy as np
 import numpy.typing as npt
 
+from tfops import arguments
 from tfops.envs import rows
 
 Observation = rows.Features
@@ -38,6 +39,7 @@ class CartPole:
     MAX_STEPS = 500
 
     def __init__(self, count: int = 1, *, skewed: bool = False, seed: Seed = 0) -> None:
+        arguments.require_count("episodes", count)
         self.state = np.random.default_rng(seed).uniform(-0.05, 0.05, (count, 4)).T.copy()
         self.running = np.ones(count, bool)
         self._skewed, self._steps = skewed, 0

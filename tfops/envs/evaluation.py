@@ -1,6 +1,7 @@
 """Plays a policy and its rivals on the same fresh episodes, and compares their returns."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Sequence
 
@@ -10,7 +11,7 @@ from tfops import arguments, runtime
 from tfops.envs import actors, collector, making, masks, player, statistics
 from tfops.envs.spaces import Spaces
 from tfops.outputs import atomic
-from tfops.runtime.spaces import Nest
+from tfops.runtime.spaces import IS_PRESENT, Nest
 
 RANDOM = "random"
 _EPISODES_AT_ONCE = 256
@@ -79,12 +80,15 @@ def evaluate(
     arguments.require_count("episodes", episodes)
     given = [policy, *(against if isinstance(against, list | tuple) else [against])]
     playing = [_actor(each) for each in given]
+    exports = [each.policy for each in playing if isinstance(each, actors.Exported)]
     if mask is None:
-        exports = [each.policy for each in playing if isinstance(each, actors.Exported)]
         mask = next((each.mask for each in exports if each.mask), None)
+    factory = making.of(environment)
+    if factory.max_length is None:
+        factory = dataclasses.replace(factory, max_length=_room_for_sequences(exports))
     standings: list[Standing] = []
     with collector.open_pool(
-        environment, num_workers=num_workers, scheduler=scheduler, timeout=timeout
+        factory, num_workers=num_workers, scheduler=scheduler, timeout=timeout
     ) as pool:
         players = collector.Collector(pool, seed, mask=mask, max_steps=max_steps)
         starts = players.starts(collector.EVALUATION, episodes)
@@ -113,6 +117,12 @@ def _actor(contestant: Contestant) -> actors.Actor:
     text = os.fspath(contestant)
     is_folder = os.path.exists(text) or ":" not in text
     return actors.Exported(runtime.load(contestant)) if is_folder else actors.Rule(text)
+
+
+def _room_for_sequences(exports: Sequence[runtime.Policy]) -> int | None:
+    inputs = [pair for each in exports for pair in each.inputs.items()]
+    lengths = [math.prod(spec.shape) for name, spec in inputs if name.endswith(IS_PRESENT)]
+    return max(lengths, default=None)
 
 
 def _forbidden_actions(spaces: Spaces, episode: player.Episode) -> int:
