@@ -1,16 +1,13 @@
 """The Bag layer."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tfops.arguments import require_count, require_counts
-from tfops.encodings.evaluation.arrays import Array
+from tfops.arguments import require_counts
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
-from tfops.layers.base.exact import Config, ExactLayer
+from tfops.layers.backend.framework import Array, Shape, keras, ops
+from tfops.layers.base.exact import ExactLayer, optional_count
 
 # The rows start this near zero, so an ID that training never met counts for almost nothing.
 _SPREAD = 0.002
@@ -41,6 +38,8 @@ class Bag(ExactLayer):
         seed: Fixes the starting weights.
     """
 
+    setting_names = ("size", "dim", "normalize", "members", "seed")
+
     def __init__(
         self,
         size: int | None = None,
@@ -53,12 +52,10 @@ class Bag(ExactLayer):
     ) -> None:
         super().__init__(**kwargs)
         require_counts(1, dim=dim, members=members)
-        if size is not None:
-            require_count("size", size)
-        self.size, self.dim, self.members = size and int(size), int(dim), int(members)
+        self.size, self.dim, self.members = optional_count("size", size), int(dim), int(members)
         self.normalize, self.seed = bool(normalize), seed
 
-    def build(self, input_shape: Sequence[int | None] | None) -> None:
+    def build(self, input_shape: Shape | None) -> None:
         if self.size is None:
             raise ValueError(f"Layer {self.name!r} needs a `size`, or a TableEncoder to give one.")
         self.rows = self.add_weight(
@@ -73,12 +70,10 @@ class Bag(ExactLayer):
 
     def to_positions(self, inputs: Array) -> Array:
         """The step that needs no weight, for an encoder's `positions`. It only checks the IDs."""
-        dtype = tensors.ops_of(inputs).dtype(inputs)
-        if dtype.kind not in "iu":
+        if tensors.dtype_of(inputs).kind not in "iu":
             raise ValueError(
-                f"Layer {self.name!r} takes integer IDs. Received "
-                f"{'string' if tensors.is_text(inputs) else dtype}. `TableEncoder.arrays` makes "
-                "them from text."
+                f"Layer {self.name!r} takes integer IDs. Received {tensors.type_name(inputs)}. "
+                "`TableEncoder.arrays` makes them from text."
             )
         return inputs
 
@@ -92,9 +87,5 @@ class Bag(ExactLayer):
         count = ops.maximum(ops.sum(present, axis=-1, keepdims=True), np.float32(1))
         return total * (ops.rsqrt(count) * _PACE_IF_NORMALIZED)
 
-    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.members * self.dim)
-
-    def get_config(self) -> Config:
-        settings = ("size", "dim", "normalize", "members", "seed")
-        return {**super().get_config(), **{name: getattr(self, name) for name in settings}}

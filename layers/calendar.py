@@ -9,10 +9,10 @@ from tfops import data
 from tfops.arguments import require_choice, require_count
 from tfops.encodings import calendar
 from tfops.encodings.edges import as_edges, with_extremes
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.backend.framework import Array, keras
+from tfops.layers.base.fitted import Entry, FittedLayer
+from tfops.layers.base.stateful import State
 from tfops.layers.inputs import host
 from tfops.schema import DATE
 
@@ -67,13 +67,17 @@ class Calendar(FittedLayer):
     @property
     def cycles(self) -> list[str] | None:
         """The cycles that have columns, or None if `adapt` is still to choose them."""
-        return list(self._fit.parts[0].cycles) if self.is_fitted else self._settings()["cycles"]
+        return list(self._fit.encodings[0].cycles) if self.is_fitted else self._settings()["cycles"]
 
-    def seconds(self, dates: Any, label: str = "The input") -> np.ndarray:
+    def seconds(self, dates: host.Values, label: str = "The input") -> np.ndarray:
         """Dates of any type or spelling as int64 seconds. A missing one is the least int64."""
-        return self._read(dates, label, self._fit.parts[0].day_first if self.is_fitted else None)[0]
+        return self._read(
+            dates, label, self._fit.encodings[0].day_first if self.is_fitted else None
+        )[0]
 
-    def _read(self, dates: Any, label: str, day_first: bool | None) -> tuple[np.ndarray, Any]:
+    def _read(
+        self, dates: host.Values, label: str, day_first: bool | None
+    ) -> tuple[np.ndarray, bool | None]:
         """Also tells whether the day came first, if that is known by now."""
         array = host.gaps_as_words(host.as_array(dates))
         day_first = day_first if self.day_first is None else self.day_first
@@ -90,7 +94,7 @@ class Calendar(FittedLayer):
         wanted = None if self._wanted is None else self._wanted.split()
         return {**super()._settings(), "cycles": wanted}
 
-    def _part_of(self, feature: Any) -> Any:
+    def _part_of(self, feature: Entry) -> calendar.Calendar:
         if not hasattr(feature, "resolution"):
             raise ValueError("Calendar needs a column of dates. Received one of numbers.")
         edges = np.unique(with_extremes(feature.seconds, self.bins or 1))
@@ -100,30 +104,23 @@ class Calendar(FittedLayer):
         order = feature.day_first if self.day_first is None else self.day_first
         return self._parse({"edges": edges, "cycles": cycles, "day_first": order})[0]
 
-    def _parse(self, given: Any) -> list[Any]:
+    def _parse(self, given: Entry) -> list[calendar.Calendar]:
         if hasattr(given, "resolution"):
             return [self._part_of(given)]
         if not (isinstance(given, Mapping) and given.keys() >= {"edges", "cycles"}):
             raise ValueError(f"`dates` must have `edges` and `cycles`. Received {given!r:.60}.")
-        return [
-            calendar.Calendar(
-                as_edges(given["edges"]),
-                _checked(given["cycles"]),
-                given.get("day_first"),
-                with_trend=self.bins > 0,
-            )
-        ]
+        edges, cycles = as_edges(given["edges"]), _checked(given["cycles"])
+        return [calendar.Calendar(edges, cycles, given.get("day_first"), with_trend=self.bins > 0)]
 
-    def _spell(self, part: Any) -> dict[str, Any]:
+    def _spell(self, part: calendar.Calendar) -> State:
         return {"edges": part.edges.tolist(), "cycles": [*part.cycles], "day_first": part.day_first}
 
-    def _define(self, parts: Sequence[Any]) -> Sequence[calendar.Calendar]:
+    def _define(self, parts: Sequence[calendar.Calendar]) -> Sequence[calendar.Calendar]:
         return parts
 
-    def _as_tensor(self, value: Any, label: str) -> Any:
-        return super()._as_tensor(
-            self.seconds(value, label) if host.is_on_host(value) else value, label
-        )
+    def _as_tensor(self, value: host.Values, label: str) -> Array:
+        seconds = self.seconds(value, label) if host.is_on_host(value) else value
+        return super()._as_tensor(seconds, label)
 
     def _prepare(self, x: Array) -> Array:
         _require_integers(x, f"The input of layer {self.name!r}")
@@ -138,9 +135,8 @@ def _checked(cycles: Sequence[str]) -> tuple[str, ...]:
 
 
 def _require_integers(x: Array, label: str) -> None:
-    if (dtype := tensors.ops_of(x).dtype(x)) not in (np.int32, np.int64):
+    if tensors.dtype_of(x) not in (np.int32, np.int64):
         raise ValueError(
-            f"{label} must be dates, or int64 seconds since 1970. Received "
-            f"{'string' if tensors.is_text(x) else dtype}. A model needs "
-            '`keras.Input(..., dtype="int64")`, and `layer.seconds(dates)` as its data.'
+            f"{label} must be dates, or int64 seconds since 1970. Received {tensors.type_name(x)}. "
+            'A model needs `keras.Input(..., dtype="int64")`, and `layer.seconds(dates)` as data.'
         )

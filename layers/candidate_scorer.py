@@ -1,36 +1,14 @@
 """The CandidateScorer layer."""
 
-import types
 from collections.abc import Sequence
 from typing import Any, Self
 
 from tfops import arguments
-from tfops.encodings.evaluation.arrays import Array
-from tfops.formats import versions
-from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
-from tfops.layers.base.exact import CONFIG_VERSION
-
-Shape = Sequence[int]
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, Array, keras, ops
+from tfops.layers.base.exact import CONFIG_VERSION, Config, without_version
 
 # The score of a candidate that the mask forbids. A softmax gives it a probability of 0.
 _FORBIDDEN = -1e9
-
-if IS_LEGACY_KERAS:
-    _ops: Any = types.SimpleNamespace(
-        cast=tf.cast,
-        concatenate=tf.concat,
-        expand_dims=tf.expand_dims,
-        maximum=tf.maximum,
-        mean=tf.reduce_mean,
-        reshape=tf.reshape,
-        shape=tf.shape,
-        squeeze=tf.squeeze,
-        sum=tf.reduce_sum,
-        tile=tf.tile,
-        where=tf.where,
-    )
-else:
-    _ops = keras.ops
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -88,7 +66,9 @@ class CandidateScorer(keras.layers.Layer):
         # Scores that start near 0 make a new policy try every candidate.
         self.score_layer = dense("score", 1, depth + 1, 1e-3)
 
-    def build(self, candidates_shape: Shape, context_shape: Shape | None = None) -> None:
+    def build(
+        self, candidates_shape: Sequence[int], context_shape: Sequence[int] | None = None
+    ) -> None:
         if IS_LEGACY_KERAS:  # It does not tell the context's shape, so the first call builds.
             return
         width = candidates_shape[-1] + (context_shape[-1] if context_shape else 0)
@@ -103,53 +83,50 @@ class CandidateScorer(keras.layers.Layer):
         self, candidates: Array, mask: Array | None = None, context: Array | None = None
     ) -> Array:
         _check_shapes(candidates, mask, context)
-        values, allowed = _ops.cast(candidates, self.compute_dtype), None
-        count = values.shape[1] or _ops.shape(values)[1]
+        values, allowed = ops.cast(candidates, self.compute_dtype), None
+        count = values.shape[1] or ops.shape(values)[1]
         if context is not None:
-            common = _ops.expand_dims(_ops.cast(context, self.compute_dtype), 1)
-            values = _ops.concatenate([values, _ops.tile(common, [1, count, 1])], -1)
+            common = ops.expand_dims(ops.cast(context, self.compute_dtype), 1)
+            values = ops.concatenate([values, ops.tile(common, [1, count, 1])], -1)
         if mask is not None:
-            allowed = _ops.cast(mask, "bool")
+            allowed = ops.cast(mask, "bool")
             # Padding may hold NaN, which would reach the gradients even when multiplied by 0.
-            values = _ops.where(_ops.expand_dims(allowed, -1), values, _ops.cast(0, values.dtype))
+            values = ops.where(ops.expand_dims(allowed, -1), values, ops.cast(0, values.dtype))
 
         def for_each(layer: keras.layers.Dense, inputs: Array) -> Array:
             # One matrix product for all. Legacy Keras' own way adds dozens of ops.
-            outputs = layer(_ops.reshape(inputs, [-1, inputs.shape[-1]]))
-            return _ops.reshape(outputs, [-1, count, layer.units])
+            outputs = layer(ops.reshape(inputs, [-1, inputs.shape[-1]]))
+            return ops.reshape(outputs, [-1, count, layer.units])
 
         for layer in self.hidden_layers:
             sums = for_each(layer, values)
             if self.pool_layer is not None and layer is self.hidden_layers[-1]:
-                sums = sums + _ops.expand_dims(self.pool_layer(_mean(values, allowed)), 1)
+                sums = sums + ops.expand_dims(self.pool_layer(_mean(values, allowed)), 1)
             values = self._activate(sums)
-        scores = _ops.squeeze(for_each(self.score_layer, values), -1)
+        scores = ops.squeeze(for_each(self.score_layer, values), -1)
         if allowed is None:
             return scores
-        return _ops.where(allowed, scores, _ops.cast(_FORBIDDEN, scores.dtype))
+        return ops.where(allowed, scores, ops.cast(_FORBIDDEN, scores.dtype))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
         """The mask ends here. A loss would otherwise take it for one over the batch."""
         return None
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {"hidden": list(self.hidden), "activation": self.activation, "seed": self.seed}
         return {**super().get_config(), **own, "version": CONFIG_VERSION}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        source = f"The config of layer {config.get('name')!r}"
-        versions.check(config.pop("version", CONFIG_VERSION), CONFIG_VERSION, source)
-        return cls(**config)
+    def from_config(cls, config: Config) -> Self:
+        return cls(**without_version(config))
 
 
 def _mean(values: Array, allowed: Array | None) -> Array:
     """The mean over the allowed candidates, or zeros if there are none."""
     if allowed is None:
-        return _ops.mean(values, axis=1)
-    weights = _ops.expand_dims(_ops.cast(allowed, values.dtype), -1)
-    return _ops.sum(values * weights, axis=1) / _ops.maximum(_ops.sum(weights, axis=1), 1)
+        return ops.mean(values, axis=1)
+    weights = ops.expand_dims(ops.cast(allowed, values.dtype), -1)
+    return ops.sum(values * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1)
 
 
 def _check_shapes(candidates: Array, mask: Array | None, context: Array | None) -> None:

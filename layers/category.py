@@ -9,12 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from tfops.arguments import require_count, require_counts
+from tfops.arguments import require_counts
 from tfops.encodings.category import FIRST, MISSING, OTHER, Categories
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import NOT_TENSORFLOW, keras, tensorflow_is_loaded, tf
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.backend.framework import (
+    NOT_TENSORFLOW,
+    Array,
+    Shape,
+    keras,
+    tensorflow_is_loaded,
+    tf,
+)
+from tfops.layers.base.exact import optional_count
+from tfops.layers.base.fitted import Entry, FittedLayer, Part
+from tfops.layers.base.stateful import State
 from tfops.layers.inputs import host
 from tfops.schema import WORD
 
@@ -55,7 +63,7 @@ class Category(FittedLayer):
 
     def __init__(
         self,
-        values: Any = None,
+        values: Entry | None = None,
         dim: int | None = None,
         *,
         members: int = 1,
@@ -67,11 +75,9 @@ class Category(FittedLayer):
     ) -> None:
         super().__init__(axis=None, flatten=flatten, **kwargs)
         require_counts(1, members=members, min_count=min_count, max_values=max_values)
-        if dim is not None:
-            require_count("dim", dim)
-        elif members > 1:
+        if dim is None and members > 1:
             raise ValueError("`members` needs a `dim`, since one-hot columns have no weights.")
-        self.dim, self.members = dim and int(dim), int(members)
+        self.dim, self.members = optional_count("dim", dim), int(members)
         self.min_count, self.max_values = int(min_count), int(max_values)
         self.indexed = NOT_TENSORFLOW if indexed is None else bool(indexed)
         self.lookup: tf.lookup.StaticHashTable | None = None
@@ -80,22 +86,22 @@ class Category(FittedLayer):
     @property
     def values(self) -> list[Any] | None:
         """The values that have a row of their own, or None before `adapt`."""
-        return list(self._fit.parts[0].values) if self.is_fitted else None
+        return list(self._fit.encodings[0].values) if self.is_fitted else None
 
     @property
     def takes_words(self) -> bool:
         """Whether the layer is fitted, and to words rather than to integers."""
-        return self.is_fitted and self._fit.parts[0].are_words
+        return self.is_fitted and self._fit.encodings[0].are_words
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape | None) -> None:
         self.encodings()  # The weights depend on the number of values.
         super().build(input_shape)
 
-    def positions(self, words: Any) -> np.ndarray:
+    def positions(self, words: host.Values) -> np.ndarray:
         """Each word's row as int32: 0 if it is missing, 1 for other words, and then `values`."""
         self.encodings()
-        words, rows = host.as_array(words), self._fit.parts[0].rows
-        found = map(rows.get, words.ravel().tolist(), itertools.repeat(OTHER))
+        words = host.as_array(words)
+        found = map(self._words.rows.get, words.ravel().tolist(), itertools.repeat(OTHER))
         return np.fromiter(found, np.int32, words.size).reshape(words.shape)
 
     def know_spellings(self, spellings: Mapping[str, str]) -> None:
@@ -103,12 +109,11 @@ class Category(FittedLayer):
 
         A TableEncoder gives these from its schema, so the layer does not save them.
         """
-        part = dataclasses.replace(self._fit.parts[0], spellings=spellings)
-        if part.rows != self._fit.parts[0].rows:
-            self._fit.parts = (part,)
-            self._make_lookup()
+        words = dataclasses.replace(self._words, spellings=spellings)
+        if words.rows != self._words.rows:
+            self._set_words(words)
 
-    def _part_of(self, feature: Any) -> "_Values":
+    def _part_of(self, feature: Entry) -> Part:
         if hasattr(feature, "counts"):
             kept = min(int((feature.counts >= self.min_count).sum()), self.max_values)
             return self._parse(feature.values[:kept])[0]
@@ -123,7 +128,7 @@ class Category(FittedLayer):
             feature = values
         return self._parse(feature)[0]
 
-    def _parse(self, given: Any) -> list["_Values"]:
+    def _parse(self, given: Entry) -> list[Part]:
         if hasattr(given, "counts"):
             return [self._part_of(given)]
         if isinstance(given, str | bytes) or not np.iterable(given):
@@ -143,61 +148,47 @@ class Category(FittedLayer):
                 f"`values` must be different, and at most {MAX_VALUES:,}. Received "
                 f"{len(values):,}, of which {len(set(values)):,} differ."
             )
-        return [_Values(tuple(values))]
+        return [tuple(values)]
 
-    def _spell(self, part: "_Values") -> list[Any]:
-        return list(part.values)
+    def _spell(self, encoding: Categories) -> State:
+        return list(encoding.values)
 
-    def _define(self, parts: Sequence["_Values"]) -> list[Categories]:
-        return [Categories(parts[0].values, self.dim, self.members)]
+    def _define(self, parts: Sequence[Part]) -> list[Categories]:
+        return [Categories(parts[0], self.dim, self.members)]
 
-    def _set_parts(self, parts: Sequence["_Values"]) -> None:
+    def _set_parts(self, parts: Sequence[Part]) -> None:
         super()._set_parts(parts)
         self.supports_jit = self.indexed or not self.takes_words
-        self._make_lookup()
+        self._set_words(_Words(parts[0]))
 
-    def _make_lookup(self) -> None:
-        """Only TensorFlow has tensors of text, so without it there is no need for a table."""
-        self.lookup = None
-        if self.takes_words and tensorflow_is_loaded():
-            rows = {
-                key: row for key, row in self._fit.parts[0].rows.items() if isinstance(key, str)
-            }
-            with tf.init_scope():
-                contents = tf.lookup.KeyValueTensorInitializer(
-                    list(rows), np.array(list(rows.values()), np.int64)
-                )
-                self.lookup = tf.lookup.StaticHashTable(contents, OTHER)
+    def _set_words(self, words: "_Words") -> None:
+        self._words, self.lookup = words, None
+        if self.takes_words and tensorflow_is_loaded():  # Only TensorFlow has tensors of text.
+            rows = {key: row for key, row in words.rows.items() if isinstance(key, str)}
+            self.lookup = tensors.lookup_table(list(rows), np.array([*rows.values()]), OTHER)
 
-    def _as_tensor(self, value: Any, label: str) -> Any:
+    def _as_tensor(self, value: host.Values, label: str) -> Array:
         return super()._as_tensor(host.gaps_as_words(value) if self.takes_words else value, label)
 
     def _prepare(self, x: Array) -> Array:
-        if not self.takes_words:
-            return x
-        if isinstance(x, np.ndarray) and tensors.is_text(x):
-            return self.positions(x)
-        if tensors.is_text(x):
+        if self.takes_words and tensors.is_text(x):
+            if isinstance(x, np.ndarray):
+                return self.positions(x)
             if self.lookup is None:  # TensorFlow was loaded after the layer was fitted.
-                self._make_lookup()
+                self._set_words(self._words)
             return self.lookup.lookup(x)  # type: ignore[union-attr]
-        if not self.indexed:
+        if self.takes_words and not self.indexed:
             raise ValueError(
-                f"Layer {self.name!r} takes words, such as {list(self._fit.parts[0].values[:1])}. "
-                f"Received {tensors.ops_of(x).dtype(x)}. A model needs "
-                '`keras.Input(..., dtype="string")`.'
+                f"Layer {self.name!r} takes words, such as {[*self._words.values[:1]]}. Received "
+                f'{tensors.type_name(x)}. A model needs `keras.Input(..., dtype="string")`.'
             )
         return x
 
 
 @dataclasses.dataclass(frozen=True)
-class _Values:
+class _Words:
     values: tuple[str, ...] | tuple[int, ...]
     spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)
-
-    @property
-    def are_words(self) -> bool:
-        return not self.values or isinstance(self.values[0], str)
 
     @functools.cached_property
     def rows(self) -> dict[str | bytes, int]:
@@ -208,7 +199,7 @@ class _Values:
         return {key: row for text, row in rows.items() for key in (text, text.encode())}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> object:
     if isinstance(value, bytes | str):
         return value.decode() if isinstance(value, bytes) else str(value)
     whole = isinstance(value, numbers.Real | np.bool_) and float(value).is_integer()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import Array, keras
 from tfops.layers.heads.base import FEATURES, PROBABILITIES, SCORES, Head
 from tfops.layers.heads.losses import Class, ClassCrossentropy
+from tfops.layers.inputs.host import Values
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -53,7 +53,7 @@ class ClassHead(Head):
         """For `model.compile`: the log loss."""
         return self._loss
 
-    def positions(self, labels: Any) -> np.ndarray:
+    def positions(self, labels: Values) -> np.ndarray:
         """The column of each label in a list, an array or a frame's column, as int32."""
         return self._loss.positions(labels)
 

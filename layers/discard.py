@@ -1,12 +1,11 @@
 """The Discard layer."""
 
-import numbers
 from typing import Any
 
+from tfops.arguments import require_count
 from tfops.encodings import Encoding, Zeros
 from tfops.layers.backend.framework import keras
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.base.exact import Config
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -21,14 +20,12 @@ class Discard(ColumnLayer):
         width: The number of zero columns that each value gives.
     """
 
+    setting_names = ("width",)
+
     def __init__(self, width: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not isinstance(width, numbers.Integral) or width < 0:
-            raise ValueError(f"`width` must be an integer, zero or more. Received {width!r}.")
+        require_count("width", width, least=0)
         self.width: int = int(width)
 
     def encodings(self) -> tuple[Encoding, ...]:
         return (Zeros(self.width),)
-
-    def get_config(self) -> Config:
-        return {**super().get_config(), "width": self.width}

@@ -1,15 +1,12 @@
 """The Ensemble layer."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
-from tfops.arguments import require_count, require_counts
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
+from tfops.arguments import require_counts, widths
+from tfops.layers.backend.framework import Array, Shape, keras, ops
 from tfops.layers.base.exact import Config, ExactLayer
-
-Shape = Sequence[int | None]
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -35,6 +32,8 @@ class Ensemble(ExactLayer):
         seed: Fixes the starting weights.
     """
 
+    setting_names = ("units", "members", "activation", "seed")
+
     def __init__(
         self,
         units: int,
@@ -47,9 +46,7 @@ class Ensemble(ExactLayer):
     ) -> None:
         super().__init__(**kwargs)
         require_counts(1, units=units, members=members)
-        for width in hidden:
-            require_count("hidden", width)
-        self.units, self.hidden, self.members = int(units), tuple(map(int, hidden)), int(members)
+        self.units, self.hidden, self.members = int(units), widths(list(hidden)), int(members)
         self.activation, self.seed = activation, seed
         self._activate = keras.activations.get(activation)
 
@@ -59,17 +56,16 @@ class Ensemble(ExactLayer):
                 f"Layer {self.name!r} takes [rows, width] or [rows, {self.members}, width]. "
                 f"Received shape {tuple(input_shape)}."
             )
-        widths = [input_shape[-1] or 0, *self.hidden, self.units]
+        sizes = [input_shape[-1] or 0, *self.hidden, self.units]
         self.kernels, self.biases = [], []
-        for at, (width, units) in enumerate(zip(widths, widths[1:], strict=False)):
+        for at, (width, units) in enumerate(itertools.pairwise(sizes)):
             # Glorot's range. Keras' own initializer would count the members among the inputs.
             limit = math.sqrt(6 / (width + units))
             seed = None if self.seed is None else self.seed + at
             uniform = keras.initializers.RandomUniform(-limit, limit, seed)
             shape = (self.members, width, units)
-            self.kernels.append(
-                self.add_weight(name=f"kernel{at}", shape=shape, initializer=uniform)
-            )
+            kernel = self.add_weight(name=f"kernel{at}", shape=shape, initializer=uniform)
+            self.kernels.append(kernel)
             shape = (self.members, 1, units)
             self.biases.append(self.add_weight(name=f"bias{at}", shape=shape, initializer="zeros"))
         self.built = True
@@ -88,7 +84,4 @@ class Ensemble(ExactLayer):
         return keras.KerasTensor((inputs.shape[0], *members, self.units), "float32")
 
     def get_config(self) -> Config:
-        settings = {
-            name: getattr(self, name) for name in ("units", "members", "activation", "seed")
-        }
-        return {**super().get_config(), **settings, "hidden": list(self.hidden)}
+        return super().get_config() | {"hidden": list(self.hidden)}

@@ -1,47 +1,40 @@
 """The FeatureEncoder layer."""
 
-import contextlib
 import dataclasses
-import functools
 import math
 import os
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tfops import vocab as vocabularies
-from tfops.arguments import require_count
 from tfops.data import frames
 from tfops.encodings import Encoding
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend import eager, tensors
+from tfops.layers.backend import tensors, tracing
 from tfops.layers.backend.framework import (
-    IS_LEGACY_KERAS,
     NOT_TENSORFLOW,
+    Array,
+    Layer,
+    Layers,
     is_tf_tensor,
     keras,
+    name_scope,
     tf,
 )
-from tfops.layers.backend.tracing import (
-    is_building_tf_graph,
-    is_eager,
-    is_inferring_shapes,
-    plain_python,
-)
+from tfops.layers.backend.tracing import plain_python
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.base.exact import Config, ExactLayer, Inputs
+from tfops.layers.base.exact import Config, ExactLayer, Inputs, optional_count, without_version
 from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.base.stateful import State
 from tfops.layers.discard import Discard
-from tfops.layers.fitting import adapting, encoder_fit, trained
+from tfops.layers.fitting import adapting, encoder_fit, warming
 from tfops.layers.fused import embeddings, graph, keras_layers
 from tfops.layers.hooks import model_hooks
 from tfops.layers.inputs import features, host
 from tfops.layers.quantile_normalize import QuantileNormalize
-from tfops.layers.saving import encoder_version2, nested
-from tfops.layers.table import warming
+from tfops.layers.saving import nested, version2
 from tfops.outputs.atomic import StrPath
 
 
@@ -60,9 +53,9 @@ class _Features:
         sizes: Each feature's elements; for one of Keras' layers, its columns.
     """
 
-    ops: dict[str, keras.layers.Layer]
+    ops: dict[str, Layer]
     default: ColumnLayer
-    layers: dict[str, keras.layers.Layer] = dataclasses.field(default_factory=dict)
+    layers: dict[str, Layer] = dataclasses.field(default_factory=dict)
     ours: Sequence[ColumnLayer] = ()
     learned: dict[str, ColumnLayer] = dataclasses.field(default_factory=dict)
     needed: Sequence[str] = ()
@@ -96,10 +89,12 @@ class FeatureEncoder(ExactLayer):
         seed: Fixes the starting weights of the tfops layers that learn.
     """
 
+    setting_names: ClassVar[Sequence[str]] = ("batch_dims", "seed")
+
     def __init__(
         self,
         vocab: Mapping[str, Entry] | StrPath | None = None,
-        ops: Mapping[str, keras.layers.Layer] | None = None,
+        ops: Layers | None = None,
         *,
         default: ColumnLayer | None = None,
         batch_dims: int | None = None,
@@ -109,12 +104,8 @@ class FeatureEncoder(ExactLayer):
         super().__init__(**kwargs)
         if isinstance(vocab, str | os.PathLike):
             vocab = vocabularies.load(vocab)
-        if batch_dims is not None and not (isinstance(batch_dims, int) and batch_dims >= 0):
-            raise ValueError(f"`batch_dims` must be zero or more. Received {batch_dims!r}.")
-        if seed is not None:
-            require_count("seed", seed, least=0)
-        self.batch_dims = batch_dims
-        self.seed = self._embeddings.seed = seed
+        self.batch_dims = optional_count("batch_dims", batch_dims, least=0)
+        self.seed = self._embeddings.seed = optional_count("seed", seed, least=0)
         ops = dict(ops or {})
         default = QuantileNormalize() if default is None else default
         encoder_fit.check_settings(vocab, ops, default)
@@ -122,16 +113,13 @@ class FeatureEncoder(ExactLayer):
         # In a list, Keras finds their weights, and no feature's name becomes a path in a file.
         given = list({id(ops[name]): ops[name] for name in sorted(ops)}.values())
         self.keras_layers = [each for each in given if not isinstance(each, ColumnLayer)]
-        self.learned_layers = [
-            each
-            for each in given
-            if isinstance(each, ColumnLayer) and each._embeddings.have_weights
-        ]
+        ours = [each for each in given if isinstance(each, ColumnLayer)]
+        self.learned_layers = [each for each in ours if each._embeddings.learned]
         self._set_layers(encoder_fit.from_vocabulary(vocab, ops, default))
         model_hooks.install()
 
     @property
-    def feature_layers(self) -> Mapping[str, keras.layers.Layer]:
+    def feature_layers(self) -> Layers:
         """The layer that defines each feature's columns, in name order."""
         return types.MappingProxyType(self._features.layers)
 
@@ -172,13 +160,11 @@ class FeatureEncoder(ExactLayer):
             data: A dict of arrays, a frame (pandas, Polars or Arrow), an iterable of these, or a
                 `tf.data.Dataset`. Its features become the encoder's.
         """
-        state, axes = self._features, 1 if self.batch_dims is None else self.batch_dims
+        state, axes = self._features, self._given_axes()
         layers, samples = encoder_fit.from_data(data, state.ops, state.default, axes)
         copies = [each for name, each in state.layers.items() if each is not state.ops.get(name)]
-        if any(trained.must_keep(each, owner=self) for each in copies):
-            layers, growths = trained.extend_encoder(self, state.layers, layers)
-            self._set_layers(layers)
-            return warming.update_models(self, growths)
+        if any(warming.must_keep(each, owner=self) for each in copies):
+            return self._extend(layers)
         self._set_layers(layers)
         self._note_inputs(samples)
         names = host.names_of(data)
@@ -210,8 +196,8 @@ class FeatureEncoder(ExactLayer):
             inputs = tensors.as_tensor(inputs)
             arrays = [inputs]
         # Keras' own checks of each input take longer than encoding a small batch does.
-        is_plain = self.built and self._features.plain
-        if is_plain and all(map(is_tf_tensor, arrays)) and not is_building_tf_graph():
+        is_plain = self.built and self._features.plain and all(map(is_tf_tensor, arrays))
+        if is_plain and not tracing.is_building_tf_graph():
             return self.call(inputs)
         return self._call(inputs, arrays, *args, **kwargs)
 
@@ -221,7 +207,7 @@ class FeatureEncoder(ExactLayer):
             if not layer.built:
                 layer._embeddings.seed = embeddings.part_of_seed(self.seed, at)
                 # Legacy Keras' HDF5 files need a different name for each weight.
-                with tf.name_scope(f"op{at}") if IS_LEGACY_KERAS else contextlib.nullcontext():
+                with name_scope(f"op{at}"):
                     layer.build(None)
         super().build(input_shape)
 
@@ -237,38 +223,26 @@ class FeatureEncoder(ExactLayer):
 
     @plain_python
     def call(self, inputs: Inputs) -> Array:
-        layers, is_dict = self._ready_layers(), isinstance(inputs, Mapping)
-        first = next(iter(inputs.values()), None) if is_dict else inputs
-        if not is_eager(first):
+        self._ready_layers()
+        is_dict = isinstance(inputs, Mapping)
+        names, arrays = (tuple(inputs), list(inputs.values())) if is_dict else ((), [inputs])
+        if not (arrays and tracing.is_eager(arrays[0])):
             for each in (self, *self._features.ours):
-                each._traces.note(first)
-        if not (self._features.plain and is_eager(first)):
-            if is_dict:
-                features.check_names(inputs, layers, self._features.needed)
-            return (self._encode if is_dict else self._encode_stacked)(inputs, True)
+                each._calls.note(next(iter(arrays), None))
+            return self._encode(inputs)
+        if not self._features.plain:
+            return self._encode(inputs)
+        axes = self._given_axes() if is_dict else inputs.shape.rank - 1
+        if not graph.same_rows(arrays, axes):
+            features.check_batches({n: tuple(x.shape) for n, x in inputs.items() if x.ndim}, axes)
+
+        def encode(traced: Sequence[Array], may_compile: bool) -> Array:
+            given = dict(zip(names, traced, strict=True)) if is_dict else traced[0]
+            return self._encode(given, may_compile)
+
         # Changes whenever a feature's layer is adapted, through this encoder or by itself.
-        key = tuple([layer.encodings() for layer in self._features.ours])
-        if not is_dict:
-            return self._eager.run(
-                lambda traced, may_compile: self._encode_stacked(traced[0], may_compile),
-                [inputs],
-                free_axes=inputs.shape.rank - 1,
-                key=key,
-            )
-        names, arrays = tuple(inputs), list(inputs.values())
-        axes = 1 if self.batch_dims is None else self.batch_dims
-        if not eager.same_rows(arrays, axes):
-            features.check_batches(
-                {n: tuple(x.shape) for n, x in inputs.items() if x.shape.rank}, axes
-            )
-        return self._eager.run(
-            lambda traced, may_compile: self._encode(
-                dict(zip(names, traced, strict=True)), may_compile
-            ),
-            arrays,
-            free_axes=axes,
-            key=(names, key),
-        )
+        encodings = tuple([layer.encodings() for layer in self._features.ours])
+        return graph.run_traced(self._calls.eager, (names, encodings), encode, arrays, axes)
 
     def positions(self, inputs: Mapping[str, host.Values]) -> Array:
         """The part of the encoding that needs no weight, as one float32 [rows, n] matrix.
@@ -281,7 +255,7 @@ class FeatureEncoder(ExactLayer):
         blocks, _, _ = self._blocks(values, keras_layers.first_step)
         self._features.positions = {name: block.encodings for name, block in blocks.items()}
         readers = [self._second_step(name) for name in blocks]
-        return self._fuse(embeddings.by_reader([*blocks.values()], readers), may_compile=True)
+        return self._fuse(embeddings.by_reader([*blocks.values()], readers))
 
     @plain_python
     def from_positions(self, positions: Array) -> Array:
@@ -295,12 +269,9 @@ class FeatureEncoder(ExactLayer):
         return embeddings.from_positions(tensors.native(positions), [*encodings.values()], readers)
 
     def get_config(self) -> Config:
-        state = self._features
-        ops = nested.save_each(state.ops)
+        state, ops = self._features, nested.save_each(self._features.ops)
         return {
             **super().get_config(),
-            "batch_dims": self.batch_dims,
-            "seed": self.seed,
             "frame_order": list(state.frame_order),
             "default": nested.save(state.default),
             "features": [
@@ -316,33 +287,37 @@ class FeatureEncoder(ExactLayer):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        cls._check_version(config)
-        config = dict(config)
+        is_old, config = config.get("version", 1) < 3, without_version(config)
         frame_order = config.pop("frame_order", ())
         saved = {each["feature"]: each for each in config.pop("features")}
         ops = nested.load_each({name: each["op"] for name, each in saved.items() if each["op"]})
-        encoder = super().from_config(
-            {**config, "ops": ops, "default": nested.load(config["default"])}
-        )
-        fitted = {
-            name: nested.load(each["fitted"]) for name, each in saved.items() if each["fitted"]
-        }
-        if config.get("version", 1) < 3:
-            encoder_version2.thaw_if_mixed(fitted.values())
-        encoder._set_layers({**ops, **fitted})
+        encoder = cls(ops=ops, default=nested.load(config.pop("default")), **config)
+        fitted = {n: nested.load(each["fitted"]) for n, each in saved.items() if each["fitted"]}
+        if is_old:
+            version2.thaw_if_mixed(fitted.values())
+        encoder._set_layers(ops | fitted)
         encoder._features.sizes = {n: each["size"] for n, each in saved.items() if each["size"]}
         encoder._features.frame_order = tuple(frame_order)
         return encoder
 
+    def carried_state(self) -> State:
+        frozen = self._frozen_apart()
+        return [self._state(), frozen] if frozen else self._state()
+
+    def take_carried_state(self, carried: State) -> None:
+        state, frozen = carried if isinstance(carried, list) else (carried, [])
+        if frozen != self._frozen_apart():
+            raise ValueError(
+                f"These weights had the features {frozen} frozen, and layer {self.name!r} has "
+                f"{self._frozen_apart()}. Freeze the same ones first, or use a `.weights.h5` file."
+            )
+        super().take_carried_state(state)
+
     def _state(self) -> State:
-        layers = self._features.layers
-        return {
-            name: each._state() for name, each in layers.items() if isinstance(each, FittedLayer)
-        }
+        return {name: layer._state() for name, layer in self._fitted_layers().items()}
 
     def _restore(self, state: State) -> None:
-        layers = self._features.layers
-        fitted = {name: each for name, each in layers.items() if isinstance(each, FittedLayer)}
+        fitted = self._fitted_layers()
         if unshared := fitted.keys() ^ state.keys():
             raise ValueError(f"Only one of the two has fitted the feature {min(unshared)!r}.")
         for name, layer in fitted.items():
@@ -352,7 +327,26 @@ class FeatureEncoder(ExactLayer):
                 raise ValueError(f"Feature {name!r}: {error}") from None
         for name, layer in fitted.items():
             layer._restore(state[name])
-        self._set_layers(layers)
+        self._set_layers(self._features.layers)
+
+    def _fitted_layers(self) -> dict[str, FittedLayer]:
+        return {n: each for n, each in self.feature_layers.items() if isinstance(each, FittedLayer)}
+
+    def _extend(self, fresh: Layers) -> None:
+        """Adds rows for what is new in `fresh`, and keeps all that has been learned."""
+        old = self._features.layers
+        if unshared := old.keys() ^ fresh.keys():
+            raise ValueError(
+                f"Layer {self.name!r} has been trained, so its features must stay the same. Only "
+                f"one of the old and the new data has {min(unshared)!r}. Adapt a new layer."
+            )
+        new = warming.extended(old, {n: each for n, each in fresh.items() if each is not old[n]})
+        growths = warming.grow(self, old, new)
+        self._set_layers(new)
+        warming.update_models(self, growths)
+
+    def _given_axes(self) -> int:
+        return 1 if self.batch_dims is None else self.batch_dims
 
     def _as_inputs(self, columns: dict[str, host.Values]) -> dict[str, Array]:
         """Checks the names of a caller's columns, and makes each a tensor."""
@@ -368,18 +362,18 @@ class FeatureEncoder(ExactLayer):
         """Each feature's values. Here each input is one feature."""
         return dict(inputs)
 
-    def _order(self, layers: Mapping[str, keras.layers.Layer]) -> list[str]:
+    def _order(self, layers: Layers) -> list[str]:
         """The features, in the order of their columns."""
         return sorted(layers)
 
-    def _set_layers(self, layers: Mapping[str, keras.layers.Layer]) -> None:
+    def _set_layers(self, layers: Layers) -> None:
         state, layers = self._features, {name: layers[name] for name in self._order(layers)}
         ours = {name: each for name, each in layers.items() if isinstance(each, ColumnLayer)}
         copies = {name: each for name, each in ours.items() if each is not state.ops.get(name)}
         for name, each in copies.items():
             if name in state.learned and not state.learned[name].trainable:
                 each._trainable = False  # A frozen feature stays so when it is adapted again.
-        learned = {name: each for name, each in copies.items() if each._embeddings.have_weights}
+        learned = {name: each for name, each in copies.items() if each._embeddings.learned}
         encodings = [encoding for each in copies.values() for encoding in each._embeddings.of]
         self._embeddings.hold(encodings, self.name, _frozen_encodings(learned))
         state.learned, state.positions = learned, {}
@@ -398,15 +392,19 @@ class FeatureEncoder(ExactLayer):
 
     def _note_frozen(self) -> None:
         """Follows a change of `trainable` in one of `feature_layers`."""
-        if self._embeddings.freeze(self, _frozen_encodings(self._features.learned)):
-            self._traces.retrace_models()
+        frozen = _frozen_encodings(self._features.learned)
+        if frozen != self._embeddings.frozen:
+            self._embeddings.rebuild(self, frozen, self._embeddings.read())
+            for model in self._calls.models:
+                tracing.retrace(model)
 
     def _frozen_apart(self) -> list[str]:
+        """The features whose weights lie in variables of their own, because they are frozen."""
         learned = self._features.learned
         frozen = [name for name, layer in learned.items() if not layer.trainable]
         return frozen if len(frozen) < len(learned) else []
 
-    def _ready_layers(self) -> dict[str, keras.layers.Layer]:
+    def _ready_layers(self) -> dict[str, Layer]:
         state = self._features
         if not state.ready:
             unfitted = [name for name, each in state.layers.items() if encoder_fit.is_blank(each)]
@@ -419,17 +417,20 @@ class FeatureEncoder(ExactLayer):
             state.ready = True
         return state.layers
 
-    def _encode(self, inputs: Mapping[str, Array], may_compile: bool) -> Array:
+    def _encode(self, inputs: Inputs, may_compile: bool = True) -> Array:
+        if not isinstance(inputs, Mapping):
+            return self._encode_stacked(inputs, may_compile)
+        features.check_names(inputs, self._features.layers, self._features.needed)
         blocks, like, axes = self._blocks(inputs, keras_layers.block)
         self._features.sizes |= {name: len(block.encodings) for name, block in blocks.items()}
-        width = sum(len(each.outputs) for block in blocks.values() for each in block.encodings)
-        if is_inferring_shapes():
+        encodings = [block.encodings for block in blocks.values()]
+        width = sum(len(each.outputs) for own in encodings for each in own)
+        if tracing.is_inferring_shapes():
             return tf.compat.v1.placeholder(tf.float32, like.shape[:axes].concatenate([width]))
         tables = [self._embedding_table(name) for name in blocks]
-        fuse = functools.partial(self._fuse, may_compile=may_compile)
-        return graph.restore_axes(
-            embeddings.encode([*blocks.values()], tables, fuse), like, axes, width
-        )
+        positions = self._fuse(embeddings.by_reader([*blocks.values()], tables), may_compile)
+        encoded = embeddings.from_positions(positions, encodings, tables)
+        return graph.restore_axes(encoded, like, axes, width)
 
     def _blocks(
         self, inputs: Mapping[str, Array], keras_block: Callable[..., graph.Block]
@@ -439,7 +440,7 @@ class FeatureEncoder(ExactLayer):
         self._note_inputs(inputs)
         used = {name: inputs[name] for name in state.needed} or inputs
         axes = features.count_batch_axes(used) if self.batch_dims is None else self.batch_dims
-        if axes > 1 and is_inferring_shapes():
+        if axes > 1 and tracing.is_inferring_shapes():
             self.batch_dims = axes  # The model's later inputs may have no unknown size.
         used, like = features.align(used, axes)
         blocks = {}
@@ -453,7 +454,7 @@ class FeatureEncoder(ExactLayer):
             if len(layer.encodings()) != size:  # Else it has edges for each element, row by row.
                 layer._encodings_for(shape or (1,))  # Refuses a last axis of another size.
             rows = layer._prepare(features.as_rows(x, axes, [size] if shape else []))
-            is_guarded = self._calls.in_model or layer._is_from_data()
+            is_guarded = self._calls.in_model or layer.is_from_data
             encodings = _element_encodings(layer, size)
             blocks[name] = graph.Block(rows, encodings, [name], f"Input {name!r}", is_guarded)
         return blocks, like, axes
@@ -475,16 +476,13 @@ class FeatureEncoder(ExactLayer):
                 f"The input must be a dict, or a tensor whose last axis holds the "
                 f"{len(layers)} features in name order. Received shape {shape}."
             )
-        rows, names = features.as_rows(x, len(shape) - 1, [len(layers)]), sorted(layers)
+        rows = features.as_rows(x, len(shape) - 1, [len(layers)])
         if not self._features.plain or any(len(e.encodings()) > 1 for e in layers.values()):
             apart = tf.unstack(rows, axis=1) if is_tf_tensor(rows) else rows.T
-            encoded = self._encode(dict(zip(names, apart, strict=True)), may_compile)
+            encoded = self._encode(dict(zip(layers, apart, strict=True)), may_compile)
         else:
-            if list(layers) != names:
-                ops = tensors.ops_of(rows)
-                rows = ops.select(rows, ops.constant([*map(names.index, layers)], ops.index))
             encodings = [layer.encodings()[0] for layer in layers.values()]
-            is_guarded = self._calls.in_model or any(e._is_from_data() for e in layers.values())
+            is_guarded = self._calls.in_model or any(e.is_from_data for e in layers.values())
             block = graph.Block(rows, encodings, list(layers), guarded=is_guarded)
             encoded = graph.encode([block], may_compile)
         self._note_inputs(x)

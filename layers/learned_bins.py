@@ -1,6 +1,6 @@
 """The LearnedBins layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from tfops.arguments import require_counts
 from tfops.encodings.bins import Bins
 from tfops.encodings.edges import as_edges, with_extremes
-from tfops.layers.backend.framework import keras
-from tfops.layers.base.fitted import FittedLayer
+from tfops.layers.backend.framework import Shape, keras
+from tfops.layers.base.fitted import Entry, FittedLayer
+from tfops.layers.base.stateful import State
 
 MAX_BINS = 1024
 
@@ -45,7 +46,7 @@ class LearnedBins(FittedLayer):
 
     def __init__(
         self,
-        edges: Any = None,
+        edges: Entry | None = None,
         num_quantiles: int = 32,
         dim: int = 8,
         *,
@@ -70,23 +71,23 @@ class LearnedBins(FittedLayer):
     def outer_edges(self) -> list[float]:
         return self._outer_edges.tolist()
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape | None) -> None:
         self.encodings()  # The weights depend on the number of columns.
         super().build(input_shape)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         outer = {"outer_edges": self.outer_edges} if self.outer_edges else {}
         return super()._state() | outer
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         self._outer_edges = np.array(state.get("outer_edges", ()))
         super()._restore(state)
 
-    def _learn(self, features: Sequence[Any]) -> None:
+    def _learn(self, features: Sequence[Entry]) -> None:
         self._outer_edges = np.zeros(0)
         super()._learn(features)
 
-    def _part_of(self, feature: Any) -> np.ndarray:
+    def _part_of(self, feature: Entry) -> np.ndarray:
         edges = with_extremes(feature, self.num_quantiles)
         # Between large integers, a bin narrower than 1 would need float64 ops, which TFLite lacks.
         is_large = edges.dtype.kind == "f" and np.abs(edges).max() > 2**24

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import name_scope, ops
+from tfops.layers.backend.framework import Array, keras, name_scope, ops
 from tfops.layers.heads.base import FEATURES, SCORES, Head
 from tfops.layers.heads.losses import ScaledSquaredError
 

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from tfops.arguments import require_choice
 from tfops.encodings import Quantile
 from tfops.encodings.edges import has_wide_tie
 from tfops.encodings.scale import Preprocessing
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.tensors import Shape
+from tfops.layers.backend.framework import Shape, keras
 from tfops.layers.base.exact import Config
 from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.base.stateful import State
 from tfops.layers.saving import preprocessing
+
+# The settings that the encoding takes as they are.
+_FOR_COLUMNS = ("with_sqrt", "with_z_score", "ties", "with_missing", "with_quantile", "eps")
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -50,11 +53,7 @@ class QuantileNormalize(FittedLayer):
         flatten: Merges the new axis into the input's last one, ready for a Dense layer.
     """
 
-    setting_names = (
-        *FittedLayer.setting_names,
-        *("with_sqrt", "with_z_score", "ties", "with_missing", "with_quantile"),
-        *("eps", "preprocessing_fn", "round_edges"),
-    )
+    setting_names = (*FittedLayer.setting_names, *_FOR_COLUMNS, "preprocessing_fn", "round_edges")
 
     def __init__(
         self,
@@ -75,8 +74,7 @@ class QuantileNormalize(FittedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_quantiles, distinct=distinct, axis=axis, flatten=flatten, **kwargs)
-        if ties not in ("upper", "mid"):
-            raise ValueError(f'`ties` must be "upper" or "mid". Received {ties!r}.')
+        require_choice("ties", ties, ("upper", "mid"))
         if not (math.isfinite(eps) and eps >= 0):
             raise ValueError(f"`eps` must be zero or more. Received {eps!r}.")
         if not (with_quantile or with_z_score):
@@ -93,10 +91,8 @@ class QuantileNormalize(FittedLayer):
         self._accept(edges)
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "preprocessing_fn": preprocessing.name_of(self._preprocessing),
-        }
+        name = preprocessing.name_of(self._preprocessing)
+        return super().get_config() | {"preprocessing_fn": name}
 
     def _state(self) -> State:
         return {**super()._state(), "round_edges": self.round_edges}
@@ -120,17 +116,9 @@ class QuantileNormalize(FittedLayer):
         return encodings
 
     def _encoding(self, edges: np.ndarray) -> Quantile:
-        return Quantile(
-            edges,
-            with_quantile=self.with_quantile,
-            with_sqrt=self.with_sqrt,
-            with_z_score=self.with_z_score,
-            with_missing=self.with_missing,
-            ties=self.ties,
-            eps=self.eps,
-            preprocessing=self._preprocessing,
-            round_edges=bool(self.round_edges),
-        )
+        settings = {name: getattr(self, name) for name in _FOR_COLUMNS}
+        rounds = bool(self.round_edges)
+        return Quantile(edges, **settings, preprocessing=self._preprocessing, round_edges=rounds)
 
     def _widths(self, shape: Shape) -> list[int]:
         if not self.is_fitted:  # The width is known, so a model can be built before `adapt`.

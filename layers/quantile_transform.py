@@ -8,17 +8,11 @@ import numpy as np
 from tfops.arguments import require_choice
 from tfops.encodings import Encoding, Transform
 from tfops.encodings.edges import with_extremes
-from tfops.encodings.evaluation.arrays import Array
 from tfops.encodings.transform import OUTPUTS
-from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import (
-    is_tf_tensor,
-    keras,
-    tf,
-)
-from tfops.layers.backend.tensors import Shape
+from tfops.layers.backend.framework import Array, Shape, keras
 from tfops.layers.base.exact import Config
 from tfops.layers.base.fitted import Entry, FittedLayer
+from tfops.layers.fused import graph
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -45,7 +39,7 @@ class QuantileTransform(FittedLayer):
         axis: -1 makes `adapt` fit each column of a matrix apart; None pools all values.
     """
 
-    setting_names = ("num_quantiles", "output", "inverted", "distinct", "axis")
+    setting_names = ("num_quantiles", "inverted", "distinct", "axis")
 
     def __init__(
         self,
@@ -80,8 +74,7 @@ class QuantileTransform(FittedLayer):
         return tuple(input_shape)
 
     def _settings(self) -> Config:
-        names = [name for name in self.setting_names if name != "output"]
-        return {name: getattr(self, name) for name in names} | {"output": self.distribution}
+        return super()._settings() | {"output": self.distribution}
 
     def _part_of(self, feature: Entry) -> np.ndarray:
         return with_extremes(feature)
@@ -92,10 +85,5 @@ class QuantileTransform(FittedLayer):
                 raise ValueError(f"`edges` must be finite. Received {edges[np.isinf(edges)][0]}.")
         return [Transform(edges, self.distribution, self.inverted) for edges in parts]
 
-    def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
-        encoded = self._columns(x, encodings, may_compile)
-        if not is_tf_tensor(x):
-            return tensors.reshape(encoded, x.shape)
-        if x.shape.rank is None or x.shape.as_list().count(None) > 1 or 0 in x.shape:
-            return tf.ensure_shape(tf.reshape(encoded, tf.shape(x)), x.shape)
-        return tf.reshape(encoded, [size or -1 for size in x.shape])
+    def _shaped(self, encoded: Array, x: Array, encodings: Sequence[Encoding]) -> Array:
+        return graph.restore_axes(encoded, x, None)

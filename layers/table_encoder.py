@@ -12,22 +12,23 @@ from tfops import schema as schemas
 from tfops import vocab as vocabularies
 from tfops.data import frames, sources
 from tfops.data.blocks import Batch, join
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, Array, Layers, keras, tf
 from tfops.layers.backend.tracing import plain_python
+from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.exact import Inputs
 from tfops.layers.discard import Discard
-from tfops.layers.fitting import encoder_fit
+from tfops.layers.fitting import encoder_fit, warming
 from tfops.layers.fused import keras_layers
 from tfops.layers.heads.base import Head
 from tfops.layers.inputs import features, host
-from tfops.layers.table import adapting, batches, choices, report, warming
-from tfops.layers.table.choices import Layer
+from tfops.layers.learned_bins import LearnedBins
+from tfops.layers.table import adapting, batches, choices, report
 from tfops.layers.table.columns import Column
 from tfops.layers.table.known import Table
 from tfops.layers.table.layer import TableLayer
 from tfops.layers.table.reading import Source
+from tfops.outputs.atomic import StrPath
 
 _BARRED_IN_A_NAME = "^[^A-Za-z0-9]|[^A-Za-z0-9_.-]" if IS_LEGACY_KERAS else "/"
 
@@ -68,8 +69,8 @@ class TableEncoder(TableLayer):
 
     def __init__(
         self,
-        vocab: vocabularies.Vocabulary | Mapping[str, Any] | str | os.PathLike[str] | None = None,
-        ops: Mapping[str, Layer] | None = None,
+        vocab: Mapping[str, Any] | StrPath | None = None,
+        ops: Layers | None = None,
         exclude: Sequence[str] = (),
         *,
         default: ColumnLayer | None = None,
@@ -79,7 +80,7 @@ class TableEncoder(TableLayer):
     ) -> None:
         if isinstance(vocab, str | os.PathLike):
             vocab = vocabularies.load(vocab)
-        default = choices.for_numbers() if default is None else default
+        default = LearnedBins(num_quantiles=48) if default is None else default
         ops = {str(name): layer for name, layer in (ops or {}).items()}  # Columns may be numbered.
         encoder_fit.check_settings(vocab, ops, default)
         discarded = [name for name, layer in ops.items() if isinstance(layer, Discard)]
@@ -92,7 +93,7 @@ class TableEncoder(TableLayer):
                 raise ValueError(
                     f"Column {both[0]!r} must not be in both `{argument}` and `exclude`."
                 )
-        super().__init__(table, ops, default, members, **kwargs)
+        super().__init__(table, ops, members, default=default, **kwargs)
         known = self._given_inputs()
         waits = any(map(keras_layers.needs_adapting, self.keras_layers))
         if known.schema and known.schema.keys() >= {*ops, *table.trend} and not waits:
@@ -120,8 +121,7 @@ class TableEncoder(TableLayer):
         if "exclude" in options or "columns" in options:
             raise ValueError("To leave columns out, pass `exclude` to TableEncoder itself.")
         if self.built:
-            self._adapt_again(source, options)
-            return
+            return self._adapt_again(source, options)
         table, chooser = self._table, self._chooser()
         opened = Source(source, {**options, "kinds": None})
         kinds = adapting.kinds_to_fit(table, chooser, opened, options.get("kinds"))
@@ -214,12 +214,11 @@ class TableEncoder(TableLayer):
         table.require_no_input(names)
         if weight is not None and not names:
             raise ValueError(f"`weight` needs a `label`. Received only the weight {weight!r}.")
-        opened = table.open(source, options, names if weight is None else [*names, str(weight)])
+        weights = _names(() if weight is None else weight)
+        opened = table.open(source, options, names + weights)
         targets = batches.Targets(
             [table.label(name, opened) for name in names],
-            None
-            if weight is None
-            else (str(weight), table.rule_of(str(weight), opened, schemas.NUMBER)),
+            {name: table.rule_of(name, opened, schemas.NUMBER) for name in weights},
             is_single=isinstance(label, str | int),
         )
         if seed is None and shuffle:
@@ -283,22 +282,24 @@ class TableEncoder(TableLayer):
 
     def _adapt_again(self, source: sources.Sources, options: Mapping[str, Any]) -> None:
         table, old = self._table, dict(self.feature_layers)
-        warming.check_kinds(self.schema, options.get("kinds"))
+        adapting.check_kinds(self.schema, options.get("kinds"))
         opened = table.open(source, {**options, "kinds": None})
         options = {**table.options_for(source), **options}
         fitted = adapting.fit(source, opened, self.schema, self._features.default, options)
-        columns, new = warming.extend(table.columns, old, fitted, [*self._features.ops.values()])
+        columns, new = adapting.extend_all(table.columns, old, fitted, self._features.ops)
         table.remember(opened, options, keep_labels=True)
-        growths = warming.grow(self, columns, old, new)
+        growths = warming.grow(self, old, new)
+        for name, column in columns.items():
+            if isinstance(new[name], Bag):
+                growths |= warming.grow_bag(new[name], choices.bag_size(column.rule))
         self._set_columns(columns, new)
         table.fitted = fitted
         warming.update_models(self, growths)
 
     def _read_dict(self, cells: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """`arrays` of a dict that has exactly the inputs, without the cost of opening a source."""
-        arrays = {}
-        for name, column in self._columns().items():
-            arrays[name] = column.read(cells[name], name, self.feature_layers[name])
+        columns, layers = self._columns(), self.feature_layers
+        arrays = {name: columns[name].read(cells[name], name, layers[name]) for name in columns}
         features.check_batches({name: x.shape for name, x in arrays.items()}, 1)
         return arrays
 
@@ -324,9 +325,7 @@ def _is_rebuilding_a_sequential() -> bool:
     return getattr(tf.compat.v1.get_default_graph(), "name", "") == "build_graph"
 
 
-def _as_inputs(
-    columns: Mapping[str, Column], layers: Mapping[str, Layer], chunk: sources.Chunk
-) -> Batch:
+def _as_inputs(columns: Mapping[str, Column], layers: Layers, chunk: sources.Chunk) -> Batch:
     return {
         name: column.as_input(chunk.batch[name], layers[name], f"Column {name!r} of {chunk.source}")
         for name, column in columns.items()

@@ -117,7 +117,7 @@ class Tabulated(FittedLayer):
         layer._fit.names = tuple(columns)
         return layer
 
-    def fitted_to(self, feature: Entry, *, adapted: bool = False) -> Any:
+    def fitted_to(self, feature: Entry, *, adapted: bool = False) -> "Tabulated":
         layer = Tabulated(**self._settings())
         layer._set_parts([self._part_of(feature)])
         return layer
@@ -139,10 +139,10 @@ class Tabulated(FittedLayer):
         columns = given if isinstance(given[0], list | tuple) else [given]
         return [[Table.of(each) for each in tables] for tables in columns]
 
-    def _spell(self, part: Tables) -> State:
+    def _spell(self, encoding: Stored) -> State:
         return [
             {key: each if np.isscalar(each) else np.asarray(each).tolist() for key, each in fields}
-            for fields in (table.describe().items() for table in part)
+            for fields in (table.describe().items() for table in encoding.given)
         ]
 
     def _define(self, parts: Sequence[Tables]) -> list[Stored]:
@@ -156,7 +156,7 @@ class Tabulated(FittedLayer):
         return encodings
 
 
-def _table(cuts: Any, rows: Any, slopes: Any = None) -> Table:
+def _table(cuts: Entry, rows: ArrayLike | None, slopes: ArrayLike | None = None) -> Table:
     if cuts is None or rows is None:
         raise ValueError("Tabulated needs both `cuts` and `rows`. Received only one.")
     fields = {"cuts": as_edges(cuts, "`cuts`") if np.size(cuts) else np.zeros(0)}

@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tfops import layers, vocab
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import Array
 from tfops.layers.backend.tracing import plain_python
 from tfops.layers.base.column import ColumnLayer
 from tfops.outputs.atomic import StrPath
@@ -96,8 +96,4 @@ def get_normalize_fn(
 def _apply(layer: ColumnLayer, obs: ArrayLike) -> Array:
     """Only a functional model needs the layer's own bookkeeping."""
     obs = tensors.as_tensor(obs)
-    if tensors.is_keras_tensor(obs):
-        return layer(obs)
-    if isinstance(layer, layers.QuantileNormalize):
-        return layer.call(obs)
-    return layer._encode(obs, layer.encodings(), may_compile=False)
+    return layer(obs) if tensors.is_keras_tensor(obs) else layer.call(obs)

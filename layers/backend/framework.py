@@ -3,8 +3,14 @@
 import importlib
 import os
 import sys
+from collections.abc import Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfops.encodings.evaluation.arrays import Array as Array
+
+# A size is None if it is not known until the graph runs.
+Shape = tuple[int | None, ...]
 
 
 def _wants_legacy_keras() -> bool:
@@ -33,11 +39,19 @@ else:
     keras = importlib.import_module("tf_keras" if IS_LEGACY_KERAS else "keras")
     tf = _LoadedOnUse("tensorflow")
 
+Layer: TypeAlias = keras.layers.Layer
+Layers: TypeAlias = Mapping[str, Layer]
+
 BACKEND: str = keras.backend.backend()
 NOT_TENSORFLOW = BACKEND != "tensorflow"
 
 # Has `flatten` and `map_structure`, for nested dicts, lists and tuples.
 tree = tf.nest if IS_LEGACY_KERAS else keras.tree
+name_scope = tf.name_scope if IS_LEGACY_KERAS else keras.name_scope
+ops: Any = _LoadedOnUse("tensorflow") if IS_LEGACY_KERAS else keras.ops
+if IS_LEGACY_KERAS:  # It has no `keras.ops`, but most of TensorFlow's functions have those names.
+    ops.concatenate, ops.take, ops.rsqrt = tf.concat, tf.gather, tf.math.rsqrt
+    ops.mean, ops.sum = tf.reduce_mean, tf.reduce_sum
 
 
 def tensorflow_is_loaded() -> bool:

@@ -3,15 +3,13 @@
 It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
 """
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import Array, Ops
 from tfops.layers.backend.precision import X64_REMEDY, check_fits, is_narrow
 
@@ -44,9 +42,8 @@ class Jax(Ops):
     def bitcast(self, x: Array, dtype: DTypeLike) -> Array:
         return jax.lax.bitcast_convert_type(x, np.dtype(dtype))
 
-    @functools.lru_cache(64)  # noqa: B019
-    def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
-        return jax.jit(plan.build(self, sources, slots))
+    def compile(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return jax.jit(function)
 
 
 JAX = Jax()

@@ -13,6 +13,7 @@ from tensorflow.python.eager import record
 
 from tfops.encodings.evaluation.arrays import Ops
 from tfops.encodings.evaluation.distance import FLOAT32_MAX
+from tfops.layers.fused.graph import COMPILE_FROM
 
 _DROPPED = 2**29  # float64 has 29 more fraction bits than float32.
 # The time that XLA takes to compile a stack grows with the square of its parts.
@@ -38,6 +39,11 @@ def _move(op: Callable[..., tf.Tensor], parts: Sequence[tf.Tensor], axis: int) -
     if parts[0].dtype not in (tf.float64, tf.uint64):
         return op(parts, axis=axis)
     return tf.bitcast(op([tf.bitcast(part, tf.int64) for part in parts], axis=axis), parts[0].dtype)
+
+
+def _compiled_if_large(weights: tf.Tensor, positions: tf.Tensor) -> Any:
+    values = positions.shape.num_elements() or COMPILE_FROM
+    return tf.xla.experimental.jit_scope(values * weights.shape[-1] >= COMPILE_FROM)
 
 
 class _TensorFlow(Ops):
@@ -77,7 +83,7 @@ class _TensorFlow(Ops):
 
         @tf.custom_gradient
         def blend(weights: tf.Tensor, positions: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-            with tf.xla.experimental.jit_scope():
+            with _compiled_if_large(weights, positions):
                 found = plain(bases, weights, positions, starts)
             return found, functools.partial(self._gradients, bases, weights, positions, starts)
 
@@ -93,7 +99,7 @@ class _TensorFlow(Ops):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Those of `between_rows` for the weights and, if they are wanted, for the positions."""
         features, count, width = bases.shape[0], bases.shape[1], weights.shape[-1]
-        with tf.xla.experimental.jit_scope():
+        with _compiled_if_large(weights, positions):
             index, fraction = self.whole_and_fraction(positions, starts)
             whole = tf.math.unsorted_segment_sum(upstream, index, features * count)
             for_next = tf.math.unsorted_segment_sum(upstream * fraction, index, features * count)

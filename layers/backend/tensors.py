@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import NUMPY, Array, Ops
+from tfops.encodings.evaluation.arrays import NUMPY, Ops
 from tfops.layers.backend.framework import (
     BACKEND,
     NOT_TENSORFLOW,
+    Array,
+    Shape,
     is_tf_tensor,
     keras,
     tensorflow_is_loaded,
     tf,
 )
 from tfops.layers.backend.tracing import is_building_tf_graph
-from tfops.layers.inputs.host import as_array
-
-# A size is None if it is not known until the graph runs.
-Shape = tuple[int | None, ...]
+from tfops.layers.inputs.host import Values, as_array
 
 
 def ops_of(x: Array) -> Ops:
@@ -60,18 +59,21 @@ def native(x: Array) -> Array:
     return ops_of(keras.ops.zeros(0)).accept(x)
 
 
-def goes_around_keras(inputs: Sequence[Array]) -> bool:
-    """Whether Keras' `__call__` would harm these, by making them tensors of its own back end."""
-    return NOT_TENSORFLOW and any(isinstance(x, np.ndarray) or is_tf_tensor(x) for x in inputs)
-
-
 def is_keras_tensor(value: object) -> bool:
     """Whether `value` is a placeholder of a functional model, in either Keras."""
     return type(value).__name__.endswith("KerasTensor")
 
 
+def dtype_of(x: Array) -> np.dtype:
+    return ops_of(x).dtype(x)
+
+
 def is_text(x: Array) -> bool:
-    return ops_of(x).dtype(x).kind in "OSUT"
+    return dtype_of(x).kind in "OSUT"
+
+
+def type_name(x: Array) -> str:
+    return "string" if is_text(x) else dtype_of(x).name
 
 
 def has_known_rank(x: Array) -> bool:
@@ -86,11 +88,11 @@ def shape_of(x: Array, label: str = "The input") -> Shape:
     return tuple(size if isinstance(size, int) else None for size in x.shape)
 
 
-def reshape(x: Array, shape: Sequence[Any]) -> Array:
+def reshape(x: Array, shape: Sequence[int | Array]) -> Array:
     return ops_of(x).xp.reshape(x, tuple(shape))
 
 
-def as_tensor(value: Any, name: str = "The input") -> Array:
+def as_tensor(value: Values, name: str = "The input") -> Array:
     """A tensor of the value's own type. TensorFlow would read Python floats as float32."""
     if tensorflow_is_loaded() and isinstance(value, tf.RaggedTensor | tf.SparseTensor):
         raise ValueError(f"{name} must be a dense tensor. Received a {type(value).__name__}.")
@@ -109,3 +111,8 @@ def as_tensor(value: Any, name: str = "The input") -> Array:
         return array if stays_on_host else tf.convert_to_tensor(array)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of one type. Received {value!r:.60}.") from error
+
+
+def lookup_table(texts: Sequence[str], values: Values, other: int | str) -> Any:
+    with tf.init_scope():
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(texts, values), other)

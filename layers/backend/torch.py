@@ -3,14 +3,12 @@
 It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
-from tfops.encodings.evaluation import plan
 from tfops.encodings.evaluation.arrays import Array, Ops
 
 
@@ -42,6 +40,3 @@ class Torch(Ops):
 
     def select(self, x: Array, positions: Array) -> Array:
         return x[:, positions]
-
-    def plan(self, sources: Sequence[plan.Source], slots: Sequence[plan.Slot]) -> plan.Encode:
-        return plan.cached(self, sources, slots)

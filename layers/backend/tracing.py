@@ -1,33 +1,37 @@
 """Tells whether a call computes at once, builds a graph, or only infers shapes."""
 
 import contextlib
+import dataclasses
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import BACKEND, keras, tensorflow_is_loaded, tf
+from tfops.layers.backend.framework import BACKEND, Array, keras, tensorflow_is_loaded, tf
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Traces:
-    """The graphs that hold a layer's edges as constants, and the models that have called it.
+@dataclasses.dataclass
+class Calls:
+    """What a layer knows of its callers. Keras does not look into this object.
 
-    A copy starts with none.
+    Attributes:
+        inputs: The shape and type of the latest input, or a dict of them by name.
+        in_model: Whether a model calls the layer. Keras may then have cast its inputs.
+        graphs: The graphs that hold the layer's edges as constants.
+        models: The models that have called it.
+        eager: The graphs that serve its eager calls, by their inputs' signature.
     """
 
-    def __init__(self) -> None:
-        self.graphs: weakref.WeakSet[object] = weakref.WeakSet()
-        self.models: weakref.WeakSet[keras.Model] = weakref.WeakSet()
+    inputs: Any = None
+    in_model: bool = False
+    graphs: weakref.WeakSet[object] = dataclasses.field(default_factory=weakref.WeakSet)
+    models: weakref.WeakSet[keras.Model] = dataclasses.field(default_factory=weakref.WeakSet)
+    eager: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Traces, ()
-
-    def retrace_models(self) -> None:
-        """Makes each model trace the layer again on its next `fit`, `evaluate` or `predict`."""
-        for model in self.models:
-            model.train_function = model.test_function = model.predict_function = None
+    def __reduce__(self) -> tuple[type, tuple[Any, bool]]:
+        """A copy of a layer is in no graph yet."""
+        return Calls, (self.inputs, self.in_model)
 
     def note(self, x: Array) -> None:
         """Remembers the graph, if any, that is being built for the input `x`."""
@@ -38,6 +42,11 @@ class Traces:
 
             if JAX.is_compiling(x):
                 self.graphs.add(JAX)  # JAX does not say when it drops a trace.
+
+
+def retrace(model: keras.Model) -> None:
+    """Makes `model` trace its layers again on its next `fit`, `evaluate` or `predict`."""
+    model.train_function = model.test_function = model.predict_function = None
 
 
 def without_autograph(function: Function) -> Function:

@@ -2,19 +2,19 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from tfops.arguments import require_count
 from tfops.encodings import Encoding
-from tfops.encodings.evaluation.arrays import Array
 from tfops.formats import versions
-from tfops.layers.backend import eager, precision, tensors
-from tfops.layers.backend.framework import keras, tf
+from tfops.layers.backend import precision, tensors
+from tfops.layers.backend.framework import NOT_TENSORFLOW, Array, Shape, is_tf_tensor, keras, tf
 from tfops.layers.backend.tracing import is_eager, outside_graphs
 from tfops.layers.base.stateful import StatefulLayer
-from tfops.layers.fused import embeddings, graph
+from tfops.layers.fused import graph
 
 CONFIG_VERSION = 3
 Config = dict[str, Any]
@@ -22,27 +22,17 @@ Config = dict[str, Any]
 Inputs = Any
 
 
-@dataclasses.dataclass
-class _Calls:
-    """What a layer knows of its callers. Keras does not look into this object.
+class ExactLayer(StatefulLayer):
+    """A layer whose inputs keep their type and whose output is float32, under any policy.
 
     Attributes:
-        inputs: The shape and type of the latest input, or a dict of them by name.
-        in_model: Whether a model calls the layer. Keras may then have cast its inputs.
+        setting_names: The constructor's arguments that are attributes, and so go into the config.
     """
 
-    inputs: Any = None
-    in_model: bool = False
-
-
-class ExactLayer(StatefulLayer):
-    """A layer whose inputs keep their type and whose output is float32, under any policy."""
+    setting_names: ClassVar[Sequence[str]] = ()
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
-        self._eager = eager.Graphs()
-        self._calls = _Calls()
-        self._embeddings = embeddings.Embeddings()
 
     @property
     def last_inputs(self) -> Any:
@@ -51,11 +41,6 @@ class ExactLayer(StatefulLayer):
         if isinstance(inputs, dict):
             return {name: tf.TensorSpec(*each, name) for name, each in inputs.items()}
         return None if inputs is None else tf.TensorSpec(*inputs)
-
-    @property
-    def takes_dict(self) -> bool:
-        """Whether the latest inputs were a dict."""
-        return isinstance(self._calls.inputs, dict)
 
     @property
     def input_names(self) -> Sequence[str]:
@@ -76,42 +61,34 @@ class ExactLayer(StatefulLayer):
 
     def join_model(self, model: keras.Model) -> None:
         """Tells the layer that its inputs come through a model, and so must be checked."""
-        self._traces.models.add(model)
+        self._calls.models.add(model)
         if not self._calls.in_model:
             self._calls.in_model = True
-            self._eager.clear()
+            self._calls.eager.clear()
 
     def build(self, input_shape: Any) -> None:
         self._embeddings.build(self)
         self.built = True
 
     def get_config(self) -> Config:
-        return {"name": self.name, "trainable": self.trainable, "version": CONFIG_VERSION}
+        common = {"name": self.name, "trainable": self.trainable, "version": CONFIG_VERSION}
+        return common | self._settings()
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        cls._check_version(config)
-        return cls(**{key: value for key, value in config.items() if key != "version"})
+        return cls(**without_version(config))
 
-    def _save_variables(self, store: MutableMapping[str, Array]) -> None:
-        if not self._embeddings.frozen:
-            return super()._save_variables(store)
-        for at, array in enumerate(self._embeddings.as_if_none_were_frozen()):
-            store[str(at)] = array
+    def copy_with(self, **changes: Any) -> Self:
+        """A new layer from this one's config, with some entries changed."""
+        return self.from_config(self.get_config() | changes)
 
-    def _load_variables(self, store: Mapping[str, Array]) -> None:
-        if not self._embeddings.frozen:
-            return super()._load_variables(store)
-        self._embeddings.load([np.asarray(store[str(at)]) for at in range(len(store))], self.name)
-
-    @staticmethod
-    def _check_version(config: Config) -> None:
-        source = f"The config of layer {config.get('name')!r}"
-        versions.check(config.get("version", CONFIG_VERSION), CONFIG_VERSION, source)
+    def _settings(self) -> Config:
+        return {name: getattr(self, name) for name in self.setting_names}
 
     def _call(self, inputs: Inputs, arrays: Sequence[Array], *args: Any, **kwargs: Any) -> Array:
-        """Keras' `__call__`, unless that would change the tensors."""
-        if not tensors.goes_around_keras(arrays):
+        """Keras' `__call__`, unless that would make the arrays tensors of another library."""
+        is_foreign = any(isinstance(x, np.ndarray) or is_tf_tensor(x) for x in arrays)
+        if not (NOT_TENSORFLOW and is_foreign):
             return keras.layers.Layer.__call__(self, inputs, *args, **kwargs)
         if not self.built:
             with outside_graphs():
@@ -127,7 +104,7 @@ class ExactLayer(StatefulLayer):
                 f"on this back end. {precision.X64_REMEDY}"
             )
 
-    def _fuse(self, blocks: Sequence[graph.Block], may_compile: bool) -> Array:
+    def _fuse(self, blocks: Sequence[graph.Block], may_compile: bool = True) -> Array:
         """`graph.encode`, with an eager call's graph kept for the next."""
         if not is_eager(blocks[0].values):
             return graph.encode(blocks, may_compile)
@@ -137,7 +114,7 @@ class ExactLayer(StatefulLayer):
             return graph.encode([dataclasses.replace(b, values=x) for b, x in pairs], may_compile)
 
         key = tuple(tuple(block.encodings) for block in blocks)
-        return self._eager.run(build, [block.values for block in blocks], free_axes=1, key=key)
+        return graph.run_traced(self._calls.eager, key, build, [b.values for b in blocks], 1)
 
     def _note_inputs(self, inputs: Inputs) -> None:
         if isinstance(inputs, Mapping):
@@ -145,14 +122,8 @@ class ExactLayer(StatefulLayer):
         else:
             self._calls.inputs = _shape_and_type(inputs)
 
-    def _declare_inputs(self, rows: Mapping[str, tuple[Sequence[int], str]]) -> None:
-        """Sets `last_inputs` from the shape of one row and the type of each input."""
-        self._calls.inputs = {
-            name: ((None, *shape), dtype) for name, (shape, dtype) in rows.items()
-        }
-
     def _warn_if_traced(self) -> None:
-        if self._traces.graphs:
+        if self._calls.graphs:
             warnings.warn(
                 f"Layer {self.name!r} was traced before this `adapt`, and those graphs keep the "
                 "old edges. Call `model.compile` again, and remake each `tf.function` and dataset "
@@ -162,14 +133,29 @@ class ExactLayer(StatefulLayer):
             )
 
 
+def optional_count(name: str, value: int | None, least: int = 1) -> int | None:
+    """A checked argument, as the plain integer that a config can hold."""
+    if value is None:
+        return None
+    require_count(name, value, least)
+    return int(value)
+
+
+def without_version(config: Config) -> Config:
+    """A copy of a layer's config. One that a later release wrote is refused."""
+    source = f"The config of layer {config.get('name')!r}"
+    versions.check(config.get("version", CONFIG_VERSION), CONFIG_VERSION, source)
+    return {key: value for key, value in config.items() if key != "version"}
+
+
 def layers_in(model: keras.layers.Layer) -> Iterator[ExactLayer]:
     """The tfops layers of a model, at any depth. Only a model lists its layers in public."""
     return (layer for layer in model._flatten_layers() if isinstance(layer, ExactLayer))
 
 
-def _shape_and_type(x: Array) -> tuple[tensors.Shape | None, np.dtype | str]:
+def _shape_and_type(x: Array) -> tuple[Shape | None, np.dtype | str]:
     """With any number of rows. Dates are int64 seconds, and all text is "string"."""
-    dtype = tensors.ops_of(x).dtype(x)
+    dtype = tensors.dtype_of(x)
     shape = tensors.shape_of(x) if tensors.has_known_rank(x) else None
     return (
         (None, *shape[1:]) if shape else shape,

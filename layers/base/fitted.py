@@ -9,9 +9,8 @@ import numpy as np
 from tfops.data import frames
 from tfops.encodings import Encoding
 from tfops.encodings.edges import as_edges
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.tensors import Shape
+from tfops.layers.backend.framework import Array, Shape
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.exact import Config
 from tfops.layers.base.stateful import State
@@ -22,7 +21,7 @@ from tfops.layers.inputs import host
 from tfops.schema import DATE, NUMBER
 from tfops.vocab.limits import check_num_quantiles
 
-# What a layer keeps for one column, in a form of its own: edges, words or tables.
+# What a layer defines one column's encoding from: edges, words or tables.
 Part = Any
 # A vocabulary's entry for one column, or a plain list of edges.
 Entry = Any
@@ -33,20 +32,17 @@ class _Fit:
     """Kept in one object, which Keras does not scan or wrap as it does a layer's tuples.
 
     Attributes:
-        parts: What was fitted, for all values or for each column, and `names` the columns' names.
-        is_from_data: Whether the parts came from `adapt` or a vocabulary.
+        encodings: One for all values, or one for each column. `names` are the columns' names.
         running: A fit in progress, with the number and the names of its columns.
     """
 
-    parts: tuple[Part, ...] = ()
-    encodings: tuple[Encoding, ...] = ()
+    encodings: tuple[Any, ...] = ()
     names: tuple[str, ...] = ()
-    is_from_data: bool = False
     running: tuple[adapting.Fit, int, tuple[str, ...]] | None = None
 
 
 class FittedLayer(ColumnLayer):
-    """Keeps one fitted part, or one for each column, and fits them with `adapt`.
+    """Has one encoding, or one for each column, and fits them with `adapt`.
 
     A part is a list of edges unless a subclass overrides `_part_of`, `_parse` and `_spell`.
 
@@ -81,9 +77,9 @@ class FittedLayer(ColumnLayer):
         model_hooks.install()
 
     @property
-    def is_fitted(self) -> bool:
+    def is_fitted(self) -> bool:  # type: ignore[override]
         """Whether the layer has been adapted, or was given what `adapt` would find."""
-        return bool(self._fit.parts)
+        return bool(self._fit.encodings)
 
     @property
     def edges(self) -> np.ndarray | list[np.ndarray] | None:
@@ -144,29 +140,28 @@ class FittedLayer(ColumnLayer):
             return
         fit, columns, names = self._fit.running
         entries = fit.finish()
-        from tfops.layers.fitting import trained  # It imports subclasses of this class.
-
         found = [entries[name] for name in names or _numbered(columns)]
-        if trained.must_keep(self, owner=self):
-            trained.extend_layer(self, found)
-            return self.reset_state()
-        self._learn(found)
-        self._fit.names, self._fit.is_from_data = names, True
         self.reset_state()
+        from tfops.layers.fitting import warming  # It imports subclasses of this class.
+
+        if warming.must_keep(self, owner=self):
+            return warming.extend_layer(self, found)
+        self._learn(found)
+        self._fit.names, self.is_from_data = names, True
         self._warn_if_traced()
 
     def fitted_to(self, feature: Entry, *, adapted: bool = False) -> Self:
         """A copy of this layer, fitted to a vocabulary's entry, or to one from a fit of its own."""
-        layer = self._blank_copy()
+        layer = type(self)(**self._settings(), trainable=self.trainable)
         if adapted:
             layer._learn([feature])
         else:
             layer._set_parts([layer._part_of(feature)])
-        layer._fit.is_from_data = adapted or hasattr(feature, "edges")
+        layer.is_from_data = adapted or hasattr(feature, "edges")
         return layer
 
     def get_config(self) -> Config:
-        return {**super().get_config(), **self._settings(), **self._state()}
+        return super().get_config() | self._state()
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = tuple(input_shape)
@@ -176,13 +171,6 @@ class FittedLayer(ColumnLayer):
         if len(widths) > 1:
             return (*shape[:-1], sum(widths))
         return (*shape[:-1], None if shape[-1] is None else shape[-1] * widths[0])
-
-    def _settings(self) -> Config:
-        """The constructor's arguments, less the fitted one."""
-        return {name: getattr(self, name) for name in self.setting_names}
-
-    def _blank_copy(self) -> Self:
-        return type(self)(**self._settings(), trainable=self.trainable)
 
     def _define(self, parts: Sequence[Part]) -> Sequence[Encoding]:
         raise NotImplementedError
@@ -195,18 +183,17 @@ class FittedLayer(ColumnLayer):
         """The parts in the constructor's argument."""
         given = getattr(given, "edges", given)
         given = given.numpy() if hasattr(given, "numpy") else given
-        nested = isinstance(given, Sequence | np.ndarray) and np.iterable(given) and len(given)
-        name = self.fitted_argument
-        if nested and np.ndim(given[0]):
-            return [as_edges(row, f"`{name}[{at}]`") for at, row in enumerate(given)]
-        return [as_edges(given, f"`{name}`")]
+        is_list = isinstance(given, Sequence | np.ndarray) and np.iterable(given) and len(given)
+        if is_list and np.ndim(given[0]):
+            return [as_edges(row, f"`edges[{at}]`") for at, row in enumerate(given)]
+        return [as_edges(given)]
 
-    def _spell(self, part: Part) -> State:
-        """A part in JSON's types."""
-        return part.tolist()
+    def _spell(self, encoding: Any) -> State:
+        """The part that defines `encoding`, in JSON's types."""
+        return encoding.edges.tolist()
 
     def _state(self) -> State:
-        parts = [self._spell(each) for each in self._fit.parts]
+        parts = [self._spell(each) for each in self._fit.encodings]
         state = {self.fitted_argument: parts if len(parts) > 1 else (parts[0] if parts else None)}
         return {**state, "columns": list(self._fit.names)} if self._fit.names else state
 
@@ -232,11 +219,7 @@ class FittedLayer(ColumnLayer):
             )
         names = host.names_of(batch) if self.axis is not None else ()
         names = self._fit.running[2] if self._fit.running else names
-        if frames.is_table(batch):
-            values = host.as_matrix(batch, names)
-        else:
-            values = frames.as_array(batch)
-            values = host.as_array(values) if values.dtype == object else values
+        values = host.as_matrix(batch, names) if frames.is_table(batch) else adapting.as_read(batch)
         columns = values.shape[-1] if self.axis is not None and values.ndim > 1 else 1
         self._fit.running = self._fit.running or (adapting.Fit(exact), columns, names)
         fit, first, _ = self._fit.running
@@ -259,36 +242,20 @@ class FittedLayer(ColumnLayer):
     def _set_parts(self, parts: Sequence[Part]) -> None:
         encodings = tuple(self._define(parts))
         self._embeddings.hold(encodings, self.name)
-        self._fit.encodings, self._fit.parts = encodings, tuple(parts)
+        self._fit.encodings = encodings
 
     def _as_tensor(self, value: host.Values, label: str) -> Array:
         value = host.as_matrix(value, self._fit.names) if frames.is_table(value) else value
         return super()._as_tensor(value, label)
 
-    def _fixed_axes(self) -> int:
-        return int(self.flatten or len(self._fit.parts) > 1)
-
-    def _is_from_data(self) -> bool:
-        return self._fit.is_from_data
-
-    def _encodings_for(self, shape: Shape | None) -> tuple[Encoding, ...]:
-        encodings = self.encodings()
-        may_fit = shape is None or tuple(shape[-1:]) in [(None,), (len(encodings),)]
-        if len(encodings) > 1 and not may_fit:
-            raise ValueError(
-                f"Layer {self.name!r} has edges for {len(encodings)} columns, so the input's "
-                f"last axis must have that size. Received shape {shape}."
-            )
-        return encodings
-
-    def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
+    def _shaped(self, encoded: Array, x: Array, encodings: Sequence[Encoding]) -> Array:
         if not self.flatten or not tensors.has_known_rank(x) or len(x.shape) < 2:
-            return super()._encode(x, encodings, may_compile)
+            return super()._shaped(encoded, x, encodings)
         shape = tensors.shape_of(x)
         width = self.compute_output_shape(shape)[-1]
         if width is None:
             raise ValueError(f"`flatten` needs a last axis of known size. Received {shape}.")
-        return graph.restore_axes(self._columns(x, encodings, may_compile), x, -1, width)
+        return graph.restore_axes(encoded, x, -1, width)
 
 
 def _size(encoding: Encoding) -> tuple[int, int | None]:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tf
-from tfops.layers.backend.tracing import Traces
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, Array, keras, tf
+from tfops.layers.backend.tracing import Calls
+from tfops.layers.fused.embeddings import Embeddings
 
 # What `adapt` sets, in JSON's types.
 State = Any
@@ -27,14 +27,15 @@ class StatefulLayer(keras.layers.Layer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._traces = Traces()
+        self._calls = Calls()
+        self._embeddings = Embeddings()
 
     def restore_state(self, saved: State) -> None:
         """Takes the fit that was saved with some weights, or says why it cannot."""
         if saved == json.loads(json.dumps(self._state())):
             return
         try:
-            if self._traces.graphs:
+            if self._calls.graphs:
                 raise ValueError("The model has run, and its graphs would keep the old edges.")
             self._restore(saved)
         except ValueError as error:
@@ -52,46 +53,34 @@ class StatefulLayer(keras.layers.Layer):
         """Reverses `_state`, or raises ValueError if the layer's width would change."""
         raise ValueError("It takes no edges.")
 
-    def _frozen_apart(self) -> list[str]:
-        """The features whose weights lie in variables of their own, because they are frozen."""
-        return []
-
     # `.keras` and `.weights.h5` files, whose arrays do not depend on what is frozen.
 
     def save_own_variables(self, store: MutableMapping[str, Array]) -> None:
-        self._save_variables(store)
+        if self._embeddings.frozen:
+            for at, array in enumerate(self._embeddings.as_if_none_were_frozen()):
+                store[str(at)] = array
+        else:
+            super().save_own_variables(store)
         if state := self._state():
             store[_KEY] = np.frombuffer(pack(state), np.uint8)
 
     def load_own_variables(self, store: Mapping[str, Array]) -> None:
-        keys = list(store.keys())
-        if _KEY in keys:
-            self.restore_state(unpack(np.asarray(store[_KEY]).tobytes()))
-        self._load_variables({key: store[key] for key in keys if key != _KEY})
-
-    def _save_variables(self, store: MutableMapping[str, Array]) -> None:
-        super().save_own_variables(store)
-
-    def _load_variables(self, store: Mapping[str, Array]) -> None:
-        super().load_own_variables(store)
+        arrays = {key: store[key] for key in list(store.keys())}
+        if _KEY in arrays:
+            self.restore_state(unpack(np.asarray(arrays.pop(_KEY)).tobytes()))
+        if not self._embeddings.frozen:
+            return super().load_own_variables(arrays)
+        self._embeddings.load([np.asarray(arrays[str(at)]) for at in range(len(arrays))], self.name)
 
     # Every other route copies the variables as they lie.
 
     def carried_state(self) -> State:
-        """The state, or the pair of it and the frozen features if there are any."""
-        frozen = self._frozen_apart()
-        return [self._state(), frozen] if frozen else self._state()
+        """The state, and anything else that the layout of the variables depends on."""
+        return self._state()
 
     def take_carried_state(self, carried: State) -> None:
-        """Reverses `carried_state`."""
-        state, frozen = carried if isinstance(carried, list) else (carried, [])
-        if frozen != self._frozen_apart():
-            raise ValueError(
-                f"These weights had the features {frozen} frozen, and layer {self.name!r} has "
-                f"{self._frozen_apart()}. Freeze the same ones first, or use a `.weights.h5` file."
-            )
-        if state:
-            self.restore_state(state)
+        if carried:
+            self.restore_state(carried)
 
     # `tf.train.Checkpoint` and SavedModel. The state is a value of the layer itself, and not a
     # child of it, so that a checkpoint without one still passes `assert_consumed`.

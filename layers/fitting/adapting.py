@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfops import vocab
-from tfops.data.frames import has_names
-from tfops.layers.backend.framework import is_tf_dataset, keras, tf
+from tfops.data import frames
+from tfops.layers.backend.framework import Layer, is_tf_dataset, tf
 from tfops.layers.inputs import host
 from tfops.schema import DATE, WORD
 from tfops.vocab import sketch as sketches
@@ -34,17 +34,15 @@ class Fit:
         self._integers: set[str] = set()
         self._day_first: dict[str, bool | None] = {}
 
-    def add(self, columns: Mapping[str, tuple[keras.layers.Layer, np.ndarray]]) -> None:
+    def add(self, columns: Mapping[str, tuple[Layer, np.ndarray]]) -> None:
         """Takes one batch: for each name, the layer to be fitted and its values."""
         batches: dict[tuple[int, bool], dict[str, np.ndarray]] = {}
         for name, (layer, values) in columns.items():
             batch = batches.setdefault((layer.num_quantiles, layer.distinct), {})
             batch[name] = self._as_kind(name, layer, values)
         for settings, batch in batches.items():
-            sketch = self._sketches.setdefault(
-                settings, vocab.Sketch(kinds="all", exact=self._exact)
-            )
-            sketches.add(sketch, batch, borrow=self._exact)
+            blank = vocab.Sketch(kinds="all", exact=self._exact)
+            sketches.add(self._sketches.setdefault(settings, blank), batch, borrow=self._exact)
 
     def finish(self) -> dict[str, Any]:
         """Each column's entry."""
@@ -58,12 +56,12 @@ class Fit:
             entries[name] = dataclasses.replace(entries[name], day_first=order)
         return entries
 
-    def _as_kind(self, name: str, layer: keras.layers.Layer, values: np.ndarray) -> np.ndarray:
+    def _as_kind(self, name: str, layer: Layer, values: np.ndarray) -> np.ndarray:
         if layer.reads == DATE:
             seconds, self._day_first[name] = layer._read(values, name, self._day_first.get(name))
             return seconds.astype(np.int64).view("datetime64[s]")
-        if values.dtype.kind not in "biuf":
-            values = host.as_array(values) if values.dtype.kind != "M" else values
+        if values.dtype.kind not in "biufM":
+            values = host.as_array(values)
         if layer.reads == WORD and values.dtype.kind in "biuf":
             values = np.ma.compressed(values)
             values = values[~np.isnan(values)]
@@ -97,11 +95,17 @@ def batches(data: Data) -> Iterator[Data]:
         yield batch[0] if isinstance(batch, tuple) else batch
 
 
+def as_read(values: host.Values) -> np.ndarray:
+    """One array or column. Unlike `host.as_array`, this keeps masked integers and dates exact."""
+    array = frames.as_array(values)
+    return host.as_array(array) if array.dtype == object else array
+
+
 def is_one_batch(data: Data) -> bool:
     """Whether `data` is an array, a dict or a frame, and not a stream of them."""
     if isinstance(data, list | tuple):
-        return not (data and has_names(data[0]))
-    return has_names(data) or hasattr(data, "__array__")
+        return not (data and frames.has_names(data[0]))
+    return frames.has_names(data) or hasattr(data, "__array__")
 
 
 def _batched(data: "tf.data.Dataset") -> "tf.data.Dataset":

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfops import vocab as vocabularies
 from tfops.data import frames
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import Layer, Layers, keras
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.discard import Discard
@@ -16,10 +16,8 @@ from tfops.layers.fused import keras_layers
 from tfops.layers.inputs import features, host
 from tfops.schema import DATE, WORD
 
-Layers = Mapping[str, keras.layers.Layer]
 
-
-def is_blank(layer: keras.layers.Layer) -> bool:
+def is_blank(layer: Layer) -> bool:
     """Whether `layer` needs edges and has none."""
     return isinstance(layer, FittedLayer) and not layer.is_fitted
 
@@ -49,7 +47,7 @@ def from_vocabulary(vocab: Mapping[str, Entry] | None, ops: Layers, default: Col
     for name, layer in layers.items():
         if vocab is None or not is_blank(layer):
             continue
-        if (entry := entry_for(layer, vocab, name)) is None:
+        if (entry := _entry_for(layer, vocab, name)) is None:
             raise ValueError(
                 f"Feature {name!r} in `ops` has no vocabulary.{features.nearest(name, vocab)}"
             )
@@ -57,7 +55,7 @@ def from_vocabulary(vocab: Mapping[str, Entry] | None, ops: Layers, default: Col
     return layers
 
 
-def entry_for(layer: FittedLayer, vocab: Mapping[str, Entry], name: str) -> Entry | None:
+def _entry_for(layer: FittedLayer, vocab: Mapping[str, Entry], name: str) -> Entry | None:
     """The entry of a vocabulary that `layer` can be fitted to, or None."""
     if isinstance(vocab, vocabularies.Vocabulary) and layer.reads in (WORD, DATE):
         return (vocab.words if layer.reads == WORD else vocab.dates).get(name, vocab.get(name))
@@ -70,7 +68,7 @@ def from_data(
     """Each feature's layer and its first batch. Keras' layers are adapted in place."""
     fit = adapting.Fit(exact=adapting.is_one_batch(data))
     held: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    layers: dict[str, keras.layers.Layer] = {}
+    layers: dict[str, Layer] = {}
     samples: dict[str, np.ndarray] = {}
     for batch in adapting.batches(data):
         if not frames.has_names(batch):
@@ -80,9 +78,8 @@ def from_data(
             )
         columns = {}
         for name, column in host.columns_of(batch).items():
-            layer, values = layers.setdefault(name, ops.get(name, default)), frames.as_array(column)
-            if values.dtype == object and not isinstance(layer, Discard):
-                values = host.as_array(values)
+            layer = layers.setdefault(name, ops.get(name, default))
+            values = (frames.as_array if isinstance(layer, Discard) else adapting.as_read)(column)
             samples.setdefault(name, values)
             if is_blank(layer):
                 columns[name] = layer, values

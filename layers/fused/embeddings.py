@@ -1,16 +1,27 @@
 """The second step of an encoding: from a position to a row that is one-hot or learned."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tfops.encodings import Encoding, Rows
 from tfops.encodings.evaluation import plan
-from tfops.encodings.evaluation.arrays import Array, Ops
-from tfops.layers.backend import tensors, variables
-from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, is_tf_tensor, keras, tf
+from tfops.encodings.evaluation.arrays import Ops
+from tfops.layers.backend import tensors
+from tfops.layers.backend.framework import (
+    BACKEND,
+    IS_LEGACY_KERAS,
+    NOT_TENSORFLOW,
+    Array,
+    is_tf_tensor,
+    keras,
+    name_scope,
+    tf,
+)
+from tfops.layers.backend.tracing import outside_graphs
 from tfops.layers.fused.graph import Block
 
 # Each feature's rows are multiplied by 1 + this * its gate. A gate starts at 0, and lets training
@@ -25,6 +36,13 @@ class Learned(NamedTuple):
     gates: np.ndarray
 
 
+ByEncoding = dict[Encoding, Learned]
+Frozen = Collection[Encoding]
+# A second step: from positions of [rows, n], and the n encodings that gave them, to columns.
+Reader = Callable[[Array, Sequence[Encoding]], Array]
+_NOTHING = Learned(np.zeros(0), np.zeros(0))
+
+
 class EmbeddingTable:
     """The rows of several features. They share two weights, so an optimizer has few to update."""
 
@@ -35,13 +53,13 @@ class EmbeddingTable:
         self._places = {encoding: at for at, encoding in enumerate(rows_of)}
         self._rows = rows = list(rows_of.values())
         self._counts = np.array([each.count for each in rows])
-        self._basis = None
+        self.basis = None
         self.shape: tuple[int, ...] = (int(self._counts.sum()), len(rows[0].names))
         if rows[0].basis is not None:
             self._counts[:] = count = self._counts.max() + 1  # The last row has a next one too.
             bases = [np.asarray(each.basis, np.float32) for each in rows]
-            self._basis = np.stack([np.pad(b, [(0, count - len(b)), (0, 0)]) for b in bases])
-            self.shape = (len(rows), self._basis.shape[2], self.shape[1])
+            self.basis = np.stack([np.pad(b, [(0, count - len(b)), (0, 0)]) for b in bases])
+            self.shape = (len(rows), self.basis.shape[2], self.shape[1])
         elif rows[0].spread is None:
             self.shape = ()
 
@@ -59,13 +77,13 @@ class EmbeddingTable:
                 add(name=f"gates_{name}", shape=gates, initializer="zeros"),
             )
 
-    def split(self, rows: np.ndarray, gates: np.ndarray) -> dict[Encoding, Learned]:
+    def split(self, rows: np.ndarray, gates: np.ndarray) -> ByEncoding:
         """Each feature's part of two arrays that are shaped like `weights`."""
-        cuts = self._counts.cumsum()[:-1] if self._basis is None else len(self._rows)
+        cuts = self._counts.cumsum()[:-1] if self.basis is None else len(self._rows)
         parts = map(Learned, np.split(rows, cuts), np.split(gates, len(gates)))
         return dict(zip(self.encodings, parts, strict=True))
 
-    def join(self, learned: Mapping[Encoding, Learned]) -> list[np.ndarray]:
+    def join(self, learned: ByEncoding) -> list[np.ndarray]:
         """Reverses `split`."""
         parts = [learned[each] for each in self.encodings]
         return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
@@ -83,7 +101,7 @@ class EmbeddingTable:
         convert = keras.ops.convert_to_tensor if NOT_TENSORFLOW else tf.convert_to_tensor
         table, gates = (ops.cast(convert(each), np.float32) for each in self.weights)
         starts = ops.constant([(self._counts.cumsum() - self._counts)[places]], ops.index)
-        if self._basis is None:
+        if self.basis is None:
             gates = self._factors(ops, gates)
             if places != list(range(len(self._rows))):
                 gates = ops.take(gates, ops.constant(places, ops.index))
@@ -91,7 +109,7 @@ class EmbeddingTable:
             found = ops.take(table, index) * (gates * self._rows[0].pace)
         else:
             gates = ops.xp.reshape(self._factors(ops, gates), (len(self._rows), 1, -1))
-            found = ops.between_rows(ops.constant(self._basis), table * gates, positions, starts)
+            found = ops.between_rows(ops.constant(self.basis), table * gates, positions, starts)
         return ops.xp.reshape(found, (-1, len(places) * self.shape[-1]))
 
     def _factors(self, ops: Ops, gates: Array) -> Array:
@@ -115,89 +133,59 @@ class Embeddings:
 
     Attributes:
         of: Each encoding's table.
+        learned: The tables that have weights.
         frozen: The encodings whose tables are not trained.
         seed: Fixes the starting weights. With None, Keras' global seed does, if it is set.
         held_by: The encoder that holds this layer's weights in its own tables, if one does.
     """
 
     def __init__(self) -> None:
-        self.of: dict[Encoding, EmbeddingTable] = {}
-        self.frozen: Collection[Encoding] = frozenset()
-        self.held_by: Any = None
+        self.held_by: keras.layers.Layer | None = None
         self.seed: int | None = None
-        self._tables: list[EmbeddingTable] = []
-        self._encodings: list[Encoding] = []
         self._built = False
+        self._arrange([], frozenset())
 
-    @property
-    def have_weights(self) -> bool:
-        return bool(_with_weights(self._tables))
-
-    def hold(
-        self, encodings: Iterable[Encoding], name: str, frozen: Collection[Encoding] = frozenset()
-    ) -> None:
+    def hold(self, encodings: Iterable[Encoding], name: str, frozen: Frozen = frozenset()) -> None:
         """Takes the encodings of layer `name`. Any weights stay, so their shapes must too."""
-        encodings = [each for each in encodings if each.rows]
-        tables = _grouped(encodings, frozen)
-        old, new = _with_weights(self._tables), _with_weights(tables)
-        if self._built and (had := [t.shape for t in old]) != (needs := [t.shape for t in new]):
-            raise ValueError(
-                f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
-                f"{needs}. Adapt a new layer, and build the model from that."
-            )
-        for before, after in zip(old, new, strict=False):
+        encodings, old = list(encodings), self.learned
+        if self._built:
+            had, needs = ([t.shape for t in each] for each in (old, _learned(encodings, frozen)))
+            if had != needs:
+                raise ValueError(
+                    f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
+                    f"{needs}. Adapt a new layer, and build the model from that."
+                )
+        self._arrange(encodings, frozen)
+        for before, after in zip(old, self.learned, strict=False):
             after.weights = before.weights
-        self._set(encodings, tables, frozen)
 
     def build(self, layer: keras.layers.Layer) -> None:
         """Gives `layer` the weights, once."""
         if not self._built:
-            for at, table in enumerate(self._tables):
+            for at, table in enumerate(dict.fromkeys(self.of.values())):
                 table.build(layer, str(at), part_of_seed(self.seed, at))
         self._built = True
 
-    def freeze(self, layer: keras.layers.Layer, frozen: Collection[Encoding]) -> bool:
-        """Moves the `frozen` features to weights that are not trained. Tells whether any moved."""
-        if frozen == self.frozen:
-            return False
-        self.rebuild(layer, self._encodings, frozen, self.read() if self._built else {})
-        return True
-
-    def rebuild(
-        self,
-        layer: keras.layers.Layer,
-        encodings: Iterable[Encoding],
-        frozen: Collection[Encoding],
-        learned: Mapping[Encoding, Learned],
-    ) -> None:
-        """Gives `layer` new weights for these encodings, which start as `learned` where it says."""
-        old = [weight for table in self._tables for weight in table.weights]
-        encodings = [each for each in encodings if each.rows]
-        self._set(encodings, _grouped(encodings, frozen), frozen)
+    def rebuild(self, layer: keras.layers.Layer, frozen: Frozen, learned: ByEncoding) -> None:
+        """Gives `layer` new weights, which start as `learned`. Its keys are the new encodings."""
+        old = [weight for table in self.learned for weight in table.weights]
+        self._arrange(learned, frozen)
         if self._built:
             self._built = False
-            with variables.replacing(layer, old):
+            with replacing(layer, old):
                 self.build(layer)
-            self.write({**self.read(), **learned})
+            self._write(learned)
 
-    def read(self) -> dict[Encoding, Learned]:
-        """What each feature has learned."""
-        learned: dict[Encoding, Learned] = {}
-        for table in _with_weights(self._tables):
+    def read(self) -> ByEncoding:
+        """What each feature has learned, in the order in which they are held."""
+        learned = dict.fromkeys(self._encodings, _NOTHING)
+        for table in self.learned if self._built else ():
             learned |= table.split(*(weight.numpy() for weight in table.weights))
         return learned
 
-    def write(self, learned: Mapping[Encoding, Learned]) -> None:
-        """Reverses `read`."""
-        for table in _with_weights(self._tables):
-            for weight, array in zip(table.weights, table.join(learned), strict=True):
-                weight.assign(array)
-
     def as_if_none_were_frozen(self) -> list[np.ndarray]:
         """The weights as a file holds them, so that it loads whichever features are frozen."""
-        if not self._built:
-            return []
-        learned, tables = self.read(), _with_weights(_grouped(self._encodings, ()))
+        learned, tables = self.read(), _learned(self._encodings, ()) if self._built else []
         return [array for table in tables for array in table.join(learned)]
 
     def load(self, arrays: Sequence[np.ndarray], name: str) -> None:
@@ -205,18 +193,45 @@ class Embeddings:
         saved = [array.shape for array in arrays]
         if saved != (own := [array.shape for array in self.as_if_none_were_frozen()]):
             raise ValueError(f"Layer {name!r} has weights of shapes {own}. Received {saved}.")
-        learned: dict[Encoding, Learned] = {}
-        tables = _with_weights(_grouped(self._encodings, ()))
+        learned: ByEncoding = {}
+        tables = _learned(self._encodings, ())
         for table, rows, gates in zip(tables, arrays[::2], arrays[1::2], strict=False):
             learned |= table.split(rows, gates)
         if learned:
-            self.write(learned)
+            self._write(learned)
 
-    def _set(
-        self, encodings: list[Encoding], tables: list[EmbeddingTable], frozen: Collection[Encoding]
-    ) -> None:
-        self._encodings, self._tables, self.frozen = encodings, tables, frozen
+    def _write(self, learned: ByEncoding) -> None:
+        for table in self.learned:
+            for weight, array in zip(table.weights, table.join(learned), strict=True):
+                weight.assign(array)
+
+    def _arrange(self, encodings: Iterable[Encoding], frozen: Frozen) -> None:
+        self._encodings, self.frozen = list(encodings), frozen
+        tables = _grouped(self._encodings, frozen)
         self.of = {encoding: table for table in tables for encoding in table.encodings}
+        self.learned = [table for table in tables if table.shape]
+
+
+@contextlib.contextmanager
+def replacing(layer: keras.layers.Layer, old: Sequence[Array]) -> Iterator[None]:
+    """Takes the weights `old` from a built layer, and lets `add_weight` give it others meanwhile.
+
+    Neither Keras has a public way to do so.
+    """
+    with outside_graphs(), name_scope(layer.name), contextlib.ExitStack() as afterwards:
+        if IS_LEGACY_KERAS:
+            gone = set(map(id, old))
+            for weights in (layer._trainable_weights, layer._non_trainable_weights):
+                weights[:] = [each for each in weights if id(each) not in gone]
+            for name, child in layer._trackable_children().items():
+                if id(child) in gone:
+                    layer._delete_tracking(name)
+        else:
+            for each in old:
+                layer._untrack_variable(each)
+            layer._tracker.unlock()
+            afterwards.callback(layer._tracker.lock)
+        yield
 
 
 def part_of_seed(seed: int | None, part: int) -> int | None:
@@ -224,7 +239,7 @@ def part_of_seed(seed: int | None, part: int) -> int | None:
     return None if seed is None else int(np.random.default_rng([seed, part]).integers(2**31))
 
 
-def _grouped(encodings: Iterable[Encoding], frozen: Collection[Encoding]) -> list[EmbeddingTable]:
+def _grouped(encodings: Iterable[Encoding], frozen: Frozen) -> list[EmbeddingTable]:
     """One table for all one-hot encodings, and one for each set of learned ones that are alike."""
     groups: dict[tuple[Hashable, bool], dict[Encoding, Rows]] = {}
     for each in encodings:
@@ -235,24 +250,8 @@ def _grouped(encodings: Iterable[Encoding], frozen: Collection[Encoding]) -> lis
     return [EmbeddingTable(rows_of, trainable) for (_, trainable), rows_of in groups.items()]
 
 
-def _with_weights(tables: Iterable[EmbeddingTable]) -> list[EmbeddingTable]:
-    return [table for table in tables if table.shape]
-
-
-# A second step: from positions of [rows, n], and the n encodings that gave them, to columns.
-Reader = Callable[[Array, Sequence[Encoding]], Array]
-
-
-def encode(
-    blocks: Sequence[Block],
-    readers: Sequence[Reader | None],
-    fuse: Callable[[Sequence[Block]], Array],
-) -> Array:
-    """All columns of the blocks. `fuse` evaluates their tables, which is the first step."""
-    if not any(readers):
-        return fuse(blocks)
-    encodings = [block.encodings for block in blocks]
-    return from_positions(fuse(by_reader(blocks, readers)), encodings, readers)
+def _learned(encodings: Iterable[Encoding], frozen: Frozen) -> list[EmbeddingTable]:
+    return [table for table in _grouped(encodings, frozen) if table.shape]
 
 
 def by_reader(blocks: Sequence[Block], readers: Sequence[Reader | None]) -> Sequence[Block]:

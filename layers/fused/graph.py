@@ -3,22 +3,20 @@
 import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfops.encodings import Encoding, Zeros
 from tfops.encodings.evaluation import plan
-from tfops.encodings.evaluation.arrays import NUMPY, Array
+from tfops.encodings.evaluation.arrays import NUMPY
 from tfops.layers.backend import precision, tensors
-from tfops.layers.backend.framework import (
-    is_tf_tensor,
-    tf,
-)
+from tfops.layers.backend.framework import Array, is_tf_tensor, tf
 
 # With fewer input values than this, compiling takes longer than it is likely to save.
 COMPILE_FROM = 2**12
+_MOST_GRAPHS = 32
 _PASS_THROUGH = {"BroadcastTo", "Cast", "ExpandDims", "Identity", "Reshape", "Squeeze"}
 
 
@@ -39,12 +37,12 @@ class Block:
     guarded: bool = False
 
     def __post_init__(self) -> None:
-        dtype = tensors.ops_of(self.values).dtype(self.values)
+        dtype = tensors.dtype_of(self.values)
         if dtype.kind not in "biufV" and not all(isinstance(e, Zeros) for e in self.encodings):
             raise ValueError(
-                f"{self.label} must hold real numbers. Received "
-                f"{'string' if tensors.is_text(self.values) else dtype.name}. For text, give "
-                "FeatureEncoder a layer such as `Category`, `StringLookup` or `Discard` in `ops`."
+                f"{self.label} must hold real numbers. Received {tensors.type_name(self.values)}. "
+                "For text, give FeatureEncoder a layer such as `Category`, `StringLookup` or "
+                "`Discard` in `ops`."
             )
 
     def given(self, function: Callable[[Array], Array]) -> Array:
@@ -67,18 +65,19 @@ def is_constant(x: Array) -> bool:
     return not tf.is_symbolic_tensor(x) or x.op.type == "Const"
 
 
-def restore_axes(encoded: Array, like: Array, axes: int | None, width: int) -> Array:
-    """Reshapes `encoded` to the first `axes` axes of `like`, or all if None, then `width`."""
-    if encoded.shape[-1] == width and tensors.has_known_rank(like) and len(like.shape[:axes]) == 1:
+def restore_axes(encoded: Array, like: Array, axes: int | None, *last: int) -> Array:
+    """Reshapes `encoded` to the first `axes` axes of `like`, or all if None, and then `last`."""
+    has_rows = tensors.has_known_rank(like) and len(like.shape[:axes]) == 1
+    if has_rows and last == (encoded.shape[-1],):
         return encoded
     if not is_tf_tensor(like):
-        return tensors.reshape(encoded, (*like.shape[:axes], width))
-    known = like.shape[:axes].concatenate([width])
+        return tensors.reshape(encoded, (*like.shape[:axes], *last))
+    known = like.shape[:axes].concatenate(last)
     if known.is_fully_defined():
         return tf.reshape(encoded, known)
     if known.rank and known.as_list().count(None) == 1 and 0 not in known.as_list():
         return tf.reshape(encoded, [size or -1 for size in known])
-    restored = tf.reshape(encoded, tf.concat([tf.shape(like)[:axes], [width]], axis=0))
+    restored = tf.reshape(encoded, tf.concat([tf.shape(like)[:axes], last], axis=0))
     restored.set_shape(known)
     return restored
 
@@ -102,29 +101,57 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
     is_narrow = ops is not NUMPY and not on_tensorflow and precision.is_narrow()
     slots = []
     for at, block in enumerate(blocks):
-        given: dict[Any, int | None] = {None: None}
-        for position, encoding in enumerate(block.encodings):
-            if encoding.function and encoding.function not in given:
-                given[encoding.function] = len(values)
-                values.append(
-                    dataclasses.replace(block, values=values[at]).given(encoding.function)
-                )
-                sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
-            slots.append(plan.Slot(at, position, encoding.tables, given[encoding.function]))
         for encoding in dict.fromkeys(block.encodings):
             precision.check_type(encoding, sources[at].dtype, block.label, block.guarded, is_narrow)
-    if ops is NUMPY:
-        return tensors.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
+        given = {}  # What each function of the user's makes of the values is one more source.
+        for position, encoding in enumerate(block.encodings):
+            if (function := encoding.function) and function not in given:
+                given[function] = len(values)
+                values.append(dataclasses.replace(block, values=values[at]).given(function))
+                sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))
+            slots.append(plan.Slot(at, position, encoding.tables, function and given[function]))
     if not on_tensorflow:
-        return ops.plan(  # type: ignore[attr-defined]
-            tuple(sources), tuple(slots)
-        )(values)
+        return tensors.native(plan.cached(ops, tuple(sources), tuple(slots))(values))
     sizes = [x.shape.num_elements() for x in values]
-    large = None in sizes or sum(sizes) >= COMPILE_FROM
-    compiled = may_compile and large and not tf.executing_eagerly()
-    with tf.xla.experimental.jit_scope() if compiled else contextlib.nullcontext():
+    is_large = None in sizes or sum(sizes) >= COMPILE_FROM
+    compiles = may_compile and is_large and not tf.executing_eagerly()
+    with tf.xla.experimental.jit_scope() if compiles else contextlib.nullcontext():
         encoded = plan.build(ops, sources, slots)(values)
     return see(blocks, encoded) if (see := observer.get()) else encoded
+
+
+def same_rows(inputs: Sequence[Array], axes: int) -> bool:
+    """Whether eager tensors agree in their first `axes` axes."""
+    return len({x._shape_tuple()[:axes] for x in inputs}) <= 1
+
+
+def run_traced(
+    graphs: dict[Hashable, Any],
+    key: Hashable,
+    build: Callable[[Sequence[Array], bool], Array],
+    inputs: Sequence[Array],
+    free_axes: int,
+) -> Array:
+    """`build(inputs, may_compile)` on eager tensors, traced once for any first `free_axes` sizes.
+
+    It stands in for `tf.function`, whose argument binding takes longer than encoding a small batch
+    does, and so uses private methods of tensors and concrete functions.
+    """
+    shapes = [x._shape_tuple() for x in inputs]
+    is_large = inputs[0]._num_elements() * len(inputs) >= COMPILE_FROM
+    signature = tuple([(len(shape), shape[free_axes:]) for shape in shapes])
+    key = key, is_large, signature, tuple([x._datatype_enum() for x in inputs])
+    graph = graphs.get(key)
+    if graph is None:
+        specs = [
+            tf.TensorSpec([None] * len(shape[:free_axes]) + list(shape[free_axes:]), x.dtype)
+            for x, shape in zip(inputs, shapes, strict=True)
+        ]
+        function = tf.function(lambda *traced: build(traced, is_large), autograph=False)
+        if len(graphs) >= _MOST_GRAPHS:
+            graphs.clear()
+        graph = graphs[key] = function.get_concrete_function(*specs)
+    return graph._call_flat(list(inputs), graph.captured_inputs)
 
 
 def _is_words(x: Array) -> bool:

@@ -7,20 +7,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfops.encodings import Raw
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import (
-    keras,
-    tensorflow_is_loaded,
-    tf,
-)
+from tfops.layers.backend.framework import Array, Layer, tensorflow_is_loaded, tf
 from tfops.layers.fused import graph
 from tfops.layers.inputs import features
 
 _RAW = Raw()
 
 
-def needs_adapting(layer: keras.layers.Layer) -> bool:
+def needs_adapting(layer: Layer) -> bool:
     """Whether `layer` can adapt, and was not given its vocabulary, mean or boundaries."""
     if not hasattr(layer, "adapt") or getattr(layer, "num_bins", 0) is None:
         return False
@@ -28,7 +23,7 @@ def needs_adapting(layer: keras.layers.Layer) -> bool:
     return all(each is None for each in given) and not getattr(layer, "_has_input_vocabulary", 0)
 
 
-def adapt(layer: keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -> None:
+def adapt(layer: Layer, batches: Sequence[np.ndarray], axes: int) -> None:
     """Adapts `layer` to a feature's values, shaped as `block` will pass them."""
     rows = np.concatenate([x.reshape(-1, *x.shape[axes:] or (1,)) for x in batches])
     if tensorflow_is_loaded():  # Legacy Keras would take an array 32 rows at a time.
@@ -36,7 +31,7 @@ def adapt(layer: keras.layers.Layer, batches: Sequence[np.ndarray], axes: int) -
     layer.adapt(rows)
 
 
-def block(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> graph.Block:
+def block(name: str, layer: Layer, x: Array, axes: int) -> graph.Block:
     """The flattened result of `layer` on [rows, ...], where a scalar feature is [rows, 1]."""
     encoded = layer(features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,)))
     if tensorflow_is_loaded() and isinstance(encoded, tf.SparseTensor):
@@ -63,7 +58,7 @@ class _Position(Raw):
         return [str(at) for at in range(self.width)]
 
 
-def first_step(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> graph.Block:
+def first_step(name: str, layer: Layer, x: Array, axes: int) -> graph.Block:
     """As much of `block` as needs no weight.
 
     A layer with weights must have `to_positions(x)`, which gives numbers as [rows, n], and
@@ -80,14 +75,14 @@ def first_step(name: str, layer: keras.layers.Layer, x: Array, axes: int) -> gra
     return graph.Block(positions, encodings, [name])
 
 
-def second_step(layer: keras.layers.Layer) -> Callable[[Array, object], Array] | None:
+def second_step(layer: Layer) -> Callable[[Array, object], Array] | None:
     """What turns the result of `first_step` into the layer's columns, if anything must."""
     if not hasattr(layer, "to_positions"):
         return None
     return lambda positions, encodings: layer.from_positions(positions)
 
 
-def column_labels(layer: keras.layers.Layer, width: int) -> list[str]:
+def column_labels(layer: Layer, width: int) -> list[str]:
     """A lookup's tokens where it has a column for each, and numbers otherwise."""
     if getattr(layer, "output_mode", "int") != "int" and hasattr(layer, "get_vocabulary"):
         tokens = [str(token) for token in np.asarray(layer.get_vocabulary())]
@@ -96,7 +91,7 @@ def column_labels(layer: keras.layers.Layer, width: int) -> list[str]:
     return [str(index) for index in range(width)]
 
 
-def scalar_width(name: str, layer: keras.layers.Layer) -> int:
+def scalar_width(name: str, layer: Layer) -> int:
     """The number of columns that `layer` gives a scalar feature."""
     if getattr(layer, "output_mode", "int") != "int" and hasattr(layer, "vocabulary_size"):
         padded = getattr(layer, "pad_to_max_tokens", False)

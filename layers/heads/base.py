@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfops.arguments import require_choice
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
+from tfops.layers.backend.framework import Array, Shape, ops
 from tfops.layers.base.exact import ExactLayer
 from tfops.layers.hooks import model_hooks
 
 FEATURES, SCORES, PROBABILITIES = "features", "scores", "probabilities"
 
-Shape = Sequence[int | None]
-
 
 class Head(ExactLayer):
     """Turns features into `width` scores with weights of its own, unless it is given scores."""
+
+    setting_names = ("label", "takes")
 
     def __init__(
         self, width: int, label: str | None, takes: str, choices: Sequence[str], **kwargs: Any
@@ -47,27 +45,10 @@ class Head(ExactLayer):
         return (*input_shape[:-1], self.width)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._state(), "label": self.label, "takes": self.takes}
+        return super().get_config() | self._state()
 
     def _scores(self, inputs: Array) -> Array:
         inputs = ops.cast(inputs, "float32")
         if self.takes != FEATURES:
             return inputs
         return ops.matmul(inputs, self.kernel) + self.bias
-
-
-class HeadLoss(keras.losses.Loss):
-    """A head's loss, which also knows the form in which it needs the labels."""
-
-    def __init__(self, dtype: str, **kwargs: Any) -> None:
-        # Keras 3 casts the labels and the output to the loss's type. Legacy Keras has no such type.
-        if hasattr(keras.losses.Loss, "dtype"):
-            kwargs["dtype"] = dtype
-        super().__init__(**kwargs)
-
-    def targets(self, labels: Any) -> Array:
-        """A list, array or frame's column of labels, as the loss takes them."""
-        raise NotImplementedError
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "reduction": self.reduction}

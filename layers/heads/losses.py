@@ -7,16 +7,30 @@ from typing import Any
 import numpy as np
 
 from tfops import schema
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
-from tfops.layers.heads.base import HeadLoss
+from tfops.layers.backend.framework import Array, keras, ops
 from tfops.layers.inputs import host
 
 Class = str | bool | int | float
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
+
+
+class HeadLoss(keras.losses.Loss):
+    """A head's loss, which also knows the form in which it needs the labels."""
+
+    def __init__(self, dtype: str, **kwargs: Any) -> None:
+        # Keras 3 casts the labels and the output to the loss's type. Legacy Keras has no such type.
+        if hasattr(keras.losses.Loss, "dtype"):
+            kwargs["dtype"] = dtype
+        super().__init__(**kwargs)
+
+    def targets(self, labels: host.Values) -> Array:
+        """A list, array or frame's column of labels, as the loss takes them."""
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "reduction": self.reduction}
 
 
 @keras.utils.register_keras_serializable(package="tfops")
@@ -35,7 +49,7 @@ class ScaledSquaredError(HeadLoss):
         error = ops.cast((predicted - wanted) / self.scale, "float32")
         return ops.sum(error * error, axis=-1)
 
-    def targets(self, labels: Any) -> np.ndarray:
+    def targets(self, labels: host.Values) -> np.ndarray:
         given = host.as_array(labels)
         if given.dtype.kind not in "biuf":
             raise ValueError(f"The labels must be numbers. Received {given.ravel()[0]!r:.60}.")
@@ -92,23 +106,14 @@ class ClassCrossentropy(HeadLoss):
         flags = own.cast(matches, np.float32)
         return flags / (flags @ own.constant(np.ones((len(self.classes), 1)), np.float32))
 
-    def positions(self, labels: Any) -> np.ndarray:
+    def positions(self, labels: host.Values) -> np.ndarray:
         """Each label's position among the classes, as int32."""
         given = host.as_array(labels)
-        if given.dtype.kind in "iuf" and not self._could_be_numbers():
-            known: Sequence[Class] = range(len(self.classes))  # They are positions already.
-        else:
-            known, given = self.classes, _read(given, self.classes)
-        position_of = {each: at for at, each in enumerate(known)}
-        try:
-            found = [position_of[cell] for cell in given.ravel().tolist()]
-        except KeyError as error:
-            raise ValueError(
-                f"A label must be one of the classes {self.classes!r:.200}. Received {error}."
-            ) from None
-        return np.array(found, np.int32).reshape(given.shape)
+        if given.dtype.kind in "iuf" and not self._could_be_numbers():  # They are positions.
+            return positions_of(given, self.classes, {at: at for at in range(len(self.classes))})
+        return positions_of(_read(given, self.classes), self.classes, {})
 
-    def targets(self, labels: Any) -> np.ndarray:
+    def targets(self, labels: host.Values) -> np.ndarray:
         given = host.as_array(labels)
         if given.ndim > 1 and given.shape[-1] == len(self.classes):
             return given
@@ -126,6 +131,20 @@ class ClassCrossentropy(HeadLoss):
 
     def _could_be_numbers(self) -> bool:
         return not self._are_words or any(map(_NUMBER.fullmatch, map(str, self.classes)))
+
+
+def positions_of(
+    labels: np.ndarray, classes: Sequence[Class], also: dict[Class, int], subject: str = "A label"
+) -> np.ndarray:
+    """Each label's position among `classes` as int32, or else its entry in `also`."""
+    position_of = also | {each: at for at, each in enumerate(classes)}
+    try:
+        found = [position_of[label] for label in labels.ravel().tolist()]
+    except KeyError as error:
+        raise ValueError(
+            f"{subject} must be one of the classes {classes!r:.200}. Received {error}."
+        ) from None
+    return np.array(found, np.int32).reshape(labels.shape)
 
 
 def _read(cells: np.ndarray, classes: Sequence[Class]) -> np.ndarray:

@@ -101,8 +101,9 @@ def _as_matrix(model: keras.Model, ours: Sequence[ExactLayer], x: Data, declared
     orders = {tuple(layer.input_names) for layer in first if layer.input_names}
     if len(orders) == 1:
         return host.as_matrix(x, *orders).view(host.Ordered)
-    may_take_dict = declared is None and model.built
-    by_position = [layer for layer in ours if not (may_take_dict and layer.takes_dict)]
+    by_position = ours
+    if declared is None and model.built:  # The model's own code may make a dict of the frame.
+        by_position = [layer for layer in ours if not isinstance(layer._calls.inputs, dict)]
     check_order(by_position, host.names_of(x), "Pass a dict of the columns, or that order.")
     # Keras takes a pandas frame of numbers as it is, and a model's own code may want its names.
     takes_words = any(getattr(layer, "takes_words", False) for layer in first)
@@ -112,13 +113,8 @@ def _as_matrix(model: keras.Model, ours: Sequence[ExactLayer], x: Data, declared
 
 def _fed_by(model: keras.Model, declared: Data) -> Iterator[keras.layers.Layer]:
     """The layers that are known to get the model's input `declared` as it is."""
-    if isinstance(model, keras.Sequential):
-        first = model.layers[:1]
-    else:
-        first = [
-            each for each in model.layers if declared is not None and input_of(each) is declared
-        ]
-    for layer in first:
+    first = [each for each in model.layers if declared is not None and input_of(each) is declared]
+    for layer in model.layers[:1] if isinstance(model, keras.Sequential) else first:
         if isinstance(layer, keras.Model):
             yield from _fed_by(layer, input_of(layer))
         else:

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision
-from tfops.layers.backend.framework import IS_LEGACY_KERAS, is_tf_tensor, keras, tf, tree
+from tfops.layers.backend.framework import IS_LEGACY_KERAS, Array, is_tf_tensor, keras, tf, tree
 from tfops.layers.backend.tracing import is_eager
 from tfops.layers.base.exact import ExactLayer, layers_in
 from tfops.layers.hooks.by_name import Data, input_of
@@ -61,10 +60,8 @@ def unrounded(values: Array) -> Array:
     """One array, column or tensor in a form that Keras' data adapters do not round."""
     if is_tf_tensor(values) and (IS_LEGACY_KERAS or not is_eager(values)):
         return values
-    if (
-        not hasattr(values, "__array__")
-        or "float64" not in str(getattr(values, "dtype", "")).lower()
-    ):
+    is_float64 = "float64" in str(getattr(values, "dtype", "")).lower()
+    if not (is_float64 and hasattr(values, "__array__")):
         return values
     array = host.as_array(values)
     return tf.constant(array) if IS_LEGACY_KERAS else array.view(Unrounded)
@@ -82,7 +79,6 @@ def _wide_names(ours: Sequence[ExactLayer], x: Mapping[str, Array], declared: Da
         wide |= {name for name, dtype in types.items() if dtype == "float64"}
         if layer.needs_float64:
             features = getattr(layer, "feature_layers", {})
-            wide |= {
-                n for n in x if n not in features or getattr(features[n], "needs_float64", False)
-            }
+            narrow = {n for n in features if not getattr(features[n], "needs_float64", False)}
+            wide |= x.keys() - narrow
     return wide

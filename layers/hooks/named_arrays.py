@@ -1,4 +1,8 @@
-"""Many named arrays as one of our datasets, which Keras 3 reads twice as fast as the arrays."""
+"""Many named arrays as one of our datasets, which Keras 3 reads twice as fast as the arrays.
+
+Unlike the other hooks, this stops no wrong result. Keras' own loop spends a millisecond a step on
+35 tensors before any layer runs, so no layer can win that time back.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -15,37 +15,36 @@ from tfops.layers.backend.framework import IS_LEGACY_KERAS, keras, tree
 
 # An array, or a dict or tuple of batches.
 Batch = Any
+# A `tf.data.Dataset`, or `Passes`.
+Dataset = Any
 Batches = Iterable[Batch] | Callable[[], Iterable[Batch]]
 
 
-def from_batches(
-    batches: Batches,
-    batch_size: int = 256,
-    *,
-    shuffle: int = 0,
-    seed: int | None = 0,
-    rows: int,
-    like: Batch,
-) -> Any:
+def from_batches(batches: Batches, **batching: Any) -> Dataset:
     """`data.from_batches` where TensorFlow is installed, and the same rows as `Passes` if not."""
-    if importlib.util.find_spec("tensorflow") is None:
-        return Passes(batches, batch_size, shuffle, seed, rows, like)
-    return data.from_batches(batches, batch_size, shuffle=shuffle, seed=seed, rows=rows, like=like)
+    make = data.from_batches if importlib.util.find_spec("tensorflow") else Passes
+    return make(batches, **batching)
 
 
 class Passes(keras.utils.Sequence if IS_LEGACY_KERAS else keras.utils.PyDataset):  # type: ignore[misc]
     """A dataset that is read from its start in each epoch, and so is quick only in order."""
 
     def __init__(
-        self, batches: Batches, size: int, shuffle: int, seed: int | None, rows: int, like: Batch
+        self,
+        batches: Batches,
+        batch_size: int,
+        shuffle: int,
+        seed: int | None,
+        rows: int,
+        like: Batch,
     ) -> None:
         super().__init__()
-        require_count("batch_size", size)
+        require_count("batch_size", batch_size)
         if shuffle is True:
             raise ValueError("`shuffle` must be the number of rows to mix at a time, not True.")
         require_count("shuffle", shuffle or 0, least=0)
         self._batches, self._like = batches, like
-        self._size, self._shuffle, self._rows = size, shuffle, rows
+        self._size, self._shuffle, self._rows = batch_size, shuffle, rows
         self._seeds = np.random.SeedSequence(seed)
         self._position = 0
         self._changes: list[Callable[..., Batch]] = []

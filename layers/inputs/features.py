@@ -7,9 +7,8 @@ from typing import cast
 import numpy as np
 
 from tfops import arguments
-from tfops.encodings.evaluation.arrays import Array
-from tfops.layers.backend.framework import is_tf_tensor, keras, tf
-from tfops.layers.backend.tensors import Shape, reshape, shape_of
+from tfops.layers.backend.framework import Array, Shape, is_tf_tensor, keras, tf
+from tfops.layers.backend.tensors import reshape, shape_of
 from tfops.layers.fused import graph
 
 

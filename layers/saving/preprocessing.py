@@ -7,14 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tfops.encodings.evaluation.arrays import Array
 from tfops.encodings.scale import NAMED_PREPROCESSING, Preprocessing
 from tfops.layers.backend import tensors, tracing
-from tfops.layers.backend.framework import (
-    keras,
-    tensorflow_is_loaded,
-    tf,
-)
+from tfops.layers.backend.framework import Array, keras, tensorflow_is_loaded, tf
 
 _ALIASES = {math.log1p: "log1p", np.log1p: "log1p", np.square: "square"}
 

@@ -1,16 +1,19 @@
 """Reads the training rows of a TableEncoder, and gives each column its input and its layers."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from tfops import schema, vocab
 from tfops.data import sources
+from tfops.layers.backend.framework import Layer, Layers
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.fitting import encoder_fit
+from tfops.layers.category import Category
+from tfops.layers.fitting import encoder_fit, warming
 from tfops.layers.learned_bins import LearnedBins
-from tfops.layers.table import choices
-from tfops.layers.table.choices import Chooser, Layer
+from tfops.layers.table import choices, report
+from tfops.layers.table.choices import Chooser
 from tfops.layers.table.columns import Column
 from tfops.layers.table.known import Table
 from tfops.layers.table.reading import Kind, Source
@@ -22,9 +25,10 @@ def kinds_to_fit(table: Table, chooser: Chooser, opened: Source, asked: object) 
     """The inputs that the given vocabulary lacks, with the kind of each if that is settled."""
     asked = asked if isinstance(asked, Mapping) else {}
     given = [name for name in table.given.schema if not table.leaves_out(name)]
-    opened.require([n for n in table.left_out if n not in table.given.schema], "is in `exclude`")
+    left_out = [name for name in table.left_out if name not in table.given.schema]
+    opened.require(left_out, "is in `exclude` (--exclude)")
     opened.require(chooser.ops, "is in `ops`")
-    opened.require(asked, "is in `kinds`")
+    opened.require(asked, "is in `kinds` (--kind)")
     opened.require(table.trend, "is in `trend`")
     opened.require(given, "is in the vocabulary and not in `exclude`")
     # The user's spelling of a name wins over the table's.
@@ -71,7 +75,7 @@ def choose_all(
 ) -> tuple[dict[str, Column], dict[str, Layer]]:
     """Each column's input, and each feature's fitted layer. `fresh` were fitted from `opened`."""
     shapes: dict[str, tuple[int, ...]] = {}
-    ready: Mapping[str, Layer] = {}
+    ready: Layers = {}
     if opened:
         first = next(opened.read(fitted.schema))
         shapes = {name: values.shape[1:] for name, values in first.batch.items()}
@@ -84,9 +88,40 @@ def choose_all(
     return columns, layers
 
 
+def check_kinds(rules: schema.Schema, asked: object) -> None:
+    """Refuses a kind that differs from the one that the model was built for."""
+    for name, kind in asked.items() if isinstance(asked, Mapping) else ():
+        wanted = schema.NUMBER if kind == "id" else getattr(kind, "kind", kind)
+        if name in rules and wanted != rules[name].kind:
+            raise ValueError(
+                f"The encoder was built with {name!r} of the kind {rules[name].kind!r}. Received "
+                f"{wanted!r}. Adapt a new encoder, and build the model from that."
+            )
+
+
+def extend_all(
+    columns: Mapping[str, Column], layers: Layers, fitted: vocab.Vocabulary, ops: Layers
+) -> tuple[dict[str, Column], dict[str, Layer]]:
+    """The columns and layers with the new words and bins. Those given in `ops` stay as they are."""
+    entries = {name: choices.entry_of(fitted, name) for name in columns}
+    found: dict[str, object] = {}
+    for name, column in columns.items():
+        for feature in (name, *column.extras):
+            layer, ids = layers[feature], fitted.schema[name].ids[: choices.MOST_IDS]
+            if isinstance(layer, Category) and layer is not ops.get(feature):
+                found[feature] = layer.fitted_to(entries[name] if layer.takes_words else ids)
+            elif isinstance(entries[name], vocab.Feature) and layer is not ops.get(feature):
+                found[feature] = entries[name]
+    new_columns, new_layers = {}, warming.extended(layers, found)
+    for name, column in columns.items():
+        why = report.why(name, fitted.schema[name], entries[name], new_layers[name])
+        new_columns[name] = dataclasses.replace(column, rule=fitted.schema[name], why=why)
+    return new_columns, new_layers
+
+
 def _fit_apart(
     chooser: Chooser, rules: schema.Schema, opened: Source, fresh: Mapping[str, Kind]
-) -> Mapping[str, Layer]:
+) -> Layers:
     """A layer with other settings than the fit's, or one of Keras', needs a pass of its own."""
     apart = {
         name: chooser.for_members(layer)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tfops.data import blocks, sources
 from tfops.layers.backend.framework import tree
 from tfops.layers.inputs import datasets
 from tfops.layers.inputs.datasets import Batch
-from tfops.layers.table.labels import MOST_VALUES, Label
+from tfops.layers.table.labels import MOST_VALUES, Label, as_weights, is_known
 from tfops.layers.table.reading import Source
 
 # A table whose arrays take no more than this is read once and kept. A larger one is streamed.
@@ -20,70 +20,59 @@ _BYTES_KEPT = 2**27
 _BYTES_BESIDE_A_WORD = 57  # Its pointer, and the header of a `str`.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Targets:
     """The columns beside the inputs.
 
     Attributes:
-        weight: The name and the rule of the sample weights, if there are any.
+        weights: The rule of the sample weights by their name, if there are any.
         is_single: Whether a batch holds the one label itself, and not a dict of labels.
+        rows, skipped: The rows with and without their labels, which `count` finds.
+        values: Each label's words in the order of their numbers, or some of its different numbers.
     """
 
     labels: Sequence[Label]
-    weight: tuple[str, schema.Rule] | None
+    weights: Mapping[str, schema.Rule]
     is_single: bool
+    rows: int = 0
+    skipped: int = 0
+    values: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def rules(self) -> dict[str, schema.Rule]:
-        rules = {label.name: label.rule for label in self.labels}
-        return rules | dict([self.weight] if self.weight else [])
+        return {label.name: label.rule for label in self.labels} | dict(self.weights)
 
-    def of(self, chunk: sources.Chunk) -> tuple[list[Batch], np.ndarray]:
-        """The labels and any weights, and which rows have all their labels."""
-        labels, labelled = {}, np.ones(blocks.size(chunk.batch), bool)
-        for label in self.labels:
-            labels[label.name], gaps = label.targets(chunk.batch[label.name], chunk.source)
-            labelled &= ~gaps.reshape(len(labelled), -1).any(axis=1)
-        found = [self.packed(labels)] if labels else []
-        if self.weight:
-            name = self.weight[0]
-            weights = np.ma.filled(chunk.batch[name].astype(np.float32), np.nan)
-            wrong = weights[labelled & ~((weights >= 0) & (weights < np.inf))]
-            if wrong.size:
-                raise ValueError(
-                    f"The weight {name!r} of {chunk.source} must be a number, zero or more. "
-                    f"Received {wrong[0]}."
-                )
-            found.append(weights)
-        return found, labelled
+    def labelled(self, chunk: sources.Chunk) -> sources.Chunk:
+        """The rows that have all their labels."""
+        known = np.all([is_known(chunk.batch[label.name]) for label in self.labels], axis=0)
+        if known.all():
+            return chunk
+        return dataclasses.replace(chunk, batch=blocks.take(chunk.batch, known))
+
+    def of(self, chunk: sources.Chunk) -> Iterator[Batch]:
+        """The labels and the weights of labelled rows, as far as there are any."""
+        batch, source = chunk.batch, chunk.source
+        if self.labels:
+            yield self.packed({e.name: e.targets(batch[e.name], source) for e in self.labels})
+        for name in self.weights:
+            yield as_weights(batch[name], f"The weight {name!r} of {source}").astype(np.float32)
 
     def packed(self, labels: dict[str, np.ndarray]) -> Batch:
         """The labels in the form in which a batch holds them."""
         return labels[self.labels[0].name] if self.is_single else labels
 
-
-class _Tally:
-    """Counts a table's rows, and keeps some of each label's different values."""
-
-    def __init__(self, targets: Targets) -> None:
+    def count(self, chunks: Iterable[sources.Chunk]) -> Iterator[sources.Chunk]:
+        """The labelled rows of `chunks`, which are counted on their way through."""
         self.rows = self.skipped = 0
-        self._targets = targets
-        self._values = {label.name: np.zeros(0) for label in targets.labels if not label.words}
-
-    def add(self, chunk: sources.Chunk) -> sources.Chunk:
-        labelled = self._targets.of(chunk)[1]
-        self.rows += int(labelled.sum())
-        self.skipped += int((~labelled).sum())
-        for name, values in self._values.items():
-            if len(values) <= MOST_VALUES:
-                found = np.ma.compressed(chunk.batch[name][labelled])
-                self._values[name] = np.union1d(values, found)
-        return chunk
-
-    def label_values(self) -> Batch:
-        """Each label's numbers, or all its words in the order in which they are numbered."""
-        words = {each.name: np.array(each.words) for each in self._targets.labels if each.words}
-        return self._targets.packed(self._values | words)
+        self.values = {label.name: np.array(label.words or ()) for label in self.labels}
+        for whole in chunks:
+            chunk = self.labelled(whole)
+            self.rows += blocks.size(chunk.batch)
+            self.skipped += blocks.size(whole.batch) - blocks.size(chunk.batch)
+            for name in (label.name for label in self.labels if not label.words):
+                if len(self.values[name]) <= MOST_VALUES:
+                    self.values[name] = np.union1d(self.values[name], chunk.batch[name])
+            yield chunk
 
 
 def dataset(
@@ -92,33 +81,29 @@ def dataset(
     inputs: Callable[[sources.Chunk], blocks.Batch],
     targets: Targets,
     **batching: Any,
-) -> Any:
+) -> datasets.Dataset:
     """Checks and counts the labels now, so that Keras knows the length of an epoch."""
 
     def as_batch(chunk: sources.Chunk) -> Batch:
-        others, labelled = targets.of(chunk)
-        batch = (inputs(chunk), *others) if others else inputs(chunk)
-        return batch if labelled.all() else tree.map_structure(lambda x: x[labelled], batch)
+        return (inputs(chunk), *targets.of(chunk)) if targets.labels else inputs(chunk)
 
-    def read() -> Iterator[sources.Chunk]:
-        return source.read({**targets.rules, **rules})
+    def stream() -> Iterator[Batch]:
+        return map(as_batch, map(targets.labelled, source.read(every_rule)))
 
-    tally = _Tally(targets)
-    first, kept = _keep_if_small(map(as_batch, map(tally.add, read())))
+    every_rule = {**targets.rules, **rules}
+    like, kept = _keep_if_small(map(as_batch, targets.count(source.read(every_rule))))
     if kept is None:
-        tally = _Tally(targets)
-        for chunk in source.read(targets.rules or dict(itertools.islice(rules.items(), 1))):
-            tally.add(chunk)
-    if not tally.rows:
+        some_rules = targets.rules or dict(itertools.islice(rules.items(), 1))
+        for chunk in targets.count(source.read(some_rules)):
+            list(targets.of(chunk))  # Refuses a wrong label or weight before any training.
+    if not targets.rows:
         raise ValueError(f"{source} has no row with a label.")
-    if tally.skipped:
-        rows = "row" if tally.skipped == 1 else "rows"
-        source.options.notice(f"Skipped {tally.skipped:,} {rows} of {source} with no label.")
-    batches = datasets.from_batches(
-        kept or (lambda: map(as_batch, read())), rows=tally.rows, like=first, **batching
-    )
-    # `fitting.prepare` checks these against the model that is to be trained.
-    batches.label_values = tally.label_values() if targets.labels else None
+    if targets.skipped:
+        rows = "row" if targets.skipped == 1 else "rows"
+        source.options.notice(f"Skipped {targets.skipped:,} {rows} of {source} with no label.")
+    batches = datasets.from_batches(kept or stream, rows=targets.rows, like=like, **batching)
+    # `hooks.labels` checks these against the model that is to be trained.
+    batches.label_values = targets.packed(targets.values) if targets.labels else None
     return batches
 
 

@@ -1,10 +1,8 @@
 """Chooses each column's layers and input type from what the data holds."""
 
 import dataclasses
-import math
-from collections.abc import Collection, Mapping
-from fractions import Fraction
-from typing import TypeAlias
+import warnings
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from tfops.encodings import Table, scale
 from tfops.encodings.calendar import DAY, waves
 from tfops.encodings.table import flag, through
 from tfops.layers.backend import precision
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import Layer, Layers, keras
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.calendar import Calendar
@@ -26,24 +24,18 @@ from tfops.layers.table.report import Entry
 from tfops.layers.tabulated import Tabulated
 from tfops.schema import texts
 
-Layer: TypeAlias = keras.layers.Layer
-
 # The entries to which a layer can be fitted, by the kind that it reads.
 _ENTRIES_FOR = {
     schema.NUMBER: (vocab.Feature,),
     schema.WORD: (vocab.Words, vocab.Feature),
     schema.DATE: (vocab.Dates,),
 }
+_LISTS = (schema.TEXT, schema.TAGS)
 MOST_IDS = 10_000
 # A trend goes on for this many times the training range beyond either end, and is then level.
 _TREND_REACH = 1
 # A number's range, for its trend, leaves out this share of its values at either end.
 _WILD_SHARE = 0.01
-
-
-def for_numbers() -> ColumnLayer:
-    """The default layer for numbers."""
-    return LearnedBins(num_quantiles=48)
 
 
 def kind_for(layer: Layer) -> str | schema.Rule | None:
@@ -85,7 +77,7 @@ def bag_size(rule: schema.Rule) -> int:
 
 def form_of(rule: schema.Rule) -> tuple[object, ...]:
     """What of a rule the shapes of a model's inputs and weights depend on."""
-    if rule.kind in (schema.TEXT, schema.TAGS):
+    if rule.kind in _LISTS:
         return rule.kind, rule.length, bag_size(rule)
     return (rule.kind,)
 
@@ -94,7 +86,7 @@ def form_of(rule: schema.Rule) -> tuple[object, ...]:
 class Chooser:
     """The choices that the user has made, by the names of TableEncoder's arguments."""
 
-    ops: Mapping[str, Layer]
+    ops: Layers
     default: ColumnLayer
     members: int
     trend: Collection[str]
@@ -107,13 +99,13 @@ class Chooser:
         `ready` is the column's own layer, if that has been fitted already.
         """
         rule, entry = fitted.schema[name], entry_of(fitted, name)
-        layers = {name: self._own_layer(name, fitted) if ready is None else ready}
+        layers = {name: self._own_layer(name, rule, entry) if ready is None else ready}
         for role, layer in self._extra_layers(name, rule, entry).items():
             feature = f"{name} ({role})"
             while feature in fitted.schema:
                 feature += "_"
             layers[feature] = layer
-        if rule.kind in (schema.TEXT, schema.TAGS):
+        if rule.kind in _LISTS:
             shape = (rule.length,)
         dtype = _input_type(rule, entry, list(layers.values()))
         why = report.why(name, rule, entry, layers[name])
@@ -124,16 +116,16 @@ class Chooser:
         is_learned = isinstance(layer, Category | LearnedBins) and layer.dim
         if self.members == 1 or not (is_learned and encoder_fit.is_blank(layer)):
             return layer
-        return type(layer).from_config({**layer.get_config(), "members": self.members})
+        return layer.copy_with(members=self.members)
 
-    def _own_layer(self, name: str, fitted: vocab.Vocabulary) -> Layer:
+    def _own_layer(self, name: str, rule: schema.Rule, entry: Entry) -> Layer:
         """The fitted layer of the feature that has the column's own name."""
-        rule, entry = fitted.schema[name], entry_of(fitted, name)
         layer = self.ops.get(name)
         if layer is None:
-            report.warn_if_in_doubt(name, rule, entry)
+            if message := report.warning(name, rule, entry):
+                warnings.warn(message, report.IdWarning, stacklevel=5)
             layer = self._usual_layer(name, rule, entry)
-        is_list = rule.kind in (schema.TEXT, schema.TAGS)
+        is_list = rule.kind in _LISTS
         if isinstance(layer, Bag) and is_list and not layer.built:
             layer.size, layer.members = bag_size(rule), self.members
         if is_list and isinstance(layer, ColumnLayer):
@@ -193,21 +185,15 @@ def _clock() -> Table:
 
 
 def _trend(entry: vocab.Feature | vocab.Dates) -> Table:
-    """A line with a variance of 1 if the training values are evenly spread. Missing gives 0."""
     if isinstance(entry, vocab.Dates):
-        low, high = entry.seconds.min, entry.seconds.max
-    else:
-        low, high = np.quantile(entry.edges, [_WILD_SHARE, 1 - _WILD_SHARE])
-    first, last = Fraction(low), Fraction(high)  # type: ignore[arg-type]
-    at_end = math.sqrt(3)
-    line = scale.Scale((first + last) / 2, 2 * at_end / (last - first) if last > first else 0.0)
-    bound = at_end * (1 + 2 * _TREND_REACH)
-    is_date = isinstance(entry, vocab.Dates)
-    return scale.lines(["trend"], [line], bounds=(-bound, bound), least_is_missing=is_date)
+        low, high = report.ends(entry.seconds)
+        return scale.trend(low, high, _TREND_REACH, least_is_missing=True)
+    low, high = np.quantile(entry.edges, [_WILD_SHARE, 1 - _WILD_SHARE])
+    return scale.trend(low, high, _TREND_REACH)
 
 
 def _input_type(rule: schema.Rule, entry: Entry, layers: list[Layer]) -> str:
-    if rule.kind in (schema.TEXT, schema.TAGS):
+    if rule.kind in _LISTS:
         return "int32"
     if isinstance(entry, vocab.Words):
         return "int32" if getattr(layers[0], "indexed", False) else "string"

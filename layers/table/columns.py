@@ -7,9 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from tfops import schema
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision, tensors
+from tfops.layers.backend.framework import Array, Layer, keras, tf
 from tfops.layers.category import Category
+from tfops.layers.inputs.host import Values
+from tfops.vocab.limits import EXACT_LIMIT
+
+# No rule gives a word with spaces around it, so no layer has learnt this one.
+_UNKNOWN = " unknown "
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,19 +40,15 @@ class Column:
 
     def to_json(self) -> dict[str, Any]:
         """All but the rule, which is stored in the schema."""
-        return {
-            "dtype": self.dtype,
-            "shape": list(self.shape),
-            "why": self.why,
-            "extras": list(self.extras),
-        }
+        shape, extras = list(self.shape), list(self.extras)
+        return {"dtype": self.dtype, "shape": shape, "why": self.why, "extras": extras}
 
     @classmethod
     def from_json(cls, rule: schema.Rule, saved: Mapping[str, Any]) -> Self:
         shape, extras = tuple(saved["shape"]), tuple(saved["extras"])
         return cls(rule, saved["dtype"], shape, saved["why"], extras)
 
-    def read(self, cells: Any, name: str, layer: object) -> np.ndarray:
+    def read(self, cells: Values, name: str, layer: Layer) -> np.ndarray:
         """The input for a column of raw values, or for one that is an input already."""
         is_int32 = isinstance(cells, np.ndarray) and cells.dtype == self.dtype == "int32"
         if is_int32 and self.rule.kind in (schema.WORD, schema.DATE):
@@ -56,7 +57,7 @@ class Column:
             cells = [cells]  # The dict is one record.
         return self.as_input(self.rule.apply(cells, name), layer, f"Column {name!r}")
 
-    def as_input(self, values: np.ndarray, layer: object, subject: str) -> np.ndarray:
+    def as_input(self, values: np.ndarray, layer: Layer, subject: str) -> np.ndarray:
         """What the rule has read, in the input's shape and type. `subject` names it in errors."""
         if values.shape[1:] != self.shape:
             if values[:1].size != np.prod(self.shape) and len(values):
@@ -66,9 +67,8 @@ class Column:
                 )
             values = values.reshape(-1, *self.shape)
         if self.rule.kind == schema.WORD:
-            if self.takes_positions and isinstance(layer, Category):
-                return layer.positions(values)
-            return values
+            is_indexed = self.takes_positions and isinstance(layer, Category)
+            return layer.positions(values) if is_indexed else values
         if self.dtype.startswith("float"):
             with np.errstate(over="ignore"):
                 return np.ma.filled(values.astype(self.dtype, copy=False), np.nan)
@@ -105,3 +105,30 @@ class Column:
             remedy = f" {precision.X64_REMEDY}" if self.dtype == "int32" else ""
             raise ValueError(f"{subject} must fit {self.dtype}. Received {shown}.{remedy}")
         return whole
+
+
+class Respelling:
+    """Gives one of Keras' own layers each word in the one spelling that it has learnt."""
+
+    def __init__(self, words: Mapping[str, str], keeps_unknown: bool) -> None:
+        self._keeps_unknown = keeps_unknown
+        self.lookup = tensors.lookup_table(list(words), list(words.values()), _UNKNOWN)
+
+    @classmethod
+    def of(cls, rule: schema.Rule, layer: Layer) -> Self | None:
+        """None if it would change nothing that `layer` can tell."""
+        words = rule.lookup()
+        changes = {text: word for text, word in words.items() if text != word}
+        # TFLite cannot choose between two strings. It need not, if all unknown words are alike.
+        one_unknown = isinstance(layer, keras.layers.StringLookup) and layer.num_oov_indices == 1
+        if not one_unknown or len(rule.words or ()) >= EXACT_LIMIT:
+            return cls(changes, keeps_unknown=True) if changes else None
+        # A layer that was adapted has only the rule's words, and gets them late when it is loaded.
+        given = set(map(str, layer.get_vocabulary()))
+        if not any(word or {text, word} & given for text, word in changes.items()):
+            return None
+        return cls({word: word for word in given} | words, keeps_unknown=False)
+
+    def __call__(self, texts: Array) -> Array:
+        words = tf.ensure_shape(self.lookup.lookup(texts), texts.shape)
+        return tf.where(words == _UNKNOWN, texts, words) if self._keeps_unknown else words

@@ -7,10 +7,9 @@ from typing import Any
 from tfops import schema, vocab
 from tfops.data import frames, sources
 from tfops.layers.table import labels
-from tfops.layers.table.columns import Column
+from tfops.layers.table.columns import Column, Respelling
 from tfops.layers.table.labels import Label
 from tfops.layers.table.reading import LAYOUT, Kind, Source
-from tfops.layers.table.respelling import Respelling
 
 # These options of `adapt` are about that one call, or about its inputs by name.
 _NOT_KEPT = ("notice", "text", "kinds")
@@ -45,10 +44,6 @@ class Table:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "source": None}
 
-    @property
-    def rules(self) -> schema.Schema:
-        return schema.Schema({name: column.rule for name, column in self.columns.items()})
-
     def leaves_out(self, name: str) -> bool:
         return str(name).casefold() in map(str.casefold, self.left_out)
 
@@ -76,7 +71,8 @@ class Table:
         self, source: sources.Sources, options: Mapping[str, Any], also: Sequence[str] = ()
     ) -> Source:
         """Refuses a table that lacks an input, and names the columns that nothing reads."""
-        opened = Source.like(source, self.options, options)
+        layout = {key: each for key, each in self.options_for(source).items() if key in LAYOUT}
+        opened = Source(source, layout | dict(options))
         opened.require(self.columns, "is an input")
         opened.require(also, "is a label or a weight")
         adapted = self.source.names if self.source else ()
@@ -90,20 +86,20 @@ class Table:
     def label(self, name: str, other_source: Source | None = None) -> Label:
         """A label as the table that `adapt` read holds it, or else as `other_source` does."""
         self.require_no_input([name])
-        if name not in self.labels:
-            source = self.source if self.source and name in self.source else other_source
-            declared = self.declared.get(name.casefold())
-            if name in self.given.words or (name in self.given.schema and source is None):
-                self.labels[name] = labels.describe(name, self.given, (), is_declared=False)
-            elif source is not None:
-                self.labels[name] = self._find(name, source, declared)
-            elif self.source:
-                self.source.require([name], "is the label")
-            else:
-                raise ValueError(
-                    f"This encoder does not know the label {name!r}. Call `adapt` on a table that "
-                    "has this column."
-                )
+        if name in self.labels:
+            return self.labels[name]
+        source = self.source if self.source and name in self.source else other_source
+        if name in self.given.words or (name in self.given.schema and source is None):
+            self.labels[name] = labels.describe(name, self.given, (), is_declared=False)
+        elif source is not None:
+            self.labels[name] = self._find(name, source, self.declared.get(name.casefold()))
+        elif self.source:
+            self.source.require([name], "is the label")
+        else:
+            raise ValueError(
+                f"This encoder does not know the label {name!r}. Call `adapt` on a table that has "
+                "this column."
+            )
         return self.labels[name]
 
     def saved_labels(self) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from tfops.layers import number_head
 from tfops.layers.backend import precision
 from tfops.layers.class_head import ClassHead
 from tfops.layers.heads.base import Head
+from tfops.layers.heads.losses import positions_of
 
 NUMBER, CLASSES = "number", "classes"
 # A label of numbers keeps a list of its different values if it has no more than this.
@@ -55,26 +56,18 @@ class Label:
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         return cls(**{**saved, "rule": schema.Rule.from_json(saved["rule"])})
 
-    def targets(self, values: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
-        """What the rule has read, as a dataset gives it, and where it is missing."""
+    def targets(self, values: np.ndarray, source: str) -> np.ndarray:
+        """What the rule has read, as a dataset gives it."""
         subject = f"The label {self.name!r} of {source}"
-        if self.words is None:
-            with np.errstate(over="ignore"):
-                numbers = np.ma.filled(values.astype(self.dtype), np.nan)
-            if (infinite := np.isinf(numbers)).any():
-                raise ValueError(
-                    f"{subject} must be finite in {self.dtype}. Received {values[infinite][0]}."
-                )
-            return numbers, np.isnan(numbers)
-        position_of = {"": -1} | {word: at for at, word in enumerate(self.words)}
-        try:
-            found = [position_of[word] for word in values.ravel().tolist()]
-        except KeyError as error:
+        if self.words is not None:
+            return positions_of(values, self.words, {"": -1}, subject)
+        with np.errstate(over="ignore"):
+            numbers = np.ma.filled(values.astype(self.dtype), np.nan)
+        if (infinite := np.isinf(numbers)).any():
             raise ValueError(
-                f"{subject} must be one of the classes {self.words!r:.200}. Received {error}."
-            ) from None
-        positions = np.array(found, np.int32).reshape(values.shape)
-        return positions, positions < 0
+                f"{subject} must be finite in {self.dtype}. Received {values[infinite][0]}."
+            )
+        return numbers
 
     def continued(self, later: "Label") -> "Label":
         """This label with the classes of later rows too. A model's classes keep their numbers."""
@@ -98,8 +91,8 @@ class Label:
         if kind == CLASSES:
             if different is None:
                 raise ValueError(
-                    f"The label {self.name!r} has more than {MOST_VALUES:,} different numbers. To "
-                    f'take them as classes, pass `kinds={{{self.name!r}: "word"}}` to `adapt`.'
+                    f"The label {self.name!r} has more than {MOST_VALUES:,} different numbers. "
+                    f"{_as_classes(self.name)}"
                 )
             return ClassHead(different, label=self.name, **settings)
         if self.words:
@@ -128,8 +121,7 @@ def describe(
     if rule is None or rule.kind not in (schema.NUMBER, schema.WORD):
         found = f"the kind {rule.kind!r}" if rule else "no value at all"
         raise ValueError(
-            f"The label {name!r} must hold numbers or words. Received {found}. For classes, pass "
-            f'`kinds={{{name!r}: "word"}}` to `adapt`.'
+            f"The label {name!r} must hold numbers or words. Received {found}. {_as_classes(name)}"
         )
     if rule.kind == schema.WORD:
         words = fitted.words[name]
@@ -148,6 +140,27 @@ def describe(
     # A label is never an input, so it needs no list of IDs.
     rule = dataclasses.replace(rule, ids=())
     return Label(name, rule, None, values, entry.mean, entry.std, kind)
+
+
+def is_known(values: np.ndarray) -> np.ndarray:
+    """For each row of a column that a rule has read, whether it has no missing value."""
+    known = np.ma.filled(values != "" if values.dtype == object else values == values, False)
+    return np.asarray(known.all(axis=tuple(range(1, known.ndim))))
+
+
+def as_weights(values: np.ndarray, subject: str) -> np.ndarray:
+    """Sample weights as float64. Anything but a number that is zero or more is refused."""
+    wrong = values
+    if values.dtype.kind in "biuf":
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+        wrong = values[~((values >= 0) & (values <= np.finfo(np.float32).max))]
+    if wrong.size:
+        raise ValueError(f"{subject} must be a number, zero or more. Received {wrong.flat[0]}.")
+    return values
+
+
+def _as_classes(name: str) -> str:
+    return f'For classes, read it with `kinds={{{name!r}: "word"}}` (--kind {name}=word).'
 
 
 def _different(blocks: Iterable[np.ndarray]) -> list[float] | None:

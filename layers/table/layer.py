@@ -7,27 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from tfops import schema as schemas
-from tfops.arguments import require_count
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import precision, tensors
-from tfops.layers.backend.framework import tf
-from tfops.layers.backend.functions import name_scope
+from tfops.layers.backend.framework import Array, Layers, name_scope, tf
 from tfops.layers.backend.tracing import plain_python
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
-from tfops.layers.base.exact import Config, Inputs
+from tfops.layers.base.exact import Config, Inputs, optional_count, without_version
 from tfops.layers.base.stateful import State
 from tfops.layers.category import Category
 from tfops.layers.feature_encoder import FeatureEncoder
 from tfops.layers.fused import embeddings
 from tfops.layers.inputs import features
-from tfops.layers.saving import table_version2
+from tfops.layers.saving import version2
 from tfops.layers.table import choices
 from tfops.layers.table import members as ensembles
-from tfops.layers.table.choices import Layer
-from tfops.layers.table.columns import Column
+from tfops.layers.table.columns import Column, Respelling
 from tfops.layers.table.known import Table
-from tfops.layers.table.respelling import respelling_for
 
 # The key of the schema and the labels among the features' saved fits. No column has this name.
 _TABLE = ""
@@ -39,23 +34,16 @@ _ORDER_OF_KINDS = (schemas.NUMBER, schemas.WORD, schemas.DATE)
 class TableLayer(FeatureEncoder):
     """Encodes the columns that it is given through `_set_columns`. It reads no table itself."""
 
-    def __init__(
-        self,
-        table: Table,
-        ops: Mapping[str, Layer],
-        default: ColumnLayer,
-        members: int | None,
-        **kwargs: Any,
-    ) -> None:
-        if members is not None:
-            require_count("members", members)
-        super().__init__(None, ops, default=default, **{"batch_dims": 1, **kwargs})
-        self._table, self.members = table, members and int(members)
+    setting_names = ("seed", "members")
+
+    def __init__(self, table: Table, ops: Layers, members: int | None, **kwargs: Any) -> None:
+        super().__init__(None, ops, **{"batch_dims": 1, **kwargs})
+        self._table, self.members = table, optional_count("members", members)
 
     @property
     def schema(self) -> schemas.Schema:
         """The rule by which each input's cells are read. `adapt` settles it."""
-        return self._table.rules
+        return schemas.Schema({name: each.rule for name, each in self._table.columns.items()})
 
     @property
     def input_types(self) -> dict[str, str]:
@@ -80,6 +68,16 @@ class TableLayer(FeatureEncoder):
 
         indexed = [name for name, column in self._columns().items() if column.takes_positions]
         return {name: lookup(self.feature_layers[name]) for name in indexed}
+
+    def learned_rows(self) -> tuple[list[Array], list[Array]]:
+        """The weights behind the numbers' curves, and those with a row for each word, tag or ID.
+
+        The encoder's other weights are gates, or belong to layers in `ops`.
+        """
+        tables = self._embeddings.learned
+        curves = [table.weights[0] for table in tables if table.basis is not None]
+        words = [table.weights[0] for table in tables if table.basis is None]
+        return curves, words + [bag.rows for bag in getattr(self, "bags", ())]
 
     def build(self, input_shape: Any) -> None:
         for at, layer in enumerate(self.feature_layers.values()):
@@ -110,12 +108,10 @@ class TableLayer(FeatureEncoder):
         return super().compute_output_spec(inputs)
 
     def get_config(self) -> Config:
-        table, config = self._table, super().get_config()
-        del config["batch_dims"]
+        table = self._table
         return {
-            **config,
+            **super().get_config(),
             "exclude": table.left_out,
-            "members": self.members,
             "trend": table.trend,
             # Lists, since Keras gives meaning to some keys of a dict in a config.
             "columns": [{"column": n, **each.to_json()} for n, each in table.columns.items()],
@@ -126,8 +122,8 @@ class TableLayer(FeatureEncoder):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        cls._check_version(config)
-        config = dict(config) if "schema" in config else table_version2.upgrade_config(config)
+        without_version(config)  # A later release's config is refused before it is read.
+        config = dict(config) if "schema" in config else version2.upgrade_config(config)
         rules = schemas.Schema.from_json(config.pop("schema"))
         columns = {
             each["column"]: Column.from_json(rules[each["column"]], each)
@@ -144,7 +140,7 @@ class TableLayer(FeatureEncoder):
     def restore_state(self, saved: State) -> None:
         table, stored = self._table, saved.get(_TABLE, {})
         if not isinstance(stored, list):
-            stored = table_version2.upgrade_state(stored, saved, self.schema, table.options)
+            stored = version2.upgrade_state(stored, saved, self.schema, table.options)
         rules, labels = stored[0], table.labels_with(stored[1])
         # Labels are no part of a graph, so that they differ is no reason to refuse a traced layer.
         super().restore_state({**saved, _TABLE: [rules, table.saved_labels()]})
@@ -167,7 +163,7 @@ class TableLayer(FeatureEncoder):
             self.feature_layers,
         )
 
-    def _set_columns(self, columns: Mapping[str, Column], layers: Mapping[str, Layer]) -> None:
+    def _set_columns(self, columns: Mapping[str, Column], layers: Layers) -> None:
         self._table.columns = dict(columns)
         for name, column in columns.items():
             if isinstance(layer := layers[name], Category) and layer.takes_words:
@@ -177,7 +173,7 @@ class TableLayer(FeatureEncoder):
                     self._features.sizes[feature] = int(np.prod(column.shape))
         self._set_layers(layers)
         self._table.columns = {n: columns[n] for n in self.feature_layers if n in columns}
-        self._declare_inputs({name: (each.shape, each.dtype) for name, each in columns.items()})
+        self._calls.inputs = {n: ((None, *each.shape), each.dtype) for n, each in columns.items()}
         # Keras finds the weights of a layer only through an attribute. `ops` have one already.
         chosen = [layers[name] for name in self._table.columns if name not in self._features.ops]
         bags = [layer for layer in chosen if isinstance(layer, Bag)]
@@ -188,18 +184,17 @@ class TableLayer(FeatureEncoder):
 
     def _respell_for_keras_layers(self) -> None:
         """A Category knows each spelling by itself."""
-        self._table.respellings = {}
+        respellings = self._table.respellings = {}
         for name, column in self._table.columns.items():
             layer = self.feature_layers[name]
-            if column.dtype != "string" or isinstance(layer, ColumnLayer):
-                continue
-            if respelling := respelling_for(column.rule, layer):
-                self._table.respellings[name] = respelling
-        if self._table.respellings:  # A SavedModel must find each lookup among the attributes.
-            self.respelling_lookups = [each.lookup for each in self._table.respellings.values()]
+            is_keras_on_words = column.dtype == "string" and not isinstance(layer, ColumnLayer)
+            if is_keras_on_words and (respelling := Respelling.of(column.rule, layer)):
+                respellings[name] = respelling
+        if respellings:  # A SavedModel must find each lookup among the attributes.
+            self.respelling_lookups = [each.lookup for each in respellings.values()]
             self.supports_jit = False
 
-    def _order(self, layers: Mapping[str, Layer]) -> list[str]:
+    def _order(self, layers: Layers) -> list[str]:
         def place(name: str) -> int:
             if isinstance(layers[name], Bag):
                 return len(_ORDER_OF_KINDS)
@@ -231,9 +226,8 @@ class TableLayer(FeatureEncoder):
         return {name: matrix[:, at] for at, name in enumerate(names)}
 
     def _by_member(self, encoded: Array) -> Array:
-        if not self.members:
-            return encoded
-        return ensembles.by_member(encoded, self._spans(), self.members)
+        members = self.members
+        return ensembles.by_member(encoded, self._spans(), members) if members else encoded
 
     def _spans(self) -> list[ensembles.Span]:
         return ensembles.spans(self.feature_layers, self._features.sizes, self.members or 1)

@@ -4,10 +4,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tfops.encodings.evaluation.arrays import Array
 from tfops.layers.backend import tensors
-from tfops.layers.backend.framework import keras
-from tfops.layers.backend.functions import ops
+from tfops.layers.backend.framework import Array, Layers, ops
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
 
@@ -19,9 +17,7 @@ class Span(NamedTuple):
     own: bool
 
 
-def spans(
-    layers: Mapping[str, keras.layers.Layer], sizes: Mapping[str, int], members: int
-) -> list[Span]:
+def spans(layers: Layers, sizes: Mapping[str, int], members: int) -> list[Span]:
     """An encoder's spans. `sizes` has each feature's elements, or for Keras' layers its columns."""
     found = []
     for name, layer in layers.items():
@@ -51,8 +47,9 @@ def by_member(columns: Array, spans: Sequence[Span], members: int) -> Array:
     groups = itertools.groupby(spans, lambda span: span.width if span.own else None)
     runs = [(own_width, sum(span.width for span in run)) for own_width, run in groups]
     sizes = [width * members if own_width else width for own_width, width in runs]
+    pieces = tensors.ops_of(columns).split(columns, sizes) if len(sizes) > 1 else [columns]
     parts = []
-    for (own_width, width), part in zip(runs, _split(columns, sizes), strict=True):
+    for (own_width, width), part in zip(runs, pieces, strict=True):
         if own_width:
             part = ops.reshape(part, (-1, width // own_width, members, own_width))
             part = ops.reshape(ops.transpose(part, (0, 2, 1, 3)), (-1, members, width))
@@ -60,7 +57,3 @@ def by_member(columns: Array, spans: Sequence[Span], members: int) -> Array:
             part = ops.reshape(ops.concatenate([part] * members, 1), (-1, members, width))
         parts.append(part)
     return ops.concatenate(parts, 2) if len(parts) > 1 else parts[0]
-
-
-def _split(columns: Array, sizes: Sequence[int]) -> Sequence[Array]:
-    return tensors.ops_of(columns).split(columns, sizes) if len(sizes) > 1 else [columns]

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfops import schema, vocab
 from tfops.arguments import nearest
-from tfops.data import frames, sources
+from tfops.data import sources
 from tfops.data.options import Options, once
 from tfops.vocab.files import sketch_files
 
@@ -21,8 +21,8 @@ class Source:
     """Files or data in memory. `names` are its columns."""
 
     def __init__(self, source: sources.Sources, options: Mapping[str, Any]) -> None:
-        self.options = Options(**options)
-        self.options = dataclasses.replace(self.options, notice=once(self.options.notice))
+        given = Options(**options)
+        self.options = dataclasses.replace(given, notice=once(given.notice))
         self.parts = sources.resolve(source, self.options)
         if any(getattr(part, "once", False) for part in self.parts):
             raise ValueError(
@@ -31,14 +31,6 @@ class Source:
             )
         self.names = sources.names(self.parts, self.options)
         self._folded = {name.casefold() for name in self.names}
-
-    @classmethod
-    def like(
-        cls, source: sources.Sources, earlier: Mapping[str, Any], options: Mapping[str, Any]
-    ) -> "Source":
-        """A source that is laid out as an earlier one was, unless `options` say otherwise."""
-        layout = {} if frames.has_names(source) else earlier
-        return cls(source, {key: layout[key] for key in LAYOUT if key in layout} | dict(options))
 
     def __contains__(self, name: str) -> bool:
         return name.casefold() in self._folded

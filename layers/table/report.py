@@ -1,13 +1,12 @@
 """Says what each column of a TableEncoder holds, and what it was given."""
 
 import re
-import warnings
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from tfops import schema, vocab
-from tfops.layers.backend.framework import keras
+from tfops.layers.backend.framework import Layer, Layers
 from tfops.layers.bag import Bag
 from tfops.layers.base.column import ColumnLayer
 from tfops.layers.category import Category
@@ -21,9 +20,11 @@ _ROWS_TO_JUDGE = 20
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|key|uuid|index|rownames)$)|[a-z]I[Dd]$")
 
 
-def lines(
-    columns: Mapping[str, Column], layers: Mapping[str, keras.layers.Layer], ops: Collection[str]
-) -> str:
+class IdWarning(UserWarning):
+    """A column is different in nearly every row."""
+
+
+def lines(columns: Mapping[str, Column], layers: Layers, ops: Collection[str]) -> str:
     """A line for each column: its kind, its layers, and what it holds."""
     rows = [("column", "kind", "encoding", "why")]
     for name, column in columns.items():
@@ -34,10 +35,10 @@ def lines(
     return "\n".join("  ".join(map(str.ljust, row, [*widths, 0])) for row in rows)
 
 
-def why(name: str, rule: schema.Rule, entry: Entry, layer: keras.layers.Layer) -> str:
+def why(name: str, rule: schema.Rule, entry: Entry, layer: Layer) -> str:
     """What a column holds, in words."""
     if isinstance(entry, vocab.Dates):
-        facts = [" to ".join(map(spell, _ends(entry.seconds)))]
+        facts = [" to ".join(map(spell, ends(entry.seconds)))]
         if entry.resolution:
             facts[0] += f" in steps of {spell_resolution(entry.resolution)}"
         facts += [f"{cycle} cycle" for cycle in getattr(layer, "cycles", ())]
@@ -70,19 +71,18 @@ def doubt(name: str, rule: schema.Rule, entry: Entry) -> str | None:
     return "an ID" if counts_rows or _NAMED_AS_ID.search(name) else None
 
 
-def warn_if_in_doubt(name: str, rule: schema.Rule, entry: Entry) -> None:
+def warning(name: str, rule: schema.Rule, entry: Entry) -> str | None:
     found = doubt(name, rule, entry)
-    if found and not isinstance(entry, vocab.Dates):
-        as_text = f' read it with `kinds={{{name!r}: "text"}}`,' if found == "free text" else ""
-        warnings.warn(
-            f"Column {name!r} looks like {found}: it has {entry.distinct:,} different values in "
-            f"{entry.count:,} rows. Leave it out with `exclude`,{as_text} or give it a layer in "
-            "`ops`.",
-            stacklevel=5,
-        )
+    if not found or isinstance(entry, vocab.Dates):
+        return None
+    return (
+        f"Column {name!r} looks like {found}: it has {entry.distinct:,} different values in "
+        f"{entry.count:,} rows, which a model can only memorise. Leave it out with `exclude` "
+        "(--exclude), or say what it holds with `kinds` (--kind), such as 'text' or 'id'."
+    )
 
 
-def _encoding(layers: list[keras.layers.Layer]) -> str:
+def _encoding(layers: list[Layer]) -> str:
     names = " + ".join(type(layer).__name__ for layer in layers)
     if not all(isinstance(layer, ColumnLayer | Bag) for layer in layers):
         return names
@@ -96,7 +96,7 @@ def _width(layer: ColumnLayer | Bag) -> int:
     return len(layer.encodings()[0].outputs) // getattr(layer, "members", 1)
 
 
-def _facts_of_words(rule: schema.Rule, entry: vocab.Words, layer: keras.layers.Layer) -> list[str]:
+def _facts_of_words(rule: schema.Rule, entry: vocab.Words, layer: Layer) -> list[str]:
     if rule.kind == schema.TEXT:
         return [f"{entry.mean_length:,.0f} characters on average"]
     if rule.kind == schema.TAGS:
@@ -108,7 +108,7 @@ def _facts_of_words(rule: schema.Rule, entry: vocab.Words, layer: keras.layers.L
 
 
 def _facts_of_numbers(rule: schema.Rule, entry: vocab.Feature) -> list[str]:
-    low, high = _ends(entry)
+    low, high = ends(entry)
     facts = [f"{entry.distinct:,} different"] if entry.distinct else []
     if rule.kind == schema.TIME:
         facts.append(f"{_clock(low)} to {_clock(high)}")
@@ -120,7 +120,7 @@ def _facts_of_numbers(rule: schema.Rule, entry: vocab.Feature) -> list[str]:
     return facts
 
 
-def _ends(entry: vocab.Feature) -> tuple[float, float]:
+def ends(entry: vocab.Feature) -> tuple[float, float]:
     low = entry.edges[0] if entry.min is None else entry.min
     return low, entry.edges[-1] if entry.max is None else entry.max
 

@@ -4,9 +4,8 @@ An encoding only describes tables. `evaluation` computes them on every back end,
 stores them. This package is internal; users add encodings through `layers.Tabulated`.
 """
 
-from tfops.encodings.encoding import Encoding, Rows, Stored, fused
+from tfops.encodings.encoding import Encoding, Raw, Rows, Stored, Zeros, fused
 from tfops.encodings.piecewise import Piecewise
-from tfops.encodings.plain import Raw, Zeros
 from tfops.encodings.quantile import Quantile
 from tfops.encodings.table import Table
 from tfops.encodings.transform import Transform

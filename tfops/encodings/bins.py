@@ -47,11 +47,8 @@ class Bins(Encoding):
 
     def tabulate(self) -> list[Table]:
         knots = np.unique(self.knots)
-        return [
-            through(
-                ("position",), knots, np.arange(len(knots)), missing=np.array([len(knots)], "f4")
-            )
-        ]
+        last_row = np.array([len(knots)], np.float32)
+        return [through(("position",), knots, np.arange(len(knots)), missing=last_row)]
 
     @functools.cached_property
     def rows(self) -> Rows:

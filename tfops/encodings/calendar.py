@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -48,12 +46,7 @@ class Calendar(Encoding):
     with_trend: bool = True
 
     def tabulate(self) -> list[Table]:
-        first, last = (Fraction(each) for each in self.edges[[0, -1]].tolist())
-        reach = math.sqrt(3)  # Evenly spread dates then have a variance of 1.
-        line = scale.Scale((first + last) / 2, 2 * reach / (last - first) if last > first else 0.0)
-        tables = (
-            [scale.lines(("trend",), [line], bounds=(-reach, reach))] if self.with_trend else []
-        )
+        tables = [scale.trend(*self.edges[[0, -1]].tolist())] if self.with_trend else []
         tables += Piecewise(self.edges).tables if len(self.edges) > 2 else ()
         tables = [dataclasses.replace(each, least_is_missing=True) for each in (*tables, flag())]
         return [*tables[:-1], *map(_cycle, self.cycles), tables[-1]]

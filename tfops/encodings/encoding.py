@@ -1,4 +1,4 @@
-"""What every encoding has: tables, the names of their columns, and their values in NumPy."""
+"""What every encoding has, and the three that fit nothing: `Stored`, `Raw` and `Zeros`."""
 
 import dataclasses
 import functools
@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 from tfops.encodings import rounding
 from tfops.encodings.evaluation import arrays, plan
 from tfops.encodings.table import Table
+
+_VALUE = Table(("value",), np.zeros((1, 1), np.float32), slopes=np.ones((1, 1)), bounds=None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,17 +56,14 @@ class Encoding:
 
     @functools.cached_property
     def tables(self) -> tuple[Table, ...]:
-        """`tabulate`, worked out once."""
         return tuple(table for table in self.tabulate() if table.names)
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
-        """The columns, in order."""
         return tuple(name for table in self.tables for name in table.names)
 
     @property
     def rows(self) -> Rows | None:
-        """The second step, if there is one."""
         return None
 
     @functools.cached_property
@@ -109,9 +108,8 @@ class Encoding:
             values.append(np.asarray(self.function(values[0].astype(np.float32)), np.float32))
         sources = tuple(plan.Source(each.dtype, 1) for each in values)
         slot = plan.Slot(0, 0, self.tables, 1 if self.function else None)
-        return plan.cached(arrays.NUMPY, sources, (slot,))(values).reshape(
-            *x.shape, len(self.names)
-        )
+        columns = plan.cached(arrays.NUMPY, sources, (slot,))(values)
+        return columns.reshape(*x.shape, len(self.names))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -122,6 +120,32 @@ class Stored(Encoding):
 
     def tabulate(self) -> Sequence[Table]:
         return self.given
+
+
+@dataclasses.dataclass(frozen=True)
+class Raw(Encoding):
+    """The value itself."""
+
+    kind = "raw"
+
+    def tabulate(self) -> list[Table]:
+        return [_VALUE]
+
+
+@dataclasses.dataclass(frozen=True)
+class Zeros(Encoding):
+    """`width` columns that ignore the value."""
+
+    kind = "zeros"
+    width: int = 0
+
+    def tabulate(self) -> list[Table]:
+        return [_zeros(self.width)]
+
+
+@functools.cache
+def _zeros(width: int) -> Table:
+    return Table([f"zero{index}" for index in range(width)], np.zeros((1, width), np.float32))
 
 
 def fused(encodings: Sequence[Encoding], dtype: DTypeLike) -> Callable[[np.ndarray], np.ndarray]:

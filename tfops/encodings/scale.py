@@ -31,6 +31,17 @@ def lines(names: Sequence[str], scales: Sequence[Scale], **fields: Any) -> Table
     return Table(names, rows, slopes=np.array(slopes), origins=np.array([highs, lows]), **fields)
 
 
+def trend(low: float, high: float, reach: int = 0, **fields: Any) -> Table:
+    """A line with a variance of 1 on values that are evenly spread from `low` to `high`.
+
+    It goes on for `reach` times that range beyond either end, and is then level.
+    """
+    first, last, at_end = Fraction(low), Fraction(high), math.sqrt(3)
+    line = Scale((first + last) / 2, 2 * at_end / (last - first) if last > first else 0.0)
+    bound = at_end * (1 + 2 * reach)
+    return lines(["trend"], [line], bounds=(-bound, bound), **fields)
+
+
 def z_scale(edges: np.ndarray, eps: float, preprocessing: Preprocessing) -> Scale:
     """The scale of z, from the finite edges.
 

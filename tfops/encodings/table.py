@@ -46,7 +46,6 @@ class Table:
 
     @property
     def missing_row(self) -> np.ndarray:
-        """The columns for NaN."""
         return np.zeros(len(self.names), np.float32) if self.missing is None else self.missing
 
     def describe(self) -> dict[str, Any]:
@@ -76,9 +75,9 @@ class Table:
         return table
 
 
-def flag(name: str = "missing", **fields: Any) -> Table:
+def flag() -> Table:
     """A column that is 1 for a missing value."""
-    return Table((name,), np.zeros((1, 1), np.float32), missing=np.ones(1, np.float32), **fields)
+    return Table(("missing",), np.zeros((1, 1), np.float32), missing=np.ones(1, np.float32))
 
 
 def through(
@@ -102,14 +101,8 @@ def through(
     level = np.zeros_like(values[:1])
     # A repeated knot is two cuts, and the segment between them holds that value alone.
     tied = np.flatnonzero(repeats > 1)
-    strict = np.insert(repeats > 1, tied, False)
-    return Table(
-        names,
-        np.r_[values[:1], np.insert(leaving, tied, on[tied].reshape(-1, len(names)), 0)].astype(
-            "f4"
-        ),
-        np.insert(cuts, tied, cuts[tied]),
-        np.r_[level, np.insert(np.r_[slopes.clip(-1e300, 1e300), level], tied, 0, 0)],
-        strict=strict if tied.size else None,
-        **fields,
-    )
+    strict = np.insert(repeats > 1, tied, False) if tied.size else None
+    rows = np.r_[values[:1], np.insert(leaving, tied, on[tied].reshape(-1, len(names)), 0)]
+    slopes = np.r_[level, np.insert(np.r_[slopes.clip(-1e300, 1e300), level], tied, 0, 0)]
+    cuts = np.insert(cuts, tied, cuts[tied])
+    return Table(names, rows.astype(np.float32), cuts, slopes, strict=strict, **fields)

@@ -97,6 +97,9 @@ class Ops:
         """`row`, which is [1, width], for each row of `like`."""
         return self.xp.tile(row, (like.shape[0], 1))
 
+    def compile(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return function
+
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """Surrounds each evaluation. Infinities and NaN are expected on the way."""
         return np.errstate(all="ignore")

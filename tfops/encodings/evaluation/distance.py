@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tfops.encodings.evaluation import search
 from tfops.encodings.evaluation.arrays import Array, Ops, Step
@@ -29,10 +30,10 @@ def precision(ops: Ops, dtype: np.dtype, origins: np.ndarray, slopes: np.ndarray
     return np.dtype(np.float64 if wide else np.float32)
 
 
-def to_float32(ops: Ops, x: Array) -> Array:
+def to_real(ops: Ops, x: Array, real: DTypeLike) -> Array:
     """A cast that TFLite can make from any comparison type."""
-    if not ops.rounding_error or ops.dtype(x) != np.uint64:
-        return ops.cast(x, np.float32)
+    if not ops.rounding_error or (ops.dtype(x), real) != (np.uint64, np.float32):
+        return ops.cast(x, real)
     signed = ops.cast(ops.bitcast(x, np.int64), np.float32)
     return ops.xp.where(signed < 0, signed + 2.0**64, signed)
 
@@ -53,8 +54,7 @@ def measure(
     bounded = dtype.kind == "f" or np.min(reach) < 2.0**65
 
     def distance(x: Array, index: Any) -> Array:
-        rounded = to_float32(ops, x) if real == np.float32 else ops.cast(x, real)
-        change = ops.xp.maximum(rounded - high(index), below)
+        change = ops.xp.maximum(to_real(ops, x, real) - high(index), below)
         change = ops.xp.minimum(change, above) if bounded else change
         if ops.rounding_error and (dtype, real) == (np.float64, np.float32):
             return change + ops.clamp(ops.rounding_error(x) - low(index), below, above)

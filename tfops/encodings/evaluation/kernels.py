@@ -38,7 +38,7 @@ def lines(ops: Ops, tables: Sequence[Table], given: np.dtype) -> Step:
     """Tables with no cuts. Their widths may differ, and the result is [rows, all columns]."""
     first, dtype = tables[0], comparison_dtype(given)
     if first.bounds is None:
-        return lambda x: distance.to_float32(ops, x)
+        return lambda x: distance.to_real(ops, x, np.float32)
     heights = np.hstack([table.rows for table in tables])
     rows, missing = ops.constant(heights), ops.constant(np.hstack([t.missing_row for t in tables]))
     gaps = is_missing(ops, first, dtype) if reads_x(first) else None
@@ -79,15 +79,11 @@ def _sloped_lines(ops: Ops, tables: Sequence[Table], dtype: np.dtype, heights: n
 
     def line(x: Array) -> Array:
         change = measure(x, None)
-        if not warped:
-            y = change * factors
-        else:
-            value = distance.to_float32(ops, x) if real == np.float32 else ops.cast(x, real)
-            y = (
-                logarithm(value, change) * factors
-                if logarithm
-                else change * factors * (value + centres)
-            )
+        if logarithm:
+            change = logarithm(distance.to_real(ops, x, real), change)
+        y = change * factors
+        if warp == "square":
+            y = y * (distance.to_real(ops, x, real) + centres)
         y = y + rows if heights.any() else y
         y = ops.clamp(y, low, high) if warped or bounds != (-LIMIT, LIMIT) else y
         return ops.cast(y, np.float32)
@@ -146,9 +142,8 @@ def segments(
         shift = ops.constant(starts - places, ops.index) if (starts != places).any() else None
     rows = ops.constant(joined)
     add_slopes = first.slopes is not None and _slopes(ops, tables, features, dtype, gaps)
-    period, outside = (
-        (ops.constant(c, dtype) for c in (first.period, -1)) if first.period else (0, 0)
-    )
+    if first.period:
+        period, outside = ops.constant(first.period, dtype), ops.constant(-1, dtype)
 
     def columns(x: Array) -> Array:
         if first.period:
@@ -176,9 +171,8 @@ def _slopes(
     def halves_of(at: int) -> np.ndarray:
         cuts = features[at].origins
         last_bits = cuts % 4096 if cuts.dtype.kind != "f" else np.zeros(len(cuts))
-        return np.stack([np.nan_to_num(cuts - last_bits, posinf=0, neginf=0), last_bits], 1).astype(
-            "f8"
-        )
+        first_bits = np.nan_to_num(cuts - last_bits, posinf=0, neginf=0)
+        return np.stack([first_bits, last_bits], 1).astype(np.float64)
 
     slopes, origins = search.join(features, slopes_of)[0], search.join(features, halves_of)[0].T
     real = distance.precision(ops, dtype, origins[0][:, None], slopes)

@@ -66,7 +66,7 @@ def build(ops: Ops, sources: Sequence[Source], slots: Sequence[Slot]) -> Encode:
         with ops.scope():
             return merge([step(values) for step in steps])
 
-    return _in_blocks(encode, len(slots)) if ops.on_host else encode
+    return _in_blocks(encode, len(slots)) if ops.on_host else ops.compile(encode)
 
 
 cached = functools.lru_cache(64)(build)

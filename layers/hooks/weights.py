@@ -1,4 +1,7 @@
-"""Keeps what was fitted beside the weights in the formats that never ask a layer for its state.
+"""Keeps what was fitted beside the weights on the routes that never ask a layer for its state.
+
+The list from `get_weights` holds what it always did. The fit rides on the list itself, which may be
+empty, and in the metadata of each array's type, which survives copies and pickling.
 
 An `.h5` file of weights gets one more dataset. An `.h5` file of a whole model has the fit in its
 config. Release 813eaf9 wrote a file beside each TensorFlow checkpoint, which is still read.
@@ -14,38 +17,66 @@ import h5py
 import numpy as np
 
 from tfops.formats import versions
-from tfops.layers.backend.framework import keras, tf
+from tfops.layers.backend.framework import Layer, keras, tf
 from tfops.layers.base.exact import Config, ExactLayer, layers_in
-from tfops.layers.base.stateful import State
+from tfops.layers.base.stateful import State, pack, unpack
 from tfops.outputs.atomic import StrPath
 
 _NAME = "tfops_fitted"
 _VERSION = 2
 
-
-def around_save(save_weights: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(model: keras.Model, filepath: StrPath, *args: Any, **kwargs: Any) -> Any:
-        result = save_weights(model, filepath, *args, **kwargs)
-        path = os.fspath(filepath)
-        states = [[layer.name, layer.carried_state()] for layer in layers_in(model)]
-        is_fitted = any(state for _, state in states)
-        if is_fitted and not path.endswith(".weights.h5") and h5py.is_hdf5(path):
-            content = json.dumps({"version": _VERSION, "layers": states}).encode()
-            with h5py.File(path, "a") as file:
-                if _NAME not in file:  # It is there if the user declined to overwrite.
-                    file[_NAME] = np.frombuffer(content, np.uint8)
-        return result
-
-    return wrapper
+Method = Callable[..., Any]
 
 
-def around_load(load_weights: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(model: keras.Model, filepath: StrPath, *args: Any, **kwargs: Any) -> Any:
-        if any(layer.carried_state() for layer in layers_in(model)):
-            _restore(model, os.fspath(filepath), by_name=kwargs.get("by_name", False))
-        return load_weights(model, filepath, *args, **kwargs)
+class Weights(list[np.ndarray]):
+    """`metadata` is what each of the arrays' types has."""
 
-    return wrapper
+    metadata: dict[str, bytes]
+
+
+def get_weights(method: Method, layer: Layer) -> list[np.ndarray]:
+    arrays = method(layer)
+    states = [state for each in layers_in(layer) if (state := each.carried_state())]
+    if not states:
+        return arrays
+    weights = Weights()
+    weights.metadata = {_NAME: pack(states)}
+    for array in arrays:
+        if isinstance(array, np.ndarray) and array.dtype.kind == "f":
+            array = array.view(np.dtype(array.dtype, metadata=weights.metadata))
+        weights.append(array)
+    return weights
+
+
+def set_weights(method: Method, layer: Layer, weights: Sequence[np.ndarray]) -> None:
+    for carrier in (weights, *(getattr(each, "dtype", None) for each in weights)):
+        if packed := (getattr(carrier, "metadata", None) or {}).get(_NAME):
+            states = unpack(packed)
+            fitted = [each for each in layers_in(layer) if each.carried_state()]
+            # With another number of fitted layers, these weights are only a part of that model's.
+            if len(fitted) == len(states):
+                for each, state in zip(fitted, states, strict=True):
+                    each.take_carried_state(state)
+            break
+    method(layer, weights)
+
+
+def save_weights(method: Method, model: Layer, filepath: StrPath, *args: Any, **kwargs: Any) -> Any:
+    result, path = method(model, filepath, *args, **kwargs), os.fspath(filepath)
+    states = [[layer.name, layer.carried_state()] for layer in layers_in(model)]
+    is_fitted = any(state for _, state in states)
+    if is_fitted and not path.endswith(".weights.h5") and h5py.is_hdf5(path):
+        content = json.dumps({"version": _VERSION, "layers": states}).encode()
+        with h5py.File(path, "a") as file:
+            if _NAME not in file:  # It is there if the user declined to overwrite.
+                file[_NAME] = np.frombuffer(content, np.uint8)
+    return result
+
+
+def load_weights(method: Method, model: Layer, filepath: StrPath, *args: Any, **kwargs: Any) -> Any:
+    if any(layer.carried_state() for layer in layers_in(model)):
+        _restore(model, os.fspath(filepath), by_name=kwargs.get("by_name", False))
+    return method(model, filepath, *args, **kwargs)
 
 
 def _restore(model: keras.Model, path: str, by_name: bool) -> None:
@@ -99,25 +130,21 @@ def _paired(
     return [(layer, named[layer.name]) for layer in own if layer.name in named]
 
 
-def _outermost(layer: keras.layers.Layer) -> Iterator[ExactLayer]:
+def _outermost(layer: Layer) -> Iterator[ExactLayer]:
     """Our layers that are inside no other of ours, in the order of a model's config."""
     if isinstance(layer, ExactLayer):
         yield layer
         return
-    is_model = isinstance(layer, keras.Model)
-    for inner in (
-        layer.layers if is_model else layer._flatten_layers(include_self=False, recursive=False)
-    ):
+    direct = layer._flatten_layers(include_self=False, recursive=False)
+    for inner in layer.layers if isinstance(layer, keras.Model) else direct:
         yield from _outermost(inner)
 
 
 def _configs_in(config: Any, class_names: Collection[str]) -> Iterator[Config]:
     """The configs of the layers that `_outermost` would find."""
     if isinstance(config, dict):
-        name = config.get("class_name")
-        if isinstance(name, str) and (
-            name.startswith("tfops>") or name.split(">")[-1] in class_names
-        ):
+        name = str(config.get("class_name"))
+        if name.startswith("tfops>") or name.split(">")[-1] in class_names:
             yield config["config"]
             return
         config = list(config.values())

@@ -1,17 +1,24 @@
-"""Opens a TableEncoder that was saved in format version 2, which had no schema."""
+"""Opens the encoders of format versions 1 and 2, which froze no feature and had no schema."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfops import schema
+from tfops.layers.base.exact import Config, ExactLayer
 from tfops.layers.table.labels import CLASSES, Label
 
-Json = dict[str, Any]
+
+def thaw_if_mixed(fitted: Iterable[ExactLayer]) -> None:
+    """`trainable` had no effect then, so frozen features lie in the same weights as the others."""
+    learned = [layer for layer in fitted if layer._embeddings.learned]
+    if any(layer.trainable for layer in learned):
+        for layer in learned:
+            layer.trainable = True
 
 
-def upgrade_config(config: Json) -> Json:
-    """The config in the present format."""
+def upgrade_config(config: Config) -> Config:
+    """A TableEncoder's config in the present format."""
     config = dict(config)
     options, classes, columns = dict(config["options"]), config.pop("classes"), config["columns"]
     rules = schema.upgrade(
@@ -30,7 +37,7 @@ def upgrade_config(config: Json) -> Json:
 
 def upgrade_state(
     classes: Mapping[str, list[str] | None],
-    fitted: Mapping[str, Json],
+    fitted: Mapping[str, Config],
     own: schema.Schema,
     options: Mapping[str, Any],
 ) -> list[Any]:
@@ -38,7 +45,7 @@ def upgrade_state(
     return [with_fits(own, fitted).to_json(), _labels(classes, options)]
 
 
-def with_fits(rules: schema.Schema, fitted: Mapping[str, Json]) -> schema.Schema:
+def with_fits(rules: schema.Schema, fitted: Mapping[str, Config]) -> schema.Schema:
     """The rules, with the words and the order of dates that the features' layers hold."""
     changed = {}
     for name, rule in rules.items():
@@ -50,7 +57,7 @@ def with_fits(rules: schema.Schema, fitted: Mapping[str, Json]) -> schema.Schema
     return rules | changed
 
 
-def _labels(classes: Mapping[str, list[str] | None], options: Mapping[str, Any]) -> list[Json]:
+def _labels(classes: Mapping[str, list[str] | None], options: Mapping[str, Any]) -> list[Config]:
     found = {
         name: {"kind": schema.WORD if words else schema.NUMBER} for name, words in classes.items()
     }

@@ -11,28 +11,28 @@ import numpy as np
 
 from tfops.layers.backend.framework import keras, tree
 from tfops.layers.base.exact import layers_in
-from tfops.layers.heads.base import Head, HeadLoss
-from tfops.layers.heads.losses import ClassCrossentropy
+from tfops.layers.heads.losses import ClassCrossentropy, HeadLoss
+from tfops.layers.hooks import casts
+from tfops.layers.hooks.by_name import Data
 from tfops.layers.inputs import host
 
 # A plain Dense layer learns a label slowly, or not at all, if its size is further from 1 than this.
 _FAR_FROM_ONE = 100.0
 
-Data = Any  # Whatever Keras' `fit` takes as `x` or as `y`.
 
-
-def prepare(model: keras.Model, x: Data, y: Data, training: bool) -> tuple[Data, Data]:
+def prepare(model: keras.Model, x: Data, y: Data, training: bool = False) -> tuple[Data, Data]:
     """The data, with each label in the form that its head's loss and Keras' metrics agree on."""
     # `TableEncoder.dataset` leaves a sample of each label's different values.
     labels = getattr(x, "label_values", None) if y is None else y
     if training and labels is not None:
         _warn_if_far_from_one(model, labels)
-    losses = getattr(model, "loss", None)
     if y is not None:
-        return x, _for_each_loss(model, y, _targets)
+        y = _for_each_loss(model, y, _targets)
+        is_wide = any(getattr(each, "output_type", "") == "float64" for each in layers_in(model))
+        return x, tree.map_structure(casts.unrounded, y) if is_wide else y
     if labels is not None:
         _for_each_loss(model, labels, _check_classes)
-    if any(map(_needs_flags, tree.flatten(losses))) and hasattr(x, "map"):
+    if any(map(_needs_flags, tree.flatten(getattr(model, "loss", None)))) and hasattr(x, "map"):
         x = x.map(lambda inputs, y, *rest: (inputs, _for_each_loss(model, y, _flags), *rest))
     return x, y
 
@@ -91,9 +91,8 @@ def _warn_if_far_from_one(model: keras.Model, labels: Data) -> None:
     ours, last = list(layers_in(model)), model.layers[-1] if model.layers else None
     has_table = any(hasattr(layer, "input_types") for layer in ours)
     ends_plainly = isinstance(last, keras.layers.Dense) and last.units == 1
-    if not (has_table and ends_plainly and host.is_on_host(labels)):
-        return
-    if any(isinstance(layer, Head) for layer in ours):
+    has_head = any(hasattr(layer, "export_meaning") for layer in ours)
+    if has_head or not (has_table and ends_plainly and host.is_on_host(labels)):
         return
     values = host.as_array(labels)
     if values.dtype.kind not in "iuf" or not values.size:
@@ -105,5 +104,5 @@ def _warn_if_far_from_one(model: keras.Model, labels: Data) -> None:
             f"The label is of size {size:.3g}, and a model that ends in a plain Dense layer "
             "learns only labels near size 1. End it with `head = encoder.head(label)` in place of "
             "that layer, and compile it with `head.loss`.",
-            stacklevel=4,
+            stacklevel=5,
         )
