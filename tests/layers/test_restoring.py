@@ -164,6 +164,32 @@ def test_one_layer_under_two_names_loads_still_shared(make, file, tmp_path):
     np.testing.assert_array_equal(loaded(dict(rows)), model(dict(rows)))
 
 
+@pytest.mark.parametrize("file", ["a.keras", "a.h5"])
+@pytest.mark.parametrize(
+    "make", [lambda: layers.LearnedBins([0, 20], dim=1), lambda: keras.layers.Dense(1)]
+)
+def test_one_layer_in_two_encoders_loads(make, file, tmp_path):
+    rows, layer = {"x": ROWS["x"], "y": ROWS["x"][::-1]}, make()
+    inputs = {name: keras.Input((), name=name) for name in rows}
+    parts = [layers.FeatureEncoder(ops={name: layer})({name: inputs[name]}) for name in rows]
+    model = keras.Model(inputs, keras.layers.Concatenate()(parts))
+    model.save(str(tmp_path / file))
+    loaded = keras.models.load_model(str(tmp_path / file))
+    np.testing.assert_array_equal(loaded(dict(rows)), model(dict(rows)))
+    if file == "a.keras":
+        assert loaded.layers[-3].feature_layers["x"] is loaded.layers[-2].feature_layers["y"]
+
+
+def test_two_equal_layers_with_one_name_keep_their_own_weights(tmp_path):
+    inputs = {"x": keras.Input((), name="x")}
+    twins = [layers.LearnedBins([0, 20], dim=1, name="bins") for _ in range(2)]
+    parts = [layers.FeatureEncoder(ops={"x": each})(inputs) for each in twins]
+    model, rows = keras.Model(inputs, keras.layers.Concatenate()(parts)), {"x": ROWS["x"]}
+    model.save(str(tmp_path / "a.keras"))
+    found = keras.models.load_model(str(tmp_path / "a.keras"))(dict(rows)).numpy()
+    assert (found == model(dict(rows)).numpy()).all() and found[0, 0] != found[0, 1]
+
+
 @pytest.mark.skipif(not IS_LEGACY, reason="TF-Agents needs legacy Keras.")
 def test_a_dqn_agent_keeps_its_edges_in_a_checkpointer_and_its_target_network_follows(tmp_path):
     from tf_agents.agents.dqn.dqn_agent import DqnAgent
