@@ -56,6 +56,9 @@ def test_a_table_becomes_an_export_a_vocabulary_and_a_report(table, tmp_path):
         (["--label", "lfet"], "'left'"),
         (["--label", "left", "--task", "number"], "must hold numbers"),
         (["--label", "left", "--weight", ODD], "must be a number"),
+        (["--label", "left", "--exclude", "dept"], "(--exclude). The nearest is 'debt'"),
+        (["--label", "left", "--kind", "dept=word"], "(--kind)"),
+        (["--label", "id", "--kind", "id=text"], "(--kind id=word)"),
         (["--label", "left", "--env", "CartPole-v1"], "--env"),
     ],
 )

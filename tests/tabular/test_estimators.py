@@ -102,11 +102,13 @@ def test_a_forecast_stays_level_where_the_trend_has_ended():
     assert abs(np.mean(regressor.predict(x[1300:]) - y[1300:])) < 2.5
 
 
-def test_a_forecast_passes_over_an_empty_column():
-    x = pd.DataFrame({"day": np.arange(40), "empty": None})
-    with pytest.warns(UserWarning, match="'empty'"):
+def test_a_forecast_names_an_empty_column_and_an_id_but_not_its_time():
+    x = pd.DataFrame({"day": np.arange(40), "empty": None, "row": np.arange(40) * 7 % 40})
+    with pytest.warns(UserWarning) as caught:
         regressor = TableRegressor(time="day", max_steps=2).fit(x, np.arange(40))
-    assert list(regressor.encoder_.schema) == ["day"]
+    empty, row = (str(each.message) for each in caught if each.category is UserWarning)
+    assert "'empty'" in empty and "'row' looks like an ID" in row
+    assert list(regressor.encoder_.schema) == ["day", "row"]
 
 
 def test_records_and_the_nullable_types_of_pandas_are_taken_as_they_are():

@@ -1,7 +1,6 @@
 import numpy as np
 
-from tfops.tabular import folds
-from tfops.tabular.rows import Rows
+from tfops.tabular import folds, rows
 
 RANDOM = np.random.default_rng(0)
 
@@ -24,7 +23,7 @@ def test_the_latest_fifth_is_held_out_with_its_ties():
 
 def test_a_pass_gives_each_used_row_once_even_in_parts(monkeypatch):
     monkeypatch.setattr("tfops.tabular.rows._BYTES_MIXED", 1000)
-    rows = Rows(np.arange(2000, dtype=np.float32)[:, None], {})
-    batches = rows.batches(np.arange(0, 2000, 2), 100, RANDOM)
+    table = np.arange(2000, dtype=np.float32)[:, None]
+    batches = rows.batches(table, np.arange(0, 2000, 2), 100, RANDOM)
     numbers, positions = map(np.concatenate, zip(*(next(batches) for _ in range(10)), strict=True))
     assert sorted(numbers) == list(range(0, 2000, 2)) and (positions[:, 0] == numbers).all()

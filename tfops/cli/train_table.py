@@ -84,7 +84,6 @@ def command(
     fit.vocabulary.save(out / VOCABULARY)
     with atomic.new_directory(out, _REPORT_OUTPUT) as staged:
         (staged / REPORT).write_text(report, encoding="utf-8")
-    _name_ids(fit)
     for column in columns:
         if column.leaks:
             console.notice(page.leak_warning(column.name))
@@ -92,23 +91,9 @@ def command(
     (_print_json if as_json else _print_summary)(fit, columns, paths)
 
 
-def _name_ids(fit: "Fit") -> None:
-    """Says what the encoder warns of, since a command shows no Python warnings."""
-    from tfops.layers.table.report import doubt
-
-    fitted, time = fit.vocabulary, str(fit.table.roles.get("time", ""))
-    assert fitted is not None
-    for name, rule in fit.encoder.schema.items():
-        if name.casefold() != time.casefold() and (found := doubt(name, rule, fitted.entry(name))):
-            console.notice(
-                f"Column {name!r} looks like {found}, and a model can only memorise such values. "
-                "Leave it out with --exclude, or say what it holds with --kind."
-            )
-
-
 def _print_json(fit: "Fit", columns: Sequence["Column"], paths: Mapping[str, Path]) -> None:
     result = {
-        "rows": int((fit.targets.weights > 0).sum()),
+        "rows": int(fit.targets.used.sum()),
         "classes": fit.targets.head.export_meaning()["classes"],
         "errors": fit.errors(),
         "importance": {column.name: column.importance for column in columns},

@@ -3,16 +3,18 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tfops import encodings, vocab
 from tfops.arguments import require_choice
 from tfops.encodings.edges import as_edges, has_wide_tie, with_extremes
 from tfops.encodings.transform import OUTPUTS
+from tfops.sklearn.inputs import Rows
 
 _ROWS_A_BLOCK = 2048
 
@@ -26,7 +28,7 @@ class _Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Rows, y: object = None) -> Self:
         """Finds each column's exact quantiles, from all rows. NaN is left out, and `y` unused."""
         X = validate_data(self, X, ensure_all_finite=False)
         names = [*getattr(self, "feature_names_in_", map("x{}".format, range(X.shape[1])))]
@@ -38,18 +40,18 @@ class _Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.encodings_ = tuple(self._define([self.vocabulary_[name] for name in names]))
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         """The columns of each of X's columns, side by side, as float32."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, ensure_all_finite=False)
         return _fused(self.encodings_, X.dtype)(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """Each input's name with the name of each of its columns, such as `area_bin0`."""
         pairs = zip(super().get_feature_names_out(input_features), self.encodings_, strict=True)
         return np.array([f"{name}_{own}" for name, each in pairs for own in each.names], object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float32"]
@@ -67,10 +69,7 @@ class QuantileTransform(_Transformer):
     ([[0.25], [0.75]], [[5.0]])
 
     Args:
-        num_quantiles: Cuts each column into this many equal shares.
-        output: "uniform" gives the rank from 0 to 1. "normal" gives the standard normal value with
-            that rank. "centred" gives the rank with a mean of 0 and a variance of 1.
-        distinct: Counts each distinct value once.
+        num_quantiles, output, distinct: As in `layers.QuantileTransform`.
     """
 
     def __init__(
@@ -78,11 +77,11 @@ class QuantileTransform(_Transformer):
     ) -> None:
         self.num_quantiles, self.output, self.distinct = num_quantiles, output, distinct
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """The inputs' own names."""
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Rows) -> np.ndarray:
         """The values that have the ranks `X`, within the range that was fitted."""
         check_is_fitted(self)
         X = check_array(X, ensure_all_finite=False)
@@ -104,13 +103,8 @@ class QuantileNormalize(_Transformer):
     (['x0_q', 'x0_q2', 'x0_sqrt_q', 'x0_z'], [[0.25, 0.0625, 0.5]])
 
     Args:
-        num_quantiles: Fits `num_quantiles - 1` edges for each column.
-        with_sqrt: Adds √q.
-        with_z_score: Adds z, from the mean and the standard deviation of the edges.
-        ties: With "upper", q is the share of edges ≤ x. With "mid", it is the mean of that and
-            the share of edges < x.
-        with_missing: Adds a column that is 1 for NaN. NaN always gives q = 0.5 and z = 0.
-        distinct: Counts each distinct value once.
+        num_quantiles, with_sqrt, with_z_score, ties, with_missing, distinct: As in
+            `layers.QuantileNormalize`.
     """
 
     def __init__(
@@ -147,9 +141,7 @@ class PiecewiseLinear(_Transformer):
     [[1.0, 0.5]]
 
     Args:
-        num_quantiles: Fits this many bins for each column, and fewer where ties merge them.
-        with_missing: Adds a column that is 1 for NaN. NaN gives 0 in every bin.
-        distinct: Counts each distinct value once.
+        num_quantiles, with_missing, distinct: As in `layers.PiecewiseLinear`.
     """
 
     def __init__(
@@ -172,5 +164,5 @@ def _by_column(x: np.ndarray) -> np.ndarray:
 
 # Kept outside the transformers, which must pickle and must not change when they transform.
 @functools.lru_cache(16)
-def _fused(each: tuple[encodings.Encoding, ...], dtype: np.dtype) -> Callable[[Any], np.ndarray]:
+def _fused(each: tuple[encodings.Encoding, ...], dtype: np.dtype) -> Callable[..., np.ndarray]:
     return encodings.fused(each, dtype)

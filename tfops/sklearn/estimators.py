@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from tfops.data import frames, sources
+from tfops.data import blocks, frames, sources
 from tfops.schema import cells
 from tfops.sklearn.inputs import Rows, TakesTables, is_path
 from tfops.tabular.folds import FEWEST_TO_TEST
@@ -20,6 +20,7 @@ from tfops.tabular.table import Given, Table
 
 if TYPE_CHECKING:
     from tfops.export import Report
+    from tfops.layers import TableEncoder
     from tfops.tabular.targets import Head
 
 _ROWS_A_PREDICTION = 8192
@@ -88,12 +89,8 @@ class _TableEstimator(TakesTables):
         if groups is not None and self.group is not None:
             raise ValueError("Pass `groups` to `fit` or `group` to the estimator. Received both.")
         source = self._table_to_fit(X)
-        given = {
-            "label": y,
-            "weight": sample_weight,
-            "group": self.group if groups is None else groups,
-        }
-        given["time"] = self.time
+        group = self.group if groups is None else groups
+        given = {"label": y, "weight": sample_weight, "group": group, "time": self.time}
         roles = {role: _checked(role, x, source) for role, x in given.items() if x is not None}
         exclude = self._excluded()
         name = y.name if isinstance(getattr(y, "name", None), str) else None  # type: ignore[union-attr]
@@ -120,7 +117,7 @@ class _TableEstimator(TakesTables):
         return self
 
     @property
-    def encoder_(self) -> Any:
+    def encoder_(self) -> "TableEncoder":
         from tfops.layers import TableEncoder
 
         return next(layer for layer in self.model_.layers if isinstance(layer, TableEncoder))
@@ -137,13 +134,13 @@ class _TableEstimator(TakesTables):
         raise NotImplementedError
 
     def _outputs(self, X: Rows) -> np.ndarray:
+        from tfops.layers.backend.tensors import as_tensor
+
         table = self._table_to_predict(X)
-        inputs, outputs = self.encoder_.arrays(table), []
-        for start in range(0, len(next(iter(inputs.values()))), _ROWS_A_PREDICTION):
-            batch = {name: x[start : start + _ROWS_A_PREDICTION] for name, x in inputs.items()}
-            encoded = self.encoder_(batch)
-            ensemble, head = self.model_.layers[-2:]
-            outputs.append(np.asarray(head(ensemble(encoded))))
+        outputs = [
+            self.model_({name: as_tensor(x) for name, x in batch.items()})
+            for batch in blocks.batches([self.encoder_.arrays(table)], _ROWS_A_PREDICTION)
+        ]
         return np.concatenate(outputs)
 
 
@@ -256,9 +253,8 @@ def _merged_if_tiny(
     if roles.keys() - {"label", "weight"} or weights.dtype.kind not in "biuf":
         return source, roles
     columns = {name: frames.as_array(x) for name, x in frames.named_columns(source)}
-    keys = [
-        repr(row) for row in zip(*(x.tolist() for x in (*columns.values(), labels)), strict=True)
-    ]
+    cells_by_column = [x.tolist() for x in (*columns.values(), labels)]
+    keys = [repr(row) for row in zip(*cells_by_column, strict=True)]
     totals: dict[str, float] = collections.defaultdict(float)
     for key, weight in zip(keys, weights.tolist(), strict=True):
         totals[key] += weight

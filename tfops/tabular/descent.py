@@ -33,9 +33,8 @@ class Descent:
         self._means = [tf.Variable(np.zeros(w.shape, np.float32)) for w in self.weights]
         self._squares = [tf.Variable(np.zeros(w.shape, np.float32)) for w in self.weights]
         self._steps = steps
-        self._rows = {id(w) for w in _variables(encoder.trainable_weights) if "gates" not in w.name}
-        self._kernels = {id(w) for w in _variables(ensemble.kernels)}
-        self._hidden = {id(w) for w in _variables(ensemble.kernels[:-1])}
+        self._curves, self._words = map(_ids, encoder.learned_rows())
+        self._kernels, self._hidden = _ids(ensemble.kernels), _ids(ensemble.kernels[:-1])
 
     def apply(self, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> None:
         """Takes the step with this number, which starts at 1."""
@@ -49,9 +48,10 @@ class Descent:
                 weight.assign(weight * (1 - rate * _NETWORK_DECAY))
             if id(weight) in self._hidden:
                 own_rate *= 1 - changed
-            if id(weight) in self._rows:
+            if id(weight) in self._words:
+                own_rate *= _WORD_PACE
+            if id(weight) in self._words | self._curves:
                 weight.assign(weight * (1 - rate * _ENCODER_DECAY * (1 - changed)))
-                own_rate *= _WORD_PACE if weight.shape.rank == 2 else 1
             # One op, where the same in arithmetic takes longer than the gradient does.
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
@@ -73,6 +73,10 @@ class Descent:
 def _variables(weights: Sequence[tf.Variable]) -> list[tf.Variable]:
     """Keras 3 wraps TensorFlow's variables."""
     return [each if IS_LEGACY_KERAS else each.value for each in weights]
+
+
+def _ids(weights: Sequence[tf.Variable]) -> set[int]:
+    return set(map(id, _variables(weights)))
 
 
 def _muon_step(mean: tf.Variable, rate: tf.Tensor) -> tf.Tensor:

@@ -5,10 +5,11 @@ import dataclasses
 import re
 
 import numpy as np
-import tensorflow as tf
 
 from tfops import schema, vocab
 from tfops.data import blocks
+from tfops.layers.table.labels import is_known
+from tfops.layers.table.report import Entry
 from tfops.tabular import folds
 from tfops.tabular.fitting import Fit
 from tfops.tabular.training import Network, Progress
@@ -42,17 +43,16 @@ class Column:
 
 def explain(fit: Fit, progress: Progress = lambda share, detail: None) -> list[Column]:
     """Every input, the most important first. A model with no test is judged by its own rows."""
-    targets, rules, random = fit.targets, fit.encoder.schema, np.random.default_rng(0)
-    network = Network(fit.encoder, fit.model.layers[-2])
-    tested = fit.test.network if fit.test else network
-    rows = fit.test.outcome.rows if fit.test else np.flatnonzero(targets.weights)
+    targets, rules, random = fit.targets, fit.network.encoder.schema, np.random.default_rng(0)
+    tested = fit.test.network if fit.test else fit.network
+    rows = fit.test.rows if fit.test else np.flatnonzero(targets.weights)
     most = np.clip(_CELLS // len(rules), _FEWEST_ROWS, _MOST_ROWS)
     rows = np.sort(random.permutation(rows)[:most])
     held = fit.test.folds[rows] if fit.test else np.full(len(rows), folds.EVERY_MEMBER)
-    sample, order = fit.table.sample(rules, rows), random.permutation(len(rows))
+    sample, order = targets.table.sample(rules, rows), random.permutation(len(rows))
 
     def loss(batch: blocks.Batch) -> float:
-        return targets.loss(rows, tested.predict(_positions(tested, batch), held))
+        return targets.loss(rows, _predict(tested, batch, held))
 
     whole, constant = loss(sample), targets.loss(rows, targets.constant(rows)) or 1
     columns: list[Column] = []
@@ -63,12 +63,13 @@ def explain(fit: Fit, progress: Progress = lambda share, detail: None) -> list[C
         columns.append(Column(name, rule.kind, rise / constant, leaks))
     columns.sort(key=lambda column: -column.importance)
     some = blocks.take(sample, order[:_ROWS_FOR_AN_EFFECT])
-    shown = [_with_effect(each, fit, network, sample, some) for each in columns[:MOST_EFFECTS]]
+    shown = [_with_effect(each, fit, sample, some) for each in columns[:MOST_EFFECTS]]
     return shown + columns[MOST_EFFECTS:]
 
 
-def _positions(network: Network, batch: blocks.Batch) -> np.ndarray:
-    return np.asarray(network.encoder.positions(network.encoder.arrays(batch)))
+def _predict(network: Network, batch: blocks.Batch, held: np.ndarray) -> np.ndarray:
+    positions = network.encoder.positions(network.encoder.arrays(batch))
+    return network.predict(np.asarray(positions), held)
 
 
 def _leaks(values: np.ndarray, labels: np.ndarray, are_classes: bool) -> bool:
@@ -86,24 +87,17 @@ def _leaks(values: np.ndarray, labels: np.ndarray, are_classes: bool) -> bool:
     return bool(np.mean(np.diff(ranks) ** 2) < _LEAK * 2 * ranks.var())
 
 
-def _with_effect(
-    column: Column, fit: Fit, network: Network, sample: blocks.Batch, some: blocks.Batch
-) -> Column:
-    name, rule, head = column.name, fit.encoder.schema[column.name], fit.targets.head
+def _with_effect(column: Column, fit: Fit, sample: blocks.Batch, some: blocks.Batch) -> Column:
+    name, rule, head = column.name, fit.vocabulary.schema[column.name], fit.targets.head
     values = _values_to_try(rule, fit.vocabulary.entry(name), sample[name])
     if not len(values):
         return column
     rows = blocks.size(some)
     batch = blocks.take(some, np.tile(np.arange(rows), len(values)))
     batch[name] = rule.apply(values, name).repeat(rows, axis=0)
-    predicted = network.predict(
-        _positions(network, batch), np.full(len(batch[name]), folds.EVERY_MEMBER)
-    )
-    effect = (
-        np.asarray(head(tf.constant(predicted, tf.float32)))
-        .reshape(len(values), rows, -1)
-        .mean(axis=1)
-    )
+    scores = _predict(fit.network, batch, np.full(len(batch[name]), folds.EVERY_MEMBER))
+    predicted = np.asarray(head(scores.astype(np.float32)))
+    effect = predicted.reshape(len(values), rows, -1).mean(axis=1)
     if rule.kind == schema.TEXT:
         # The words that move the prediction most, each way.
         order = np.argsort(-effect[:, -1])
@@ -113,9 +107,7 @@ def _with_effect(
     return dataclasses.replace(column, values=values, effect=effect)
 
 
-def _values_to_try(
-    rule: schema.Rule, entry: vocab.Feature | vocab.Words | vocab.Dates, seen: np.ndarray
-) -> np.ndarray:
+def _values_to_try(rule: schema.Rule, entry: Entry, seen: np.ndarray) -> np.ndarray:
     if rule.kind == schema.TEXT and isinstance(entry, vocab.Words):
         words = collections.Counter(re.findall(r"\w{3,}", " ".join(entry.values).lower()))
         return np.array([word for word, _ in words.most_common(_WORDS_TRIED)], object)
@@ -123,7 +115,7 @@ def _values_to_try(
         return np.array((rule.words or ())[:_WORDS_SHOWN], object)
     if seen.ndim > 1:
         return np.array([])
-    known = np.sort(np.ma.getdata(seen)[np.ma.filled(seen == seen, False)])
+    known = np.sort(np.ma.getdata(seen)[is_known(seen)])
     known = known[np.isfinite(known)]
     places = np.linspace(0.01, 0.99, _POINTS) * len(known)
     return np.unique(known[places.astype(int)]) if len(known) else known

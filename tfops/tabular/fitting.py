@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from tfops.arguments import require_count
 from tfops.data import blocks
 from tfops.data.options import once
 from tfops.layers.backend.framework import BACKEND, NOT_TENSORFLOW, keras
+from tfops.layers.table import report
+from tfops.layers.table.labels import is_known
+from tfops.layers.table.reading import Source
 from tfops.tabular import folds as folding
-from tfops.tabular.rows import Rows
 from tfops.tabular.table import Table
 from tfops.tabular.targets import Head, Targets
-from tfops.tabular.training import Network, Outcome, Plan, Progress, Trainer
+from tfops.tabular.training import Network, Plan, Progress, Test, Trainer
 
 _STEPS_WITH_NO_TEST = 60
 # A column may carry a trend if this share of the latest rows lie beyond all the earlier ones.
@@ -24,23 +26,12 @@ _ROWS_FOR_TRENDS = 50_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Test:
-    """A network, and how it did on rows that it never trained on."""
-
-    network: Network
-    outcome: Outcome
-    folds: np.ndarray
-    trend: Sequence[str] = ()
-
-
-@dataclasses.dataclass(frozen=True)
 class Fit:
     """A trained model. `test` is None for a table that is too small to hold rows out."""
 
-    table: Table
     targets: Targets
     model: keras.Model
-    encoder: layers.TableEncoder
+    network: Network
     vocabulary: vocab.Vocabulary
     test: Test | None
 
@@ -48,12 +39,10 @@ class Fit:
         """The errors on unseen rows, of the "model" and of the best "constant"."""
         if self.test is None:
             return {}
-        outcome, targets = self.test.outcome, self.targets
-        constant = targets.constant(np.flatnonzero(self.test.folds != folding.EVERY_MEMBER))
-        return {
-            "model": targets.errors(outcome.rows, outcome.predicted),
-            "constant": targets.errors(outcome.rows, constant),
-        }
+        test, targets = self.test, self.targets
+        constant = targets.constant(np.flatnonzero(test.folds != folding.EVERY_MEMBER))
+        answers = {"model": test.predicted, "constant": constant}
+        return {name: targets.errors(test.rows, each) for name, each in answers.items()}
 
 
 def fit(
@@ -79,26 +68,26 @@ def fit(
         )
     require_count("members", members, least=2)
     require_count("max_steps", 1 if steps is None else steps)
-    if "group" in table.roles and "time" in table.roles:
-        raise ValueError("The folds can follow a group or a time. Received both.")
-    notice: Callable[[str], object] = once(table.options.get("notice", warnings.warn))
-    table = dataclasses.replace(table, options={**table.options, "notice": notice})
-    table.require_roles()
+    table = dataclasses.replace(table, options={**table.options, "notice": once(table.notice)})
+    _require_roles(table)
     encoder = _adapted(table, None, (), members, seed)
     fitted = encoder.vocabulary
     if fitted is None or not any(_varies(fitted, name) for name in encoder.schema):
         raise ValueError("Every input is the same in all rows, so there is nothing to learn from.")
+    _name_ids(table, fitted)
     if not isinstance(head, Head):
-        head = _after_ensemble(encoder.head(str(table.roles["label"]), head))
-    rows = Rows.read(table, encoder)
-    targets = Targets.of(table, rows.roles, head, notice)
-    plan = Plan.for_rows(int((targets.weights > 0).sum()))
+        own = encoder.head(str(table.roles["label"]), head)
+        has_classes = isinstance(own, layers.ClassHead)
+        head = own.copy_with(takes="probabilities" if has_classes else "scores")
+    roles = table.read_roles(encoder)
+    targets = Targets.of(table, roles, head)
+    plan = Plan.for_rows(int(targets.used.sum()))
     plan = Plan(plan.hidden if hidden is None else (*hidden,), plan.batch_size, steps or plan.steps)
     job = _Job(table, fitted, targets, plan, members, seed, progress)
-    network, test = job.run(encoder, rows)
+    network, test = job.run(encoder, roles)
     inputs = network.encoder.inputs()
     model = keras.Model(inputs, head(network.ensemble(network.encoder(inputs))))
-    return Fit(table, targets, model, network.encoder, fitted, test)
+    return Fit(targets, model, network, fitted, test)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,23 +100,21 @@ class _Job:
     seed: int
     progress: Progress
 
-    def run(self, encoder: layers.TableEncoder, rows: Rows) -> tuple[Network, Test | None]:
-        if (self.targets.weights > 0).sum() < folding.FEWEST_TO_TEST:
-            return self._on_all_rows(encoder, rows, min(_STEPS_WITH_NO_TEST, self.plan.steps)), None
-        folds = self._folds(rows.roles)
-        if "time" not in rows.roles:
-            test = self._tested(encoder, rows, folds)
+    def run(self, encoder: layers.TableEncoder, roles: blocks.Batch) -> tuple[Network, Test | None]:
+        if self.targets.used.sum() < folding.FEWEST_TO_TEST:
+            return self._on_all_rows(encoder, min(_STEPS_WITH_NO_TEST, self.plan.steps)), None
+        if "time" not in roles:
+            test = self._trainer(encoder, self._folds(roles)).run_until_best(self.progress)
             return test.network, test
         # The latest rows matter most to a forecast, so once they have served as the test, the
         # model is trained again with them.
-        test = self._best_forecast(folds)
+        test = self._best_forecast(self._folds(roles))
         if test.trend:
             encoder = _adapted(self.table, self.fitted, test.trend, self.members, self.seed)
-            rows = Rows.read(self.table, encoder)
-        return self._on_all_rows(encoder, rows, test.outcome.step), test
+        return self._on_all_rows(encoder, test.step), test
 
     def _folds(self, roles: dict[str, np.ndarray]) -> np.ndarray:
-        used, random = self.targets.weights > 0, np.random.default_rng(self.seed)
+        used, random = self.targets.used, np.random.default_rng(self.seed)
         folds = np.full(len(used), folding.NO_MEMBER, np.int16)
         if "time" in roles:
             folds[used] = folding.by_time(roles["time"][used], self.table.describe("time"))
@@ -140,11 +127,10 @@ class _Job:
 
     def _best_forecast(self, folds: np.ndarray) -> Test:
         """Tests a model that stays level beyond the training range, and one that goes on."""
-        fitted, some = self.fitted, np.flatnonzero(self.targets.weights > 0)
+        fitted, some = self.fitted, np.flatnonzero(self.targets.used)
         some = some[:: -(-len(some) // _ROWS_FOR_TRENDS)]
-        ordered = [
-            n for n, rule in fitted.schema.items() if rule.kind in (schema.NUMBER, schema.DATE)
-        ]
+        kinds = schema.NUMBER, schema.DATE
+        ordered = [name for name, rule in fitted.schema.items() if rule.kind in kinds]
         sample = self.table.sample(fitted.schema.select(ordered), some) if ordered else {}
         is_late = folds[some] == folding.EVERY_MEMBER
         moving = [name for name, values in sample.items() if _moves_on(values, is_late)]
@@ -155,42 +141,50 @@ class _Job:
         tests = []
         for trend in [[], moving] if moving else [[]]:
             encoder = _adapted(self.table, fitted, trend, self.members, self.seed)
-            test = self._tested(encoder, Rows.read(self.table, encoder), folds)
+            test = self._trainer(encoder, folds).run_until_best(self.progress)
             tests.append(dataclasses.replace(test, trend=trend))
-        return min(tests, key=lambda test: test.outcome.loss)
+        return min(tests, key=lambda test: test.loss)
 
-    def _tested(self, encoder: layers.TableEncoder, rows: Rows, folds: np.ndarray) -> Test:
-        network = self._network(encoder)
-        trainer = Trainer(network, rows, self.targets, folds, self.plan, self.seed)
-        return Test(network, trainer.run_until_best(self.progress), folds)
-
-    def _on_all_rows(self, encoder: layers.TableEncoder, rows: Rows, steps: int) -> Network:
-        network = self._network(encoder)
-        folds = np.full(len(rows.positions), folding.NO_MEMBER, np.int16)
-        trainer = Trainer(network, rows, self.targets, folds, self.plan, self.seed)
+    def _on_all_rows(self, encoder: layers.TableEncoder, steps: int) -> Network:
+        trainer = self._trainer(encoder, np.full(len(self.targets.used), folding.NO_MEMBER))
         trainer.run_for(steps, self.progress)
-        return network
+        return trainer.network
 
-    def _network(self, encoder: layers.TableEncoder) -> Network:
+    def _trainer(self, encoder: layers.TableEncoder, folds: np.ndarray) -> Trainer:
         activation = "softmax" if self.targets.has_classes else None
         shape = self.targets.head.width, self.plan.hidden, self.members
-        return Network(encoder, layers.Ensemble(*shape, activation=activation, seed=self.seed))
+        network = Network(encoder, layers.Ensemble(*shape, activation=activation, seed=self.seed))
+        return Trainer(network, self.targets, folds, self.plan, self.seed)
+
+
+def _require_roles(table: Table) -> None:
+    """Refuses a role's column that the table lacks, and folds that would follow the label."""
+    if "group" in table.roles and "time" in table.roles:
+        raise ValueError("The folds can follow a group or a time. Received both.")
+    label = table.named.get("label", "")
+    for role, name in table.named.items():
+        Source(table.source, table.options).require([name], f"is the {role}")
+        if role in ("group", "time") and name.casefold() == label.casefold():
+            raise ValueError(f"The {role} must be another column than the label {label!r}.")
 
 
 def _adapted(
     table: Table, fitted: vocab.Vocabulary | None, trend: Sequence[str], members: int, seed: int
 ) -> layers.TableEncoder:
-    encoder = layers.TableEncoder(
-        fitted, exclude=table.left_out, members=members, trend=trend, seed=seed
-    )
-    encoder.adapt(table.source, **table.options)
+    with warnings.catch_warnings(action="ignore", category=report.IdWarning):
+        encoder = layers.TableEncoder(
+            fitted, exclude=table.left_out, members=members, trend=trend, seed=seed
+        )
+        encoder.adapt(table.source, **table.options)
     return encoder
 
 
-def _after_ensemble(head: Head) -> Head:
-    """The same head, but with no weights of its own."""
-    takes = "probabilities" if isinstance(head, layers.ClassHead) else "scores"
-    return type(head).from_config({**head.get_config(), "takes": takes})
+def _name_ids(table: Table, fitted: vocab.Vocabulary) -> None:
+    """Gives the encoder's warnings as notices. A time is rightly different in every row."""
+    for name, rule in fitted.schema.items():
+        message = report.warning(name, rule, fitted.entry(name))
+        if message and name.casefold() != table.named.get("time", "").casefold():
+            table.notice(message)
 
 
 def _varies(fitted: vocab.Vocabulary, name: str) -> bool:
@@ -200,7 +194,7 @@ def _varies(fitted: vocab.Vocabulary, name: str) -> bool:
 
 
 def _moves_on(values: np.ndarray, is_late: np.ndarray) -> bool:
-    known = np.ma.filled(values == values, False)
+    known = is_known(values)
     if values.ndim > 1 or not (known & is_late).any() or not (known & ~is_late).any():
         return False
     early, late = (np.ma.getdata(values)[known & side] for side in (~is_late, is_late))

@@ -3,16 +3,15 @@
 import dataclasses
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfops import data, schema
-from tfops.arguments import nearest
 from tfops.data import blocks, sources
 from tfops.data.blocks import Batch
-from tfops.data.options import Options
+from tfops.data.options import Notice
 
 if TYPE_CHECKING:
     from tfops.layers import TableEncoder
@@ -40,39 +39,21 @@ class Table:
     @property
     def left_out(self) -> list[str]:
         """The columns that are no inputs. A model that must serve new groups cannot use theirs."""
-        named = [name for role, name in self._named.items() if role != "time"]
+        named = [name for role, name in self.named.items() if role != "time"]
         return list(dict.fromkeys([*named, *self.exclude]))
 
-    def require_roles(self) -> None:
-        """Refuses a role's column that the table lacks, and folds that would follow the label."""
-        options = Options(**self.options)
-        parts = sources.resolve(self.source, options)
-        names = sources.names(parts, options) if self._named else []
-        folded = {name.casefold() for name in names}
-        for role, name in self._named.items():
-            if names and name.casefold() not in folded:
-                hint = nearest(name, names)
-                raise ValueError(f"{parts[0]} has no column {name!r}, which is the {role}.{hint}")
-            label = self._named.get("label", "")
-            if role in ("group", "time") and name.casefold() == label.casefold():
-                raise ValueError(f"The {role} must be another column than the label {label!r}.")
+    @property
+    def notice(self) -> Notice:
+        return self.options.get("notice", warnings.warn)
 
-    def blocks(self, encoder: "TableEncoder") -> Iterator[tuple[Batch, Batch]]:
-        """A few megabytes of rows at a time: the encoder's inputs, and each role's values."""
-        start, notice = 0, self.options.get("notice", warnings.warn)
-        for inputs, named in encoder.blocks(self.source, [*self._named.values()], notice=notice):
-            end = start + blocks.size(inputs)
-            roles = {
-                role: named[given] if isinstance(given, str) else given[start:end]
-                for role, given in self.roles.items()
-            }
-            for role, values in roles.items():
-                if values.ndim != 1:
-                    raise ValueError(f"{self.describe(role)} must have one value in each row.")
-            if "group" in roles:
-                roles["group"] = _hashes(roles["group"])
-            yield inputs, roles
-            start = end
+    def read_roles(self, encoder: "TableEncoder") -> Batch:
+        """Each role's value in every row. A group is a hash."""
+        given = {role: x for role, x in self.roles.items() if not isinstance(x, str)}
+        names, parts = self.named, []
+        if names:
+            for _, x in encoder.blocks(self.source, list(names.values()), notice=self.notice):
+                parts.append(self._checked({role: x[name] for role, name in names.items()}))
+        return self._checked(given) | (blocks.join(parts) if parts else {})
 
     def sample(self, rules: schema.Schema, rows: np.ndarray) -> Batch:
         """The values of these columns in some rows, whose numbers must be in order."""
@@ -87,11 +68,17 @@ class Table:
 
     def describe(self, role: str) -> str:
         """A role as the subject of a sentence."""
-        return f"The {role} {self._named[role]!r}" if role in self._named else f"The {role}"
+        return f"The {role} {self.named[role]!r}" if role in self.named else f"The {role}"
 
     @property
-    def _named(self) -> dict[str, str]:
+    def named(self) -> dict[str, str]:
         return {role: given for role, given in self.roles.items() if isinstance(given, str)}
+
+    def _checked(self, roles: Batch) -> Batch:
+        for role, values in roles.items():
+            if values.ndim != 1:
+                raise ValueError(f"{self.describe(role)} must have one value in each row.")
+        return {role: _hashes(x) if role == "group" else x for role, x in roles.items()}
 
 
 def _hashes(groups: np.ndarray) -> np.ndarray:

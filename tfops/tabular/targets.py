@@ -1,11 +1,11 @@
 """A table's labels and weights, in the form that training takes, and the error of a prediction."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 
 from tfops import layers
+from tfops.layers.table.labels import as_weights, is_known
 from tfops.tabular.table import Table
 
 Head = layers.NumberHead | layers.ClassHead
@@ -21,20 +21,23 @@ class Targets:
         weights: Their mean is 1 over the rows that count. A row with no label has 0.
     """
 
+    table: Table
     head: Head
     values: np.ndarray
     weights: np.ndarray
 
     @classmethod
-    def of(
-        cls, table: Table, roles: dict[str, np.ndarray], head: Head, notice: Callable[[str], object]
-    ) -> "Targets":
+    def of(cls, table: Table, roles: dict[str, np.ndarray], head: Head) -> "Targets":
         labels, subject = roles["label"], table.describe("label")
-        known = np.ma.filled(labels != "" if labels.dtype == object else labels == labels, False)
+        known = is_known(labels)
         if not known.all():
-            notice(f"{subject} is missing in {(~known).sum():,} of the rows, which were skipped.")
-        weights = np.zeros(len(labels))
-        weights[known] = _weights(roles["weight"][known], table) if "weight" in roles else 1
+            gaps = f"{(~known).sum():,} of the rows"
+            table.notice(f"{subject} is missing in {gaps}, which were skipped.")
+        weights = known.astype(np.float64)
+        if "weight" in roles:
+            weights[known] = as_weights(roles["weight"][known], table.describe("weight"))
+            if not weights.any():
+                raise ValueError(f"{table.describe('weight')} is zero in every row with a label.")
         labels = np.ma.getdata(labels)[known]
         values = np.zeros(len(known), np.float32)
         if isinstance(head, layers.ClassHead):
@@ -44,7 +47,12 @@ class Targets:
             _require_two_rows(head, values[weights > 0], weights[weights > 0], subject)
         else:
             values[known] = (head.loss.targets(labels).astype(np.float64) - head.mean) / head.scale
-        return cls(head, values, (weights / weights[weights > 0].mean()).astype(np.float32))
+        return cls(table, head, values, (weights / weights[weights > 0].mean()).astype(np.float32))
+
+    @property
+    def used(self) -> np.ndarray:
+        """Whether each row counts."""
+        return self.weights > 0
 
     @property
     def has_classes(self) -> bool:
@@ -74,25 +82,8 @@ class Targets:
         if isinstance(self.head, layers.NumberHead):
             return {"rmse": loss**0.5 * self.head.scale}
         wrong = predicted.argmax(axis=-1) != self.values[rows]
-        return {
-            "log_loss": loss,
-            "error_rate": float(np.average(wrong, weights=self.weights[rows])),
-        }
-
-
-def _weights(given: np.ndarray, table: Table) -> np.ndarray:
-    if given.dtype.kind in "biuf":
-        given = np.ma.filled(given.astype(np.float64), np.nan)
-        wrong = given[~((given >= 0) & (given < np.inf))]
-    else:
-        wrong = given
-    if len(wrong):
-        raise ValueError(
-            f"{table.describe('weight')} must be a number, zero or more. Received {wrong[0]}."
-        )
-    if not given.any():
-        raise ValueError(f"{table.describe('weight')} is zero in every row that has a label.")
-    return given
+        rate = float(np.average(wrong, weights=self.weights[rows]))
+        return {"log_loss": loss, "error_rate": rate}
 
 
 def _require_two_rows(

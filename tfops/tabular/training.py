@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfops import layers
 from tfops.tabular import folds as folding
+from tfops.tabular import rows
 from tfops.tabular.descent import Descent
-from tfops.tabular.rows import Rows
 from tfops.tabular.targets import Targets
 
 Progress = Callable[[float, str], object]
@@ -64,33 +64,31 @@ class Network:
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
-    """The best step of a run, and the predictions then for the rows that it was tested on."""
+class Test:
+    """A network at its best step, and its predictions for `rows` that it never trained on."""
 
+    network: Network
+    folds: np.ndarray
     step: int
     loss: float
     rows: np.ndarray
     predicted: np.ndarray
+    trend: Sequence[str] = ()
 
 
 class Trainer:
     """One run. Both ways to run it leave the network with the moving average of its weights."""
 
     def __init__(
-        self,
-        network: Network,
-        rows: Rows,
-        targets: Targets,
-        folds: np.ndarray,
-        plan: Plan,
-        seed: int,
+        self, network: Network, targets: Targets, folds: np.ndarray, plan: Plan, seed: int
     ) -> None:
-        self._network, self._rows, self._targets = network, rows, targets
+        self.network, self._targets = network, targets
         self._folds, self._plan, self._step = folds, plan, 0
+        self._positions = rows.encode(targets.table, network.encoder)
         self._random = np.random.default_rng(seed)
-        used = np.flatnonzero((targets.weights > 0) & (folds != folding.EVERY_MEMBER))
-        self._batches = rows.batches(used, plan.batch_size, self._random)
-        network.scores(tf.constant(rows.positions[:1]))  # This makes the weights.
+        used = np.flatnonzero(targets.used & (folds != folding.EVERY_MEMBER))
+        self._batches = rows.batches(self._positions, used, plan.batch_size, self._random)
+        network.scores(tf.constant(self._positions[:1]))  # This makes the weights.
         for weight in network.encoder.trainable_weights:
             weight.assign(weight * _START_SPREAD)
         start, bias = targets.constant(used), network.ensemble.biases[-1]
@@ -107,23 +105,24 @@ class Trainer:
             progress(self._step / steps, f"step {self._step:,}, on all rows")
         self._swap_in(self._descent.averages)
 
-    def run_until_best(self, progress: Progress) -> Outcome:
+    def run_until_best(self, progress: Progress) -> Test:
         """Trains until the held-out rows stop gaining, and goes back to their best step."""
         plan, targets = self._plan, self._targets
-        tested = np.flatnonzero((targets.weights > 0) & (self._folds != folding.NO_MEMBER))
+        tested = np.flatnonzero(targets.used & (self._folds != folding.NO_MEMBER))
         most = min(max(plan.steps * plan.batch_size // 56, 4096), 100_000)
         tested = np.sort(self._random.permutation(tested)[:most])
-        positions, folds = self._rows.positions[tested], self._folds[tested]
+        positions, folds = self._positions[tested], self._folds[tested]
         best, best_weights = None, []
         while self._step < plan.steps:
             following = max(self._step + _STEPS_A_CHECK, round(self._step * _CHECK_GROWTH))
             self._advance(min(following, self._step + plan.steps // 10 + 1, plan.steps))
             own = self._swap_in(self._descent.averages)
-            predicted = self._network.predict(positions, folds)
+            predicted = self.network.predict(positions, folds)
             averages = self._swap_in(own)
             loss = targets.loss(tested, predicted)
             if best is None or loss < best.loss:
-                best, best_weights = Outcome(self._step, loss, tested, predicted), averages
+                best = Test(self.network, self._folds, self._step, loss, tested, predicted)
+                best_weights = averages
             name, error = next(iter(targets.errors(tested, best.predicted).items()))
             progress(self._step / plan.steps, f"step {self._step:,}, best {name} {error:.5g}")
             if self._step - best.step > max(best.step, _PATIENCE * plan.steps):
@@ -133,19 +132,19 @@ class Trainer:
         return best
 
     def _advance(self, to_step: int) -> None:
-        members = self._network.ensemble.members
+        members = self.network.ensemble.members
         while self._step < to_step:
             self._step += 1
-            rows, positions = next(self._batches)
-            trains = ~folding.held_out(self._folds[rows], members)
-            weights = self._targets.weights[rows, None] * trains
-            self._descend(positions, self._targets.values[rows], weights, np.float32(self._step))
+            batch, positions = next(self._batches)
+            trains = ~folding.held_out(self._folds[batch], members)
+            weights = self._targets.weights[batch, None] * trains
+            self._descend(positions, self._targets.values[batch], weights, np.float32(self._step))
 
     def _take_step(
         self, positions: tf.Tensor, values: tf.Tensor, weights: tf.Tensor, step: tf.Tensor
     ) -> None:
         with tf.GradientTape() as tape:
-            scores = self._network.scores(positions)
+            scores = self.network.scores(positions)
             if self._targets.has_classes:
                 flags = tf.one_hot(tf.cast(values, tf.int32), scores.shape[-1])[:, None]
                 losses = -tf.reduce_sum(flags * tf.nn.log_softmax(scores), axis=-1)
