@@ -103,7 +103,7 @@ def tflite(layer, inputs):
     graph = tf.function(layer).get_concrete_function(specs(inputs))
     kept = tf.Module() if has_words(inputs) else None
     if kept is not None:
-        kept.lookups = getattr(layer, "lookups", None) or layer.lookup
+        kept.lookups = list(getattr(layer, "lookups", None) or [layer.lookup])
     model = tf.lite.TFLiteConverter.from_concrete_functions([graph], kept).convert()
     interpreter = Interpreter(model_content=model)
     named = inputs if isinstance(inputs, dict) else {"x": inputs}

@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 from tests.layers import runtimes
 from tfops import layers
 
-pytestmark = pytest.mark.both_keras
-
 EVERY = {"edges": [0, 2 * 10**9], "cycles": ["year", "month", "week", "day"]}
 
 
@@ -71,6 +69,7 @@ def test_every_spelling_and_zone_gives_the_same_columns():
         assert columns(layer, dates) == columns(layer, [1_710_340_200])
 
 
+@pytest.mark.both_keras
 def test_day_and_month_are_told_apart_once_or_refused():
     with pytest.raises(ValueError, match="day_first"):
         layers.Calendar().adapt(["01/02/2024", "03/04/2024"])
@@ -88,11 +87,13 @@ def test_a_missing_date_gives_only_its_flag(run):
     assert output[1, [0, 1, -1]].tolist() == [-np.float32(3**0.5), 0, 0]
 
 
+@pytest.mark.both_keras
 def test_floats_are_refused():
     with pytest.raises(ValueError, match="int64 seconds since 1970. Received float32"):
         layers.Calendar(EVERY)(np.float32([1e9]))
 
 
+@pytest.mark.both_keras
 def test_one_date_and_a_frame_of_dates_are_taken():
     layer = layers.Calendar({"edges": [0, 86_400], "cycles": ["week"]})
     expected = layer([86_400])

@@ -5,18 +5,20 @@ import pytest
 import tensorflow as tf
 
 from tfops import data, layers
+from tfops.layers.hooks import named_arrays
 
 keras = tf.keras
 pytestmark = pytest.mark.both_keras
 
-X = {name: np.arange(250.0) ** power for power, name in enumerate("abcdefgh", 1)}
+X = {name: np.linspace(0, 1, 250) ** power for power, name in enumerate("abcdefgh", 1)}
 Y = np.linspace(0, 1, 250)
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    layer = layers.FeatureEncoder(default=layers.QuantileTransform(4))
-    layer.adapt({name: np.float32(x) for name, x in X.items()})
+    """These tests are about the feeding, so the encoding is the quickest to compile."""
+    layer = layers.FeatureEncoder(default=layers.Identity())
+    layer.adapt(X)
     return layer
 
 
@@ -62,8 +64,9 @@ def test_from_our_dataset(encoder, rows, compiling):
     assert_trains_as_the_plain_network(encoder, given, compiling=compiling)
 
 
-def test_from_many_named_arrays(encoder):
-    options = {"batch_size": 2, "validation_split": 0.1, "sample_weight": 1 + Y}
+def test_from_many_named_arrays(encoder, monkeypatch):
+    options = {"batch_size": 20, "validation_split": 0.1, "sample_weight": 1 + Y}
+    monkeypatch.setattr(named_arrays, "_LEAST_BATCHES", 10)
     assert_trains_as_the_plain_network(encoder, lambda x: (x, Y), **options)
 
 

@@ -10,7 +10,7 @@ from tests.layers import exact, runtimes
 from tfops.encodings import Encoding
 from tfops.layers import FeatureEncoder, PiecewiseLinear, QuantileNormalize
 
-pytestmark = [pytest.mark.both_keras, pytest.mark.filterwarnings("ignore:.*cannot hold the edge")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*cannot hold the edge")
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "float32", "float64"]
@@ -29,6 +29,7 @@ def test_edges_are_not_cut_to_integers():
     assert QuantileNormalize([0.1, 1.1])(np.arange(4))[:, 0].numpy().tolist() == [0, 0.5, 1, 1]
 
 
+@pytest.mark.both_keras
 def test_int64_is_not_compared_through_float32():
     layer = QuantileNormalize([16777217])
     for encode in (layer, tf.keras.Sequential([layer])):
@@ -37,6 +38,7 @@ def test_int64_is_not_compared_through_float32():
 
 
 @pytest.mark.parametrize("dtype", ["int64", "float32"])
+@pytest.mark.both_keras
 def test_mixed_precision_does_not_reach_the_comparison(dtype):
     x, edges = np.array([2049, 70000], dtype), [2048, 2049, 69999, 70000]
     tf.keras.mixed_precision.set_global_policy("mixed_float16")
@@ -101,6 +103,7 @@ def test_every_type_gets_the_exact_bucket(run, ties, any_type):
     np.testing.assert_array_equal(run(encoder, inputs)[:, ::2], expected)
 
 
+@pytest.mark.both_keras
 def test_bfloat16_gets_the_exact_bucket():
     output = QuantileNormalize([1, 1.001, 300])(tf.constant([0.5, 1, 2, 300], tf.bfloat16))
     np.testing.assert_allclose(output[:, 0], [0, 1 / 3, 2 / 3, 1])

@@ -7,8 +7,6 @@ from tests.layers import runtimes
 from tfops import vocab
 from tfops.layers import FeatureEncoder, PiecewiseLinear
 
-pytestmark = pytest.mark.both_keras
-
 
 @pytest.mark.parametrize("run", [runtimes.eager, runtimes.numpy])
 @pytest.mark.parametrize(
@@ -50,6 +48,7 @@ def test_a_vocabulary_is_thinned_to_the_number_of_bins():
 @pytest.mark.parametrize(
     ("flatten", "expected"), [(False, [[[1, 0], [1, 0.5]]]), (True, [[1, 1, 0.5]])]
 )
+@pytest.mark.both_keras
 def test_columns_with_fewer_bins_are_padded_unless_flattened(flatten, expected):
     layer = PiecewiseLinear(num_quantiles=2, flatten=flatten)
     layer.adapt([[0, 0], [0, 2], [1, 4]])

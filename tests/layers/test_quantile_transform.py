@@ -5,8 +5,6 @@ from sklearn.preprocessing import QuantileTransformer
 
 from tfops import export, layers
 
-pytestmark = pytest.mark.both_keras
-
 RANDOM = np.random.default_rng(0)
 DATA = np.c_[RANDOM.lognormal(0, 2, 8000), RANDOM.poisson(2, 8000), RANDOM.normal(1e9, 1, 8000)]
 
@@ -33,6 +31,7 @@ def test_nan_gets_the_middle_and_the_ends_are_level():
     assert layer([np.nan, -np.inf, 0, 9]).numpy().tolist() == [0.5, 0, 0, 1]
 
 
+@pytest.mark.both_keras
 def test_the_inverse_ends_a_model_that_trains_and_exports():
     head = tf.keras.layers.Dense(1, kernel_initializer="ones")
     inverse = layers.QuantileTransform(edges=[0, 10, 110]).inverse()

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 from tests.layers import runtimes
+from tests.layers.test_tabulated import Steps
 from tfops import runtime
 from tfops.layers import FeatureEncoder, QuantileNormalize, TableEncoder
 
@@ -35,6 +36,7 @@ outputs = {
 del sys.modules["tfops"]
 import tfops.layers
 outputs[".keras"] = tf.keras.models.load_model("model.keras")(inputs).numpy()
+outputs["subclass"] = tf.keras.models.load_model("subclass.keras")(np.float32([1, 2])).numpy()
 print(json.dumps({name: output.tolist() for name, output in outputs.items()}))
 """
 
@@ -51,6 +53,11 @@ def round_trip(tmp_path_factory):
     module.model = model
     module.encode = tf.function(lambda x: model(x), input_signature=[runtimes.specs(inputs)])
     tf.saved_model.save(module, str(folder / "exported"), signatures=module.encode)
+    alone, inner = Steps(5), FeatureEncoder(default=Steps(7))
+    alone.adapt([1, 3])
+    inner.adapt({"a": [4, 6]})
+    x = tf.keras.Input(())
+    tf.keras.Model(x, inner({"a": alone(x)})).save(str(folder / "subclass.keras"))
     command = [sys.executable, "-c", ELSEWHERE, json.dumps(INPUTS)]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
     assert run.returncode == 0, run.stderr[-3000:]
@@ -62,6 +69,10 @@ def test_a_new_process_gives_the_same_output(round_trip, form):
     before, after = round_trip
     np.testing.assert_allclose(np.array(after[form])[:, ::4], Q, rtol=1e-6)
     np.testing.assert_array_equal(after[form], before)
+
+
+def test_a_saved_model_opens_without_its_subclass_of_tabulated(round_trip):
+    assert round_trip[1]["subclass"] == [[0], [7]]
 
 
 @pytest.mark.filterwarnings("ignore:.*HDF5")

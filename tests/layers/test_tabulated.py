@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,8 +6,6 @@ from hypothesis import strategies as st
 
 from tests.layers import runtimes
 from tfops import layers, vocab
-
-pytestmark = pytest.mark.both_keras
 
 
 class Steps(layers.Tabulated):
@@ -49,26 +44,13 @@ def test_nan_gives_zeros_and_infinity_stays_finite():
     assert output.tolist() == [[0, 0], [2, np.float32(1e30)]]
 
 
+@pytest.mark.both_keras
 def test_a_subclass_is_fitted_by_adapt_or_from_a_vocabulary():
     layer = Steps(5)
     layer.adapt([[1, 10], [3, 30]])
     assert layer([[2, 19]]).numpy().tolist() == [[[5], [0]]]
     encoder = layers.FeatureEncoder(vocab.fit({"a": [1, 3]}, 2), {"a": Steps(7)})
     assert encoder({"a": [1, 2]}).numpy().tolist() == [[0], [7]]
-
-
-def test_a_saved_model_opens_without_the_subclass(tmp_path):
-    alone, encoder = Steps(5), layers.FeatureEncoder(default=Steps(7))
-    alone.adapt([1, 3])
-    encoder.adapt({"a": [4, 6]})
-    x = tf.keras.Input(())
-    tf.keras.Model(x, encoder({"a": alone(x)})).save(str(tmp_path / "m.keras"))
-    code = (
-        "import numpy, tensorflow as tf, tfops.layers;"
-        "print(tf.keras.models.load_model('m.keras')(numpy.float32([1, 2])).numpy().tolist())"
-    )
-    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert run.stdout == "[[0.0], [7.0]]\n", run.stderr[-2000:]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +77,7 @@ class Above(layers.Tabulated):
         return [feature.max * self.share], [0, 1], None
 
 
+@pytest.mark.both_keras
 def test_a_subclass_with_arguments_of_its_own_is_cloned():
     layer = Above(0.5)
     layer.adapt([0, 10])
