@@ -1,4 +1,3 @@
-import functools
 import json
 import shutil
 import subprocess
@@ -42,9 +41,8 @@ def optimize(folder, out, *options, settings=("--projects", *SMALL), verify=Fals
     arguments = ["optimize", folder / "corpus", "--out", folder / out, *workers]
     with pytest.MonkeyPatch.context() as patch:
         if not verify:
-            patch.setattr(
-                PolicySaver, "save", functools.partialmethod(PolicySaver.save, verify=False)
-            )
+            save = PolicySaver.save
+            patch.setattr(PolicySaver, "save", lambda self, to, data: save(self, to, verify=False))
         try:
             return CliRunner().invoke(main, [*map(str, [*arguments, *settings, *options])])
         finally:
