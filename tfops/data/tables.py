@@ -15,6 +15,7 @@ from tfops.schema.errors import Where
 # The bytes in a row are judged from this many rows, in each of this many row groups of a file.
 _SAMPLE_ROWS = 64
 _SAMPLE_GROUPS = 8
+_Types = dict[str, pa.DataType]
 
 
 def read(source: paths.File | frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
@@ -59,9 +60,10 @@ def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
                 # Spark's times would overflow as nanoseconds, outside the years 1677 to 2262.
                 coerce_int96_timestamp_unit="us",
             )
-            names = _column_names(parquet.schema_arrow, source, selection)
+            names = _column_names(schema := parquet.schema_arrow, source, selection)
             chosen = {names[i]: name for i, name in selection.choose(names, source).items()}
-            rows = _block_rows(len(chosen), _row_bytes(stream, parquet, list(chosen)))
+            types = {field.name: field.type for field in schema if field.name in chosen}
+            rows = _block_rows(len(chosen), _row_bytes(stream, parquet, types))
             for batch in ahead.fetched(parquet.iter_batches(rows, columns=list(chosen))):
                 stored = dict(zip(batch.schema.names, batch.columns, strict=True))
                 columns = {name: stored[key] for key, name in chosen.items()}
@@ -79,14 +81,13 @@ def _column_names(schema: pa.Schema, source: str, selection: Selection) -> list[
     return [name for name in names if name not in skipped]
 
 
-def _row_bytes(stream: pa.NativeFile, parquet: pq.ParquetFile, names: list[str]) -> float:
+def _row_bytes(stream: pa.NativeFile, parquet: pq.ParquetFile, types: _Types) -> float:
     """How large a row may be once it is decoded, as far as text and lists decide that.
 
     A file's own figure counts a repeated text once. So a few rows are read with their
     dictionaries, which show the longest text in the row group.
     """
-    types = {field.name: field.type for field in parquet.schema_arrow}
-    varying = [name for name in names if not pa.types.is_primitive(types[name])]
+    varying = [name for name, kind in types.items() if not pa.types.is_primitive(kind)]
     if not varying:
         return 0
     sampler = pq.ParquetFile(

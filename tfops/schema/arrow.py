@@ -15,7 +15,7 @@ from tfops.schema.cells import Cells, Column, Marks
 if TYPE_CHECKING:
     import pandas as pd
 
-# A cast goes on past a bad cell, slowly, so this many cells are tried alone first.
+# A cast goes on past a bad cell, slowly, so this many of a long column are tried alone first.
 _TRIAL_CELLS = 32
 _Parser = Callable[[pa.Array], np.ndarray | None]
 
@@ -52,6 +52,8 @@ def _from_pandas(series: "pd.Series") -> Column:
 
 def _from_array(array: pa.Array) -> Column:
     kind, shape = array.type, (len(array),)
+    if len(array) and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return Column(_to_numpy(array), shape)
     if pa.types.is_dictionary(kind):
         values = array.dictionary
         if pa.types.is_string_view(values.type):  # Arrow cannot take from these.
@@ -76,7 +78,8 @@ def _from_array(array: pa.Array) -> Column:
     if pa.types.is_decimal(kind) and kind.scale:
         # Going through text gives the nearest float, which a direct cast does not always.
         return Column(_to_numpy(array.cast(pa.string()).cast(pa.float64())), shape)
-    if pa.types.is_primitive(kind) and not (pa.types.is_time(kind) or pa.types.is_interval(kind)):
+    is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)
+    if is_time or pa.types.is_boolean(kind):
         return Column(_to_numpy(array), shape)
     return cells.as_column(array.to_pylist())
 
@@ -111,7 +114,7 @@ class Text(Column):
     @functools.cached_property
     def examples(self) -> list[int]:
         text, offsets = self.flat, _offsets(self.flat)
-        shapes = _bytes_of(text).tobytes().translate(bytes.maketrans(b"23456789", b"11111111"))
+        shapes = _bytes_of(text).translate(bytes.maketrans(b"23456789", b"11111111"))
         buffers = [None, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(shapes)]
         respelt = pa.Array.from_buffers(text.type, len(text), buffers)
         if text.null_count:
@@ -142,11 +145,13 @@ class Text(Column):
 
     def may_hold_codes(self, marks: Marks) -> bool:
         values = self.plain_numbers(marks)
-        if values is None or values.dtype.kind == "f":
-            return values is None
-        # The first byte of each cell that has several.
-        offsets = _offsets(self.flat)
-        firsts = _bytes_of(self.flat)[offsets[:-1][np.diff(offsets) > 1] - offsets[0]]
+        return values is None or (values.dtype.kind == "i" and self._has_leading_zero)
+
+    @functools.cached_property
+    def _has_leading_zero(self) -> bool:
+        """Whether a cell other than "0" starts with a zero or a space."""
+        offsets, content = _offsets(self.flat), np.frombuffer(self.flat.buffers()[2] or b"", "u1")
+        firsts = content[offsets[:-1][offsets[1:] - offsets[:-1] > 1]]
         return bool(((firsts == ord("0")) | (firsts <= ord(" "))).any())
 
     def _without(self, marks: Marks) -> pa.Array:
@@ -162,15 +167,16 @@ def _offsets(text: pa.Array) -> np.ndarray:
     return np.frombuffer(text.buffers()[1], kind)[text.offset : text.offset + len(text) + 1]
 
 
-def _bytes_of(text: pa.Array) -> np.ndarray:
+def _bytes_of(text: pa.Array) -> bytes:
     """The bytes of the cells. A slice shares its buffer with other cells, which are left out."""
     offsets = _offsets(text)
-    return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return bytes(memoryview(text.buffers()[2] or b"")[offsets[0] : offsets[-1]])
 
 
 def _cast(text: pa.Array, to: pa.DataType) -> np.ndarray | None:
     try:
-        text[:_TRIAL_CELLS].cast(to)
+        if len(text) > 32 * _TRIAL_CELLS:
+            text[:_TRIAL_CELLS].cast(to)
         return _to_numpy(text.cast(to))
     except pa.ArrowInvalid:
         return None
@@ -178,12 +184,11 @@ def _cast(text: pa.Array, to: pa.DataType) -> np.ndarray | None:
 
 def _numbers(text: pa.Array) -> np.ndarray | None:
     content = _bytes_of(text)
+    # Without a point, floats could be integers such as +5, or too large for int64.
+    if b"." in content:
+        return _cast(text, pa.float64())
     # Arrow would also read hexadecimal, and wrap it around.
-    if content.max(initial=0) <= ord("9") and (integers := _cast(text, pa.int64())) is not None:
-        return integers
-    # Without a point these may be integers such as +5, or too large for int64.
-    floats = _cast(text, pa.float64())
-    return floats if floats is not None and (content == ord(".")).any() else None
+    return None if b"x" in content or b"X" in content else _cast(text, pa.int64())
 
 
 def _times(text: pa.Array) -> np.ndarray | None:

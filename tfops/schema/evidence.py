@@ -7,6 +7,7 @@ already given, reading stops.
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -64,9 +65,11 @@ class Evidence:
                 {self.name: WORD},
             )
 
-    def _learn(self, **fields: object) -> None:
-        if any(getattr(self.rule, name) != value for name, value in fields.items()):
-            self.rule = dataclasses.replace(self.rule, **fields)  # type: ignore[arg-type]
+    def _learn(self, field: str, value: Any) -> None:
+        if getattr(self.rule, field) != value:
+            if (field, value) not in (variants := self.rule.variants):
+                variants[field, value] = dataclasses.replace(self.rule, **{field: value})
+            self.rule = variants[field, value]
 
     def _quote(self, column: Column, index: int) -> str:
         cell = cells.builtin(column.cell(index))
@@ -174,13 +177,12 @@ class NumberEvidence(Evidence):
 
     def _observe_plain(self, column: Column, values: np.ndarray) -> None:
         if values.dtype == bool and not self.rule.settled:
-            self._learn(boolean=True)
+            self._learn("boolean", True)
         if self._first_unit is None or self._first_unit[0]:
             is_scaled = np.ma.filled((values != 0) & (values == values), False)
             for mark in self.rule.missing_numbers:
                 is_scaled &= np.ma.getdata(values) != mark
-            if is_scaled.any():
-                index = int(is_scaled.argmax())
+            if is_scaled[index := int(is_scaled.argmax())]:
                 if self.rule.unit == "%" and self._look_like_fractions(values[is_scaled]):
                     raise self._stray(column, index, numbers.LIKE_FRACTIONS)
                 self._observe_unit("", column, index)
@@ -217,7 +219,7 @@ class NumberEvidence(Evidence):
         if booleans and not self.rule.settled:
             if others:
                 raise self._stray(column, booleans[0], "Correct it, or write it as 1 or 0.")
-            self._learn(boolean=True)
+            self._learn("boolean", True)
 
     def _observe_mark(self, column: Column, index: int, written: numbers.Written) -> None:
         if not isinstance(cell := column.cell(index), str):
@@ -250,7 +252,7 @@ class NumberEvidence(Evidence):
                 )
             elif unit and not rule.unit and not rule.settled:
                 self.notice(f"Read {subject} without its unit, {unit!r}.")
-                self._learn(unit=unit if rule.unit is None else rule.unit)
+                self._learn("unit", unit if rule.unit is None else rule.unit)
         known, first = self._first_unit
         if unit != known:
             message = (
@@ -281,7 +283,7 @@ class NumberEvidence(Evidence):
             is_open = mark is None and (self._needs_evidence or len(shown) > 1)
             self._ask_if(is_open or self._doubt_read_by not in ("", mark or "."))
             self._doubt_read_by = mark or "."
-        self._learn(decimal=rule.decimal or mark)
+        self._learn("decimal", rule.decimal or mark)
         return self.rule if mark == self.rule.decimal else dataclasses.replace(rule, decimal=mark)
 
     def _ask_if(self, is_open: bool) -> None:
@@ -292,7 +294,7 @@ class NumberEvidence(Evidence):
     def read(self, column: Column, rule: Rule) -> np.ndarray:
         values = super().read(column, rule)
         if rule.unit == "%" and not rule.settled and numbers.are_fractions(values).any():
-            self._learn(under_one_percent=True)
+            self._learn("under_one_percent", True)
         may_be_rounded = column.stored == "objects" and values.dtype == np.float64
         if may_be_rounded and (np.abs(values) >= 2**63).any() and judging.are_all_integers(column):
             self.notice(
@@ -324,7 +326,7 @@ class DateEvidence(Evidence):
         small = np.unique(counts[np.abs(counts) < dates.NEAR_1970])
         are_minutes = len(small) > 2 and not (small % 60).any() and np.abs(small).max() >= DAY
         if are_minutes or (len(small) > 10 and np.abs(counts).max() >= dates.NEAR_1970):
-            self._learn(near_1970=True)
+            self._learn("near_1970", True)
 
     def _observe_text(self, column: Column) -> None:
         fields = dates.texts_and_fields(column, self.rule.marks)[1]
@@ -343,16 +345,16 @@ class DateEvidence(Evidence):
             self._ends |= set(fields["short_year"][is_doubtful].tolist())
             telling = np.flatnonzero(found.has_short_year & (by_year != (by_day | by_month)))
             if len(telling):
-                self._learn(year_first=bool(by_year[telling[0]]))
+                self._learn("year_first", bool(by_year[telling[0]]))
             elif is_doubtful.any():
-                self._learn(year_first=self._year_order(found, is_doubtful))
+                self._learn("year_first", self._year_order(found, is_doubtful))
         counts = ~found.has_short_year | (self.rule.year_first is False)
         is_doubtful = by_day & by_month & (found.day_first != found.month_first)
         if self.rule.year_first:
             is_doubtful &= ~found.has_short_year
         self._day_doubt = self._day_doubt or quote_first(is_doubtful)
         if len(telling := np.flatnonzero(counts & (by_day != by_month))):
-            self._learn(day_first=bool(by_day[telling[0]]))
+            self._learn("day_first", bool(by_day[telling[0]]))
 
     def _year_order(self, found: date_spellings.Readings, is_doubtful: np.ndarray) -> bool | None:
         """Whether the year comes first, where every cell allows both but the column does not."""

@@ -62,7 +62,7 @@ def judge(column: Column, marks: Marks) -> Verdict | None:
             "If that stands for a missing value, declare it with `missing` (--missing)."
         )
         return Verdict(WORD, remark=remark)
-    if verdict.kind == NUMBER and _are_spreadsheet_days(column, marks):
+    if verdict.kind == NUMBER and column.place.origin == "text" and _are_days(column, marks):
         advice = "format them as dates and save the file again"
         return Verdict(NUMBER, remark=f"If they are a spreadsheet's days since 1900, {advice}.")
     return verdict
@@ -156,10 +156,10 @@ def are_plain_numbers(column: Column, marks: Marks) -> bool:
     return values is not None and not cells.has_no_value(values)
 
 
-def _are_spreadsheet_days(column: Column, marks: Marks) -> bool:
+def _are_days(column: Column, marks: Marks) -> bool:
     """Whether many different cells all lie where a spreadsheet counts the days of 1990 to 2039."""
     first = _trimmed(column.cell(0), marks)
-    if column.place.origin != "text" or not (first is None or _FIVE_DIGITS.fullmatch(str(first))):
+    if first is not None and not _FIVE_DIGITS.fullmatch(str(first)):
         return False
     different = set(map(str, sample(column, marks)))
     if len(different) < 10 or not all(map(_FIVE_DIGITS.fullmatch, different)):

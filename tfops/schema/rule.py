@@ -154,6 +154,11 @@ class Rule:
         usual = cells.USUAL_MARKS if self.default_missing else {""}
         return frozenset([*usual, *(mark.lower() for mark in self.missing)])
 
+    @functools.cached_property
+    def variants(self) -> dict[tuple[str, object], "Rule"]:
+        """Copies with one field changed, which a wide table's columns share to save time."""
+        return {}
+
     @property
     def missing_numbers(self) -> tuple[float, ...]:
         """The numbers that a graph must take for missing. For dates, they are seconds."""

@@ -29,12 +29,12 @@ class Counts(NamedTuple):
 
     def at(self, ranks: np.ndarray) -> np.ndarray:
         """The values that a full sort would put at the positions `ranks`."""
-        return self.values[np.searchsorted(np.cumsum(self.weights), ranks, side="right")]
+        return self.values[self.weights.cumsum().searchsorted(ranks, "right")]
 
     def below(self, values: np.ndarray, side: Side = "left") -> np.ndarray:
         """How many lie below each of `values`, or with "right" up to each."""
-        running = np.concatenate([[0], np.cumsum(self.weights)])
-        return running[np.searchsorted(self.values, values, side)]
+        running = np.concatenate([[0], self.weights.cumsum()])
+        return running[self.values.searchsorted(values, side)]
 
 
 class Sorted(NamedTuple):
@@ -118,11 +118,12 @@ def quantiles(counts: Counts | Sorted, num_quantiles: int) -> np.ndarray:
     last = counts.total - 1
     position = last * (np.arange(1, num_quantiles) / num_quantiles)
     rank = position.astype(np.int64)
-    low, high = counts.at(np.stack([rank, np.minimum(rank + 1, last)]))
-    if low.dtype.kind == "i" and max(-int(low[0]), int(high[-1])) > EXACT_FLOAT:
+    ends = counts.at(np.array([rank, np.minimum(rank + 1, last)]))
+    if ends.dtype.kind == "i" and max(-int(ends[0, 0]), int(ends[1, -1])) > EXACT_FLOAT:
         return _integer_quantiles(counts, num_quantiles)
     finite = counts.finite().values
-    low, high = np.clip([low, high], *widened(finite[[0, -1]])).astype(np.float64)
+    least, greatest = widened(finite[[0, -1]])
+    low, high = np.minimum(np.maximum(ends, least), greatest).astype(np.float64)
     part = position - rank
     with np.errstate(over="ignore", invalid="ignore"):
         gap = high - low

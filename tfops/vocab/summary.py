@@ -1,5 +1,6 @@
 """Works out the fields of a `Feature` from a column's sorted values."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,15 @@ def are_whole(values: np.ndarray) -> bool:
 
 def landmarks(seen: Counts | Sorted) -> tuple[Landmark, ...]:
     """The values at each percentile, the extremes among them."""
-    values = np.unique(seen.at(np.linspace(0, seen.total - 1, _LANDMARKS).astype(np.int64)))
+    values = seen.at(_percentile_ranks(seen.total))
+    values = values[counts.firsts(values)]
     columns = values, seen.below(values), seen.below(values, "right")
     return tuple(map(Landmark, *(column.tolist() for column in columns)))
+
+
+@functools.lru_cache(8)
+def _percentile_ranks(total: int) -> np.ndarray:
+    return np.linspace(0, total - 1, _LANDMARKS).astype(np.int64)
 
 
 def _crowd(
