@@ -193,3 +193,7 @@ def test_a_binary_id_is_no_sign_of_a_corrupt_file(tmp_path):
     pq.write_table(table, tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet", kinds="all")[0]["x"] == [1, 2]
     assert len(set(read(tmp_path / "a.parquet", text=["id"])[0]["id"])) == 2
+
+
+def test_a_column_of_empty_lists_does_not_stop_the_others():
+    assert read({"v": [[], []], "x": [1, 2]})[0]["x"] == [1, 2]

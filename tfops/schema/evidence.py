@@ -182,7 +182,8 @@ class NumberEvidence(Evidence):
             is_scaled = np.ma.filled((values != 0) & (values == values), False)
             for mark in self.rule.missing_numbers:
                 is_scaled &= np.ma.getdata(values) != mark
-            if is_scaled[index := int(is_scaled.argmax())]:
+            if is_scaled.any():
+                index = int(is_scaled.argmax())
                 if self.rule.unit == "%" and self._look_like_fractions(values[is_scaled]):
                     raise self._stray(column, index, numbers.LIKE_FRACTIONS)
                 self._observe_unit("", column, index)

@@ -24,8 +24,6 @@ SURE_MARKS = frozenset(
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)[.,]00?")
 _NUMERAL = re.compile(r"(-?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*)|,0+)?")
 _ODD_SPACE = re.compile("[\u00a0\u2007\u202f]")
-# So many words are remembered, from columns whose cells take fewer than so many bytes.
-_MOST_RECENT, _SHORT_WORD = 65_536, 64
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 
 
@@ -72,7 +70,6 @@ class WordReader:
         self._rule = rule
         self._told_marks = {tidy(mark).lower() for mark in rule.missing}
         self._sure_marks = SURE_MARKS if rule.default_missing else frozenset()
-        self._recent: dict[object, str] = {}
         known = {**rule.spellings, **{word: word for word in rule.words or ()}}
         self._known = {
             text: "" if self._told_marks and word.lower() in self._told_marks else word
@@ -118,18 +115,7 @@ class WordReader:
 
     def different(self, column: Column) -> list[str]:
         """The value of each of a column's different cells."""
-
-        def read() -> list[str]:
-            if not column.is_arrow:
-                return column.each(self.value)
-            # Most words come again in each block.
-            recent, texts = self._recent, column.coded[0]
-            values = [recent.get(text) or self.value(text) for text in texts]
-            if len(recent) < _MOST_RECENT and column.flat.nbytes < _SHORT_WORD * len(column.flat):
-                recent.update(zip(texts, values, strict=True))
-            return values
-
-        return column.keep(self, read)
+        return column.keep(self, lambda: column.each(self.value))
 
     def column(self, column: Column) -> np.ndarray:
         """A flat array of `str` objects."""
