@@ -105,8 +105,8 @@ def chunks(
             options.notice(f"Skipped {empty.pop(0)}: it has no rows of data.")
 
     for block in _blocks(sources, selection, empty.append):
-        tell_of_empty()
         chunk = layout.conform(block)
+        tell_of_empty()
         if part is not None:
             break
         yield chunk
