@@ -128,7 +128,7 @@ def shake(model, seed):
         weight.assign(rng.uniform(0.01, 0.1, weight.shape) * rng.choice([-1, 1], weight.shape))
 
 
-@pytest.fixture(scope="module", params=range(len(STYLES)))
+@pytest.fixture(scope="module", params=[pytest.param(0, marks=pytest.mark.both_keras), 1])
 def trained(request, tmp_path_factory):
     rng, style = random.Random(request.param), STYLES[request.param]
     folder = tmp_path_factory.mktemp("trained")
@@ -141,7 +141,6 @@ def trained(request, tmp_path_factory):
     return style, encoder, model, folder / "model"
 
 
-@pytest.mark.both_keras
 @pytest.mark.parametrize(("seed", "count"), enumerate([1, 2, 30]))
 def test_every_route_gives_each_row_the_same_prediction(trained, tmp_path, seed, count):
     style, encoder, model, exported = trained

@@ -176,18 +176,20 @@ def test_a_model_past_the_limits_is_refused_before_it_is_traced(tmp_path):
 
 
 @pytest.mark.both_keras
-def test_large_tables_and_weights_reach_every_form(tmp_path):
-    # Over 4 MB each, so they are captured and not written into the graph.
-    ranks = layers.QuantileNormalize(np.arange(400_000) / 2, with_z_score=False)
-    ones = keras.layers.Dense(400_000, kernel_initializer="ones")
+def test_large_tables_and_weights_reach_every_form(tmp_path, monkeypatch):
+    # Each is over this size, so they are captured and not written into the graph.
+    for module in ("tfops.layers.backend.tensorflow", "tfops.export.folding"):
+        monkeypatch.setattr(f"{module}.LARGE_BYTES", 1 << 18)
+    ranks = layers.QuantileNormalize(np.arange(40_000) / 2, with_z_score=False)
+    ones = keras.layers.Dense(40_000, kernel_initializer="ones")
     x = keras.Input([], name="x")
     export.save(keras.Model(x, ones(ranks(x))), tmp_path / "both", verify=False)
-    rows, expected = np.float32([49_999.5]), 1 / 4 + 1 / 16 + 1 / 2
+    rows, expected = np.float32([4_999.5]), 1 / 4 + 1 / 16 + 1 / 2
     lite = Interpreter(str(tmp_path / "both/model.tflite")).get_signature_runner()
     serve = tf.saved_model.load(tmp_path / "both").serve
     for result in (serve(rows), lite(x=rows)["output_0"], runtime.load(tmp_path / "both")(rows)):
         np.testing.assert_allclose(result, expected, rtol=1e-6)
-    report = export.save(one_layer(keras.layers.Embedding(300_000, 4), dtype="int32"), tmp_path)
+    report = export.save(one_layer(keras.layers.Embedding(20_000, 4), dtype="int32"), tmp_path)
     assert report.ok and not report.skipped
 
 

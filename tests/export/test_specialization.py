@@ -165,6 +165,7 @@ def test_a_pinned_feature_folds_away():
 def test_a_layer_is_specialized_again_after_adapt():
     layer, rows = layers.QuantileNormalize(num_quantiles=2), tf.TensorSpec([None], tf.float32)
     layer.adapt(np.array([0.0, 2.0]))
+    layer(tf.zeros(1))  # Keras 3 gives the ops other names in a call that builds the layer.
     before = export.specialize(layer, rows)
     assert export.specialize(layer, rows) is before
     layer.adapt(np.array([10.0, 12.0]))

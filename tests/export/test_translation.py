@@ -163,7 +163,7 @@ def test_the_usual_model_is_an_encoder_and_dense_layers():
 @pytest.mark.parametrize(
     ("shape", "dtype", "make", "message"),
     [
-        ([1], "string", lambda: L.Lambda(tf.strings.length, [1], name="odd"), "Lambda"),
+        ([1], "string", lambda: L.Lambda(tf.strings.length, (1,), name="odd"), "Lambda"),
         ([4, 2], "float32", lambda: L.Conv1D(2, 2, name="odd"), "Conv1D"),
         ([4, 2], "float32", lambda: L.SimpleRNN(2, name="odd"), "SimpleRNN"),
     ],

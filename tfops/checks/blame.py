@@ -74,7 +74,8 @@ def _by_substitution(rows: Rows, found: Comparison, retry: Retry) -> Culprits:
     passing = ~found.wrong_rows & found.ordinary
     if not passing.any():
         return {}
-    worst, good = found.worst(), int(passing.argmax())
+    worst = found.worst()
+    good = int(passing.argmax())
     for base, donor, telling in ((good, worst.row, True), (worst.row, good, False)):
         mixed = select(rows, [base] * len(rows))
         for position, name in enumerate(rows):

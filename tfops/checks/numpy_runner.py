@@ -60,14 +60,17 @@ def features_behind(nodes: list[Node]) -> dict[int, frozenset[str]]:
 def encodings(policy: runtime.Policy) -> list[Encoding]:
     """Describes each tfops layer that reads an input."""
     nodes = policy.description["nodes"]
-    behind, found = features_behind(nodes), []
+    behind = features_behind(nodes)
+    found = []
     for index, node in enumerate(nodes):
         if node["op"] != "encode" or not behind[index]:
             continue
-        groups, edges = node["groups"], []
+        groups = node["groups"]
+        edges = []
         columns: list[list[Column]] = [[] for _ in range(groups)]
         for feature in map(features.Feature, node["features"]):
-            name, names = feature.name, feature.definition.names
+            name = feature.name
+            names = feature.definition.names
             if feature.operand is None:
                 elements = np.arange(len(feature.constant) // max(len(names), 1))
             else:

@@ -46,7 +46,8 @@ def sampled(keys: np.ndarray) -> list[Any]:
 
 def uniform(inputs: Mapping[str, Input], high: float, rows: int, seed: int) -> Rows:
     """Random numbers from 0 to `high`. Words are such numbers, spelt out."""
-    random, drawn = np.random.default_rng(seed), {}
+    random = np.random.default_rng(seed)
+    drawn = {}
     for name, (shape, dtype) in inputs.items():
         numbers = random.uniform(0, high, [rows, *shape])
         drawn[name] = (numbers.astype(bytes) if dtype.kind == "O" else numbers).astype(dtype)
@@ -84,8 +85,12 @@ def generate(
     def accepted(refused: list[str]) -> list[str]:
         """Halves the features until those that are refused stand alone."""
         half = len(refused) // 2
-        halves = (refused[:half], refused[half:]) if half else ()
-        return [n for some in halves for n in (some if accepts(rows_for(some)) else accepted(some))]
+        if not half:
+            return []
+        kept = []
+        for some in refused[:half], refused[half:]:
+            kept += some if accepts(rows_for(some)) else accepted(some)
+        return kept
 
     if not accepts(rows := rows_for(free)):
         rows = rows_for(accepted(free))
@@ -207,7 +212,8 @@ def batches(
         features = columns.read(observations.by_name(batch, inputs))
         given = {name: every[name] for name in every if name in needed or name in features}
         rows, shape = observations.as_rows(features, given)
-        if not rows or not (count := row_count(rows)):
+        count = row_count(rows) if rows else 0
+        if not count:
             continue
         if manifest.state:
             rows.setdefault(STEP_TYPE, _step_types(count, shape[-1] if shape else 1))

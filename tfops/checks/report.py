@@ -75,7 +75,8 @@ class Report:
         """One row of text for each runtime, under `HEADER`."""
         rows: list[tuple[str, ...]] = []
         for name, result in self.runtimes.items():
-            difference, ties = result.largest_difference, result.near_ties
+            difference = result.largest_difference
+            ties = result.near_ties
             if difference is None:
                 rows.append((name, result.status, "", "", result.note))
             else:

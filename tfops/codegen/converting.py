@@ -78,20 +78,24 @@ def described(policy: runtime.Policy) -> manifest.Manifest:
     behind = numpy_runner.features_behind(nodes)
     for node in nodes:
         for each in map(features.Feature, node.get("features", ())):
-            if each.operand is not None and (edges := each.edges[np.isfinite(each.edges)].tolist()):
+            edges = each.edges[np.isfinite(each.edges)].tolist()
+            if each.operand is not None and edges:
                 for name in behind[node["inputs"][each.operand]]:
                     found.edges.setdefault(name, []).extend(edges)
-        for name in behind[node["inputs"][0]] if node["op"] == "find" else ():
+        if node["op"] == "find":
             keys = node["settings"]["keys"]
-            if (keys.dtype == object) == (policy.every_input[name].dtype == object):
-                found.keys.setdefault(name, []).extend(probes.sampled(keys))
+            for name in behind[node["inputs"][0]]:
+                if (keys.dtype == object) == (policy.every_input[name].dtype == object):
+                    found.keys.setdefault(name, []).extend(probes.sampled(keys))
     return found
 
 
 def _check(folder: Path, policy: runtime.Policy, contents: manifest.Manifest) -> dict[str, str]:
     """A sentence on the check of each form that was written."""
-    traced, layers = program.trace(policy, contents), numpy_runner.encodings(policy)
-    rows, verdicts = _probes(policy, layers), {}
+    traced = program.trace(policy, contents)
+    layers = numpy_runner.encodings(policy)
+    rows = _probes(policy, layers)
+    verdicts = {}
     batches = list(probes.evenly(rows, probes.rows_at_once(policy.every_input, layers)))
     expected = [_measured(policy, batch) for batch in batches]
     dtypes = (node["dtype"] for node in policy.description["nodes"])
@@ -113,7 +117,8 @@ def _check(folder: Path, policy: runtime.Policy, contents: manifest.Manifest) ->
 
 def _probes(policy: runtime.Policy, layers: list[numpy_runner.Encoding]) -> Rows:
     """The rows of an export's check. With no graph to read, an index gets 0 and 1, or only 0."""
-    inputs, own = policy.every_input, described(policy)
+    inputs = policy.every_input
+    own = described(policy)
     most = probes.rows_at_once(inputs, layers)
 
     def accepts(rows: Rows) -> bool:
@@ -134,7 +139,8 @@ def _probes(policy: runtime.Policy, layers: list[numpy_runner.Encoding]) -> Rows
 
 def _measured(policy: runtime.Policy, rows: Rows) -> Answers:
     """NumPy's answers, with the magnitudes and margins by which others' are judged."""
-    nodes, count = policy.description["nodes"], answers.row_count(rows)
+    nodes = policy.description["nodes"]
+    count = answers.row_count(rows)
 
     def operands_of(*ops: str) -> list[np.ndarray]:
         sources = [node["inputs"][0] for node in nodes if node["op"] in ops]

@@ -86,7 +86,9 @@ def _owners(steps: Sequence[Step], sources: Sequence[_Source]) -> dict[Step, np.
     def owners_of(x: Operand) -> np.ndarray:
         return owners[x.step] if isinstance(x, Value) else np.full(x.size, _NONE)
 
-    for step in (each for each in steps if each not in owners):
+    for step in steps:
+        if step in owners:
+            continue
         if step.op == "take":
             owners[step] = np.hstack([*map(owners_of, step.operands)])[step.settings["positions"]]
         elif step.op == "lookup":
@@ -205,12 +207,14 @@ def _fold(layer: Step, columns: np.ndarray, chosen: dict[int, _Source]) -> Opera
     with np.errstate(all="ignore"):
         samples = _samples(x, list(chosen.values()))
     sums: dict[Slot, np.ndarray] = {}
-    lengths, is_left = {}, np.ones(len(columns), bool)
+    lengths = {}
+    is_left = np.ones(len(columns), bool)
     for number, source in chosen.items():
         own = columns == number
         own_samples = samples[:, : len(source.segments.rows), own]
         if _is_tabulated(own_samples, source.lengths):
-            sums[source.slot], lengths[source.slot] = own_samples[0] @ kernel[own], source.lengths
+            sums[source.slot] = own_samples[0] @ kernel[own]
+            lengths[source.slot] = source.lengths
             is_left &= ~own
     if not sums:
         return None

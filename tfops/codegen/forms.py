@@ -48,16 +48,18 @@ def runners(
     """
     if form == ONNX:
         return {ONNX: onnx_form.runner(folder, traced)}
-    interface, compiler = header.Interface(traced, name), running.find_compiler()
+    interface = header.Interface(traced, name)
+    compiler = running.find_compiler()
     steps = values.in_order(field.value for field in traced.outputs)
     products = sum(step.operands[0].size * step.shape[-1] for step in steps if step.op == "dense")
     if products > _MOST_UNOPTIMIZED_PRODUCTS:
         compiler.append("-O1")
-    path, options = folder / source.SOURCE_NAME, {C: "-DTFOPS_SMALL=0"}
+    path = folder / source.SOURCE_NAME
+    options = {C: "-DTFOPS_SMALL=0"}
     if source.SMALL_FORM.encode() in path.read_bytes():
         options[SMALL_C] = "-DTFOPS_SMALL=1"
     builds: dict[str, Runner] = {}
     for each, option in options.items():
-        builds[each] = build = running.Build(interface, path.parent, [*compiler, option])
-        stack.callback(build.close)
+        build = running.Build(interface, path.parent, [*compiler, option])
+        builds[each] = stack.enter_context(contextlib.closing(build))
     return builds

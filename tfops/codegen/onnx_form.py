@@ -63,7 +63,8 @@ def write(program: Program, name: str) -> dict[str, bytes]:
     graph = _Graph(program)
     wanted = [field.value for field in program.outputs]
     wanted += [] if program.logits is None else [program.logits]
-    results, names = values.rewritten(wanted, offsets.in_place_of_search), _output_names(program)
+    results = values.rewritten(wanted, offsets.in_place_of_search)
+    names = _output_names(program)
     for step in values.in_order(results):
         if step.op != "input":
             graph.tensors[step] = _WRITERS.get(step.op, _elementwise)(graph, step)
@@ -93,7 +94,8 @@ def runner(folder: Path, program: Program) -> Runner:
 
     model = onnx.load_from_string((folder / FILE_NAME).read_bytes())
     wanted = _output_names(program)
-    if has_logits := any(_LOGITS in node.output for node in model.graph.node):
+    has_logits = any(_LOGITS in node.output for node in model.graph.node)
+    if has_logits:
         model.graph.output.add(name=_LOGITS)
         wanted.append(_LOGITS)
     options = onnxruntime.SessionOptions()
@@ -208,7 +210,8 @@ def _elementwise(graph: _Graph, step: Step) -> Tensor:
         aligned = zip((1,) * (len(step.shape) - x.ndim) + x.shape, step.shape, strict=True)
         shape = tuple(own for own, length in aligned if length != 1)
         operands.append(graph.tensor(x, () if isinstance(x, np.ndarray) and x.size == 1 else shape))
-    last, operator = operands[-1], _RENAMED.get(step.op, step.op.capitalize())
+    last = operands[-1]
+    operator = _RENAMED.get(step.op, step.op.capitalize())
     if step.op == "cast":
         result = graph.cast(last, step.dtype)
     elif step.op in _NO_FLOAT64 and step.dtype == np.float64:
@@ -268,7 +271,8 @@ def _find(graph: _Graph, step: Step) -> Tensor:
 
 
 def _reduce(graph: _Graph, step: Step) -> Tensor:
-    (x,), operator = step.operands, "Reduce" + _REDUCTIONS[step.settings["function"]]
+    (x,) = step.operands
+    operator = "Reduce" + _REDUCTIONS[step.settings["function"]]
     return graph.add(operator, graph.tensor(x, x.shape), _integers(2), keepdims=0), x.shape[::2]
 
 

@@ -84,7 +84,8 @@ def trace(policy: runtime.Policy, contents: manifest.Manifest) -> Program:
     def value_of(output: Mapping[str, Any]) -> Operand:
         return results[output["node"]].reshape(tuple(output["shape"]))
 
-    keys, is_policy = contents.input_keys, contents.kind == "policy"
+    keys = contents.input_keys
+    is_policy = contents.kind == "policy"
     if keys.keys() != inputs.keys() or len(contents.outputs) != len(description["outputs"]):
         raise ValueError(f"{manifest.FILE_NAME} lists other inputs or outputs than the NumPy form.")
     rules = schema.Schema.from_json(description["schema"]) if description.get("schema") else {}

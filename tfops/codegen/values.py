@@ -226,7 +226,8 @@ def _apply(name: str, *operands: Operand) -> Operand:
     if name in ("maximum", "minimum") and dtype == np.uint64:
         choices = operands[::-1] if name == "maximum" else operands
         return where(_apply("less", *operands), *choices)
-    x, y = operands[0], operands[-1]
+    x = operands[0]
+    y = operands[-1]
     adds_zero = name in ("add", "subtract") and isinstance(y, np.ndarray) and not y.any()
     if adds_zero and np.broadcast_shapes(x.shape, y.shape) == x.shape:
         return x

@@ -49,7 +49,8 @@ def parts(blocks: Sequence[Block]) -> list[Part]:
     """A part for each run of elements with one name and one definition, in the columns' order."""
     found = []
     for block in blocks:
-        start, slots = 0, zip(itertools.cycle(block.names), block.encodings)
+        start = 0
+        slots = zip(itertools.cycle(block.names), block.encodings)
         for (name, definition), run in itertools.groupby(slots):
             elements = range(start, start := start + len(list(run)))
             values = None if isinstance(definition, encodings.Zeros) else block.values

@@ -78,10 +78,12 @@ def fold(function: Concrete, *, keep_variables: bool, capture_large: bool = Fals
     source = function.graph
     captures = {inner.name: outer for outer, inner in source.captures}
     inputs = [tensor.name for tensor in source.inputs if tensor.name not in captures]
-    graph, variables = source.as_graph_def(), list(source.variables)
+    graph = source.as_graph_def()
+    variables = list(source.variables)
     writes = any(node.op.startswith(_WRITES) for node in _nodes(graph))
     if variables and not (keep_variables or writes):
-        graph, variables = internals.frozen(function), []
+        graph = internals.frozen(function)
+        variables = []
         open_ends = {node.name for node in graph.node if node.op == "Placeholder"}
         captures = {name: tensor for name, tensor in captures.items() if _node(name) in open_ends}
     for node in graph.node:

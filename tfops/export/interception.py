@@ -55,7 +55,8 @@ def encodings(after: Callable[[Sequence[graph.Block], tf.Tensor], tf.Tensor]) ->
 def _calls_replaced(owner: type, replacement: Method) -> Iterator[None]:
     """Sends this thread's calls of an instance to `replacement(original, instance, ...)`."""
     with _LOCK:
-        original, thread = owner.__call__, threading.get_ident()
+        original = owner.__call__
+        thread = threading.get_ident()
         inherited = "__call__" not in vars(owner)
 
         @functools.wraps(original)
@@ -92,7 +93,8 @@ def functions_retraced() -> contextlib.AbstractContextManager[None]:
     """Traces each `tf.function` that this thread calls anew, so that none brings a stale graph."""
 
     def retraced(original: Method, function: Function, /, *args: Nest, **kwargs: Nest) -> Nest:
-        spec, python = function.function_spec, function.python_function
+        spec = function.function_spec
+        python = function.python_function
         fresh = tf.function(python, spec.input_signature, jit_compile=spec.jit_compile)
         return original(fresh, *args, **kwargs)
 

@@ -4,14 +4,12 @@ None has a public equal. setup.py bounds TensorFlow's version for them, and
 tests/export/test_internals.py names the one that a new version breaks.
 """
 
-import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.lite.python import convert as lite_convert
-from tensorflow.python.eager import context
 from tensorflow.python.framework import convert_to_constants
 from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.ops import handle_data_util
@@ -59,19 +57,6 @@ def to_tflite(directory: str, signature: str) -> bytes:
 def call_flat(function: Concrete, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
     """The flat results for flat arguments. A usual call takes longer than a small graph does."""
     return tf.nest.flatten(function._call_flat(tensors, function.captured_inputs))
-
-
-@contextlib.contextmanager
-def without_grappler() -> Iterator[None]:
-    """Runs this thread's functions as they stand. Optimizing takes longer than a check does."""
-    eager, config = context.context(), context.context().config
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    before = eager.function_call_options
-    eager.function_call_options = context.FunctionCallOptions(config_proto=config)
-    try:
-        yield
-    finally:
-        eager.function_call_options = before
 
 
 def import_functions(library: Any, nodes: Sequence[NodeDef]) -> None:

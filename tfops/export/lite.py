@@ -115,20 +115,24 @@ def runner(
     """
     block = block if len(inputs) > _MOST_INPUTS_BY_ROW else 1
     sizes = {block * width for width in widths}
-    default, keeping = interpreter(directory), interpreter(directory, keep_intermediates=True)
+    default = interpreter(directory)
+    keeping = interpreter(directory, keep_intermediates=True)
     taken, given = signature_tensors(default, manifest.signature)
     outputs = {n: _tensor(given, key, "output")["index"] for n, key in manifest.output_keys.items()}
     feeds = {}
     for name, key in manifest.input_keys.items():
-        details, expected = _tensor(taken, key, "input"), inputs[name].dtype
-        if expected.kind != "O" and (own := np.dtype(details["dtype"])) != expected:
+        details = _tensor(taken, key, "input")
+        expected = inputs[name].dtype
+        own = np.dtype(details["dtype"])
+        if expected.kind != "O" and own != expected:
             raise ValueError(f"its input {name!r} is {own}, and the SavedModel's is {expected}")
         feeds[name] = details["index"]
     for opened in (default, keeping):
         for name, index in feeds.items():
             opened.resize_tensor_input(index, [block, *inputs[name].shape], strict=True)
         opened.allocate_tensors()
-        for details in (taken[key] for key in taken.keys() - manifest.input_keys.values()):
+        for key in taken.keys() - manifest.input_keys.values():
+            details = taken[key]
             opened.set_tensor(details["index"], np.zeros(details["shape"], details["dtype"]))
 
     steps = operators(directory)
@@ -141,7 +145,8 @@ def runner(
 
     def invoke(opened: litert.Interpreter, rows: Rows, read: Sequence[int]) -> list[np.ndarray]:
         count = answers.row_count(rows)
-        places, results = answers.in_blocks(count, block), []
+        places = answers.in_blocks(count, block)
+        results = []
         columns = [(index, rows[name][places]) for name, index in feeds.items()]
         for at in range(len(places)):
             for index, column in columns:

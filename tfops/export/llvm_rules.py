@@ -44,7 +44,8 @@ def modes(manifest: Manifest, saved: SavedModel, usable: Collection[str]) -> dic
 
     `saved` is the opened SavedModel, and `usable` names the runtimes that run it.
     """
-    decision, keys = manifest.outputs[0]["key"], manifest.input_keys
+    decision = manifest.outputs[0]["key"]
+    keys = manifest.input_keys
     if decision not in llvm_policy.FEATURES:
         return {}
     needs = {"development": "TFLite", "release": "XLA", "interactive": "NumPy"}

@@ -248,7 +248,8 @@ def _pin(name: str, value: ArrayLike, inputs: Mapping[str, tf.TensorSpec]) -> np
     if name not in inputs:
         hint = arguments.nearest(name, inputs)
         raise ValueError(f"Cannot pin {name!r}: it is not an input.{hint}")
-    array, shape = exactly(value, one_row(inputs[name]).dtype, name), inputs[name].shape[1:]
+    array = exactly(value, one_row(inputs[name]).dtype, name)
+    shape = inputs[name].shape[1:]
     if not shape.is_fully_defined() or array.size not in (1, shape.num_elements()):
         raise ValueError(
             f"The value pinned for {name!r} must be one number or have shape {shape}. "

@@ -83,7 +83,8 @@ def _trace(fn: Model, arguments: Nest, keep_variables: bool) -> tuple[folding.Bo
     @tf.autograph.experimental.do_not_convert
     def filled(tensors: Nest) -> Nest:
         """The arguments with a tensor for each spec. Python values stay, as in `tf.function`."""
-        following, values = iter(tensors), []
+        following = iter(tensors)
+        values = []
         for leaf in leaves:
             if isinstance(leaf, _ARRAYS):
                 leaf = tf.constant(leaf.numpy() if isinstance(leaf, tf.Tensor) else leaf)

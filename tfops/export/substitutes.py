@@ -126,7 +126,8 @@ class _Graph:
         # Keras' assertion that x is in range hangs on the count of bins, which is dropped here.
         node.input.extend(self._waits_of(size, 2))
         dense = node.op == "DenseBincount"
-        binary, dtype = dense and node.attr["binary_output"].b, tf.as_dtype(node.attr["T"].type)
+        binary = dense and node.attr["binary_output"].b
+        dtype = tf.as_dtype(node.attr["T"].type)
         count = functools.partial(_bincount, depth=int(depth), binary=binary, dtype=dtype)
         inputs = [(x, node.attr["Tidx"].type if dense else tf.int32)]
         if (known := self.constant(weights)) is None or known.size:
@@ -138,7 +139,8 @@ class _Graph:
 
     def replace_table(self, name: str) -> None:
         """Leaves alone a table that is written, or is read within a branch or a loop."""
-        handle, source = self._captures[name], name.removesuffix(":0")
+        handle = self._captures[name]
+        source = name.removesuffix(":0")
         readers = self._readers.get(source, [])
         finds = [node for node in readers if node.op == "LookupTableFindV2"]
         defaults = [self.constant(node.input[2]) for node in finds]
@@ -157,7 +159,8 @@ class _Graph:
             self.tables.append(tf.lookup.StaticHashTable(positions, -1))
             self._captures[name] = self.tables[-1].resource_handle
         for node, default in zip(finds, defaults, strict=True):
-            inputs, results = [(node.input[1], key)], np.append(values, np.asarray(default))
+            inputs = [(node.input[1], key)]
+            results = np.append(values, np.asarray(default))
             if not len(keys):
                 self.call(node, lambda x, last=results[0]: tf.fill(tf.shape(x), last), inputs)
             elif key == tf.string:

@@ -51,7 +51,8 @@ class SavedModel:
             raise ValueError(f"it has no signature {manifest.signature!r}")
         self._signature = self._loaded.signatures[manifest.signature]
         taken = self._signature.structured_input_signature[1]
-        self._keys, self._outputs = manifest.input_keys, manifest.output_keys
+        self._keys = manifest.input_keys
+        self._outputs = manifest.output_keys
         if absent := self._keys.values() - taken.keys():
             raise ValueError(f"its signature has no input {min(absent)!r}")
         if absent := self._outputs.values() - self._signature.structured_outputs.keys():
@@ -73,7 +74,8 @@ class SavedModel:
 
     def _look_inside(self, body: folding.Body, block: Sequence[tf.Tensor]) -> Inside:
         """Copies `body` into the graph being traced, and returns the tensors that are compared."""
-        outputs, ops = body(block), tf.compat.v1.get_default_graph().get_operations()
+        outputs = body(block)
+        ops = tf.compat.v1.get_default_graph().get_operations()
         behind = answers.features_behind(
             {tensor.op: name for name, tensor in zip(self.inputs, block, strict=True)},
             ((op, [tensor.op for tensor in op.inputs]) for op in ops),
@@ -93,8 +95,8 @@ class SavedModel:
             for t in (*logits, *summed, *outputs)
         )
         terms = [tf.zeros([self.block, 1])]
-        for tensor in summed if self._splits_into_rows else ():
-            terms.append(tf.reshape(tf.cast(tensor, tf.float32), [self.block, -1]))
+        if self._splits_into_rows:
+            terms += [tf.reshape(tf.cast(t, tf.float32), [self.block, -1]) for t in summed]
         joined = tf.concat(terms, axis=1)
         largest = tf.reduce_max(tf.where(tf.math.is_nan(joined), np.inf, tf.abs(joined)), axis=1)
         return Inside(outputs, logits, intermediates, [largest])
@@ -118,9 +120,7 @@ class SavedModel:
 
     def plain(self, rows: Rows) -> Answers:
         """Takes outputs from the signature itself, and the rest from the flat graph."""
-        with internals.without_grappler():
-            inside = self._flat_on(rows)
-        return self._answers(inside._replace(outputs=self._signature_on(rows)), rows)
+        return self._answers(self._flat_on(rows)._replace(outputs=self._signature_on(rows)), rows)
 
     def compiled(self, rows: Rows) -> Answers:
         """Runs the graph under XLA with fixed shapes, as ahead-of-time compilation does."""

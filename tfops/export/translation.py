@@ -57,7 +57,8 @@ class Trace:
         self.networks: list[Layer] = []
         self._heads: dict[str, meaning.Meaning] = {}
         self._edge_counts: dict[Encoding, int] = {}
-        self._depth, self._graph = 0, tf.Graph()
+        self._depth = 0
+        self._graph = tf.Graph()
 
         def noted(features: Nest) -> Nest:
             # Keras builds some layers in a graph of their own, which is passed over.
@@ -73,7 +74,8 @@ class Trace:
             return proceed()
         if encoders.is_ours(layer):
             self._edge_counts |= {each: each.knots.size for each in encoders.definitions_of(layer)}
-            if (count := sum(self._edge_counts.values())) > _MOST_EDGES:
+            count = sum(self._edge_counts.values())
+            if count > _MOST_EDGES:
                 raise ValueError(
                     f"An export has at most {_MOST_EDGES:,} edges in all. Received {count:,}. "
                     "Fit fewer for each column, with `num_quantiles`."
@@ -92,7 +94,8 @@ class Trace:
 
     def _after(self, blocks: Sequence[Block], encoded: tf.Tensor) -> tf.Tensor:
         if tf.compat.v1.get_default_graph() is self._graph:
-            parts, encoded = encoders.parts(blocks), tf.identity(encoded)
+            parts = encoders.parts(blocks)
+            encoded = tf.identity(encoded)
             self.encodings[encoded.name] = parts
         return encoded
 
@@ -175,8 +178,9 @@ class Trace:
         met: dict[str, list[np.ndarray]] = {}
         for part in (part for parts in self.encodings.values() for part in parts):
             edges = part.definition.knots
-            for name in self._behind[part.tensors[0].op] if part.tensors and edges.size else ():
-                met.setdefault(name, []).append(edges[np.isfinite(edges)])
+            if part.tensors and edges.size:
+                for name in self._behind[part.tensors[0].op]:
+                    met.setdefault(name, []).append(edges[np.isfinite(edges)])
         step = sum(len(x) for each in met.values() for x in each) // _EDGES_SAMPLED + 1
         return {
             name: sorted({edge for x in each for edge in x[::step].tolist()})
@@ -254,7 +258,8 @@ def translate(
     index = {old: new for new, old in enumerate(kept)}
 
     def result(end: int) -> Description:
-        shape, dtype = nodes[end]["shape"], nodes[end]["dtype"]
+        shape = nodes[end]["shape"]
+        dtype = nodes[end]["dtype"]
         shape = shape[1:] if shape[:1] == [1] else shape
         return {"node": index[nodes.unshaped(end)], "shape": shape, "dtype": dtype}
 
@@ -373,8 +378,10 @@ def _refusal(traced: Trace, op: tf.Operation, error: Exception) -> ValueError:
 def _one_rule(name: str, first: Rule, second: Rule) -> Rule:
     """The rule for a column that two encoders share. An export reads each cell only once."""
     fields = ["kind", "missing", "decimal", "unit", "day_first", "year_first", "length"]
+    if first.kind == TAGS:
+        fields.append("words")
     settled = {}
-    for field in [*fields, "words"] if first.kind == TAGS else fields:
+    for field in fields:
         one, other = getattr(first, field), getattr(second, field)
         if one is not None and other is not None and one != other:
             raise ValueError(

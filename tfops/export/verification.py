@@ -122,7 +122,9 @@ class _Check:
     """The runtimes of one export, which are open until `stack` closes, and the findings so far."""
 
     def __init__(self, folder: Path, tolerance: float, stack: contextlib.ExitStack) -> None:
-        self._folder, self._manifest, self._stack = folder, manifest.read(folder), stack
+        self._folder = folder
+        self._manifest = manifest.read(folder)
+        self._stack = stack
         self._background = stack.enter_context(concurrent.futures.ThreadPoolExecutor(1))
         self._tolerance = self._output_tolerance = tolerance
         self._saved: SavedModel | None = None
@@ -136,11 +138,16 @@ class _Check:
 
     def open_without_tensorflow(self, *, run_c: bool) -> None:
         """Opens the NumPy and ONNX forms, and starts to compile the C."""
-        folder, contents, policy, traced = self._folder, self._manifest, None, None
+        folder = self._folder
+        contents = self._manifest
+        traced = None
         if _NUMPY not in contents.skipped:
             with self._faults_of(_NUMPY, "does not load"):
                 policy = runtime.load(folder)
                 self._open_numpy(policy)
+                # If this fails, the NumPy form's own row or the manifest tells why.
+                with contextlib.suppress(Exception):
+                    traced = program.trace(policy, contents)
         for form in (each for each in forms.FILES if each not in contents.skipped):
             if forms.FILES[form][0] not in contents.sizes:
                 note = "An earlier release wrote this export. `tfops convert` adds the form."
@@ -149,7 +156,7 @@ class _Check:
                 self._fail(form, [Problem(form, cut_off)])
             elif form == forms.C and not run_c:
                 self._skip(form, "The C was not run. If you trust it, pass `run_c` (--run-c).")
-            elif not (traced := traced or _traced(policy, contents)):
+            elif traced is None:
                 self._skip(form, "NumPy failed.")
             else:
                 failure = "does not compile" if form == forms.C else "does not load"
@@ -171,11 +178,14 @@ class _Check:
 
     def open_with_tensorflow(self, adapter: ModelAdapter | None, *, aot: bool) -> bool:
         """Tells whether the SavedModel opened, without which there is nothing to make rows for."""
-        folder, contents, runners = self._folder, self._manifest, self._runners
+        folder = self._folder
+        contents = self._manifest
+        runners = self._runners
         widths = {len(encoding.columns) for encoding in self._encodings}
         with self._faults_of(_SAVED, "does not load"):
             self._saved = SavedModel(folder, contents, widths)
-        if not (saved := self._saved):
+        saved = self._saved
+        if not saved:
             return False
         coarse = (COARSE_TOLERANCES.get(dtype, 0) for dtype in saved.dtypes)
         self._output_tolerance = max([self._tolerance, *coarse])
@@ -204,7 +214,8 @@ class _Check:
 
     def batches(self, data: probes.Data, seed: int) -> Iterator[Rows]:
         """The generated inputs, and then the user's."""
-        saved, contents = self._saved, self._manifest
+        saved = self._saved
+        contents = self._manifest
         assert saved
         most = probes.rows_at_once(saved.inputs, self._encodings)
         given = probes.batches(data, saved.inputs, saved.read, contents)
@@ -223,7 +234,8 @@ class _Check:
     def compare(self, rows: Rows) -> None:
         """Runs one batch everywhere. A runtime that fails is dropped from later batches."""
         # Blame runs the NumPy runtime again, even after it has been dropped.
-        runners, answers = dict(self._runners), self._run(rows)
+        runners = dict(self._runners)
+        answers = self._run(rows)
         if _SAVED not in answers:
             return
         self._rows += row_count(rows)
@@ -323,13 +335,6 @@ class _Check:
             if file.startswith(prefixes) and path.stat().st_size < size:
                 return f"{file} is cut off: it holds {path.stat().st_size:,} of {size:,} bytes."
         return None
-
-
-def _traced(policy: runtime.Policy | None, contents: manifest.Manifest) -> program.Program | None:
-    """What the C and ONNX were written from. If that fails, the NumPy form's row tells why."""
-    with contextlib.suppress(Exception):
-        return program.trace(policy, contents) if policy else None
-    return None
 
 
 def _reference(answers: Mapping[str, Answers], judge: Judge) -> str:

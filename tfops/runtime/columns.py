@@ -168,7 +168,7 @@ class Columns:
         """Each feature of a tfops layer that takes an input as it is, with that input's name."""
         found = []
         for node in self._nodes:
-            for feature in node["features"] if node["op"] == "encode" else ():
+            for feature in node.get("features", ()):
                 operand = feature.get("operand")
                 source = None if operand is None else self._nodes[node["inputs"][operand]]
                 if source and source["op"] == "input":

@@ -72,7 +72,7 @@ class Manifest:
         return Schema.from_json(self.schema) if self.schema else {}
 
     def write(self, directory: Path) -> None:
-        content = {"version": VERSION, **dataclasses.asdict(self)}
+        content = {"version": VERSION, **vars(self)}
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         (directory / FILE_NAME).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

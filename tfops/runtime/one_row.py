@@ -19,6 +19,7 @@ import numpy as np
 from tfops.encodings import Table
 from tfops.encodings.edges import comparison_dtype
 from tfops.runtime import buffers, features, operations, scalar_tables
+from tfops.runtime.buffers import Buffer
 from tfops.runtime.elementwise import ELEMENTWISE
 from tfops.runtime.masks import Mask
 from tfops.runtime.operations import Node
@@ -47,7 +48,6 @@ class RowGraph:
         given: The memory of the inputs that are numbers, which is one `record`.
         words: The flat array of each input of words, by name.
         outputs: The array of each output.
-        run: Computes every node from the inputs, and refuses a mask that allows no action.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class RowGraph:
     ) -> None:
         self._nodes = nodes = description["nodes"]
         self._parameters = description["parameters"]
+        self._record = record
         varies = operations.depends_on_inputs(nodes)
         self._offsets, size = _offsets(nodes, varies, record)
         self._memory = memoryview(np.zeros(size, np.uint8).data)
@@ -75,21 +76,46 @@ class RowGraph:
         self._calls += [functools.partial(m.require_an_action, self._values[m.node]) for m in masks]
         self.outputs = [self.result(output) for output in description["outputs"]]
         # NumPy keeps its settings in the context. `np.errstate` would cost a microsecond a row.
-        quiet = contextvars.copy_context()
-        quiet.run(np.seterr, all="ignore")
-        quiet.run(self._refresh)
-        self.run: Call = functools.partial(quiet.run, self._run)
+        self._quiet = contextvars.copy_context()
+        self._quiet.run(np.seterr, all="ignore")
+        self._quiet.run(self._refresh)
+        if self._watched:
+            self._calls.insert(0, self._follow_parameters)
+
+    def run(self) -> None:
+        """Computes every node from the inputs, and refuses a mask that allows no action."""
+        self._quiet.run(self._run)
 
     def result(self, wanted: Node) -> np.ndarray:
         """The array that `run` fills for a `{"node": index, "shape": shape}`."""
         return self._values[wanted["node"]].reshape(wanted["shape"])
 
+    def bound(self, wanted: Node) -> Callable[[Buffer], np.ndarray | int]:
+        """The function from a buffer that holds one `record`, to one value."""
+        result = self.result(wanted)
+        given = self.given
+        calls = self._calls
+        size = len(self.given)
+        finish = result.item if result.size == 1 and result.dtype.kind in "iu" else result.copy
+
+        def decide(buffer: Buffer) -> np.ndarray | int:
+            if type(buffer) is not bytes or len(buffer) != size:
+                buffer = buffers.as_bytes(buffer, self._record)
+            given[:] = buffer
+            for call in calls:
+                call()
+            return finish()
+
+        return functools.partial(self._quiet.run, decide)
+
     def _run(self) -> None:
+        for call in self._calls:
+            call()
+
+    def _follow_parameters(self) -> None:
         for earlier, current in self._watched:
             if earlier != current:
                 self._refresh()
-        for call in self._calls:
-            call()
 
     def _refresh(self) -> None:
         """Computes the values that depend on the parameters alone."""
@@ -120,7 +146,8 @@ class RowGraph:
 
     def _prepare(self, at: int) -> list[Call]:
         """The calls that fill a node's array."""
-        node, out = self._nodes[at], self._values[at]
+        node = self._nodes[at]
+        out = self._values[at]
         operands = [self._values[source] for source in node["inputs"]]
         operation = functools.cache(lambda: operations.build(node, self._parameters))
 
@@ -150,8 +177,7 @@ class RowGraph:
         if op == "matmul" and not any(node["settings"].values()) and out.dtype == first.dtype:
             return [functools.partial(np.matmul, first, operands[1], out)]
         if op == "argmax" and out.size == 1:
-            largest, lowest, cell = first.argmax, node["first"], out.reshape(1)
-            return [lambda: cell.__setitem__(0, int(largest()) + lowest)]
+            return [_argmax(first, node["first"], out.reshape(1).data)]
         if op == "softmax" and out.size == out.shape[-1] <= _FEW_SCORES:
             return [functools.partial(_softmax, first.reshape(-1), out.reshape(-1))]
         function = ELEMENTWISE.get(op)
@@ -183,7 +209,8 @@ class RowGraph:
                 places.append((0, np.dtype(np.uint8)))
                 continue
             source = node["inputs"][feature.operand]
-            dtype, tables = self._values[source].dtype, feature.definition.tables
+            dtype = self._values[source].dtype
+            tables = feature.definition.tables
             elements = range(self._values[source].size)[feature.elements]
             encoders += [_number_encoder(tables, dtype)] * len(elements)
             places += [(self._offsets[source] + at * dtype.itemsize, dtype) for at in elements]
@@ -213,7 +240,8 @@ def _offsets(
     nodes: Sequence[Node], varies: Sequence[bool], record: np.dtype
 ) -> tuple[dict[int, int], int]:
     """Where each node's numbers start in the memory, and the memory's size."""
-    offsets, end = {}, max(record.itemsize, 1)
+    offsets = {}
+    end = max(record.itemsize, 1)
     for at, node in enumerate(nodes):
         if not varies[at] or node["dtype"] == "object":
             continue
@@ -265,7 +293,21 @@ def _number_encoder(tables: Sequence[Table], dtype: np.dtype) -> Encoder:
     width = sum(len(table.names) for table in tables)
     if dtype.kind == "f":
         return _position_encoder(tables[0], encode) if width == 1 else encode
-    return functools.lru_cache(_REMEMBERED_NUMBERS // max(width, 16))(encode)
+    return _Remembered(encode, _REMEMBERED_NUMBERS // max(width, 16)).__getitem__
+
+
+class _Remembered(dict[float, bytes]):
+    """The columns of the numbers seen lately. `lru_cache` takes twice as long to find them."""
+
+    def __init__(self, encode: Encoder, most: int) -> None:
+        self._encode = encode
+        self._most = most
+
+    def __missing__(self, x: float) -> bytes:
+        if len(self) > self._most:
+            self.clear()
+        columns = self[x] = self._encode(x)
+        return columns
 
 
 def _position_encoder(table: Table, slowly: Encoder) -> Encoder:
@@ -324,6 +366,15 @@ def _dense(
         activation = ELEMENTWISE[node["activation"]]
         calls.append(lambda: y.__setitem__(..., activation(y)))
     return calls
+
+
+def _argmax(scores: np.ndarray, first: int, out: memoryview) -> Call:
+    largest = scores.argmax
+
+    def argmax() -> None:
+        out[0] = int(largest()) + first
+
+    return argmax
 
 
 def _softmax(x: np.ndarray, out: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from tfops.runtime import buffers, graph, manifest, masks, observations, spaces,
 from tfops.runtime.observations import STEP_TYPE, Features, Input, Observation
 from tfops.runtime.one_row import RowGraph
 from tfops.runtime.operations import Node
-from tfops.runtime.row_calls import RowCalls, bound
+from tfops.runtime.row_calls import RowCalls
 
 if TYPE_CHECKING:
     from tfops.data.sources import Sources
@@ -228,12 +228,12 @@ class Policy:
             decide = policy.bind(["callee_users", "edge_count"])
             decide(np.array([1, 740]))
         """
-        record, needed = buffers.record_type(layout, self.inputs, self.needed), self.needed
+        record = buffers.record_type(layout, self.inputs, self.needed)
+        needed = self.needed
         as_declared = all(record[name].base == needed[name].dtype != object for name in needed)
         if as_declared and not self.initial_state and self.description["structure"] == "single":
             row_graph = RowGraph(self.description, record, () if logits else self._masks)
-            wanted = self._scores if logits else self.description["outputs"][0]
-            return bound(row_graph, record, wanted)
+            return row_graph.bound(self._scores if logits else self.description["outputs"][0])
 
         def decide(buffer: buffers.Buffer) -> Outputs | int:
             row = np.ndarray((), record, buffers.as_bytes(buffer, record))

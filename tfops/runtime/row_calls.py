@@ -1,37 +1,20 @@
-"""The ways into a `RowGraph`: from a buffer, from a dict of arrays, and from Python values."""
+"""The ways into a `RowGraph` from a dict: of arrays, and of Python values."""
 
 import functools
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tfops.runtime import buffers
-from tfops.runtime.buffers import Buffer
 from tfops.runtime.masks import Mask
 from tfops.runtime.observations import Features, Input
 from tfops.runtime.one_row import RowGraph
-from tfops.runtime.operations import Node
 from tfops.runtime.storage import Description
 
 # A masked array is not among them, since stacking would drop its mask.
 _PLAIN_TYPES = {np.ndarray, list, tuple, int, float, bool, *np.sctypeDict.values()}
-
-
-def bound(graph: RowGraph, record: np.dtype, wanted: Node) -> Callable[[Buffer], np.ndarray | int]:
-    """The function from a buffer, whose fields have the inputs' types, to one value."""
-    result, given, run = graph.result(wanted), graph.given, graph.run
-    finish = result.item if result.size == 1 and result.dtype.kind in "iu" else result.copy
-    size = len(given)
-
-    def decide(buffer: Buffer) -> np.ndarray | int:
-        is_ready = type(buffer) is bytes and len(buffer) == size
-        given[:] = buffer if is_ready else buffers.as_bytes(buffer, record)  # type: ignore[assignment]
-        run()
-        return finish()
-
-    return decide
 
 
 class RowCalls:
@@ -40,7 +23,8 @@ class RowCalls:
     def __init__(
         self, description: Description, needed: Mapping[str, Input], masks: Sequence[Mask]
     ) -> None:
-        self._description, self._masks = description, masks
+        self._description = description
+        self._masks = masks
         # Features of one shape and type lie side by side, so that one call checks and writes them.
         self._alike: dict[Input, list[str]] = {}
         for name, spec in needed.items():
@@ -86,7 +70,8 @@ class RowCalls:
 
     def from_values(self, values: Features) -> list[np.ndarray] | None:
         """The outputs for a Python value of each feature."""
-        graph, numbers = self._graph, [values[name] for name in self._numbers]
+        graph = self._graph
+        numbers = [values[name] for name in self._numbers]
         # The last comes first, so that spreading one out does not move the others.
         for at, size in reversed(self._vectors):
             if type(numbers[at]) is not list or len(numbers[at]) != size:

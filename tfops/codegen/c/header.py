@@ -87,7 +87,8 @@ def write(interface: Interface, remarks: str) -> str:
     read = set(values.in_order(member.field.value for member in interface.outputs))
     inputs, outputs = [], []
     for member in (each for each in interface.inputs if each.place.holder == "in"):
-        field, ids_function = member.field, f"{name}_{member.place.name}_ids"
+        field = member.field
+        ids_function = f"{name}_{member.place.name}_ids"
         is_read = isinstance(field.value, Value) and field.value.step in read
         about = _about_input(field, ids_function) if is_read else "It has no effect."
         inputs.append((member, about))
@@ -187,7 +188,8 @@ def _about_input(field: Field, ids_function: str) -> str:
 
 def _about_output(field: Field, *, is_action: bool) -> str:
     """What an output means, with its classes in order."""
-    label, scores = field.meaning.get("label"), field.meaning.get("scores", "")
+    label = field.meaning.get("label")
+    scores = field.meaning.get("scores", "")
     of_label = f" of {quoted(label)}" if label else ""
     if not field.classes:
         if is_action or not label:

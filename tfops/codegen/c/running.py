@@ -81,7 +81,8 @@ class Build:
     """A runner for the model.c in `folder`. It compiles in the background, until `close`."""
 
     def __init__(self, interface: Interface, folder: Path, compiler: Sequence[str]) -> None:
-        self._interface, self._command = interface, [*compiler, "-I", str(folder)]
+        self._interface = interface
+        self._command = [*compiler, "-I", str(folder)]
         self._scratch = tempfile.TemporaryDirectory(prefix="tfops-")
         self._program, self._log = (Path(self._scratch.name, name) for name in ("main", "log"))
         self._compile(_driver(interface))
@@ -93,14 +94,16 @@ class Build:
             NoCompiler: The compiler cannot build an empty program that runs here either.
             RuntimeError: The C does not compile, or its program fails.
         """
-        count, interface = row_count(rows), self._interface
+        count = row_count(rows)
+        interface = self._interface
         given = b"".join(_as_bytes(rows[each.field.name], each) for each in interface.inputs)
         try:
             answer = self._run(given, str(count), str(len(given)))
         except (OSError, RuntimeError):
             self._require_a_compiler()
             raise
-        outputs, logits = {}, None
+        outputs = {}
+        logits = None
         for member in interface.outputs:
             size = count * member.field.value.size
             if member.field.value.dtype == object:
@@ -170,7 +173,8 @@ def _driver(interface: Interface) -> str:
     structs = interface.structs
 
     def entry(member: Member) -> str:
-        place, value = member.place, member.field.value
+        place = member.place
+        value = member.field.value
         words = value.size if value.dtype == object else 0
         size = 0 if words else value.size * _stored(member).itemsize
         offset = f"offsetof({structs[place.holder]}, {place.name})"

@@ -42,7 +42,8 @@ _PREAMBLE = """\
 
 def write(program: Program, name: str) -> dict[str, bytes]:
     """The content of the header and of the source, by their paths in an export."""
-    interface, constants = Interface(program, name), Constants()
+    interface = Interface(program, name)
+    constants = Constants()
     results = [member.field.value for member in interface.outputs]
     fast = small = _function(interface, results, constants)
     folded = folding.folded(results, program.encoded)

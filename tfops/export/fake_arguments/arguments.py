@@ -89,14 +89,16 @@ def _open_sizes(function: Concrete, parameters: Sequence[tf.Tensor]) -> Iterator
 
 def _drawn(function: Concrete, graph: Inlined, seed: int) -> Iterator[Arguments]:
     """One set of arguments after another."""
-    random, names = np.random.default_rng(seed), [tensor.op.name for tensor in function.inputs]
+    random = np.random.default_rng(seed)
+    names = [tensor.op.name for tensor in function.inputs]
     required = ranges.input_ranges(graph, cautious=False)
     cautious = ranges.input_ranges(graph, cautious=True)
     settled = [
         _settle(tensor, name, needed, safe) if safe and tensor.dtype not in NO_DATA else None
         for tensor, name, needed, safe in zip(graph.inputs, names, required, cautious, strict=False)
     ]
-    sorts, specs = sort_keys.find(graph), tf.nest.flatten(function.structured_input_signature)
+    sorts = sort_keys.find(graph)
+    specs = tf.nest.flatten(function.structured_input_signature)
     has_variables = any(type(spec).__name__ == "VariableSpec" for spec in specs)
     while True:
         values = []
@@ -166,8 +168,10 @@ def _stand_in(tensor: tf.Tensor, variable: bool, random: np.random.Generator) ->
     held = internals.held_by(tensor)
     reads = [op for op in tensor.consumers() if "dtype" in op.node_def.attr]
     if held:
-        dtype, shape = tf.as_dtype(held[0].dtype), _shape(tf.TensorShape(held[0].shape), _OPEN_SIZE)
+        dtype = tf.as_dtype(held[0].dtype)
+        shape = _shape(tf.TensorShape(held[0].shape), _OPEN_SIZE)
     else:
-        dtype, shape = reads[0].get_attr("dtype") if reads else tf.float32, []
+        dtype = reads[0].get_attr("dtype") if reads else tf.float32
+        shape = []
     fresh = tf.Variable(_free(dtype, int(np.prod(shape)), random).reshape(shape))
     return fresh if variable and held else fresh.handle

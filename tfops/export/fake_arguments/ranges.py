@@ -152,13 +152,14 @@ class _Walk:
             for source, needed in self._operands(tensor, bounds):
                 self._elementwise(source, tensor, needed)
         elif op.type in ("Select", "SelectV2"):
-            for source in self._chosen(op, bounds) if self._cautious else ():
-                self._elementwise(source, tensor, bounds)
-        else:
+            if self._cautious:
+                for source in self._chosen(op, bounds):
+                    self._elementwise(source, tensor, bounds)
+        elif self._cautious:
             kept = [op.inputs[0]] if op.type in _KEEP_RANGE and not tensor.value_index else []
             for source in kept + movement.moved_inputs(tensor):
                 self._everywhere(source, bounds)
-            for source in self._graph.stands_for(tensor) if self._cautious else ():
+            for source in self._graph.stands_for(tensor):
                 if source.shape == tensor.shape:
                     self._elementwise(source, tensor, bounds)
                 else:
