@@ -10,7 +10,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+WANTS_LEGACY_KERAS = os.environ.setdefault("TF_USE_LEGACY_KERAS", "1") == "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Tests call tfops and tfops-cc by name, whether or not the environment is activated.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -26,6 +26,18 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Another Keras or back end gets only the files that have its mark.
+
+    The others may need TensorFlow, or import `tfops.agents`, which would select legacy Keras.
+    """
+    mark = config.option.markexpr
+    if mark not in ("both_keras", "backends"):
+        return None
+    files = collection_path.rglob("test_*.py") if collection_path.is_dir() else [collection_path]
+    return None if any(f"mark.{mark}".encode() in file.read_bytes() for file in files) else True
+
+
 def pytest_collection_modifyitems(items):
     if shutil.which("clang-22") or os.environ.get("TFOPS_REQUIRE_CLANG"):
         return
@@ -37,6 +49,13 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """TensorFlow's modules hold a million objects, which each garbage collection would scan."""
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def the_keras_that_was_asked_for():
+    yield
+    if framework := sys.modules.get("tfops.layers.backend.framework"):
+        assert framework.IS_LEGACY_KERAS == WANTS_LEGACY_KERAS
 
 
 @pytest.fixture(scope="session")
