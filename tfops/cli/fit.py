@@ -67,7 +67,8 @@ def _fit(files: list[str], options: dict[str, Any], progress: Progress) -> vocab
     Programs hand the vocabulary to a FeatureEncoder, and feed it from `data.read`. So unless the
     user says otherwise, its numbers are those columns, and no other column can fail the fit.
     """
-    notice, kinds = once(console.notice), options["kinds"]
+    notice = once(console.notice)
+    kinds = options["kinds"]
     fit = functools.partial(vocab.fit_table, files, notice=notice, progress=progress, **options)
     plain = {key: options[key] for key in options.keys() & ReadOptions.__annotations__}
     plain |= {"kinds": None, "notice": lambda message: None}
@@ -76,7 +77,8 @@ def _fit(files: list[str], options: dict[str, Any], progress: Progress) -> vocab
     except ValueError:
         return fit()
     numbers = {name for name, column in first.items() if column.dtype != object}
-    named, exclude = {*(options["columns"] or ()), *kinds}, list(options["exclude"])
+    named = {*(options["columns"] or ()), *kinds}
+    exclude = list(options["exclude"])
     while True:
         try:
             vocabulary = fit(exclude=exclude)

@@ -135,9 +135,10 @@ class TypedStream:
         self.examples = {name: np.ma.getdata(c)[:0].copy() for name, c in first.batch.items()}
         # A trace's first records show its types; a table's first rows need not.
         is_table = first.episode_lengths is None
+        surveyed = itertools.chain([first], chunks) if is_table else [first]
         largest = dict.fromkeys(self.examples, 0)
         incomplete: dict[str, str] = {}
-        for chunk in itertools.chain([first], chunks if is_table else ()):
+        for chunk in surveyed:
             for name, column in chunk.batch.items():
                 self.examples[name] = self.examples[name].astype(column.dtype, copy=False)
                 if column.dtype.kind in "iu":

@@ -54,12 +54,14 @@ class _Table:
             if len(start) >= _HEADER_BYTES:
                 break
         self._chunks: Iterator[Chunk] = iter(())
-        if (start := start.removeprefix(codecs.BOM_UTF8)).strip():
+        start = start.removeprefix(codecs.BOM_UTF8)
+        if start.strip():
             self.header = headers.of_text(start, self._source, selection.options)
             above = self.header.last_line
             first = Chunk(start.split(b"\n", above)[-1], above + 1, is_last)
             self._chunks = itertools.chain([first], chunks)
-        self._separator, self._width = self.header.separator, len(self.header.names)
+        self._separator = self.header.separator
+        self._width = len(self.header.names)
 
     def parts(self) -> Iterator[grids.Grid]:
         def split_if_regular(job: tuple[Chunk, _Types]) -> tuple[Chunk, grids.Grid | None]:
@@ -87,7 +89,8 @@ class _Table:
         close = chunk.is_last and self._separator == "\t"
         content, rest = splitting.requote(chunk.content, self._separator, self._width, close)
         held = Chunk(rest, chunk.line + content.count(b"\n"), False)
-        fault, limit = f"{self._source}, line {held.line}: a quote is", lines.MAX_LINE_CHARACTERS
+        fault = f"{self._source}, line {held.line}: a quote is"
+        limit = lines.MAX_LINE_CHARACTERS
         if rest and chunk.is_last:
             raise ValueError(f"{fault} never closed. Is the file cut off?")
         if len(rest.decode(errors="ignore")) > limit:
@@ -96,7 +99,9 @@ class _Table:
 
     def _split(self, chunk: Chunk, types: _Types) -> grids.Grid | None:
         """A chunk's cells: as numbers of these `types` if they all are, and otherwise as text."""
-        content, separator, gaps = chunk.content, self._separator, self._selection.plain_gaps
+        content = chunk.content
+        separator = self._separator
+        gaps = self._selection.plain_gaps
         # pyarrow reads 0x1F as 31 and 007 as 7, where the text would show a code.
         may_be_codes = self._selection.seeks_codes or b"x" in content or b"X" in content
         if may_be_codes and "int64" in types.values() and _has_leading_zero(content, separator):
@@ -107,7 +112,8 @@ class _Table:
 
     def _split_ragged(self, chunk: Chunk) -> grids.Grid:
         """The cells as text, with each row filled up or cut to the header's length."""
-        separator, width = self._separator, self._width
+        separator = self._separator
+        width = self._width
         named = max((i + 1 for i, name in enumerate(self.header.names) if name), default=width)
         table, misfits = [], {}
         for index, (cells, line, _) in enumerate(splitting.rows(chunk.content, separator)):
@@ -127,8 +133,9 @@ class _Table:
         def first_lines() -> np.ndarray:
             """Each row's first line in the chunk. A quoted cell may have several lines."""
             heights = np.ones(len(columns[0]), np.int64)
-            for column in columns if b'"' in chunk.content else ():
-                if column.type == pa.string():
+            has_quotes = b'"' in chunk.content
+            for column in columns:
+                if has_quotes and column.type == pa.string():
                     heights += pc.count_substring(column, "\n").fill_null(0).to_numpy()
             return np.cumsum(heights) - heights
 
@@ -136,7 +143,8 @@ class _Table:
             return f"{self._source}, line {chunk.line + first_lines()[row]}"
 
         # Only its line tells `,,` from an empty line, or from `NA,NA,NA` among numbers.
-        blank, bare = [], []
+        blank = []
+        bare = []
         if len(nulls := grids.blank_rows(columns)):
             texts = chunk.content.split(b"\n")
             filler = b' "' + self._separator.encode() if self._width > 1 else b" "

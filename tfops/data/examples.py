@@ -71,8 +71,10 @@ def _block(records: list[_Parts], source: str, first: int, selection: Selection)
     for position, name in chosen.items():
         if position < len(per_step):
             values = decoded[keys[position]]
-        elif (values := _per_record(features, keys[position], where)) is not None and is_trace:
-            values = values.repeat(lengths, axis=0)
+        else:
+            values = _per_record(features, keys[position], where)
+            if is_trace and values is not None:
+                values = values.repeat(lengths, axis=0)
         takes_text = selection.options.kinds is not None or name in selection.named
         is_text = values is not None and values.dtype == object
         columns[name] = blocks.Unusable("text") if is_text and not takes_text else values

@@ -78,7 +78,9 @@ def parts(source: Any) -> Iterator[Frame]:
             raise ValueError("The dataset must end. Received one that repeats; use `.take(n)`.")
         if all(spec.shape.rank == 0 for spec in tf.nest.flatten(source.element_spec)):
             source = source.batch(_JOINED_ROWS)
-    for part in source if isinstance(source, Iterable) else [source]:
+    if not isinstance(source, Iterable):
+        source = [source]
+    for part in source:
         if type(part) is tuple and part and has_names(part[0]):
             part = part[0]  # (features, labels), as Keras takes them.
         if not has_names(part):

@@ -61,13 +61,16 @@ class Trimmer:
     def __init__(
         self, source: str, header: Header, options: Options, again: Iterable[Sequence[pa.Array]]
     ) -> None:
-        self._source, self._separator, self._options = source, header.separator, options
+        self._source = source
+        self._separator = header.separator
+        self._options = options
         self._unnamed = [position for position, name in enumerate(header.names) if not name]
         self._totals = totals.Finder(again, options.notice, options.every_row)
         self._skipped_blanks = 0
 
     def data_rows(self, grid: Grid) -> np.ndarray:
-        options, is_end = self._options, grid.is_last and len(grid.columns) > 1
+        options = self._options
+        is_end = grid.is_last and len(grid.columns) > 1
         filled = np.delete(np.arange(len(grid.columns[0])), grid.blank)
         if is_end:
             filled = self._without_notes(grid, filled)
@@ -85,11 +88,15 @@ class Trimmer:
             place = "at the end of" if options.every_row else "in"
             skipped = f"Skipped the rows with no cell filled {place} {self._source}"
             options.notice(f"{skipped}: {self._skipped_blanks:,}.")
-        for at in list(self._unnamed) if options.columns is None else ():
+        if options.columns is None:
+            self._tell_of_unnamed_columns(grid, rows)
+        return rows
+
+    def _tell_of_unnamed_columns(self, grid: Grid, rows: np.ndarray) -> None:
+        for at in list(self._unnamed):
             if grid.columns[at].take(rows).null_count < len(rows):
                 self._unnamed.remove(at)
-                options.notice(f"Skipped column {at + 1} of {self._source}: it has no name.")
-        return rows
+                self._options.notice(f"Skipped column {at + 1} of {self._source}: it has no name.")
 
     def block(self, grid: Grid, rows: np.ndarray, columns: dict[str, pa.Array]) -> blocks.Block:
         """The block of `columns`, which hold these `rows` of the grid."""
@@ -97,7 +104,8 @@ class Trimmer:
         def where(row: int) -> str:
             return grid.where(rows[row])
 
-        source, separator = self._source, self._separator
+        source = self._source
+        separator = self._separator
         return blocks.Block(source, where, columns, len(rows), origin="text", separator=separator)
 
     def _without_notes(self, grid: Grid, rows: np.ndarray) -> np.ndarray:
@@ -112,7 +120,9 @@ class Trimmer:
                 break
             lines.insert(0, (row, position, text))
         data = last[: len(last) - len(lines)]
-        for row, position, text in lines if len(data) else ():
+        if not len(data):
+            return rows
+        for row, position, text in lines:
             above = [totals.cell(grid.columns[position], each) for each in data]
             if self._starts_notes(grid, row, text, list(filter(None, above)), data[-1]):
                 self._options.notice(

@@ -131,7 +131,8 @@ def _by_python(filled: list[str], where: Where) -> _Columns:
 def _check_depth(nested: dict[str, object] | list[object], levels: int) -> None:
     if not levels:
         raise RecursionError
-    for value in nested.values() if isinstance(nested, dict) else nested:
+    values = nested.values() if isinstance(nested, dict) else nested
+    for value in values:
         if isinstance(value, dict | list):
             _check_depth(value, levels - 1)
 

@@ -29,8 +29,11 @@ class Converter:
     """Converts the blocks of one pass. `read` starts another pass, to look ahead in."""
 
     def __init__(self, selection: Selection, read: Callable[[Selection], Iterable[Block]]) -> None:
-        self._selection, self._options, self._read = selection, selection.options, read
-        self._notice, self._source = selection.notice, ""
+        self._selection = selection
+        self._options = selection.options
+        self._read = read
+        self._notice = selection.notice
+        self._source = ""
         # A wide table's columns share their first rules, which saves much time.
         self._blanks = {kind: self._options.rule("", kind) for kind in (NUMBER, WORD)}
         self.evidence: dict[str, Evidence] = {}
@@ -96,9 +99,11 @@ class Converter:
 
     def _prepare(self, name: str, block: Block) -> Column | Converted:
         """The cells for the schema to read, once their column has a kind; or else the result."""
-        if isinstance(raw := block.columns[name], Unusable | None):
+        raw = block.columns[name]
+        if isinstance(raw, Unusable | None):
             return raw
-        column, all_kinds = cells.as_column(raw).at(block), self._options.kinds is not None
+        column = cells.as_column(raw).at(block)
+        all_kinds = self._options.kinds is not None
         if name in self._selection.text:
             return _as_written(column)
         if (all_kinds or column.stored == "objects") and column.is_all_null():
@@ -109,9 +114,11 @@ class Converter:
 
     def _judge(self, name: str, column: Column) -> Column | Converted:
         marks = self._blanks[NUMBER].marks
-        if (verdict := judging.judge(column, marks)) is None:
+        verdict = judging.judge(column, marks)
+        if verdict is None:
             return None
-        if (kind := verdict.kind) is None:
+        kind = verdict.kind
+        if kind is None:
             return Unusable(verdict.holds)
         if verdict.remark:
             source = column.place.source
@@ -124,7 +131,8 @@ class Converter:
     def _if_numbers(self, name: str, column: Column) -> Column | Converted:
         """Without `kinds`, only numbers are read, and text that the caller named."""
         holds = "" if column.stored == "numbers" else "dates or times"
-        marks, is_typed = self._blanks[NUMBER].marks, column.place.origin == "typed"
+        marks = self._blanks[NUMBER].marks
+        is_typed = column.place.origin == "typed"
         if column.is_arrow and not is_typed and judging.are_plain_numbers(column, marks):
             holds = ""
         elif column.stored == "objects":
@@ -152,7 +160,8 @@ class Converter:
 
     def _settle_ahead(self, evidence: Evidence, marks: set[str]) -> Rule:
         for block in self._read(Selection(self._options, only=[evidence.name])):
-            if not isinstance(raw := block.columns.get(evidence.name), Unusable | None):
+            raw = block.columns.get(evidence.name)
+            if not isinstance(raw, Unusable | None):
                 evidence.observe(cells.as_column(raw).at(block))
                 with contextlib.suppress(Question):
                     return evidence.settle(marks)
@@ -160,7 +169,8 @@ class Converter:
 
     def _remedies(self, name: str, is_first_line: bool) -> str:
         """What else the caller can do about a cell, if they did not ask for its column."""
-        remedies, evidence = "", self.evidence[name]
+        remedies = ""
+        evidence = self.evidence[name]
         if evidence.on_trial and evidence.rule.kind != WORD:
             remedies += f" To read the column as words, pass `kinds={{{name!r}: 'word'}}` (--kind)."
         if self._options.columns is None:
@@ -170,7 +180,8 @@ class Converter:
     def _offer_plain_parsing(self, columns: Mapping[str, Column]) -> None:
         """Tells a text table's reader which columns pyarrow may parse as numbers, which is fast."""
         has_points = {mark for each in self._numbers.values() for mark in each.marks} == {"."}
-        selection, types = self._selection, {}
+        selection = self._selection
+        types = {}
         for name in columns.keys() & self._numbers.keys() - set(self._options.raw):
             evidence = self._numbers[name]
             if (values := columns[name].plain_numbers(evidence.rule.marks)) is None:

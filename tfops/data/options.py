@@ -180,13 +180,17 @@ class Selection:
         self.options = options if only is None else options.silenced()
         self.notice = once(self.options.notice)
         self.only = None if only is None else set(only)
-        self.given, self.text = options.given_rules(), set(options.text)
-        self.skipped, self.seen = set[str](), set[str]()
+        self.given = options.given_rules()
+        self.text = set(options.text)
+        self.skipped: set[str] = set()
+        self.seen: set[str] = set()
         self.plain: dict[str, str] = {}
-        self.plain_gaps, self.seeks_codes = [""], False
+        self.plain_gaps = [""]
+        self.seeks_codes = False
         converted = [*(options.columns or ()), *options.text, *self.given]
         # The caller wants these columns even if they are text; of `only_raw`, just the cells.
-        self.named, self.only_raw = {*converted, *options.raw}, set(options.raw) - set(converted)
+        self.named = {*converted, *options.raw}
+        self.only_raw = set(options.raw) - set(converted)
         self._excluded = set(options.exclude)
         self._spellings = dict.fromkeys([*converted, *options.raw, *options.exclude])
 

@@ -37,7 +37,8 @@ def read(path: paths.File, selection: Selection) -> Iterator[blocks.Block]:
     if not cells:
         return
     shown = [pa.array([c or None for c in each], pa.string()) for each in zip(*texts, strict=True)]
-    blank, first = grids.blank_rows(shown).tolist(), header.last_line + 1
+    blank = grids.blank_rows(shown).tolist()
+    first = header.last_line + 1
     grid = grids.Grid(shown, lambda row: f"{source}, line {first + row}", True, blank, blank, {})
     trimmer = grids.Trimmer(source, header, options, again=())
     kept = trimmer.data_rows(grid)

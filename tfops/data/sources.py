@@ -130,7 +130,8 @@ def _blocks(
 ) -> Iterator[blocks.Block]:
     """The readers' blocks that have rows. `on_empty` is told of each source with none."""
     for source in sources:
-        selection.plain, rows = {}, 0
+        selection.plain = {}
+        rows = 0
         reader = _READERS[source.format(selection.options.format)]
         for block in importlib.import_module(f"tfops.data.{reader}").read(source, selection):
             if isinstance(source, paths.File) and "=" in block.source:
@@ -147,17 +148,21 @@ def _add_partitions(block: blocks.Block, file: paths.File, selection: Selection)
     # One partition may be read alone, by a caller who needs all the columns of the whole.
     above = paths.partitions(file.path.parent.parts)
     named = {key: paths.typed([text])[0] for key, text in above.items() if key in selection.named}
-    keys, values = list(found := named | file.partitions), list(found.values())
+    values = named | file.partitions
+    keys = list(values)
     for position, name in selection.choose(keys, block.source).items():
-        dtype = None if isinstance(values[position], int | float) else object
-        block.columns.setdefault(name, np.full(block.rows, values[position], dtype))
+        value = values[keys[position]]
+        dtype = None if isinstance(value, int | float) else object
+        block.columns.setdefault(name, np.full(block.rows, value, dtype))
 
 
 class _Layout:
     """The columns of a stream, which its first block decides. `source` is where that came from."""
 
     def __init__(self, sources: Sequence[Source], selection: Selection) -> None:
-        self.source, self._selection, self._options = "", selection, selection.options
+        self.source = ""
+        self._selection = selection
+        self._options = selection.options
         self._converter = kinds.Converter(selection, functools.partial(_blocks, sources))
         self._is_read_once = any(source.once for source in sources)
         # Each column as an empty array of its type and shape.
@@ -183,7 +188,8 @@ class _Layout:
         return Chunk(block.source, batch, block.episode_lengths, raw, self._rules)
 
     def _start(self, first: dict[str, kinds.Converted]) -> None:
-        selection, excluded = self._selection, set(self._options.exclude)
+        selection = self._selection
+        excluded = set(self._options.exclude)
         wanted = [name for name in self._options.columns or () if name not in excluded]
         columns = dict.fromkeys([*wanted, *first, *selection.given]) | first
         columns |= self._converter.first_values([n for n, c in columns.items() if c is None])
@@ -216,7 +222,8 @@ class _Layout:
     def _column(
         self, name: str, columns: dict[str, kinds.Converted], block: blocks.Block
     ) -> np.ndarray:
-        example, column = self._examples[name], columns.get(name)
+        example = self._examples[name]
+        column = columns.get(name)
         may_choose = self._options.columns is None
         if name not in columns and not block.sparse:
             fault = f"{block.source} has no column {name!r}, which {self.source} has."
@@ -224,7 +231,8 @@ class _Layout:
             remedy = _CHOOSE_COLUMNS if may_choose else ""
             raise ColumnError(" ".join(filter(None, [fault, hint, remedy])), name)
         if column is None:
-            missing, rule = cells.missing_like(example, block.rows), self._selection.given.get(name)
+            missing = cells.missing_like(example, block.rows)
+            rule = self._selection.given.get(name)
             # A row of text or tags with no values is all padding.
             return np.ma.getdata(missing) if rule and rule.kind in (TEXT, TAGS) else missing
         if isinstance(column, blocks.Unusable) or _describe(column) != _describe(example):

@@ -63,12 +63,14 @@ def rows(content: bytes, separator: str, line: int = 1) -> list[Row]:
     """
     ends = re.escape(separator) + r"\n"
     cell_and_end = re.compile(rf'(?:"((?:[^"]++|"")*+)"|([^{ends}]*+))([{ends}])')
-    found, cells = [], []
+    found = []
+    cells = []
     for quoted, unquoted, end in cell_and_end.findall(content.decode()):
         cells.append(unquoted or quoted.replace('""', '"'))
         if end == "\n":
             found.append(Row(cells, line, line + "".join(cells).count("\n")))
-            cells, line = [], found[-1].last_line + 1
+            cells = []
+            line = found[-1].last_line + 1
     return found
 
 

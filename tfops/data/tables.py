@@ -39,10 +39,11 @@ def _numbered(first: int, source: object) -> Where:
 def _skip_index(index: Iterable[str], source: str, selection: Selection) -> list[str]:
     """The levels of a pandas index that are no columns: those that the caller did not name."""
     skipped = [n for n in index if n not in selection.named and n not in selection.options.exclude]
-    for name in skipped if selection.options.columns is None else ():
-        selection.notice(
-            f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
-        )
+    if selection.options.columns is None:
+        for name in skipped:
+            selection.notice(
+                f"Skipped {name!r}, the index of {source}. `reset_index()` makes it a column."
+            )
     return skipped
 
 
@@ -60,7 +61,8 @@ def _parquet(file: paths.File, selection: Selection) -> Iterator[blocks.Block]:
                 # Spark's times would overflow as nanoseconds, outside the years 1677 to 2262.
                 coerce_int96_timestamp_unit="us",
             )
-            names = _column_names(schema := parquet.schema_arrow, source, selection)
+            schema = parquet.schema_arrow
+            names = _column_names(schema, source, selection)
             chosen = {names[i]: name for i, name in selection.choose(names, source).items()}
             types = {field.name: field.type for field in schema if field.name in chosen}
             rows = _block_rows(len(chosen), _row_bytes(stream, parquet, types))
@@ -117,7 +119,9 @@ def _cell_bytes(cells: frames.Column) -> float:
 
 def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
     source, first = str(stream), 0
-    for part in stream.start if stream.once and selection.only is not None else stream:
+    # A pass that looks ahead in an iterator sees only the start that was kept.
+    parts = stream.start if stream.once and selection.only is not None else stream
+    for part in parts:
         is_pandas = frames.is_pandas(part)
         named = frames.named_columns(part)
         if is_pandas:
@@ -139,7 +143,8 @@ def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.B
                 name: (named[i][1].iloc if is_pandas else named[i][1])[start : start + step]
                 for i, name in selection.choose(names, source).items()
             }
-            where, size = _numbered(first + start, source), min(step, rows - start)
+            where = _numbered(first + start, source)
+            size = min(step, rows - start)
             yield blocks.Block(
                 source, where, columns, size, origin="pandas" if is_pandas else "typed"
             )

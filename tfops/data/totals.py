@@ -41,7 +41,9 @@ class Finder:
     """
 
     def __init__(self, again: Iterable[Sequence[pa.Array]], notice: Notice, keeps: bool) -> None:
-        self._again, self._notice, self._keeps = enumerate(again, 1), notice, keeps
+        self._again = enumerate(again, 1)
+        self._notice = notice
+        self._keeps = keeps
         self._blocks_seen = self._blocks_added = 0
         # The sum and the count of each column's numbers so far, as `_tally` gives them.
         self._tally: np.ndarray | float = 0.0
@@ -93,7 +95,9 @@ class Finder:
 
     def _inner_labels(self, columns: Sequence[pa.Array], rows: np.ndarray) -> dict[int, str]:
         labels: dict[int, str] = {}
-        for column in columns[:2] if len(self._false_labels) < _MOST_FALSE_LABELS else ():
+        if len(self._false_labels) >= _MOST_FALSE_LABELS:
+            return labels
+        for column in columns[:2]:
             if column.type == pa.string() and b"otal" in bytes(column.buffers()[2] or b"").lower():
                 matches = pc.indices_nonzero(pc.match_substring_regex(column, _SUBTOTAL))
                 found = np.intersect1d(rows, matches.cast(pa.int64())).tolist()

@@ -113,7 +113,8 @@ class Text(Column):
 
     @functools.cached_property
     def examples(self) -> list[int]:
-        text, offsets = self.flat, _offsets(self.flat)
+        text = self.flat
+        offsets = _offsets(self.flat)
         shapes = _bytes_of(text).translate(bytes.maketrans(b"23456789", b"11111111"))
         buffers = [None, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(shapes)]
         respelt = pa.Array.from_buffers(text.type, len(text), buffers)
@@ -137,7 +138,8 @@ class Text(Column):
         return self.keep((parse, marks), read)
 
     def respelt_numbers(self, marks: Marks, replacements: Mapping[str, str]) -> np.ndarray | None:
-        text, used = self._without(marks), "".join(str(self.cell(at)) for at in self.examples)
+        text = self._without(marks)
+        used = "".join(str(self.cell(at)) for at in self.examples)
         for old, new in replacements.items():
             if old in used:
                 text = pc.replace_substring(text, old, new)
@@ -150,7 +152,8 @@ class Text(Column):
     @functools.cached_property
     def _has_leading_zero(self) -> bool:
         """Whether a cell other than "0" starts with a zero or a space."""
-        offsets, content = _offsets(self.flat), np.frombuffer(self.flat.buffers()[2] or b"", "u1")
+        offsets = _offsets(self.flat)
+        content = np.frombuffer(self.flat.buffers()[2] or b"", "u1")
         firsts = content[offsets[:-1][offsets[1:] - offsets[:-1] > 1]]
         return bool(((firsts == ord("0")) | (firsts <= ord(" "))).any())
 

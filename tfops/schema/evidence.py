@@ -67,7 +67,8 @@ class Evidence:
 
     def _learn(self, field: str, value: Any) -> None:
         if getattr(self.rule, field) != value:
-            if (field, value) not in (variants := self.rule.variants):
+            variants = self.rule.variants
+            if (field, value) not in variants:
                 variants[field, value] = dataclasses.replace(self.rule, **{field: value})
             self.rule = variants[field, value]
 
@@ -189,10 +190,14 @@ class NumberEvidence(Evidence):
                 self._observe_unit("", column, index)
         if column.is_arrow and values.dtype.kind == "f":
             # One cell such as 0.5 shows the point, and the first usually is one.
-            for is_first_cell in True, False:
-                if "." not in self.marks:
-                    for found in self._written(column, [0] if is_first_cell else column.examples):
-                        self._observe_mark(column, *found)
+            if "." not in self.marks:
+                self._observe_marks(column, [0])
+            if "." not in self.marks:
+                self._observe_marks(column, column.examples)
+
+    def _observe_marks(self, column: Column, indices: list[int]) -> None:
+        for index, written in self._written(column, indices):
+            self._observe_mark(column, index, written)
 
     def _look_like_fractions(self, values: np.ndarray) -> bool:
         """Whether a column has 0.25 for 25%, even if the rule would take any one of its cells."""
@@ -223,7 +228,8 @@ class NumberEvidence(Evidence):
             self._learn("boolean", True)
 
     def _observe_mark(self, column: Column, index: int, written: numbers.Written) -> None:
-        if not isinstance(cell := column.cell(index), str):
+        cell = column.cell(index)
+        if not isinstance(cell, str):
             return
         self._has_text = True
         if written.has_two_readings:
@@ -232,13 +238,15 @@ class NumberEvidence(Evidence):
             self._needs_evidence |= column.place.separator == ";" or "," in cell
         elif len(written.values) == 1 and (mark := next(iter(written.values))) not in self.marks:
             shown = None if self.rule.settled else next(iter(self.marks), None)
-            if (known := self.told_decimal or shown) not in (None, mark):
+            known = self.told_decimal or shown
+            if known not in (None, mark):
                 fault = f"The decimal mark is taken to be {known!r}"
                 raise self._stray(column, index, f"{fault}; set it with `decimal` (--decimal).")
             self.marks.append(mark)
 
     def _stray(self, column: Column, index: int, remedy: str) -> CellError:
-        cell, row = column.cell(index), column.row_of(index)
+        cell = column.cell(index)
+        row = column.row_of(index)
         return self.rule.refusal(cell, remedy, self.name, row, column.place.where)
 
     def _observe_unit(self, unit: str, column: Column, index: int) -> None:
@@ -314,7 +322,8 @@ class DateEvidence(Evidence):
     _starts = _ends = frozenset[int]()
 
     def observe(self, column: Column) -> None:
-        rule, is_typed = self.rule, column.stored in ("dates", "durations")
+        rule = self.rule
+        is_typed = column.stored in ("dates", "durations")
         if rule.settled or is_typed or column.iso_dates(rule.marks) is not None:
             return
         if (counts := column.plain_numbers(rule.marks)) is not None:

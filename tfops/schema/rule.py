@@ -249,7 +249,9 @@ _USUAL = vars(Rule(NUMBER))
 
 def _check_lengths(lengths: np.ndarray, name: str, where: Where) -> None:
     rows = np.flatnonzero(lengths)
-    if len(odd := rows[lengths[rows] != lengths[rows[:1]]]):
-        row, width = int(odd[0]), lengths[rows[0]]
+    odd = rows[lengths[rows] != lengths[rows[:1]]]
+    if len(odd):
+        row = int(odd[0])
+        width = lengths[rows[0]]
         fault = f"{where(row)}: column {name!r} has {lengths[row]} values, after rows of {width}."
         raise CellError(f"{fault} A vector must keep its length.", name, row)

@@ -116,7 +116,8 @@ def sketch_files(
     is_read_once = any(file.once for file in files)
     if is_read_once and (workers > 1 or scheduler is not None):
         raise ValueError("`workers` and `scheduler` spread files or frames. Received an iterator.")
-    kinds, named_kinds = dict(options.given_kinds()), {}
+    kinds = dict(options.given_kinds())
+    named_kinds = {}
     for name, rule in options.given_rules().items():
         named_kinds[name] = ID if kinds[name] == ID or rule.ids else rule.kind
         if rule.kind in (TEXT, TAGS, TIME):  # These then come as words, which a sketch counts.

@@ -20,7 +20,8 @@ def words(name: str, column: np.ndarray) -> tuple[list[str], int]:
 
 
 def _word(name: str, cell: object) -> str:
-    if not isinstance(word := builtin(cell), str | None):
+    word = builtin(cell)
+    if not isinstance(word, str | None):
         raise ValueError(f"Feature {name!r} must hold words. Received {cell!r:.60}.")
     return word or ""
 

@@ -61,7 +61,8 @@ def to_text(entries: Mapping[str, Entry], files: dict[str, str], rules: Mapping[
             stored["checksum"] = checksum(entry.edges)
             sections["features"].append(stored | _statistics(entry))
     for name, rule in sorted(rules.items()):
-        stored, entry = {"name": name, **rule.to_json()}, entries[name]
+        stored = {"name": name, **rule.to_json()}
+        entry = entries[name]
         if isinstance(entry, Words) and rule.kind == WORD and rule.words == entry.values:
             del stored["words"]  # They are listed once, with their counts.
         sections["rules"].append(stored)
@@ -110,7 +111,8 @@ def _section(document: Json, key: str) -> dict[str, Json]:
 
 def _contents(features: Json, words: Json, dates: Json, rules: Json) -> _Contents:
     limits.check_columns({"numbers": features, "words": words, "dates": dates})
-    records, others = {}, dict[str, Entry]()
+    records = {}
+    others: dict[str, Entry] = {}
     for name, entry in features.items():
         if (file := _field(entry, "file", _text)) in records:
             raise ValueError(f"{file!r} is listed twice")

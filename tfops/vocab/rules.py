@@ -86,7 +86,8 @@ def _ids(name: str, entry: Feature, tally: Tally, told: bool) -> list[int]:
 
 def _of_words(rule: Rule, entry: Words, seen: Seen, may_refine: bool) -> Rule:
     """A rule from an earlier fit keeps its sizes, and has new words after those that it knew."""
-    known, counts = entry.values, entry.counts
+    known = entry.values
+    counts = entry.counts
     if rule.kind == WORD and may_refine and rule.words is None:
         rule = dataclasses.replace(rule, kind=settling.kind_of_words(known, counts, entry.count))
     if rule.kind in (TEXT, TAGS) and rule.seen is None and known:

@@ -96,7 +96,8 @@ class Sketch:
                 )
         jobs = [(tally, int(num_quantiles), distinct) for tally in ranked.values()]
         features = iter(threads.each(Tally.finish, jobs, sum(t.size for t in ranked.values())))
-        entries, schema = {}, {}
+        entries = {}
+        schema = {}
         for name, tally in self.tallies.items():
             rule = self.rules.get(name)
             entries[name] = tally.finish() if tally.kind == WORD else next(features)

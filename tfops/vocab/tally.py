@@ -33,8 +33,9 @@ class Tally:
 
     def __init__(self, exact: bool) -> None:
         self.size = self.missing = 0
+        self._exact = exact
         # The values that are not counted yet: arrays that are kept, or else the start of a room.
-        self._exact, self._kept = exact, list[np.ndarray]()
+        self._kept: list[np.ndarray] = []
         self._room, self._filled = np.empty(0, np.int64), 0
         self._counts = counts.EMPTY
         # The rest describes the values that have left the exact counts.
@@ -69,15 +70,18 @@ class Tally:
             self._queue(values)
 
     def _queue(self, values: np.ndarray) -> None:
-        if self._exact and values.size:
-            self._kept.append(values)
-        while values.size and not self._exact:
+        if self._exact:
+            if values.size:
+                self._kept.append(values)
+            return
+        while values.size:
             piece, values = values[: _CHUNK - self._filled], values[_CHUNK - self._filled :]
             end = self._filled + piece.size
             kind = counts.narrowest(piece)
             kind = np.promote_types(self._room.dtype, kind) if self._filled else kind
             if end > self._room.size or kind != self._room.dtype:
-                smaller, self._room = self._room, np.empty(min(4 * end, _CHUNK), kind)
+                smaller = self._room
+                self._room = np.empty(min(4 * end, _CHUNK), kind)
                 self._room[: self._filled] = smaller[: self._filled]
             self._room[self._filled : end] = piece
             self._filled = end % _CHUNK
@@ -157,7 +161,8 @@ class Tally:
     def finish(self, num_quantiles: int, distinct: bool) -> Feature:
         if self._exact or self._filled == self.size:
             values = self._sorted_waiting()
-            firsts, missing = counts.firsts(values), self.missing + self.size - values.size
+            firsts = counts.firsts(values)
+            missing = self.missing + self.size - values.size
             # A stream counts each full chunk while it can, and must get the very same mean.
             if np.count_nonzero(firsts) > (EXACT_LIMIT if values.size >= _CHUNK else _FEW):
                 fields = summary.of_sorted(Sorted(values), firsts, num_quantiles, distinct)

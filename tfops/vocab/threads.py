@@ -17,9 +17,9 @@ _VALUES_A_JOB = 1 << 16
 
 def each(work: Callable[..., _Result], jobs: Sequence[Sequence[Any]], values: int) -> list[_Result]:
     """Runs the jobs: on threads, if they hold enough `values` to pay for them."""
-    is_little = values < max(_VALUES, _VALUES_A_JOB * len(jobs))
-    if is_little or (threads := min(len(jobs), usable_cores())) < 2:
+    if values < max(_VALUES, _VALUES_A_JOB * len(jobs)) or min(len(jobs), usable_cores()) < 2:
         return [work(*job) for job in jobs]
+    threads = min(len(jobs), usable_cores())
     return list(in_order(lambda job: work(*job), jobs, threads, ahead=len(jobs)))
 
 
