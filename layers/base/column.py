@@ -21,6 +21,7 @@ class ColumnLayer(ExactLayer):
 
     is_fitted = True
     is_from_data = False
+    flatten = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -52,17 +53,15 @@ class ColumnLayer(ExactLayer):
         if is_inferring_shapes() and shape is not None:
             return tf.compat.v1.placeholder(tf.float32, self.compute_output_shape(shape))
         self._calls.note(inputs)
-        encodings = self._encodings_for(shape)
-        names = self.input_names if len(encodings) > 1 else ()
-        rows = self._prepare(inputs)
-        if not (is_eager(rows) and rows.ndim == min(len(encodings), 2)):  # Else they are rows now.
-            rows = tensors.reshape(rows, [-1, len(encodings)])
-        is_guarded = self._calls.in_model or self.is_from_data
-        block = graph.Block(rows, encodings, names or [self.name], guarded=is_guarded)
-        encoded = self._fuse([block])
-        if table := self._embeddings.of.get(encodings[0]):
-            encoded = table(encoded, encodings)
-        return self._shaped(encoded, inputs, encodings)
+        encodings, x = self._encodings_for(shape), self._prepare(inputs)
+        if self._embeddings.of or not is_eager(x):
+            return self._encode(x, encodings, may_compile=True)
+
+        def encode(traced: Sequence[Array], may_compile: bool) -> Array:
+            return self._encode(traced[0], encodings, may_compile)
+
+        fixed_axes = 1 if self.flatten or len(encodings) > 1 else 0
+        return graph.run_traced(self._calls.eager, encodings, encode, [x], x.ndim - fixed_axes)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, max(self._widths(input_shape)))
@@ -90,6 +89,14 @@ class ColumnLayer(ExactLayer):
 
     def _widths(self, shape: Shape) -> list[int]:
         return [len(each.outputs) for each in self._encodings_for(shape)]
+
+    def _encode(self, x: Array, encodings: Sequence[Encoding], may_compile: bool) -> Array:
+        names = self.input_names if len(encodings) > 1 else ()
+        rows = tensors.reshape(x, [-1, len(encodings)])
+        is_guarded = self._calls.in_model or self.is_from_data
+        block = graph.Block(rows, encodings, names or [self.name], guarded=is_guarded)
+        encoded, table = self._fuse([block], may_compile), self._embeddings.of.get(encodings[0])
+        return self._shaped(table(encoded, encodings) if table else encoded, x, encodings)
 
     def _shaped(self, encoded: Array, x: Array, encodings: Sequence[Encoding]) -> Array:
         """The output for `x`, from a row for each run of `len(encodings)` of its values."""
