@@ -212,7 +212,7 @@ class FeatureEncoder(ExactLayer):
         super().build(input_shape)
 
     def compute_output_spec(self, inputs: Inputs) -> Array:
-        for name, layer in self._ready_layers().items() if NOT_TENSORFLOW else ():
+        for name, layer in self._ready_layers().items():
             x = inputs.get(name) if isinstance(inputs, Mapping) else inputs
             if x is not None and isinstance(layer, ColumnLayer) and not isinstance(layer, Discard):
                 self._check_declared(x, layer.encodings())
@@ -225,7 +225,8 @@ class FeatureEncoder(ExactLayer):
     def call(self, inputs: Inputs) -> Array:
         self._ready_layers()
         is_dict = isinstance(inputs, Mapping)
-        names, arrays = (tuple(inputs), list(inputs.values())) if is_dict else ((), [inputs])
+        names = tuple(inputs) if is_dict else ()
+        arrays = list(inputs.values()) if is_dict else [inputs]
         if not (arrays and tracing.is_eager(arrays[0])):
             for each in (self, *self._features.ours):
                 each._calls.note(next(iter(arrays), None))
@@ -287,7 +288,8 @@ class FeatureEncoder(ExactLayer):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        is_old, config = config.get("version", 1) < 3, without_version(config)
+        is_old = config.get("version", 1) < 3
+        config = without_version(config)
         frame_order = config.pop("frame_order", ())
         saved = {each["feature"]: each for each in config.pop("features")}
         ops = nested.load_each({name: each["op"] for name, each in saved.items() if each["op"]})

@@ -121,7 +121,8 @@ class TableEncoder(TableLayer):
         if "exclude" in options or "columns" in options:
             raise ValueError("To leave columns out, pass `exclude` to TableEncoder itself.")
         if self.built:
-            return self._adapt_again(source, options)
+            self._adapt_again(source, options)
+            return
         table, chooser = self._table, self._chooser()
         opened = Source(source, {**options, "kinds": None})
         kinds = adapting.kinds_to_fit(table, chooser, opened, options.get("kinds"))

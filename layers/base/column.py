@@ -95,7 +95,8 @@ class ColumnLayer(ExactLayer):
         rows = tensors.reshape(x, [-1, len(encodings)])
         is_guarded = self._calls.in_model or self.is_from_data
         block = graph.Block(rows, encodings, names or [self.name], guarded=is_guarded)
-        encoded, table = self._fuse([block], may_compile), self._embeddings.of.get(encodings[0])
+        encoded = self._fuse([block], may_compile)
+        table = self._embeddings.of.get(encodings[0])
         return self._shaped(table(encoded, encodings) if table else encoded, x, encodings)
 
     def _shaped(self, encoded: Array, x: Array, encodings: Sequence[Encoding]) -> Array:

@@ -147,7 +147,8 @@ class FittedLayer(ColumnLayer):
         if warming.must_keep(self, owner=self):
             return warming.extend_layer(self, found)
         self._learn(found)
-        self._fit.names, self.is_from_data = names, True
+        self._fit.names = names
+        self.is_from_data = True
         self._warn_if_traced()
 
     def fitted_to(self, feature: Entry, *, adapted: bool = False) -> Self:

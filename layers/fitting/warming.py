@@ -60,7 +60,8 @@ def extend_layer(layer: FittedLayer, entries: Sequence[Entry]) -> None:
         return
     old = {layer.name: layer}
     new = extended(old, {layer.name: layer.fitted_to(entries[0], adapted=True)})
-    growths, twin = grow(layer, old, new), new[layer.name]
+    growths = grow(layer, old, new)
+    twin = new[layer.name]
     layer.num_quantiles, layer._fit.encodings = twin.num_quantiles, twin.encodings()
     layer._restore(twin._state())
     update_models(layer, growths)
@@ -70,7 +71,8 @@ def extended(old: Layers, found: Mapping[str, Entry | FittedLayer]) -> dict[str,
     """The layers, with the new `values` of a Category and the new `edges` of LearnedBins."""
     layers, outer_edges = dict(old), {}
     for name, fit in found.items():
-        if isinstance(layer := old[name], Category):
+        layer = old[name]
+        if isinstance(layer, Category):
             layers[name] = _with_new_values(name, layer, fit.values)
         elif isinstance(layer, LearnedBins):
             outer_edges[name] = [*layer.outer_edges, *_edges_beyond(layer, fit)]
@@ -80,7 +82,8 @@ def extended(old: Layers, found: Mapping[str, Entry | FittedLayer]) -> dict[str,
     held = {name: each.most_bins - each.inner_bins for name, each in bins.items()}
     gain = min(max([0, *(len(outer_edges[name]) - held[name] for name in bins)]), room)
     for name, edges in outer_edges.items():
-        size, kept = bins[name].most_bins + gain, edges[: held[name] + gain]
+        size = bins[name].most_bins + gain
+        kept = edges[: held[name] + gain]
         layers[name] = old[name].copy_with(num_quantiles=size, outer_edges=kept)
     return layers
 

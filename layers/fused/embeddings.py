@@ -149,7 +149,8 @@ class Embeddings:
         """Takes the encodings of layer `name`. Any weights stay, so their shapes must too."""
         encodings, old = list(encodings), self.learned
         if self._built:
-            had, needs = ([t.shape for t in each] for each in (old, _learned(encodings, frozen)))
+            had = [table.shape for table in old]
+            needs = [table.shape for table in _learned(encodings, frozen)]
             if had != needs:
                 raise ValueError(
                     f"Layer {name!r} was built with weights of shapes {had}, and this data needs "
@@ -179,13 +180,15 @@ class Embeddings:
     def read(self) -> ByEncoding:
         """What each feature has learned, in the order in which they are held."""
         learned = dict.fromkeys(self._encodings, _NOTHING)
-        for table in self.learned if self._built else ():
-            learned |= table.split(*(weight.numpy() for weight in table.weights))
+        for table in self.learned:
+            if table.weights:
+                learned |= table.split(*(weight.numpy() for weight in table.weights))
         return learned
 
     def as_if_none_were_frozen(self) -> list[np.ndarray]:
         """The weights as a file holds them, so that it loads whichever features are frozen."""
-        learned, tables = self.read(), _learned(self._encodings, ()) if self._built else []
+        learned = self.read()
+        tables = _learned(self._encodings, ()) if self._built else []
         return [array for table in tables for array in table.join(learned)]
 
     def load(self, arrays: Sequence[np.ndarray], name: str) -> None:

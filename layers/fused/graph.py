@@ -105,7 +105,8 @@ def encode(blocks: Sequence[Block], may_compile: bool) -> Array:
             precision.check_type(encoding, sources[at].dtype, block.label, block.guarded, is_narrow)
         given = {}  # What each function of the user's makes of the values is one more source.
         for position, encoding in enumerate(block.encodings):
-            if (function := encoding.function) and function not in given:
+            function = encoding.function
+            if function and function not in given:
                 given[function] = len(values)
                 values.append(dataclasses.replace(block, values=values[at]).given(function))
                 sources.append(sources[at]._replace(dtype=np.dtype(np.float32)))

@@ -114,7 +114,9 @@ def _as_matrix(model: keras.Model, ours: Sequence[ExactLayer], x: Data, declared
 def _fed_by(model: keras.Model, declared: Data) -> Iterator[keras.layers.Layer]:
     """The layers that are known to get the model's input `declared` as it is."""
     first = [each for each in model.layers if declared is not None and input_of(each) is declared]
-    for layer in model.layers[:1] if isinstance(model, keras.Sequential) else first:
+    if isinstance(model, keras.Sequential):
+        first = model.layers[:1]
+    for layer in first:
         if isinstance(layer, keras.Model):
             yield from _fed_by(layer, input_of(layer))
         else:

@@ -75,7 +75,8 @@ def _on_data(method: Method, model: keras.Model, /, *args: Any, **kwargs: Any) -
         given["x"], given["y"] = labels.prepare(model, given["x"], given.get("y"), trains)
     held = given.get("validation_data")
     if isinstance(held, tuple | list) and held:
-        x, y = _inputs(model, ours, held[0], in_batches=True), held[1] if held[1:] else None
+        x = _inputs(model, ours, held[0], in_batches=True)
+        y = held[1] if held[1:] else None
         given["validation_data"] = (*labels.prepare(model, x, y), *held[2:])[: len(held)]
     elif held is not None:
         given["validation_data"] = labels.prepare(model, held, None)[0]

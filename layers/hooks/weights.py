@@ -62,7 +62,8 @@ def set_weights(method: Method, layer: Layer, weights: Sequence[np.ndarray]) -> 
 
 
 def save_weights(method: Method, model: Layer, filepath: StrPath, *args: Any, **kwargs: Any) -> Any:
-    result, path = method(model, filepath, *args, **kwargs), os.fspath(filepath)
+    result = method(model, filepath, *args, **kwargs)
+    path = os.fspath(filepath)
     states = [[layer.name, layer.carried_state()] for layer in layers_in(model)]
     is_fitted = any(state for _, state in states)
     if is_fitted and not path.endswith(".weights.h5") and h5py.is_hdf5(path):
@@ -135,8 +136,11 @@ def _outermost(layer: Layer) -> Iterator[ExactLayer]:
     if isinstance(layer, ExactLayer):
         yield layer
         return
-    direct = layer._flatten_layers(include_self=False, recursive=False)
-    for inner in layer.layers if isinstance(layer, keras.Model) else direct:
+    if isinstance(layer, keras.Model):
+        inside = layer.layers
+    else:
+        inside = layer._flatten_layers(include_self=False, recursive=False)
+    for inner in inside:
         yield from _outermost(inner)
 
 

@@ -32,7 +32,8 @@ def save(layer: Layer) -> Config:
         # Another part of the model may hold this layer too, and a `.keras` file has its weights
         # once. There Keras marks a layer as shared from the second time that it meets it.
         keras.layers.serialize(layer)
-        if _is_marked(config := keras.layers.serialize(layer)):
+        config = keras.layers.serialize(layer)
+        if _is_marked(config):
             return config
     if not isinstance(layer, ExactLayer):
         return keras.layers.serialize(layer)

@@ -90,7 +90,9 @@ def choose_all(
 
 def check_kinds(rules: schema.Schema, asked: object) -> None:
     """Refuses a kind that differs from the one that the model was built for."""
-    for name, kind in asked.items() if isinstance(asked, Mapping) else ():
+    if not isinstance(asked, Mapping):
+        return
+    for name, kind in asked.items():
         wanted = schema.NUMBER if kind == "id" else getattr(kind, "kind", kind)
         if name in rules and wanted != rules[name].kind:
             raise ValueError(
@@ -107,12 +109,14 @@ def extend_all(
     found: dict[str, object] = {}
     for name, column in columns.items():
         for feature in (name, *column.extras):
-            layer, ids = layers[feature], fitted.schema[name].ids[: choices.MOST_IDS]
+            layer = layers[feature]
+            ids = fitted.schema[name].ids[: choices.MOST_IDS]
             if isinstance(layer, Category) and layer is not ops.get(feature):
                 found[feature] = layer.fitted_to(entries[name] if layer.takes_words else ids)
             elif isinstance(entries[name], vocab.Feature) and layer is not ops.get(feature):
                 found[feature] = entries[name]
-    new_columns, new_layers = {}, warming.extended(layers, found)
+    new_columns = {}
+    new_layers = warming.extended(layers, found)
     for name, column in columns.items():
         why = report.why(name, fitted.schema[name], entries[name], new_layers[name])
         new_columns[name] = dataclasses.replace(column, rule=fitted.schema[name], why=why)

@@ -187,8 +187,9 @@ class TableLayer(FeatureEncoder):
         respellings = self._table.respellings = {}
         for name, column in self._table.columns.items():
             layer = self.feature_layers[name]
-            is_keras_on_words = column.dtype == "string" and not isinstance(layer, ColumnLayer)
-            if is_keras_on_words and (respelling := Respelling.of(column.rule, layer)):
+            if column.dtype != "string" or isinstance(layer, ColumnLayer):
+                continue
+            if respelling := Respelling.of(column.rule, layer):
                 respellings[name] = respelling
         if respellings:  # A SavedModel must find each lookup among the attributes.
             self.respelling_lookups = [each.lookup for each in respellings.values()]

@@ -55,7 +55,8 @@ class Calendar(Encoding):
 def waves(cycle: str, turns: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The names and columns of a cycle's sines and cosines, at these fractions of it."""
     names, columns = [], []
-    for speed in (1,) if cycle == "month" else (1, 2):
+    speeds = [1] if cycle == "month" else [1, 2]
+    for speed in speeds:
         for wave in np.sin, np.cos:
             names.append(f"{cycle}_{wave.__name__}{speed if speed > 1 else ''}")
             columns.append(wave(2 * np.pi * speed * turns))

@@ -32,4 +32,5 @@ class Piecewise(Encoding):
         ]
         ramps += [scale.Scale(Fraction(0), 0.0)] * (self.min_bins - len(ramps))
         names = [f"bin{index}" for index in range(len(ramps))]
-        return [scale.lines(names, ramps, bounds=(0, 1)), *[flag()] * self.with_missing]
+        bins = scale.lines(names, ramps, bounds=(0, 1))
+        return [bins, flag()] if self.with_missing else [bins]

@@ -44,7 +44,7 @@ class Quantile(Encoding):
         if self.with_z_score:
             warp = "given" if callable(self.preprocessing) else self.preprocessing
             tables.append(lines(("z",), [scale or self.scale], warp=warp))
-        return [*tables, *[flag()] * self.with_missing]
+        return [*tables, flag()] if self.with_missing else tables
 
     def _ranks(self) -> Table:
         cuts, strict = self.edges, None

@@ -134,12 +134,14 @@ class _Job:
         sample = self.table.sample(fitted.schema.select(ordered), some) if ordered else {}
         is_late = folds[some] == folding.EVERY_MEMBER
         moving = [name for name, values in sample.items() if _moves_on(values, is_late)]
+        trends: list[list[str]] = [[]]
         if moving:
+            trends.append(moving)
             # Fitted to the early rows alone, so that the late ones are as new as a forecast's.
             early = blocks.take({name: sample[name] for name in moving}, ~is_late)
             fitted |= vocab.fit_table(early, kinds=fitted.schema.select(moving))
         tests = []
-        for trend in [[], moving] if moving else [[]]:
+        for trend in trends:
             encoder = _adapted(self.table, fitted, trend, self.members, self.seed)
             test = self._trainer(encoder, folds).run_until_best(self.progress)
             tests.append(dataclasses.replace(test, trend=trend))
