@@ -13,6 +13,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -76,15 +77,15 @@ class RowGraph:
         self._calls += [functools.partial(m.require_an_action, self._values[m.node]) for m in masks]
         self.outputs = [self.result(output) for output in description["outputs"]]
         # NumPy keeps its settings in the context. `np.errstate` would cost a microsecond a row.
-        self._quiet = contextvars.copy_context()
-        self._quiet.run(np.seterr, all="ignore")
-        self._quiet.run(self._refresh)
+        self._quietly: Callable[..., Any] = contextvars.copy_context().run
+        self._quietly(np.seterr, all="ignore")
+        self._quietly(self._refresh)
         if self._watched:
             self._calls.insert(0, self._follow_parameters)
 
     def run(self) -> None:
         """Computes every node from the inputs, and refuses a mask that allows no action."""
-        self._quiet.run(self._run)
+        self._quietly(self._run)
 
     def result(self, wanted: Node) -> np.ndarray:
         """The array that `run` fills for a `{"node": index, "shape": shape}`."""
@@ -106,7 +107,7 @@ class RowGraph:
                 call()
             return finish()
 
-        return functools.partial(self._quiet.run, decide)
+        return functools.partial(self._quietly, decide)
 
     def _run(self) -> None:
         for call in self._calls:
