@@ -6,7 +6,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tfops import export, layers, runtime
+from tfops import codegen, export, layers, runtime
 
 keras = tf.keras
 
@@ -89,6 +89,12 @@ def test_an_index_is_checked_only_on_valid_values(tmp_path):
     x = keras.Input([1], dtype="int32")
     both = [keras.layers.Embedding(5, 2)(x), layers.QuantileNormalize([1, 3])(x)]
     assert export.save(keras.Model(x, both), tmp_path).ok
+
+
+def test_a_number_that_is_cast_to_a_small_integer_is_checked_within_that_type(tmp_path):
+    whole = keras.layers.Lambda(lambda x: tf.cast(tf.cast(tf.abs(x), tf.uint8), tf.float32))
+    assert export.save(one_layer(whole), tmp_path).ok
+    assert codegen.convert(tmp_path)["ONNX"].startswith("It agrees")
 
 
 def test_a_failed_check_leaves_the_previous_export_and_the_users_files(tmp_path):

@@ -59,13 +59,13 @@ def generate(
     manifest: Manifest,
     encodings: Sequence[Encoding],
     accepts: Callable[[Rows], bool],
-    truncated: Collection[str],
+    truncated: Mapping[str, Sequence[type[np.integer]]],
     seed: int,
 ) -> Rows:
     """The `fake` rows, every edge and key with its neighbours, zeros, and each type's extremes.
 
     A feature that `accepts` refuses such values for, like an index, keeps its fake ones.
-    `truncated` names the features behind a cast from floating point to integers.
+    `truncated` has the integer types to which each feature is cast from floating point.
     """
     if manifest.keys and not accepts(fake):
         # A table may refuse a key that it does not know, so these are the safe values.
@@ -77,7 +77,10 @@ def generate(
     free = [name for name, x in fake.items() if x.dtype.kind in "biufO" and x.size]
     free = [name for name in free if name not in manifest.carried]
     near = _near({name: fake[name] for name in free}, manifest, encodings)
-    extremes = {n: _extremes(fake[n].dtype, n in manifest.edges, n in truncated) for n in free}
+    extremes = {
+        name: _extremes(fake[name].dtype, name in manifest.edges, truncated.get(name, ()))
+        for name in free
+    }
 
     def rows_for(some: list[str]) -> dict[str, np.ndarray]:
         return _rows(fake, {n: near[n] for n in some}, {n: extremes[n] for n in some}, seed)
@@ -180,7 +183,7 @@ def _around(edges: Points, dtype: np.dtype) -> np.ndarray:
     return np.array(sorted(n for n in whole if low <= n <= high), dtype)
 
 
-def _extremes(dtype: np.dtype, encoded: bool, truncated: bool) -> np.ndarray:
+def _extremes(dtype: np.dtype, encoded: bool, truncated: Sequence[type[np.integer]]) -> np.ndarray:
     """Only an `encoded` feature gets infinities and NaN: other layers make no promise for them."""
     if dtype.kind == "O":
         return np.array([b""], object)
@@ -188,7 +191,9 @@ def _extremes(dtype: np.dtype, encoded: bool, truncated: bool) -> np.ndarray:
         return np.array([False, True])
     if dtype.kind == "f" and truncated and not encoded:
         # A cast to an integer type that is too small has no defined result.
-        return np.array([0, -30_000, 30_000], dtype)
+        low = max(-30_000, *(np.iinfo(each).min for each in truncated))
+        high = min(30_000, *(np.iinfo(each).max for each in truncated))
+        return np.array([0, low, high], dtype)
     if dtype.kind == "f":
         limits = np.finfo(dtype)
         beyond = [-np.inf, np.inf, np.nan] if encoded else []

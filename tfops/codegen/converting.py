@@ -30,7 +30,7 @@ def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, 
     >>> from tfops import codegen, export
     >>> export.to_runtime(keras.Sequential([keras.Input([1]), keras.layers.Dense(2)])).save("model")
     >>> codegen.convert("model", name="price")["ONNX"]
-    'It agrees with NumPy on ... inputs.'
+    'It agrees with NumPy on 358 inputs.'
 
     Args:
         directory: An export, a training run's folder, or a folder with only `policy.tfops`.
@@ -129,9 +129,10 @@ def _probes(policy: runtime.Policy, layers: list[numpy_runner.Encoding]) -> Rows
             return False
         return True
 
+    truncated = dict.fromkeys(inputs, (np.int8, np.uint8))  # Any number may be cast to these.
     for high in (2, 1):
         fake = probes.uniform(inputs, high, _FAKE_ROWS, seed=0)
-        rows = probes.generate(fake, own, layers, accepts, truncated=inputs, seed=0)
+        rows = probes.generate(fake, own, layers, accepts, truncated, seed=0)
         if accepts(rows):
             return rows
     raise ValueError("The model refuses every input that was tried, so it cannot be checked.")

@@ -41,7 +41,7 @@ class SavedModel:
         takes_batches: Whether the signature takes any number of rows.
         flat: A concrete function of `block` rows of `inputs`, which gives an `Inside`.
         read: The features that have any effect.
-        truncated: The features behind a cast from floating point to integers.
+        truncated: The integer types to which each feature is cast from floating point.
         dtypes: The floating-point types that it computes in.
     """
 
@@ -81,8 +81,12 @@ class SavedModel:
             ((op, [tensor.op for tensor in op.inputs]) for op in ops),
         )
         self.read = frozenset().union(*(behind[tensor.op] for tensor in outputs))
+        self.truncated: dict[str, list[type[np.integer]]] = {}
         casts = [op for op in ops if op.type == "Cast" and op.outputs[0].dtype.is_integer]
-        self.truncated = {n for op in casts if op.inputs[0].dtype.is_floating for n in behind[op]}
+        for op in casts:
+            if op.inputs[0].dtype.is_floating:
+                for name in behind[op]:
+                    self.truncated.setdefault(name, []).append(op.outputs[0].dtype.as_numpy_dtype)
         live = [t for op in ops for t in op.outputs if t.dtype.is_floating and behind[op]]
         self.dtypes = {tensor.dtype.name for tensor in live}
         sizes = {self.block * width for width in self._widths}
