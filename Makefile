@@ -17,9 +17,11 @@ demo: $(VENV)/installed
 environments: $(VENV)/installed-test .venv-lint/installed .venv-jax/keras
 
 # Everything runs under legacy Keras, and what concerns Keras runs again under Keras 3.
+# An export from JAX needs both it and TensorFlow.
 test: $(VENV)/installed-test
 	TF_USE_LEGACY_KERAS=1 $(BIN)/pytest $(PYTEST_FLAGS)
 	TF_USE_LEGACY_KERAS=0 $(BIN)/pytest $(PYTEST_FLAGS) -m both_keras
+	TF_USE_LEGACY_KERAS=0 KERAS_BACKEND=jax $(BIN)/pytest -q tests/export -m backends
 
 # The layers' tests, on the slim package with Keras and another back end, and no TensorFlow.
 test-jax test-torch: test-%: .venv-%/keras

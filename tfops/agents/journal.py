@@ -27,8 +27,9 @@ def policy_digest(policy: policies.TFPolicy, refitted: Collection[str] = ()) -> 
             arrays += layer.get_weights()
     for name, layer in getattr(encoder, "feature_layers", {}).items():
         words += [name, type(layer).__name__]
-        fixed = hasattr(layer, "encodings") and name not in refitted
-        for encoding in layer.encodings() if fixed else ():
+        if name in refitted or not hasattr(layer, "encodings"):
+            continue
+        for encoding in layer.encodings():
             settings = dataclasses.asdict(encoding)
             arrays.append(np.asarray(settings.pop("edges", ()), np.float64))
             words += [str(getattr(value, "__name__", value)) for value in settings.values()]

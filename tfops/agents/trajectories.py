@@ -106,6 +106,7 @@ def _windows(fields: blocks.Batch, lengths: np.ndarray, window: int, pad: bool) 
     if not pad:
         index, real = index[real[:, -1]], real[real[:, -1]]
     cut = {name: column[index] for name, column in fields.items()}
-    for name, column in cut.items():
-        column[~real] = "" if column.dtype == object else _LAST if name == "step_type" else 0
+    for column in cut.values():
+        column[~real] = "" if column.dtype == object else 0
+    cut["step_type"][~real] = _LAST
     return cut

@@ -81,10 +81,10 @@ class RuntimeStart(Start):
                 parts.append((node["fan_in"], node["shape"][-1], node["activation"]))
             elif node["op"] == "constant" and node["value"].size > 1:
                 parts.append(node["value"].tolist())
-            for stored in node["features"] if node["op"] == "encode" else ():
-                each = features.Feature(stored)
-                parts.append((each.name, each.definition.names, each.constant.tolist()))
-                parts.append(np.asarray(each.edges, float).tolist())
+            elif node["op"] == "encode":
+                for each in map(features.Feature, node["features"]):
+                    parts.append((each.name, each.definition.names, each.constant.tolist()))
+                    parts.append(np.asarray(each.edges, float).tolist())
         return digest(repr(parts).encode())
 
     def released_fingerprint(self, export: Path) -> str:

@@ -50,8 +50,10 @@ class Build:
                 break
             elif word.startswith("-O") and not word.startswith("-Obj"):
                 self.level = word[2:] or "1"
-            elif word.partition("=")[0] in ("-flto", "-fno-lto"):
-                self.lto = None if word == "-fno-lto" else "thin" if "thin" in word else "full"
+            elif word == "-fno-lto":
+                self.lto = None
+            elif word.partition("=")[0] == "-flto":
+                self.lto = "thin" if "thin" in word else "full"
             elif word.startswith("--target="):
                 target = word.partition("=")[2]
             else:

@@ -103,7 +103,8 @@ class _Process:
                 return
             with contextlib.suppress(psutil.Error):
                 # Children that have left the worker's process group are found only so.
-                for child in [] if self.lost else psutil.Process(self._worker.pid).children(True):
+                children = [] if self.lost else psutil.Process(self._worker.pid).children(True)
+                for child in children:
                     with contextlib.suppress(psutil.Error):
                         child.kill()
             with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -24,7 +24,8 @@ class Start:
 
 def load(source: str, run: Path, names: Sequence[str], *, resumed: bool) -> Start:
     """Reads an export, or "shipped". The run keeps a copy, so that it resumes if that changes."""
-    policy = runtime.load(run / _FOLDER if resumed else SHIPPED if source == "shipped" else source)
+    original = SHIPPED if source == "shipped" else source
+    policy = runtime.load(run / _FOLDER if resumed else original)
     if changed := sorted({*policy.inputs} ^ {*names}):
         raise ValueError(
             f"The policy {source} and the compiler differ in the features {changed}. {_WAY_OUT}"
