@@ -58,6 +58,27 @@ def test_forbidden_actions_are_counted():
     assert (ours.forbidden_actions, ours.mean, random.forbidden_actions) == (400, -2000, 0)
 
 
+def test_a_forbidden_action_counts_also_where_it_fails_the_episode():
+    def rebel(observation, mask):
+        return int(mask.argmin())
+
+    _, theirs = envs.evaluate("random", games.Pick, rebel, episodes=3)
+    assert (theirs.failures, theirs.forbidden_actions) == (3, 3)
+
+
+def test_a_rule_gets_a_mask_of_bools_as_bools():
+    def by_negation(observation, mask):
+        return int(np.where(~mask, -1, observation["value"]).argmax())
+
+    _, twin = envs.evaluate(greedy, lambda: games.Pick("method"), by_negation, episodes=3)
+    assert (twin.failures, twin.difference) == (0, 0)
+
+
+def test_a_rule_that_returns_its_scores_is_told_so():
+    with pytest.raises(ValueError, match=r"must return an action. Received array\("):
+        envs.evaluate(lambda observation: observation["value"], games.Pick, episodes=1)
+
+
 def test_sequences_have_the_room_that_the_policy_was_trained_with():
     readings = envs.spaces.readings(games.Queue.observation_space, max_length=90)
     network = Network.of(readings, Actions(5), encoding="raw")

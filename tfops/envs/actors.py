@@ -158,9 +158,13 @@ class Rule(Actor):
 
     def decide(self, spaces: Spaces, seats: Sequence["Seat"], features: Features) -> Decisions:
         (seat,) = seats
-        mask = features[spaces.mask][0] if spaces.mask else None
+        mask = None
+        if spaces.mask:
+            mask = features[spaces.mask][0]
+            if np.asarray(seat.given[spaces.mask]).dtype == bool:
+                mask = mask != 0  # The rule may use `~mask` or `x[mask]`, as its environment can.
         known = {"info": seat.environment.info, "mask": mask, "env": seat.environment.raw}
         action = self._call(seat.observation, **{name: known[name] for name in self._extras})
-        if action is None:
-            raise ValueError("The rule must return an action. Received None.")
-        return spaces.actions.to_choices([action]), [action]
+        if action is None or len(choices := spaces.actions.to_choices([action])) != 1:
+            raise ValueError(f"The rule must return an action. Received {action!r:.200}.")
+        return choices, [action]

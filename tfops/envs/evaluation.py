@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfops import arguments, runtime
-from tfops.envs import actors, collector, making, masks, player, statistics
-from tfops.envs.spaces import Spaces
+from tfops.envs import actors, collector, making, masks, statistics
 from tfops.outputs import atomic
 from tfops.runtime.spaces import IS_PRESENT, Nest
 
@@ -95,12 +94,10 @@ def evaluate(
         for contestant, actor in zip(given, playing, strict=True):
             returns, errors, forbidden = list[float](), list[str](), 0
             for at in range(0, episodes, _EPISODES_AT_ONCE):
-                # Only a mask's check needs the observations.
-                every = None if players.spaces.mask else 0
-                played = players.score(actor, starts[at : at + _EPISODES_AT_ONCE], 8, every)
+                played = players.score(actor, starts[at : at + _EPISODES_AT_ONCE], width=8, every=0)
                 returns += [episode.total for episode in played]
                 errors += [episode.error for episode in played if episode.error]
-                forbidden += sum(_forbidden_actions(players.spaces, each) for each in played)
+                forbidden += sum(episode.forbidden for episode in played)
                 progress(len(standings) * episodes + len(returns))
             ours = standings[0] if standings else None
             standings.append(_standing(contestant, np.array(returns), errors, forbidden, ours))
@@ -123,12 +120,6 @@ def _room_for_sequences(exports: Sequence[runtime.Policy]) -> int | None:
     inputs = [pair for each in exports for pair in each.inputs.items()]
     lengths = [math.prod(spec.shape) for name, spec in inputs if name.endswith(IS_PRESENT)]
     return max(lengths, default=None)
-
-
-def _forbidden_actions(spaces: Spaces, episode: player.Episode) -> int:
-    if not spaces.mask or not len(episode):
-        return 0
-    return int((~spaces.actions.permits(episode.decided_on[spaces.mask], episode.choices)).sum())
 
 
 def _standing(

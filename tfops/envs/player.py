@@ -33,6 +33,7 @@ class Episode:
         nans: For each feature that held NaN, the number of observations in which it did.
         error: Why it failed. A failed episode has no steps.
         is_refusal: Whether the failure is of a kind that must end the run.
+        forbidden: How many actions the mask forbade, also in an episode that then failed.
     """
 
     length: int = 0
@@ -44,6 +45,7 @@ class Episode:
     nans: dict[str, int] = dataclasses.field(default_factory=dict)
     error: str | None = None
     is_refusal: bool = False
+    forbidden: int = 0
 
     def __len__(self) -> int:
         return self.length
@@ -80,6 +82,7 @@ class Seat:
 
     Attributes:
         noise: Gives what an actor that explores adds to the scores, at each step.
+        given: The latest observation's features and mask, as the environment gave them.
         episode: None until it is over. With `every`, it is then `thinned`.
     """
 
@@ -91,6 +94,7 @@ class Seat:
         self.start, self._spaces, self._layout, self._every = start, spaces, layout, every
         self.noise = _noise(spaces.actions, start.seed)
         self.episode: Episode | None = None
+        self.forbidden = 0
         self.rows: list[Row] = []
         self.choices: list[Nest] = []
         self.rewards: list[float] = []
@@ -128,6 +132,7 @@ class Seat:
                     raise
                 mask = np.ones(self._spaces.actions.mask_size, np.int64)  # No action follows.
             given = given | {self._spaces.mask: mask}
+        self.given = given
         self.rows.append(self._layout.pack(given))
 
     def _finish(self) -> None:
@@ -198,7 +203,11 @@ class Player:
                 else:
                     width = len(playing)
                 playing = [seat for seat in playing if seat.episode is None]
-        return [seat.episode for seat in seats if seat.episode is not None]
+        return [
+            dataclasses.replace(seat.episode, forbidden=seat.forbidden)
+            for seat in seats
+            if seat.episode is not None
+        ]
 
     def _begin(self, seat: Seat, playing: Sequence[Seat]) -> bool:
         """False if the factory gives the same environment each time, and that one is in use."""
@@ -224,6 +233,9 @@ class Player:
                 seats[stuck].episode = Episode(total=math.nan, error=cause)
                 return
             choices, actions = actor.decide(spaces, seats, features)
+            if spaces.mask and not isinstance(actor, actors.Scored):  # That one keeps to the mask.
+                for at in np.flatnonzero(~spaces.actions.permits(features[spaces.mask], choices)):
+                    seats[at].forbidden += 1
         except Exception as error:
             for seat in seats:
                 seat.episode = _failed(error)
