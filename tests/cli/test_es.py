@@ -179,6 +179,16 @@ def test_the_options_reach_the_environment_and_a_resume_with_others_is_refused(t
     assert json.loads(more.stdout)["step"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:`A` is ignored")
+@pytest.mark.parametrize("bound", ["factory.args = {}", "A = {}\nfactory.args = %A"])
+def test_an_env_arg_joins_those_of_the_gin_config(tmp_path, bound):
+    bound = bound.format({"map_name": "8x8", "is_slippery": True}) + "\nevolve.export = False"
+    given = ["--env", "FrozenLake-v1", "--env-arg", "is_slippery=False", "--gin-binding", bound]
+    CliRunner().invoke(main, ["es", *given, "--steps", "0", "--workers", "0", "--out", tmp_path])
+    gin.clear_config()
+    assert "{'is_slippery': False, 'map_name': '8x8'}" in (tmp_path / "config.gin").read_text()
+
+
 @pytest.mark.parametrize("exported", [True, False])
 def test_a_released_run_of_an_agents_policy_resumes(tmp_path, testdata, exported):
     shutil.copytree(testdata / "es" / "policy-run-v1", tmp_path, dirs_exist_ok=True)

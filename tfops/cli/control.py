@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
+import gin
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 # The options that go to `envs.factory`, under its names for them.
 FACTORY = ("args", "wrappers", "max_length")
+_FACTORY = "tfops.envs.factory"
 
 
 def _value(text: str) -> object:
@@ -104,14 +106,23 @@ def options(command: Command) -> Command:
 
 
 def bindings(given: Mapping[str, object], trainer: str, **targets: str) -> list[str]:
-    """A line of gin for each option that was given.
+    """A line of gin for each option that was given, apart from `--env-arg`: see `bind_args`.
 
     An option sets the `trainer`'s parameter of its own name, unless `targets` has another
     parameter for it, or a whole name such as `train.seed`.
     """
     lines = []
     for name, value in given.items():
-        target = f"tfops.envs.factory.{name}" if name in FACTORY else targets.get(name, name)
-        if value is not None:
+        target = f"{_FACTORY}.{name}" if name in FACTORY else targets.get(name, name)
+        if value is not None and name != "args":
             lines.append(f"{target if '.' in target else f'{trainer}.{target}'} = {value!r}")
     return lines
+
+
+def bind_args(args: Mapping[str, object] | None) -> None:
+    """Adds the `--env-arg` options to the arguments that the parsed gin config has already."""
+    if args:
+        bound = gin.get_bindings(_FACTORY, resolve_references=False).get("args")
+        if not isinstance(bound, dict):  # It may be a macro.
+            bound = gin.get_bindings(_FACTORY).get("args") or {}
+        gin.bind_parameter(f"{_FACTORY}.args", {**bound, **args})

@@ -54,6 +54,7 @@ def command(
     steps = options.pop("environment_steps")
     flags = control.bindings(options, "tfops.es.evolve", mask="tfops.es.EnvironmentEvaluator.mask")
     ginconfig.parse(files, [*bindings, *flags])
+    control.bind_args(options["args"])
     evaluator = getattr(_bound("evaluator"), "selector", "")
     playing = _bound("env") is not None or evaluator.endswith("EnvironmentEvaluator")
     if steps is not None:

@@ -77,6 +77,7 @@ def command(
     from tfops.agents import gin_names
 
     ginconfig.parse(files, [*bindings, *given])
+    control.bind_args(options["args"])
     saved = runs.read_checkpoint(out)
     with (
         ginconfig.recorded(out, _MAY_CHANGE) as save_config,
@@ -125,7 +126,9 @@ def _report(result: "Result", out: Path, resumed: int | None, as_json: bool) -> 
     console.table([name.replace("_", " ").capitalize() for name in figures], [cells])
     if result.ending in _ENDINGS:
         console.say(_ENDINGS[result.ending])
-    if not result.best_step:
+    if played and not result.steps:
+        console.say("The budget was spent before the first update, so nothing was trained by PPO.")
+    elif not result.best_step:
         console.say(f"No {unit} did better on validation than the starting policy, so it was kept.")
     for name, path in paths.items():
         if path:
