@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tests.agents.games import Bargains, best_offer, offers
 from tests.envs import test_network
+from tests.envs.games import Scripted
 from tfops import agents, export, runtime
 from tfops.agents import networks
 from tfops.envs.actions import Actions
@@ -88,6 +89,47 @@ def test_a_rule_is_cloned_and_ppo_then_tries_other_actions(tmp_path):
     assert (taught == (seen["action_mask"] / seen["price"]).argmax(1)).mean() > 0.9
     assert result.curve[1]["entropy"] > 0.5
     assert result.curve[0]["validation_return"] < 3 and result.score > 3.4
+
+
+def test_a_teacher_plays_the_runs_tasks_and_episode_length(tmp_path):
+    turns = set()
+
+    def teacher(seen):
+        turns.add(int(seen["turn"][0]))
+        return 0
+
+    with gin.config_scope("short"):
+        gin.parse_config("short/record.steps = 30\nshort/clone.epochs = 1")
+        episodes = {"tasks": [9], "max_episode_steps": 3}
+        agents.train_ppo(Scripted, tmp_path, teacher=teacher, iterations=0, **episodes, **QUICK)
+    gin.clear_config()
+    assert turns == {0, 1, 2}
+
+
+def test_a_starting_policys_mask_is_not_kept_in_silence(from_a_table, tmp_path):
+    settings = {"initial_policy": from_a_table.directory, "mask": False, "iterations": 0, **QUICK}
+    with pytest.warns(UserWarning, match="`mask` is ignored"):
+        agents.train_ppo(lambda: Bargains(8), tmp_path, **settings)
+
+
+def test_candidates_that_are_numbered_from_1_keep_their_mask(tmp_path):
+    seen = offers(200)
+    traces = {**seen, "take": best_offer(seen) + 1}
+    result = agents.clone(traces, tmp_path, action="take", epochs=1, export=False)
+    chosen = export.to_runtime(result.policy)(seen)
+    assert seen["action_mask"][np.arange(200), chosen - 1].all()
+
+
+def test_a_poor_clone_of_candidates_with_no_mask_is_told_to_share(tmp_path, caplog):
+    price = offers(200)["price"]
+    traces = {"price": price, "take": price.argmin(1)}
+    agents.clone(traces, tmp_path, action="take", epochs=1, export=False)
+    assert 'pass network="shared"' in caplog.text
+
+
+def test_a_model_in_place_of_a_function_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="function that builds new layers"):
+        agents.train_ppo(Bargains, tmp_path, network=tf.keras.Sequential([keras.Dense(4)]))
 
 
 def residual(x):

@@ -48,6 +48,21 @@ def test_a_table_with_gaps_and_negative_labels_is_cloned(tmp_path):
     assert (result.score, result.directory) == (0.75, None)
 
 
+def test_named_episodes_an_empty_slot_and_excluded_text_are_read(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("episode,host,x[0],x[1],go\nmon,a,1,,0\nmon,b,2,,0\ntue,c,3,,1\n")
+    read = traces.read(file, traces.Roles("go", exclude=["host"], episode="episode"))
+    assert read.episodes.tolist() == ["mon", "mon", "tue"] and list(read.features) == ["x"]
+    np.testing.assert_array_equal(read.features["x"], [[1, np.nan], [2, np.nan], [3, np.nan]])
+
+
+def test_a_mask_of_words_is_refused_and_not_skipped(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("x,action_mask[0],action_mask[1],go\n1,yes,no,0\n2,no,yes,1\n")
+    with pytest.raises(ValueError, match=r"'action_mask\[0\]'.*'yes'"):
+        agents.clone(file, tmp_path / "run", action="go")
+
+
 def test_trace_files_give_a_row_for_each_step(tmp_path):
     episodes = [
         {"x": [1, 2], "go": [0, 1], "reward": [0.5, 0.5]},

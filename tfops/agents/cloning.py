@@ -9,7 +9,7 @@ import gin
 
 from tfops import arguments
 from tfops import vocab as vocabularies
-from tfops.agents import former_runs, results
+from tfops.agents import decisions, former_runs, results
 from tfops.agents import traces as reading
 from tfops.data import sources
 from tfops.envs import actions as kinds
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Traces = sources.Sources | teaching.Recording
 
 _EPISODE = "episode"
-_POOR = 0.7
+_POOR, _GOOD = 0.7, 0.9
 
 _logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def clone(
         exclude: Columns that are not inputs of the policy. Nor is clang's own answer,
             `inlining_default`, unless `observation_space` names it.
         reward: A column that is never an input, since it is known only after the action.
-        episode: A column that numbers each row's episode, and is never an input. Files of
+        episode: A column that names each row's episode, and is never an input. Files of
             `SequenceExample` and LLVM's logs tell their episodes without it.
         mask: The feature that is nonzero for the allowed actions, or False for none. By default
             it is `action_mask`, if that has a value for each action.
@@ -137,6 +137,7 @@ def clone(
         ignore=[reward, episode, *reading.COMPILERS_ANSWERS],
         episode=episode,
         readings=readings,
+        mask=decisions.USUAL_MASK if mask is None or mask is True else mask or None,
     )
     if rules < former_runs.RULES:
         roles = dataclasses.replace(roles, ignore=[reward], episode=None, regroups=False)
@@ -203,15 +204,31 @@ def clone(
                 progress(run.step, epochs, run.curve[-1])
         run.plot("epoch", [learner.metric])
         assert run.best
-        if run.best.value < _POOR and description.candidates and network is None:
-            _logger.warning(
-                "The clone agrees with its teacher on %.0f%% of decisions. Its candidates share a "
-                'scorer, which cannot see their positions. If those matter, pass network="flat".',
-                100 * run.best.value,
-            )
+        if network is None:
+            _advise(description, run.best.value)
         ending = stopping.SOLVED if run.best.value == 1 else stopping.LIMIT
         checked = validation.features if export else None
         return record.finish(policy, learner.metric, checked, ending)
+
+
+def _advise(description: descriptions.Network, agreement: float) -> None:
+    """Names the other kind of network, where that may be why a clone is poor."""
+    actions, shapes = description.actions, [each.shape for each in description.readings.values()]
+    may_share = isinstance(actions, kinds.Actions) and any(
+        x[:1] == (actions.count,) for x in shapes
+    )
+    if description.candidates and agreement < _POOR:
+        advice = (
+            "Its candidates share a scorer, which cannot see their positions. If those matter, "
+            'pass network="flat".'
+        )
+    elif may_share and description.mask is None and agreement < _GOOD:
+        advice = 'If it picks one of several like candidates, pass network="shared".'
+    else:
+        return
+    _logger.warning(
+        "The clone agrees with its teacher on %.0f%% of decisions. %s", 100 * agreement, advice
+    )
 
 
 def _columns(traces: Traces, roles: reading.Roles) -> sources.Sources:

@@ -59,7 +59,12 @@ class Decisions:
         size = self.features[USUAL_MASK][0].size
         if space is not None:
             return USUAL_MASK if size == kinds.of(space).mask_size else None
-        return USUAL_MASK if self.actions.ndim == 1 and size > max(self.actions.max(), 1) else None
+        fits = self.actions.ndim == 1 and size > max(self.actions.max() - self._first(size), 1)
+        return USUAL_MASK if fits else None
+
+    def _first(self, size: int) -> int:
+        """1 if only counting from 1 fits the actions to a mask of this size, and otherwise 0."""
+        return int(self.actions.min() >= 1 and self.actions.max() == size)
 
     def offered(
         self, name: str, space: kinds.Space | None, mask: str | None, count: int | None
@@ -76,7 +81,8 @@ class Decisions:
                 low, high = np.minimum(low, 0), high if count is None else count - 1
             return kinds.between(low, high, values.shape[1:], values.dtype, name)
         if mask is not None and count is None:
-            count = self.features[mask][0].size
+            size = self.features[mask][0].size
+            return kinds.Actions(size, self._first(size), name=name)
         first = 0 if count else min(int(values.min()), 0)
         count = count or min(max(int(values.max()) - first + 1, 2), kinds.MAX_ACTIONS)
         return kinds.Actions(count, first, name=name)

@@ -105,6 +105,8 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
         )
     start = None if given.initial_policy is None else runtime.load(given.initial_policy)
     mask = given.mask if start is None else given.mask or start.mask or False
+    is_overruled = given.mask is False and mask is not False and saved is None
+    arguments.warn_ignored("`initial_policy` brings its own", mask=is_overruled)
     meet = functools.partial(
         collector.Collector,
         seed=given.seed,
@@ -199,8 +201,9 @@ def _limits(settings: Settings, spaces: Spaces, is_control: bool) -> training.St
 def _clone_teacher(settings: Settings) -> None:
     if settings.start_tensorflow:
         settings.start_tensorflow()
+    playing = settings.given("teacher", "mask", "tasks", "seed", "timeout")
     recording = teaching.record(
-        settings.environment_fn, **settings.given("teacher", "mask", "seed", "timeout")
+        settings.environment_fn, max_steps=settings.max_episode_steps, **playing
     )
     design = settings.given(*ppo_settings.OF_THE_POLICY, "seed")
     if callable(settings.network):

@@ -15,6 +15,7 @@ from tfops.envs.spaces import Reading
 from tfops.formats import llvm_policy
 from tfops.runtime import observations
 from tfops.runtime.spaces import features
+from tfops.schema import NUMBER
 
 # A recording of the compiler holds both. Where one is the action, the other gives it away.
 COMPILERS_ANSWERS = ("inlining_default", llvm_policy.INLINING)
@@ -32,6 +33,7 @@ class Roles:
         episode: The column that tells episodes apart, if it exists. With None, no episodes are
             known, whatever the format.
         readings: If given, the only inputs, with their shapes and types.
+        mask: The mask's name, if it exists.
         regroups: Whether the columns `x[0]`, `x[1]` and so on become one feature `x`.
     """
 
@@ -41,6 +43,7 @@ class Roles:
     ignore: Collection[str] = ()
     episode: str | None = None
     readings: Mapping[str, Reading] | None = None
+    mask: str | None = None
     regroups: bool = True
 
     @property
@@ -51,9 +54,10 @@ class Roles:
 def read(traces: sources.Sources, roles: Roles) -> Decisions:
     """`traces` is what `tfops.data.read` takes, or a dict of arrays, which may be nested."""
     batches, episodes, episode_count = [], [], 0
-    for batch, lengths in _batches(traces):
+    for batch, lengths in _batches(traces, roles):
         if roles.episode in batch:
-            episodes.append(np.ma.getdata(batch.pop(roles.episode)))
+            names = np.ma.getdata(batch.pop(roles.episode))
+            episodes.append(names.astype(str) if names.dtype == object else names)
         elif lengths is not None and roles.episode:
             episodes.append(episode_count + np.repeat(np.arange(len(lengths)), lengths))
             episode_count += len(lengths)
@@ -81,14 +85,33 @@ def read(traces: sources.Sources, roles: Roles) -> Decisions:
     return Decisions(columns, actions, numbers)
 
 
-def _batches(traces: sources.Sources) -> Iterator[tuple[rows.Features, Sequence[int] | None]]:
+def _batches(
+    traces: sources.Sources, roles: Roles
+) -> Iterator[tuple[rows.Features, Sequence[int] | None]]:
     """Blocks of columns, each with the lengths of its episodes if the format has them."""
     if isinstance(traces, Mapping):
         yield features(traces), None
         return
-    options = Options()
-    for chunk in sources.chunks(sources.resolve(traces, options), options):
+    found = sources.resolve(traces, Options())
+    can_look_ahead = roles.regroups and not any(source.once for source in found)
+    for chunk in sources.chunks(found, _options(found, roles) if can_look_ahead else Options()):
         yield dict(chunk.batch), chunk.episode_lengths
+
+
+def _options(found: Sequence[sources.Source], roles: Roles) -> Options:
+    """Asks for the columns that have a role, but that a reader skips as text or as empty."""
+    quiet = Options().silenced()
+    numeric = next(sources.chunks(found, quiet)).batch
+    skipped = set(sources.names(found, quiet)) - numeric.keys()
+    text = {name for name in skipped if {name, _array_of(name)} & {roles.episode, *roles.exclude}}
+    needed = {*map(_array_of, numeric), *roles.action_columns, roles.mask}
+    numbers = [name for name in sorted(skipped - text) if _array_of(name) in needed]
+    return Options(text=sorted(text), kinds=dict.fromkeys(numbers, NUMBER) or None)
+
+
+def _array_of(column: str) -> str:
+    match = _ELEMENT.fullmatch(column)
+    return match[1] if match else column
 
 
 def _chosen(batch: rows.Features, roles: Roles) -> rows.Features:

@@ -1,7 +1,7 @@
 """Records the decisions of a user's rule, for cloning."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import gin
 import numpy as np
@@ -35,6 +35,8 @@ def record(
     steps: int = 10_000,
     *,
     mask: masks.Wanted = None,
+    tasks: Sequence[object] | None = None,
+    max_steps: int | None = None,
     seed: int = 0,
     timeout: float | None = 600.0,
 ) -> Recording:
@@ -50,13 +52,15 @@ def record(
             It also gets `info`, `mask` and `env` if it has parameters with those names.
         steps: How many decisions to record.
         mask: The mask's name. None finds it by the usual conventions, and False uses none.
+        tasks: Each `reset` gets one of them, drawn at random, as `options["task"]`.
+        max_steps: An episode is cut short here. By default, at the registered limit or 10,000.
         seed: Decides the episodes.
         timeout: The seconds that one step may take.
     """
     arguments.require_count("steps", steps)
     rule = actors.Rule(teacher)
     with collector.open_pool(environment, timeout=timeout) as pool:
-        players = collector.Collector(pool, seed, mask=mask)
+        players = collector.Collector(pool, seed, tasks, mask=mask, max_steps=max_steps)
         played = players.collect(rule, iteration=0, episodes=4, min_steps=steps).episodes
     seen = {n: x[:steps] for n, x in rows.stack([each.decided_on for each in played]).items()}
     choices = np.concatenate([each.choices for each in played])[:steps]

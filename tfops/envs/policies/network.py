@@ -270,6 +270,11 @@ def readings_of(rows: Features) -> dict[str, spaces.Reading]:
 
 def is_shared(network: object) -> bool | None:
     """Reads the trainers' argument `network` as `Network.of` takes it. None leaves it open."""
+    if hasattr(network, "layers"):
+        raise ValueError(
+            "`network` must be a function that builds new layers, as in "
+            f"`lambda x: Sequential([...])(x)`. Received a {type(network).__name__} model."
+        )
     if network is None or callable(network):
         return None
     arguments.require_choice("network", network, ("flat", "shared"))
