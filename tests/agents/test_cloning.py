@@ -56,6 +56,15 @@ def test_named_episodes_an_empty_slot_and_excluded_text_are_read(tmp_path):
     np.testing.assert_array_equal(read.features["x"], [[1, np.nan], [2, np.nan], [3, np.nan]])
 
 
+def test_an_empty_slot_does_not_turn_text_into_a_feature(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("host,x[0],x[1],day,go\na,1,,20240301,0\nb,2,,20240302,1\n")
+    with pytest.warns(UserWarning, match="Skipped column 'host'"):
+        read = traces.read(file, traces.Roles("go"))
+    assert sorted(read.features) == ["day", "x"]
+    assert read.features["day"].tolist() == [20240301, 20240302]
+
+
 def test_a_mask_of_words_is_refused_and_not_skipped(tmp_path):
     file = tmp_path / "rows.csv"
     file.write_text("x,action_mask[0],action_mask[1],go\n1,yes,no,0\n2,no,yes,1\n")

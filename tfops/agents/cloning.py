@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Traces = sources.Sources | teaching.Recording
 
 _EPISODE = "episode"
+# Shares of decisions on which a clone agrees with its teacher.
 _POOR, _GOOD = 0.7, 0.9
 
 _logger = logging.getLogger(__name__)
@@ -213,10 +214,9 @@ def clone(
 
 def _advise(description: descriptions.Network, agreement: float) -> None:
     """Names the other kind of network, where that may be why a clone is poor."""
-    actions, shapes = description.actions, [each.shape for each in description.readings.values()]
-    may_share = isinstance(actions, kinds.Actions) and any(
-        x[:1] == (actions.count,) for x in shapes
-    )
+    actions = description.actions
+    lengths = {each.shape[0] for each in description.readings.values() if each.shape}
+    may_share = isinstance(actions, kinds.Actions) and actions.count in lengths
     if description.candidates and agreement < _POOR:
         advice = (
             "Its candidates share a scorer, which cannot see their positions. If those matter, "

@@ -105,8 +105,16 @@ def _options(found: Sequence[sources.Source], roles: Roles) -> Options:
     skipped = set(sources.names(found, quiet)) - numeric.keys()
     text = {name for name in skipped if {name, _array_of(name)} & {roles.episode, *roles.exclude}}
     needed = {*map(_array_of, numeric), *roles.action_columns, roles.mask}
-    numbers = [name for name in sorted(skipped - text) if _array_of(name) in needed]
-    return Options(text=sorted(text), kinds=dict.fromkeys(numbers, NUMBER) or None)
+    numbers = {name for name in skipped - text if _array_of(name) in needed}
+    options = Options(text=sorted(text))
+    if not numbers:
+        return options
+    # Given `kinds`, a reader would also take the other columns, as words and dates.
+    unused = sorted(skipped - text - numbers)
+    for name in unused:
+        options.notice(f"Skipped column {name!r} of {found[0]}: it holds no numbers.")
+    kinds = dict.fromkeys([*numeric, *sorted(numbers)], NUMBER)
+    return dataclasses.replace(options, kinds=kinds, exclude=unused)
 
 
 def _array_of(column: str) -> str:

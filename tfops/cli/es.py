@@ -59,8 +59,8 @@ def command(
     playing = _bound("env") is not None or evaluator.endswith("EnvironmentEvaluator")
     if steps is not None:
         gin.bind_parameter(f"tfops.es.evolve.{'environment_steps' if playing else 'steps'}", steps)
-    for name in () if playing else ("policy", "evaluator"):
-        if _bound(name) is None:
+    for name in "policy", "evaluator":
+        if not playing and _bound(name) is None:
             examples = [each for each in ginconfig.shipped() if "es" in each.split("_")]
             raise ValueError(
                 f"`evolve.{name}` is not set. Pass --env, a --gin-file of your own, or one of: "
