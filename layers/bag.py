@@ -52,7 +52,9 @@ class Bag(ExactLayer):
     ) -> None:
         super().__init__(**kwargs)
         require_counts(1, dim=dim, members=members)
-        self.size, self.dim, self.members = optional_count("size", size), int(dim), int(members)
+        self.size = optional_count("size", size)
+        self.dim = int(dim)
+        self.members = int(members)
         self.normalize, self.seed = bool(normalize), seed
 
     def build(self, input_shape: Shape | None) -> None:
@@ -80,7 +82,8 @@ class Bag(ExactLayer):
     def from_positions(self, positions: Array) -> Array:
         """The columns for IDs of any type."""
         ids = ops.cast(positions, "int32")
-        present, found = ops.cast(ids > 0, "float32"), ops.take(self.rows, ids, axis=0)
+        present = ops.cast(ids > 0, "float32")
+        found = ops.take(self.rows, ids, axis=0)
         total = ops.sum(found * present[..., None], axis=-2)
         if not self.normalize:
             return total * _PACE

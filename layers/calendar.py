@@ -109,7 +109,8 @@ class Calendar(FittedLayer):
             return [self._part_of(given)]
         if not (isinstance(given, Mapping) and given.keys() >= {"edges", "cycles"}):
             raise ValueError(f"`dates` must have `edges` and `cycles`. Received {given!r:.60}.")
-        edges, cycles = as_edges(given["edges"]), _checked(given["cycles"])
+        edges = as_edges(given["edges"])
+        cycles = _checked(given["cycles"])
         return [calendar.Calendar(edges, cycles, given.get("day_first"), with_trend=self.bins > 0)]
 
     def _spell(self, part: calendar.Calendar) -> State:

@@ -46,7 +46,9 @@ class CandidateScorer(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.hidden, self.activation, self.seed = arguments.widths(hidden), activation, seed
+        self.hidden = arguments.widths(hidden)
+        self.activation = activation
+        self.seed = seed
         self._activate = keras.activations.get(activation)
 
         def dense(name: str, units: int, place: int, scale: float = 1.0) -> keras.layers.Dense:
@@ -83,7 +85,8 @@ class CandidateScorer(keras.layers.Layer):
         self, candidates: Array, mask: Array | None = None, context: Array | None = None
     ) -> Array:
         _check_shapes(candidates, mask, context)
-        values, allowed = ops.cast(candidates, self.compute_dtype), None
+        values = ops.cast(candidates, self.compute_dtype)
+        allowed = None
         count = values.shape[1] or ops.shape(values)[1]
         if context is not None:
             common = ops.expand_dims(ops.cast(context, self.compute_dtype), 1)

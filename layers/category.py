@@ -77,8 +77,10 @@ class Category(FittedLayer):
         require_counts(1, members=members, min_count=min_count, max_values=max_values)
         if dim is None and members > 1:
             raise ValueError("`members` needs a `dim`, since one-hot columns have no weights.")
-        self.dim, self.members = optional_count("dim", dim), int(members)
-        self.min_count, self.max_values = int(min_count), int(max_values)
+        self.dim = optional_count("dim", dim)
+        self.members = int(members)
+        self.min_count = int(min_count)
+        self.max_values = int(max_values)
         self.indexed = NOT_TENSORFLOW if indexed is None else bool(indexed)
         self.lookup: tf.lookup.StaticHashTable | None = None
         self._accept(values)

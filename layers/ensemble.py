@@ -46,7 +46,9 @@ class Ensemble(ExactLayer):
     ) -> None:
         super().__init__(**kwargs)
         require_counts(1, units=units, members=members)
-        self.units, self.hidden, self.members = int(units), widths(list(hidden)), int(members)
+        self.units = int(units)
+        self.hidden = widths(list(hidden))
+        self.members = int(members)
         self.activation, self.seed = activation, seed
         self._activate = keras.activations.get(activation)
 

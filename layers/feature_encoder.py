@@ -270,7 +270,8 @@ class FeatureEncoder(ExactLayer):
         return embeddings.from_positions(tensors.native(positions), [*encodings.values()], readers)
 
     def get_config(self) -> Config:
-        state, ops = self._features, nested.save_each(self._features.ops)
+        state = self._features
+        ops = nested.save_each(self._features.ops)
         return {
             **super().get_config(),
             "frame_order": list(state.frame_order),
@@ -369,7 +370,8 @@ class FeatureEncoder(ExactLayer):
         return sorted(layers)
 
     def _set_layers(self, layers: Layers) -> None:
-        state, layers = self._features, {name: layers[name] for name in self._order(layers)}
+        state = self._features
+        layers = {name: layers[name] for name in self._order(layers)}
         ours = {name: each for name, each in layers.items() if isinstance(each, ColumnLayer)}
         copies = {name: each for name, each in ours.items() if each is not state.ops.get(name)}
         for name, each in copies.items():
@@ -381,7 +383,9 @@ class FeatureEncoder(ExactLayer):
         state.learned, state.positions = learned, {}
         for each in learned.values():
             each._embeddings.held_by = self
-        state.layers, state.ours, state.ready = layers, list(ours.values()), False
+        state.layers = layers
+        state.ours = list(ours.values())
+        state.ready = False
         state.needed = [
             n for n, each in layers.items() if not isinstance(each, Discard) or each.width
         ]

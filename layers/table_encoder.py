@@ -211,7 +211,8 @@ class TableEncoder(TableLayer):
             **options: Those of `data.read`, where they differ from `adapt`'s.
         """
         self._columns()
-        table, names = self._table, _names(() if label is None else label)
+        table = self._table
+        names = _names(() if label is None else label)
         table.require_no_input(names)
         if weight is not None and not names:
             raise ValueError(f"`weight` needs a `label`. Received only the weight {weight!r}.")
@@ -241,7 +242,8 @@ class TableEncoder(TableLayer):
                 rule, found from the table that `adapt` read.
             **options: Those of `data.read`, where they differ from `adapt`'s.
         """
-        columns, layers = self._columns(), dict(self.feature_layers)
+        columns = self._columns()
+        layers = dict(self.feature_layers)
         opened = self._table.open(source, options, also)
         others = {name: self._table.rule_of(name, opened) for name in also}
         for chunk in opened.read(self.schema | others):

@@ -101,7 +101,8 @@ class Tabulated(FittedLayer):
     @classmethod
     def from_config(cls, config: Config) -> Self:
         whole, config = config, dict(config)
-        tables, columns = config.pop("tables"), config.pop("columns", ())
+        tables = config.pop("tables")
+        columns = config.pop("columns", ())
         settings = {name: config.pop(name) for name in FittedLayer.setting_names}
         if cls is not Tabulated and tables is not None:
             try:

@@ -50,7 +50,8 @@ def check_type(
         )
     if dtype.itemsize == 8 or (dtype.kind in "biu" and not on_narrow_backend):
         return
-    cuts, held_in = encoding.whole_cuts, np.int32 if dtype.kind in "biu" else dtype
+    cuts = encoding.whole_cuts
+    held_in = np.int32 if dtype.kind in "biu" else dtype
     with np.errstate(all="ignore"):
         lost = cuts[cuts.astype(held_in).astype(cuts.dtype) != cuts]
     if lost.size:

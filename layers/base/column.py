@@ -53,7 +53,8 @@ class ColumnLayer(ExactLayer):
         if is_inferring_shapes() and shape is not None:
             return tf.compat.v1.placeholder(tf.float32, self.compute_output_shape(shape))
         self._calls.note(inputs)
-        encodings, x = self._encodings_for(shape), self._prepare(inputs)
+        encodings = self._encodings_for(shape)
+        x = self._prepare(inputs)
         if self._embeddings.of or not is_eager(x):
             return self._encode(x, encodings, may_compile=True)
 

@@ -62,7 +62,8 @@ def extend_layer(layer: FittedLayer, entries: Sequence[Entry]) -> None:
     new = extended(old, {layer.name: layer.fitted_to(entries[0], adapted=True)})
     growths = grow(layer, old, new)
     twin = new[layer.name]
-    layer.num_quantiles, layer._fit.encodings = twin.num_quantiles, twin.encodings()
+    layer.num_quantiles = twin.num_quantiles
+    layer._fit.encodings = twin.encodings()
     layer._restore(twin._state())
     update_models(layer, growths)
 
@@ -103,7 +104,8 @@ def _with_new_values(name: str, layer: Category, found: Sequence[object]) -> Cat
 
 def _edges_beyond(layer: LearnedBins, entry: Entry) -> list[float]:
     """Some of the new data's edges outside the layer's range, the nearest first on each side."""
-    knots, edges = layer.encodings()[0].knots, np.unique(with_extremes(entry, 48))
+    knots = layer.encodings()[0].knots
+    edges = np.unique(with_extremes(entry, 48))
     added = []
     for beyond in edges[edges < knots[0]][::-1], edges[edges > knots[-1]]:
         step = -(-len(beyond) // _MOST_NEW_BINS) or 1

@@ -90,7 +90,8 @@ class EmbeddingTable:
 
     def __call__(self, positions: Array, encodings: Sequence[Encoding]) -> Array:
         """From [rows, len(encodings)] to all their columns."""
-        ops, places = tensors.ops_of(positions), [self._places[each] for each in encodings]
+        ops = tensors.ops_of(positions)
+        places = [self._places[each] for each in encodings]
         if not self.shape:
             return self._one_hot(ops, positions, places)
         if NOT_TENSORFLOW and is_tf_tensor(positions):
@@ -267,7 +268,8 @@ def from_positions(
     positions: Array, encodings: Sequence[Sequence[Encoding]], readers: Sequence[Reader | None]
 ) -> Array:
     """The second step of each block. With no reader, its table's result is its columns."""
-    ops, groups = tensors.ops_of(positions), _groups(encodings, readers)
+    ops = tensors.ops_of(positions)
+    groups = _groups(encodings, readers)
     held = [[each for at in members for each in encodings[at]] for members in groups.values()]
     widths = [sum(len(each.names) for each in group) for group in held]
     parts = ops.split(positions, widths) if len(widths) > 1 else [positions]

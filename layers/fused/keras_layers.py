@@ -70,7 +70,8 @@ def first_step(name: str, layer: Layer, x: Array, axes: int) -> graph.Block:
             raise ValueError(f"The layer for {name!r} has weights, so it has no positions.")
         return whole
     rows = features.as_rows(x, axes, features.element_shape(name, x, axes) or (1,))
-    positions, width = layer.to_positions(rows), len(block(name, layer, x[:1], axes).encodings)
+    positions = layer.to_positions(rows)
+    width = len(block(name, layer, x[:1], axes).encodings)
     encodings = [_Position(width), *[_Position()] * (positions.shape[1] - 1)]
     return graph.Block(positions, encodings, [name])
 

@@ -88,7 +88,8 @@ def _for_each_loss(model: keras.Model, labels: Data, change: Callable[[Any, Data
 
 
 def _warn_if_far_from_one(model: keras.Model, labels: Data) -> None:
-    ours, last = list(layers_in(model)), model.layers[-1] if model.layers else None
+    ours = list(layers_in(model))
+    last = model.layers[-1] if model.layers else None
     has_table = any(hasattr(layer, "input_types") for layer in ours)
     ends_plainly = isinstance(last, keras.layers.Dense) and last.units == 1
     has_head = any(hasattr(layer, "export_meaning") for layer in ours)

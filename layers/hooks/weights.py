@@ -99,7 +99,8 @@ def _restore(model: keras.Model, path: str, by_name: bool) -> None:
 
 def _beside_checkpoint(path: str) -> bytes | None:
     """The old extra file, unless the checkpoint has been written again since."""
-    index, beside = Path(f"{path}.index"), Path(f"{path}.{_NAME}")
+    index = Path(f"{path}.index")
+    beside = Path(f"{path}.{_NAME}")
     if not (beside.exists() and index.exists()):
         return None
     is_newer = any(name.endswith("/fitted") for name, _ in tf.train.list_variables(path))

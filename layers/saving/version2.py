@@ -20,7 +20,9 @@ def thaw_if_mixed(fitted: Iterable[ExactLayer]) -> None:
 def upgrade_config(config: Config) -> Config:
     """A TableEncoder's config in the present format."""
     config = dict(config)
-    options, classes, columns = dict(config["options"]), config.pop("classes"), config["columns"]
+    options = dict(config["options"])
+    classes = config.pop("classes")
+    columns = config["columns"]
     rules = schema.upgrade(
         {each["column"]: each["found"] for each in columns},
         options.get("missing"),

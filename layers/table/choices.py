@@ -58,7 +58,8 @@ def entry_of(fitted: vocab.Vocabulary, name: str) -> Entry:
     if rule.kind != schema.TIME or not isinstance(entry, vocab.Words):
         return entry
     seconds = rule.apply(list(entry.values), name).astype(np.float64)
-    counts, seconds = entry.counts[~np.isnan(seconds)], seconds[~np.isnan(seconds)]
+    counts = entry.counts[~np.isnan(seconds)]
+    seconds = seconds[~np.isnan(seconds)]
     order = np.argsort(seconds)
     ranks = np.arange(1, 1000) / 1000 * counts.sum()
     return vocab.Feature(

@@ -45,7 +45,8 @@ class Column:
 
     @classmethod
     def from_json(cls, rule: schema.Rule, saved: Mapping[str, Any]) -> Self:
-        shape, extras = tuple(saved["shape"]), tuple(saved["extras"])
+        shape = tuple(saved["shape"])
+        extras = tuple(saved["extras"])
         return cls(rule, saved["dtype"], shape, saved["why"], extras)
 
     def read(self, cells: Values, name: str, layer: Layer) -> np.ndarray:
@@ -76,14 +77,16 @@ class Column:
 
     def without_marks(self, x: Array) -> Array:
         """The input, with each number that the rule takes for missing made a missing value."""
-        marks, ops = list(self.rule.missing_numbers), tensors.ops_of(x)
+        marks = list(self.rule.missing_numbers)
+        ops = tensors.ops_of(x)
         if not marks:
             return x
         dtype = ops.dtype(x)
         gap: float
         if self.rule.kind == schema.DATE and dtype.kind == "i":
             limits = np.iinfo(dtype)
-            gap, marks = limits.min, [mark for mark in marks if limits.min < mark <= limits.max]
+            gap = limits.min
+            marks = [mark for mark in marks if limits.min < mark <= limits.max]
         elif self.dtype.startswith("float"):
             dtype, gap = np.result_type(dtype, np.float32), np.nan
             x = ops.cast(x, dtype)

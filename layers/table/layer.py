@@ -38,7 +38,8 @@ class TableLayer(FeatureEncoder):
 
     def __init__(self, table: Table, ops: Layers, members: int | None, **kwargs: Any) -> None:
         super().__init__(None, ops, **{"batch_dims": 1, **kwargs})
-        self._table, self.members = table, optional_count("members", members)
+        self._table = table
+        self.members = optional_count("members", members)
 
     @property
     def schema(self) -> schemas.Schema:
@@ -129,7 +130,8 @@ class TableLayer(FeatureEncoder):
             each["column"]: Column.from_json(rules[each["column"]], each)
             for each in config.pop("columns")
         }
-        options, labels = config.pop("options"), config.pop("labels")
+        options = config.pop("options")
+        labels = config.pop("labels")
         encoder = super().from_config(config)
         encoder._table.options = dict(options)
         encoder._table.labels = encoder._table.labels_with(labels)
@@ -150,7 +152,8 @@ class TableLayer(FeatureEncoder):
         return {**super()._state(), _TABLE: [self.schema.to_json(), self._table.saved_labels()]}
 
     def _restore(self, state: State) -> None:
-        rules, columns = schemas.Schema.from_json(state[_TABLE][0]), self._columns()
+        rules = schemas.Schema.from_json(state[_TABLE][0])
+        columns = self._columns()
         if unshared := rules.keys() ^ columns.keys():
             raise ValueError(f"Only one of the two has the column {min(unshared)!r}.")
         for name, column in columns.items():

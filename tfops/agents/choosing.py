@@ -77,12 +77,14 @@ class _ElementsPolicy(policies.TFPolicy):
     def _action(
         self, time_step: trajectories.TimeStep, policy_state: tuple[()], seed: int | None = None
     ) -> trajectories.PolicyStep:
-        scores, actions = self._q_network(time_step.observation)[0], self._actions
+        scores = self._q_network(time_step.observation)[0]
+        actions = self._actions
         splitter = self.observation_and_action_constraint_splitter
         mask = splitter and splitter(time_step.observation)[1]
         if not isinstance(actions, kinds.NestedActions):
             return trajectories.PolicyStep(_best(actions, scores, mask), policy_state)
-        split, masks = actions.split_scores(scores), actions.split_masks(mask) if splitter else {}
+        split = actions.split_scores(scores)
+        masks = actions.split_masks(mask) if splitter else {}
         best = {path: _best(x, split[path], masks.get(path)) for path, x in actions.parts.items()}
         return trajectories.PolicyStep(best, policy_state)
 

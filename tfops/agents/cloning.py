@@ -127,7 +127,8 @@ def clone(
         pooled = True if rules == 0 and pooled is None else pooled
     readings = None if observation_space is None else spaces.readings(observation_space)
     if isinstance(traces, teaching.Recording):
-        action, readings = action or "action", readings or traces.spaces.readings
+        action = action or "action"
+        readings = readings or traces.spaces.readings
         action_space = traces.spaces.actions if action_space is None else action_space
         mask = (traces.spaces.mask or False) if mask is None else mask
     offered = None if action_space is None else kinds.of(action_space)

@@ -52,7 +52,8 @@ class Learner:
         pairs = (heads.as_specified(self._actions, x) for x in (choices, self._expected))
         by_part = list(map(_marks, self._parts.values(), *map(tf.nest.flatten, pairs)))
         marks = np.mean(by_part, 0) if self._is_continuous else np.all(by_part, 0)
-        score, error = float(marks.mean()), float(marks.std() / len(marks) ** 0.5)
+        score = float(marks.mean())
+        error = float(marks.std() / len(marks) ** 0.5)
         run.offer(score, networks.snapshot(self._policy), error=error, ties=True)
         return score
 

@@ -78,7 +78,8 @@ class Decisions:
         if values.ndim > 1:
             low, high = values.min(0), values.max(0)
             if values.dtype.kind == "i":
-                low, high = np.minimum(low, 0), high if count is None else count - 1
+                low = np.minimum(low, 0)
+                high = high if count is None else count - 1
             return kinds.between(low, high, values.shape[1:], values.dtype, name)
         if mask is not None and count is None:
             size = self.features[mask][0].size
@@ -155,7 +156,8 @@ def _check_values(name: str | None, given: np.ndarray, actions: kinds.Part) -> N
         )
     if isinstance(actions, kinds.BoxActions):
         # A bound that float32 cannot hold was rounded inwards.
-        low, high = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
+        low = np.nextafter(low, -np.inf)
+        high = np.nextafter(high, np.inf)
     elif (wrong := values[(values % 1 != 0) | (abs(values) >= kinds.MAX_ACTIONS)]).size:
         rule = f"hold whole numbers below {kinds.MAX_ACTIONS:,}, unless `action_space` is a Box"
     if not rule and (wrong := values[(values < low) | (values > high)]).size:

@@ -174,9 +174,11 @@ def readings_of(observation_spec: ObservationSpec) -> dict[str, spaces.Reading]:
                 f"Feature {name!r} needs one spec of known shape, without batch axes. "
                 f"Received {spec!r}."
             )
-        dtype, categories = np.dtype(tf.as_dtype(spec.dtype).as_numpy_dtype), None
+        dtype = np.dtype(tf.as_dtype(spec.dtype).as_numpy_dtype)
+        categories = None
         if hasattr(spec, "minimum") and dtype.kind in "iu":
-            low, high = int(np.min(spec.minimum)), int(np.max(spec.maximum))
+            low = int(np.min(spec.minimum))
+            high = int(np.max(spec.maximum))
             categories = range(low, high + 1) if high - low < spaces.MAX_CATEGORIES else None
         readings[name] = spaces.Reading(tuple(spec.shape), dtype, categories)
     return readings

@@ -76,7 +76,8 @@ class Observer:
         self, features: Features, encode: Callable[[Features], np.ndarray] | None = None
     ) -> Encoded:
         """`encode` stands in for the encoder."""
-        rows, wanted = len(next(iter(features.values()))), self.time_step_spec.observation
+        rows = len(next(iter(features.values())))
+        wanted = self.time_step_spec.observation
         columns = np.empty((rows if "columns" in wanted else 0, self.form.width), np.float32)
         for start in range(0, rows, _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)

@@ -65,7 +65,8 @@ def _action_name(directory: Path) -> str | None:
 
 
 def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolicy:
-    nodes, actions = saved.description["nodes"], outputs.actions_of(saved, action_name)
+    nodes = saved.description["nodes"]
+    actions = outputs.actions_of(saved, action_name)
     scores, mask = graphs.scores_node(saved), saved.mask
     if shape := saved.description.get("network"):
         form = networks.Form(actions, mask, **shape | {"hidden": tuple(shape["hidden"])})

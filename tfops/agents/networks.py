@@ -125,7 +125,8 @@ class Own(Layer):
                 f"result, as in `lambda x: Dense(32, 'relu')(x)`. It returned {values!r:.200}."
             )
         if form.selection is not None and values.shape[1] == outputs:
-            values, units = keras.layers.Reshape((outputs, -1))(values), 1
+            values = keras.layers.Reshape((outputs, -1))(values)
+            units = 1
         else:
             values, units = keras.layers.Flatten()(values), outputs
         (last,) = dense_layers((), units, [seed, 0], "policy", None)
@@ -198,7 +199,9 @@ def build(
     weights: np.ndarray | None = None,
 ) -> policies.TFPolicy:
     """The greedy policy of a description. A function as `network` replaces its dense layers."""
-    actions, mask, hidden = description.actions, description.mask, description.hidden
+    actions = description.actions
+    mask = description.mask
+    hidden = description.hidden
     inputs = specs_of(description.readings)
     if mask is not None:
         kinds.check_mask(actions, mask, math.prod(description.readings[mask].shape))

@@ -53,7 +53,8 @@ def beside_import(
 @contextlib.contextmanager
 def _deferred_warnings() -> Iterator[None]:
     """A command silences standard error during the import, which would hide these."""
-    logger, held = logging.getLogger(collector.__name__), list[logging.LogRecord]()
+    logger = logging.getLogger(collector.__name__)
+    held = list[logging.LogRecord]()
 
     def hold(record: logging.LogRecord) -> bool:
         held.append(record)

@@ -171,7 +171,8 @@ class _Deployed(tf_policy.TFPolicy):
         self, traced: translation.Trace, signature: saving.Signature, batch_size: int | None
     ) -> None:
         adapter = traced.adapter
-        policy, (function, self._held) = adapter.owner, saving.folded(traced, batch_size)
+        policy = adapter.owner
+        function, self._held = saving.folded(traced, batch_size)
         step, state = policy.time_step_spec, policy.policy_state_spec
         dtypes = (tensor.dtype for tensor in function.outputs)
 

@@ -156,7 +156,8 @@ def _has_candidates(
 ) -> bool:
     if start is not None:
         return start.description.get("network", {}).get("selection") is not None
-    spaces, shared = players.spaces, descriptions.is_shared(given.network)
+    spaces = players.spaces
+    shared = descriptions.is_shared(given.network)
     if shared is False or (shared is None and spaces.mask is None):
         return False
     readings = spaces.readings

@@ -56,7 +56,9 @@ class Learner:
         compiled: bool = False,
     ) -> None:
         self.units: Units = (0.0, 1.0)
-        self._discount, self._lambda, self._rescales = discount, gae_lambda, rescales
+        self._discount = discount
+        self._lambda = gae_lambda
+        self._rescales = rescales
         self.clock_units: list[float] | None = None
         has_candidates = networks.network_of(policy).form.selection is not None
         self._observer = observer = heads.Observer(policy, refitted, clock=has_candidates)

@@ -36,7 +36,8 @@ class Loop:
             play.following = {}
         self._start = {"starting policy": journal.policy_digest(self._policy, play.following)}
         if not play.has_policy:
-            play.policy, play.has_policy = export.to_runtime(self._policy), True
+            play.policy = export.to_runtime(self._policy)
+            play.has_policy = True
             if play.following:
                 play.encoder = export.to_runtime(network.layers[0], inputs=_with_rows(network))
         networks.set_parameters(self._policy, play.policy.parameters)
@@ -70,7 +71,10 @@ class Loop:
 
     def iterate(self, limits: training.Stopping) -> None:
         """Plays, updates, refits, validates if that is due, and saves."""
-        run, play, settings, learner = self._run, self._play, self._settings, self._learner
+        run = self._run
+        play = self._play
+        settings = self._settings
+        learner = self._learner
         run.step += 1
         episodes, failures, nan_observations = play.collect(learner.spread)
         if settings.anneal_steps:

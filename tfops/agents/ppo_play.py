@@ -48,7 +48,10 @@ class Play:
     def __init__(
         self, run: runs.Run, players: collector.Collector, settings: Settings, spaces: Spaces
     ) -> None:
-        self._run, self.players, self.settings, self.spaces = run, players, settings, spaces
+        self._run = run
+        self.players = players
+        self.settings = settings
+        self.spaces = spaces
         self.first_episodes: list[player.Episode] = []
         self.following: dict[str, columns.Define] = {}
         self.has_policy = False
@@ -59,7 +62,8 @@ class Play:
         """Does all that can be done before there is a learner."""
         run, saved, settings = self._run, self._run.checkpoint, self.settings
         if settings.start is not None:
-            self.policy, self.has_policy = runtime.load(settings.start), True
+            self.policy = runtime.load(settings.start)
+            self.has_policy = True
         if saved:
             self.steps = int(saved.state[stopping.STEPS])
             self.seen = checkpoints.under(_SEEN, saved.arrays)
@@ -80,7 +84,9 @@ class Play:
                 self._ahead = self._collect(1)
 
     def _describe(self) -> None:
-        settings, spaces, ops = self.settings, self.spaces, self.settings.ops or {}
+        settings = self.settings
+        spaces = self.spaces
+        ops = self.settings.ops or {}
         name = settings.action_name or spaces.actions.name or "action"
         self.network = network = descriptions.Network.of(
             spaces.readings or descriptions.readings_of(self.seen),
@@ -108,10 +114,12 @@ class Play:
         self.edges = self.refitter.edges
         if not ops and not callable(settings.network):
             self.policy = nodes.build(network, self.edges, network.first_weights(settings.seed))
-            self.encoder, self.has_policy = nodes.build_encoder(network, self.edges), True
+            self.encoder = nodes.build_encoder(network, self.edges)
+            self.has_policy = True
 
     def _fixed_edges(self, values: Arrays) -> columns.Edges:
-        folder, given = self._run.directory / results.VOCABULARY, self.settings.vocab
+        folder = self._run.directory / results.VOCABULARY
+        given = self.settings.vocab
         if self._run.checkpoint:
             return columns.as_vocabulary(folder if given is None and folder.exists() else given)
         if given is None and values:
@@ -121,13 +129,15 @@ class Play:
         return edges
 
     def _collect(self, iteration: int, spread: np.ndarray | float = 1.0) -> collector.Harvest:
-        settings, policy = self.settings, self.policy.to_bytes() if self.has_policy else None
+        settings = self.settings
+        policy = self.policy.to_bytes() if self.has_policy else None
         size = settings.episodes_per_round, settings.min_steps
         return self.players.collect(policy, iteration, *size, spread, settings.width)
 
     def collect(self, spread: np.ndarray | float) -> collector.Harvest:
         """The episodes of the run's present iteration."""
-        harvest, self._ahead = self._ahead or self._collect(self._run.step, spread), None
+        harvest = self._ahead or self._collect(self._run.step, spread)
+        self._ahead = None
         self.steps += sum(map(len, harvest.episodes))
         return harvest
 
@@ -135,7 +145,8 @@ class Play:
         """Takes in observations. If the edges move, gives the sample's old and new columns."""
         if not (self.following and self.refitter.add(seen)):
             return None
-        before, edges = self.encode(self.refitter.rows), self.refitter.edges
+        before = self.encode(self.refitter.rows)
+        edges = self.refitter.edges
         self.policy = self._with_edges(self.policy, edges)
         self.encoder = self._with_edges(self.encoder, edges)
         return before, self.encode(self.refitter.rows)
@@ -152,7 +163,8 @@ class Play:
         return nodes.with_encodings(policy, defined)
 
     def _validator(self) -> training.Validator:
-        least, width = 32 if is_control(self.spaces) else 20, self.settings.width
+        least = 32 if is_control(self.spaces) else 20
+        width = self.settings.width
         width = collector.WIDEST if width >= 8 else width
         episodes = self.settings.validation_episodes
         return training.Validator(self._run, self.players, self._policy_of, episodes, least, width)

@@ -121,7 +121,8 @@ class Replay(tf.keras.layers.Layer):
             self.parts += filter(None, tables)
             return functools.partial(_encode, node["features"], tables)
         if op == "find":
-            keys, values = settings["keys"], np.roll(settings["values"], 1)
+            keys = settings["keys"]
+            values = np.roll(settings["values"], 1)
             keras = tf.keras.layers
             kind = keras.StringLookup if keys.dtype == object else keras.IntegerLookup
             self.parts.append(finder := kind(vocabulary=keys.tolist()))

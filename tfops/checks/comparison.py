@@ -177,7 +177,8 @@ def _distance(expected: np.ndarray, received: np.ndarray) -> tuple[np.ndarray, n
     both32 = expected.dtype == received.dtype == np.float32
     expected, received = (x if both32 else x.astype(np.float64) for x in (expected, received))
     with np.errstate(invalid="ignore", over="ignore"):
-        distance, size = np.abs(expected - received), np.abs(expected)
+        distance = np.abs(expected - received)
+        size = np.abs(expected)
     odd = np.nonzero(~np.isfinite(distance))
     x, y = expected[odd], received[odd]
     distance[odd] = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.inf)

@@ -160,7 +160,8 @@ def _rows(
             rows[name][random.random(rows[name].shape) < 0.25] = 0  # So that masks vary.
     # An extreme swamps the rest of its row, so each also gets a row in which it is alone.
     for nth, (name, values) in enumerate(extremes.items()):
-        flat, alone = rows[name].reshape(total, -1), count + together * (1 + nth % _EXTREME_GROUPS)
+        flat = rows[name].reshape(total, -1)
+        alone = count + together * (1 + nth % _EXTREME_GROUPS)
         flat[count : count + together] = np.resize(values, together)[:, None]
         flat[alone : alone + len(values)] = values[:, None]
     return {name: np.concatenate([rows[name], values]) for name, values in fake.items()}

@@ -83,7 +83,8 @@ def _play(policy: str, as_json: bool, workers: int, options: dict[str, Any]) -> 
     given = {name: value for name, value in options.items() if value is not None}
     making = {name: given.pop(name) for name in control.FACTORY if name in given}
     with ginconfig.plain_errors():
-        environment, episodes = envs.factory(given.pop("env"), **making), given["episodes"]
+        environment = envs.factory(given.pop("env"), **making)
+        episodes = given["episodes"]
     with console.progress("Playing", episodes * (1 + len(given["against"]))) as update:
         ours, *rivals = envs.evaluate(
             policy, environment, num_workers=workers, progress=lambda n: update(n, ""), **given

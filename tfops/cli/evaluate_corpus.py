@@ -73,7 +73,8 @@ def _print(result: evaluation.Evaluation, list_modules: bool) -> None:
         _table("Worst regressions, before linking", result.worst)
     _table("Linked", [*result.projects, result.total] if result.projects[1:] else [result.total])
     growth = [module.growth for module in result.modules]
-    smaller, larger = sum(g < 0 for g in growth), sum(g > 0 for g in growth)
+    smaller = sum(g < 0 for g in growth)
+    larger = sum(g > 0 for g in growth)
     if growth:
         console.say(f"Of {len(growth):,} modules, {smaller:,} shrank and {larger:,} grew.")
     console.say(

@@ -58,7 +58,8 @@ def command(
     The result compares the objects' code and data with what clang makes alone.
     """
     modules = corpus.Corpus(corpus_dir)
-    advisor, kind = None, decisions.DECISIONS[decision or "inlining"]
+    advisor = None
+    kind = decisions.DECISIONS[decision or "inlining"]
     if policy != "default":
         advisor, kind = advisors.load(policy)
         if decision and decisions.DECISIONS[decision].action != kind.action:

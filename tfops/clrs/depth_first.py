@@ -109,7 +109,8 @@ class Search:
         )
         color = replay(self.zeros.astype(np.int8), (always, top, _COLOR_AFTER[self.kind] + base))
         popped = delayed(self.u)
-        pushes, pops = (self.descending, self.v, self.u), (delayed(self.finishing), popped, popped)
+        pushes = (self.descending, self.v, self.u)
+        pops = (delayed(self.finishing), popped, popped)
         return {
             "color": one_of(3, color - base[..., None]),
             "s_prev": replay(self.nodes, pops, pushes),

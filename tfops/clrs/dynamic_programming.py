@@ -53,7 +53,8 @@ def lcs_length(letters: np.ndarray, split: np.ndarray) -> Trace:
         edges[..., :first, first:] = table
         return edges
 
-    common, arrow = np.zeros(same.shape, np.int16), np.zeros(same.shape, np.int8)
+    common = np.zeros(same.shape, np.int16)
+    arrow = np.zeros(same.shape, np.int8)
     common[:, :, 0] = np.maximum.accumulate(same[:, :, 0], axis=1)
     common[:, 0] = np.maximum.accumulate(same[:, 0], axis=1)
     arrow[:, :, 0] = np.where(same[:, :, 0], _DIAGONAL, _UP)

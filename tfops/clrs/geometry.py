@@ -44,7 +44,8 @@ def graham_scan(x: np.ndarray, y: np.ndarray) -> Trace:
     """After the lowest point and the angles around it, one step for each push or pop."""
     n = x.shape[1]
     tape, all_angles = Tape(2 * n), []
-    below, on_stack = memoryview(tape.state)[:n], memoryview(tape.state)[n:]
+    below = memoryview(tape.state)[:n]
+    on_stack = memoryview(tape.state)[n:]
     empty = array("i", [*range(n), *[0] * n])
     for xs, ys, anchor in zip(x.tolist(), y.tolist(), _lowest(x, y), strict=True):
         tape.state[:] = empty

@@ -100,9 +100,12 @@ def dag_shortest_paths(weights: np.ndarray, source: np.ndarray) -> Trace:
 
     search = Search(n, map(sort_and_relax, range(batch), neighbours(weights), source.tolist()))
     relaxing = search.kind == depth_first.RELAX
-    turn, samples, costs = relaxing.cumsum(axis=0), np.arange(batch), _costs(weights)
+    turn = relaxing.cumsum(axis=0)
+    samples = np.arange(batch)
+    costs = _costs(weights)
     start, roots = _from_source(weights, source)
-    distances, parents = [np.full(start.shape, np.inf), start], [roots, roots]
+    distances = [np.full(start.shape, np.inf), start]
+    parents = [roots, roots]
     for node in order[: turn.max() - 1]:
         offer = distances[-1][samples, node, None] + costs[samples, node]
         parents.append(np.where(offer < distances[-1], node[:, None], parents[-1]))
@@ -174,7 +177,8 @@ def _grow_tree(weights: np.ndarray, source: np.ndarray, priority: str) -> Trace:
         done[samples, u] = True
         offer = costs[samples, u] + (key[samples, u, None] if priority == "d" else 0)
         better = (offer < key) & ~done
-        key, parent = np.where(better, offer, key), np.where(better, u[:, None], parent)
+        key = np.where(better, offer, key)
+        parent = np.where(better, u[:, None], parent)
         history.append((key, parent, done, u))
     keys, parents, marks, nodes = map(np.array, zip(*history, strict=True))
     shown, reached = finite(keys)
@@ -230,7 +234,8 @@ def floyd_warshall(weights: np.ndarray) -> Trace:
     batch, n, _ = weights.shape
     distances = np.empty((n + 1, batch, n, n))
     before = np.empty(distances.shape, np.int32)
-    distances[0], before[0] = np.where(_adjacent(weights), weights, np.inf), np.arange(n)[:, None]
+    distances[0] = np.where(_adjacent(weights), weights, np.inf)
+    before[0] = np.arange(n)[:, None]
     for k in range(n):
         offer = distances[k, :, :, k, None] + distances[k, :, None, k]
         before[k + 1] = np.where(offer < distances[k], before[k, :, None, k], before[k])

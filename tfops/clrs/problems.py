@@ -113,7 +113,8 @@ def two_segments(source: Source, count: int) -> Batch:
 def points_in_disc(source: Source, count: int) -> Batch:
     """Uniform in a disc of radius 2."""
     values = source.rng.random_sample((count, 2, source.length))
-    angle, radius = 2 * np.pi * values[:, 0], 2 * np.sqrt(values[:, 1])
+    angle = 2 * np.pi * values[:, 0]
+    radius = 2 * np.sqrt(values[:, 1])
     return radius * np.cos(angle), radius * np.sin(angle)
 
 
@@ -163,7 +164,8 @@ def communities(source: Source, count: int) -> Batch:
     may_flip = community[:, None] <= community
 
     def draw_one() -> tuple[np.ndarray]:
-        chance, edges = source.edge_chance(DENSE), np.zeros((n, n), bool)
+        chance = source.edge_chance(DENSE)
+        edges = np.zeros((n, n), bool)
         for low, high in itertools.pairwise(bounds):
             edges[low:high, low:high] = _coins(rng, chance, high - low)
         return (_renumbered(rng, edges ^ (_coins(rng, _REWIRING, n) & may_flip)),)

@@ -79,7 +79,8 @@ class Sampler:
         """
         from tfops.clrs import datasets
 
-        size, stored = _integer("batch_size", batch_size, 1), self._stored
+        size = _integer("batch_size", batch_size, 1)
+        stored = self._stored
         if stored is None:
             # A stream of its own, so that finding the shapes does not use up a sample.
             spare = problems.Source(np.random.RandomState(0), self._source.length)

@@ -21,7 +21,8 @@ def binary_search(keys: np.ndarray, target: np.ndarray) -> Trace:
     """Finds the first key that is at least `target`, or else the last key."""
     batch, n = keys.shape
     samples = np.arange(batch)
-    lows, highs = [np.zeros(batch, int)], [np.full(batch, n - 1)]
+    lows = [np.zeros(batch, int)]
+    highs = [np.full(batch, n - 1)]
     while (lows[-1] < highs[-1]).any():
         middle = (lows[-1] + highs[-1]) // 2
         go_right = (keys[samples, middle] < target) & (middle < highs[-1])

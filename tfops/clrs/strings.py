@@ -72,7 +72,8 @@ def kmp_matcher(letters: np.ndarray, split: np.ndarray) -> Trace:
     tape = Tape(n)
     match = _find_each(letters, split, find, tape)
     borders, (known, matched, place, phase), lengths = tape.read()
-    nodes, start = np.arange(n, dtype=np.intc), split[:, None].astype(np.intc)
+    nodes = np.arange(n, dtype=np.intc)
+    start = split[:, None].astype(np.intc)
     probes = {
         "match": match,
         "pi": np.where(nodes < start, nodes, last_node(borders, start)),

@@ -53,7 +53,8 @@ def convert(directory: atomic.StrPath, *, name: str | None = None) -> dict[str, 
         for path in (ownership.ours(folder, manifest.OUTPUT) | {storage.FILE_NAME}) - generated:
             (staged / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(folder / path, staged / path)
-        policy, has_manifest = runtime.load(staged), (staged / manifest.FILE_NAME).exists()
+        policy = runtime.load(staged)
+        has_manifest = (staged / manifest.FILE_NAME).exists()
         contents = manifest.read(staged) if has_manifest else described(policy)
         sizes = {path: size for path, size in contents.sizes.items() if path not in generated}
         contents = dataclasses.replace(contents, name=name or contents.name, sizes=sizes)

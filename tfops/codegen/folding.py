@@ -141,8 +141,10 @@ def _with_cuts(slot: Slot) -> table_forms.Table | None:
     if table.slopes is None or table.warp or not table.slopes.any():
         return None
     # Lines that are cut off at their bounds bend there, and nowhere else.
-    origins, slopes = tables.origins_of(table).sum(axis=0), table.slopes[0]
-    bounds, sloped = np.array(table.bounds, np.float64)[:, None], slopes != 0
+    origins = tables.origins_of(table).sum(axis=0)
+    slopes = table.slopes[0]
+    bounds = np.array(table.bounds, np.float64)[:, None]
+    sloped = slopes != 0
     knots = np.unique(origins[sloped] + (bounds - table.rows[0, sloped]) / slopes[sloped])
     if np.abs(knots).max() >= 2**52:
         return None

@@ -15,8 +15,10 @@ def in_place_of_search(step: Step) -> Operand | None:
     """The value of a `search` step with its narrowest ranges tabulated, or None if it has none."""
     if step.op != "search" or step.operands[0].dtype.kind != "i":
         return None
-    x, cuts = step.operands[0].reshape(-1), step.settings["cuts"]
-    starts, counts = step.settings["starts"], np.sum(step.settings["strides"], axis=0)
+    x = step.operands[0].reshape(-1)
+    cuts = step.settings["cuts"]
+    starts = step.settings["starts"]
+    counts = np.sum(step.settings["strides"], axis=0)
     # Each range starts just below the first cut. Elements with one start share a table.
     ranges = {
         start: (int(cuts[start + 1]) - 1, int(cuts[start + count]), count)

@@ -256,7 +256,8 @@ def _search(graph: _Graph, step: Step) -> Tensor:
 
 
 def _find(graph: _Graph, step: Step) -> Tensor:
-    shape, results = _squeezed(step.shape), step.settings["results"].tolist()
+    shape = _squeezed(step.shape)
+    results = step.settings["results"].tolist()
     # The operator needs at least one key.
     known = dict(zip(_encoded(step.settings["words"]), results, strict=False)) or {b"": results[-1]}
     found = graph.add(

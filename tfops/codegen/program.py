@@ -130,7 +130,8 @@ def _lookup(table: np.ndarray, indices: Operand, name: str) -> Operand:
 
 def _rank(x: Operand, cuts: np.ndarray) -> Operand:
     """How many of the sorted `cuts` each element reaches."""
-    starts, counts = np.zeros(x.size, np.int32), np.full(x.size, len(cuts), np.int32)
+    starts = np.zeros(x.size, np.int32)
+    counts = np.full(x.size, len(cuts), np.int32)
     return values.search(values.cast(x, cuts.dtype), np.insert(cuts, 0, 0), starts, counts)
 
 

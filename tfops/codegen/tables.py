@@ -151,7 +151,8 @@ def _distance(x: Operand, origins: np.ndarray, real: np.dtype, at: Operand | Non
 
 def _from_lines(slots: Sequence[Slot]) -> Operand:
     """Tables with no cuts. Each column is a line of its own."""
-    table, tables = slots[0].table, [slot.table for slot in slots]
+    table = slots[0].table
+    tables = [slot.table for slot in slots]
     x = _elements([slot for slot in slots for _ in slot.table.names])
     if table.bounds is None:
         return values.cast(x, np.float32)
@@ -183,7 +184,8 @@ def origins_of(table: encodings.Table) -> np.ndarray:
 
 def _log1p_change(x: Operand, change: Operand, centres: np.ndarray) -> Operand:
     """log1p(x) - log1p(centre), and 0 where x is -1 or less."""
-    step, ratio = change / (1 + centres), (1 + np.minimum(x, _FLOAT32_MAX)) / (1 + centres)
+    step = change / (1 + centres)
+    ratio = (1 + np.minimum(x, _FLOAT32_MAX)) / (1 + centres)
     logarithm = np.where(abs(step) < 0.5, np.log1p(step), np.log(np.minimum(ratio, _FLOAT32_MAX)))
     return np.where(x > -1, logarithm, 0.0)
 

@@ -77,7 +77,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, source: Step, shape: Shape) -> None:
         self.step, self.shape = source, shape
-        self.dtype, self.size, self.ndim = source.dtype, source.size, len(shape)
+        self.dtype = source.dtype
+        self.size = source.size
+        self.ndim = len(shape)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -388,7 +390,8 @@ def _around(x: Operand, axis: int) -> Operand:
 def _reduce(function: str, x: Operand, axis: Axes, keepdims: bool = False) -> Operand:
     if x.dtype == np.uint64 and function in ("maximum", "minimum"):
         return cast(_reduce(function, _sortable(x), axis, keepdims) + np.iinfo("i8").min, x.dtype)
-    axes, x = np.lib.array_utils.normalize_axis_tuple(axis, x.ndim), widened(x)
+    axes = np.lib.array_utils.normalize_axis_tuple(axis, x.ndim)
+    x = widened(x)
     for each in axes:
         if x.shape[each] > 1:
             shape = (*x.shape[:each], 1, *x.shape[each + 1 :])

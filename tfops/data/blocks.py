@@ -90,7 +90,9 @@ def regroup(parts: Iterable[Batch], multiple: int) -> Iterator[Batch]:
         # Joining copies, so a large part lends only the rows that complete those before it.
         if waiting and size(part) >= 4 * multiple:
             yield join([*waiting, take(part, slice(multiple - rows))])
-            part, waiting, rows = take(part, slice(multiple - rows, None)), [], 0
+            part = take(part, slice(multiple - rows, None))
+            waiting = []
+            rows = 0
         waiting.append(part)
         rows += size(part)
         if rows >= multiple:

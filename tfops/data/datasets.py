@@ -100,7 +100,8 @@ def from_batches(
     start = batches if callable(batches) else lambda: batches
     if like is None and (like := next(iter(start()), None)) is None:
         raise ValueError("`batches` must hold at least one batch. Received none.")
-    layout, random = feeding.Layout(like), np.random.default_rng(seed)
+    layout = feeding.Layout(like)
+    random = np.random.default_rng(seed)
 
     def one_pass() -> Iterator[blocks.Batch]:
         parts = map(layout.flatten, start())
@@ -124,7 +125,8 @@ class TypedStream:
     """Chunks that can be read again and again, whose columns each keep one unmasked type."""
 
     def __init__(self, paths: sources.Sources, options: Options, fill: int | None) -> None:
-        self._sources, self._fill = sources.resolve(paths, options), fill
+        self._sources = sources.resolve(paths, options)
+        self._fill = fill
         if any(source.once for source in self._sources):
             raise ValueError(
                 "A dataset reads its source on each pass, so it cannot be an iterator."

@@ -42,7 +42,8 @@ def _split(serialized: bytes) -> _Parts:
     strict = records_pb2.StrictRecord.FromString(serialized)
 
     def named(field: str) -> _Named:
-        entries, checked = getattr(merged, field).entries, getattr(strict, field)
+        entries = getattr(merged, field).entries
+        checked = getattr(strict, field)
         keys, values = entries.keys[:], entries.values[:]
         # Writers give each entry one key and one value, and then the two lists line up. Going
         # through the entries one by one makes reading Examples take 1.6 times as long.

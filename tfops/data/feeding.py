@@ -59,7 +59,8 @@ class _Passes:
     def __init__(self, start: Callable[[], Iterator[blocks.Batch]], examples: blocks.Batch) -> None:
         self._start, self._examples = start, examples
         self._open: dict[int, Iterator[blocks.Batch]] = {}
-        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
 
     def begin(self) -> np.int64:
         with self._lock:

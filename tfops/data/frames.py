@@ -122,7 +122,8 @@ class Stream:
     """Dicts and tables that are read as one source. An iterator can be read in full only once."""
 
     def __init__(self, source: Any) -> None:
-        self._source, self.once = source, isinstance(source, Iterator)
+        self._source = source
+        self.once = isinstance(source, Iterator)
         if self.once:
             self._rest: Iterator[Any] | None = _joined(source)
             self.start = list(itertools.islice(self._rest, _KEPT_BLOCKS))

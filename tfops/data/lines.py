@@ -41,7 +41,8 @@ def chunks(path: paths.File, encoding: str, columns: Callable[[], int]) -> Itera
                 last = b"".join([rest, piece])
                 yield Chunk(last if last.endswith(b"\n") else last + b"\n", line, True)
             elif end := _end(rest, piece):
-                content, rest = b"".join([rest, memoryview(piece)[:end]]), bytearray(piece[end:])
+                content = b"".join([rest, memoryview(piece)[:end]])
+                rest = bytearray(piece[end:])
                 yield Chunk(content, line, False)
                 line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
             else:

@@ -86,7 +86,8 @@ def _of_ods(content: bytes, name: str) -> Formats:
     table = next(each for each in tables if each.get(f"{_TABLE}name") == name)
     top = 0
     for row in table.iter(f"{_TABLE}table-row"):
-        rows, left = range(top, top + count(row, "rows-repeated")), 0
+        rows = range(top, top + count(row, "rows-repeated"))
+        left = 0
         for cell in row:
             columns = range(left, left + count(cell, "columns-repeated"))
             if cell.get(_VALUE_TYPE) == "percentage":

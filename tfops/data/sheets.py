@@ -55,7 +55,8 @@ def _cells(path: paths.File, options: Options) -> tuple[_Cells, list[sheet_forma
         stored = stream.read()
     try:
         with calamine.CalamineWorkbook.from_filelike(io.BytesIO(stored)) as book:
-            name, is_ods = _choose(book, path, options), sheet_formats.is_ods(stored)
+            name = _choose(book, path, options)
+            is_ods = sheet_formats.is_ods(stored)
             sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
     except calamine.CalamineError as error:
         raise ValueError(f"{path} is cut off, encrypted or not a workbook: {error}.") from error

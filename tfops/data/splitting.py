@@ -105,7 +105,8 @@ def requote(content: bytes, separator: str, width: int, close: bool = False) -> 
     while found := next_opening(content, position):
         done += content[position : found.start()]
         if (line_end := content.rfind(b"\n", position, found.start())) >= 0:
-            row_start, done_rows = line_end + 1, len(done) - (found.start() - line_end - 1)
+            row_start = line_end + 1
+            done_rows = len(done) - (found.start() - line_end - 1)
         cell = quoted_cell(content, found.end())
         if cell and close and cell.end() == len(content):
             cell = None
@@ -125,5 +126,6 @@ def _joins_whole_lines(content: bytes, cell: re.Match[bytes], width: int) -> boo
     """Whether a quoted cell has tabs, though each line that it touches is a row without it."""
     if b"\t" not in cell[0]:
         return False
-    start, end = content.rfind(b"\n", 0, cell.start()) + 1, content.find(b"\n", cell.end() - 1)
+    start = content.rfind(b"\n", 0, cell.start()) + 1
+    end = content.find(b"\n", cell.end() - 1)
     return all(line.count(b"\t") == width - 1 for line in content[start:end].split(b"\n") if line)

@@ -54,7 +54,8 @@ def records(path: paths.File) -> Iterator[bytes]:
                     f"Record {number} of {path} has {length:,} bytes; "
                     f"the limit is {MAX_RECORD_BYTES:,}."
                 )
-            record, checksum = stream.read(length), stream.read(_CHECKSUM.size)
+            record = stream.read(length)
+            checksum = stream.read(_CHECKSUM.size)
             if len(checksum) < _CHECKSUM.size:
                 raise ValueError(f"{path} is cut off in record {number}.")
             if _CHECKSUM.unpack(checksum)[0] != _checksum(record):

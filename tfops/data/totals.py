@@ -68,7 +68,8 @@ class Finder:
         for row, label in sorted(labels.items()):
             if label in self._false_labels and row not in closing:
                 continue
-            self._tally, added = self._tally + _tally(numbers[added:row]), row
+            self._tally = self._tally + _tally(numbers[added:row])
+            added = row
             # The lowest and the highest value may stand between the data and its total.
             judged = {r: each for r, each in closing.items() if r >= row} if row in closing else {}
             if any(self._sums_up(numbers[r], each) for r, each in (judged or {row: label}).items()):
@@ -108,7 +109,8 @@ class Finder:
         while self._blocks_added < self._blocks_seen - 1:
             number, columns = next(self._again)
             if number > self._blocks_added:
-                self._tally, self._blocks_added = self._tally + _tally(_numbers(columns)), number
+                self._tally = self._tally + _tally(_numbers(columns))
+                self._blocks_added = number
 
     def _sums_up(self, numbers: np.ndarray, label: str) -> bool:
         """Whether each of a row's numbers is the sum or the mean of a group that ends above it."""

@@ -44,9 +44,11 @@ class Categories(Encoding):
             return [Table(("position",), zero, slopes=np.ones((1, 1)), bounds=(0, count - 1))]
         order = np.argsort(self.values)
         # Each value is two cuts, and the segment between them holds that value alone.
-        cuts, picks = as_edges(np.take(self.values, order).repeat(2)), np.full(2 * count - 3, OTHER)
+        cuts = as_edges(np.take(self.values, order).repeat(2))
+        picks = np.full(2 * count - 3, OTHER)
         picks[1::2] = FIRST + order
-        names, rows = ("position",), np.arange(count, dtype=np.float32)[:, None]
+        names = ("position",)
+        rows = np.arange(count, dtype=np.float32)[:, None]
         if not self.rows:
             names, rows = self._labels(), np.eye(count, dtype=np.float32)  # type: ignore[assignment]
         return [Table(names, rows[picks], cuts, None, rows[MISSING], np.arange(len(cuts)) % 2 > 0)]

@@ -27,7 +27,8 @@ def lines(names: Sequence[str], scales: Sequence[Scale], **fields: Any) -> Table
     """A table with a line for each column."""
     highs = [float(each.centre) for each in scales]
     lows = [float(each.centre - Fraction(high)) for each, high in zip(scales, highs, strict=True)]
-    rows, slopes = np.zeros((1, len(names)), np.float32), [[each.factor for each in scales]]
+    rows = np.zeros((1, len(names)), np.float32)
+    slopes = [[each.factor for each in scales]]
     return Table(names, rows, slopes=np.array(slopes), origins=np.array([highs, lows]), **fields)
 
 
@@ -36,7 +37,9 @@ def trend(low: float, high: float, reach: int = 0, **fields: Any) -> Table:
 
     It goes on for `reach` times that range beyond either end, and is then level.
     """
-    first, last, at_end = Fraction(low), Fraction(high), math.sqrt(3)
+    first = Fraction(low)
+    last = Fraction(high)
+    at_end = math.sqrt(3)
     line = Scale((first + last) / 2, 2 * at_end / (last - first) if last > first else 0.0)
     bound = at_end * (1 + 2 * reach)
     return lines(["trend"], [line], bounds=(-bound, bound), **fields)

@@ -278,7 +278,8 @@ def of(space: Space) -> AnyActions:
         parts = _parts(space)
         return NestedActions(dict(sorted(parts.items())), is_reordered=[*parts] != sorted(parts))
     if hasattr(space, "is_compatible_with") or hasattr(space, "check_array"):
-        dtype, shape = np.dtype(getattr(space.dtype, "name", space.dtype)), tuple(space.shape)
+        dtype = np.dtype(getattr(space.dtype, "name", space.dtype))
+        shape = tuple(space.shape)
         if dtype.kind in "iu" and math.prod(shape) == 1:
             shape = ()
         if hasattr(space, "minimum"):
@@ -332,15 +333,20 @@ def between(
     low, high = (np.broadcast_to(x, shape or np.shape(x)).ravel() for x in (low, high))
     declared = dtype.name if dtype in (np.bool_, np.float16) else None
     if dtype.kind == "b":
-        low, high, dtype = low.astype(np.int8), high.astype(np.int8), np.dtype(np.int8)
+        low = low.astype(np.int8)
+        high = high.astype(np.int8)
+        dtype = np.dtype(np.int8)
     kind: type[BoxActions | MultiActions]
     if dtype.kind == "f":
         outputs, kind = size, BoxActions
-        low, high, dtype = -_not_above(-low), _not_above(high), np.dtype(np.float32)
+        low = -_not_above(-low)
+        high = _not_above(high)
+        dtype = np.dtype(np.float32)
     elif not shape:
         return Actions(high.item() - low.item() + 1, low.item(), dtype.name, name)
     else:
-        outputs, kind = size * int(np.max(high.astype(float) - low, initial=0) + 1), MultiActions
+        outputs = size * int(np.max(high.astype(float) - low, initial=0) + 1)
+        kind = MultiActions
     if not 1 <= outputs <= MAX_ACTIONS:
         raise ValueError(
             f"A policy has 1 to {MAX_ACTIONS:,} outputs. Received {dtype} actions of shape "

@@ -59,7 +59,8 @@ class Scored(Actor):
         return np.zeros((len(seats), spaces.actions.outputs))
 
     def decide(self, spaces: Spaces, seats: Sequence["Seat"], features: Features) -> Decisions:
-        actions, scores = spaces.actions, self.scores(spaces, seats, features)
+        actions = spaces.actions
+        scores = self.scores(spaces, seats, features)
         if self._spread is not None:
             scores = scores + np.array([next(seat.noise) for seat in seats]) * self._spread
         if spaces.mask:
@@ -88,7 +89,8 @@ class _Stored(Scored):
 def _opened(content: bytes) -> tuple[Inputs, Callable[[Features, int], np.ndarray]]:
     """A worker is sent the same policy with many calls, and opens it once."""
     policy = runtime.from_bytes(content)
-    last, description = nodes.scores_node(policy), policy.description
+    last = nodes.scores_node(policy)
+    description = policy.description
     wanted = {"node": last, "shape": [math.prod(description["nodes"][last]["shape"])]}
     can_bind = (description["logits"] or description["outputs"][0])["node"] == last
     one_row = policy.bind([*policy.inputs], logits=True) if can_bind else None
@@ -116,7 +118,8 @@ class Exported(Actor):
     """Takes the very actions that an export gives, whatever made it."""
 
     def __init__(self, policy: runtime.Policy) -> None:
-        self.policy, self.plays_alone = policy, bool(policy.initial_state)
+        self.policy = policy
+        self.plays_alone = bool(policy.initial_state)
 
     def prepare(self) -> Inputs:
         return self.policy.inputs

@@ -86,7 +86,8 @@ def mean_return(
     seed: Seed = 0,
 ) -> float:
     """The mean return of a policy that maps a batch of observations to their actions."""
-    carts, total = CartPole(episodes, skewed=skewed, seed=seed), 0
+    carts = CartPole(episodes, skewed=skewed, seed=seed)
+    total = 0
     while carts.running.any():
         total += int(carts.running.sum())
         carts.step(policy(carts.observe()))
@@ -118,7 +119,8 @@ class CartPoleEnvironment:
     num_actions = CartPole.NUM_ACTIONS
 
     def __init__(self, skewed: bool = False) -> None:
-        self._skewed, self._random = skewed, np.random.default_rng(0)
+        self._skewed = skewed
+        self._random = np.random.default_rng(0)
 
     def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Observation, Info]:
         if seed is not None:
@@ -127,7 +129,8 @@ class CartPoleEnvironment:
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
-        reward, has_fallen = float(self._cart.running[0]), bool(self._cart.step(action)[0])
+        reward = float(self._cart.running[0])
+        has_fallen = bool(self._cart.step(action)[0])
         return self._observe(), reward, has_fallen, not (has_fallen or self._cart.running[0]), {}
 
     def _observe(self) -> Observation:

@@ -23,7 +23,10 @@ LEAST_SUCCESS = 0.4
 DEFAULT_MAX_STEPS = 10_000
 # A decision for 32 episodes costs little more than one for 8.
 WIDEST = 32
-_MOST_BAD_ROUNDS, _MOST_EMPTY_EPISODES, _MOST_FAILED_STARTS, _MOST_WARNINGS = 3, 100, 10, 5
+_MOST_BAD_ROUNDS = 3
+_MOST_EMPTY_EPISODES = 100
+_MOST_FAILED_STARTS = 10
+_MOST_WARNINGS = 5
 # Each use of episodes draws its seeds from a stream of its own.
 TRAINING, VALIDATION, EVALUATION, _MEETING = range(4)
 _logger = logging.getLogger(__name__)
@@ -88,7 +91,8 @@ class Collector:
         self.identity = {"environment": spaces.name, "environment's ID": spaces.registered}
 
     def _meet(self, mask: masks.Wanted) -> Spaces:
-        random, failures = np.random.default_rng([self._seed, _MEETING]), 0
+        random = np.random.default_rng([self._seed, _MEETING])
+        failures = 0
         for _ in range(_MOST_EMPTY_EPISODES):
             (outcome,) = self._pool.map("describe", [(mask, *self._draw(random, 1))])
             if isinstance(outcome.value, Spaces):
@@ -187,7 +191,8 @@ class Collector:
             rounds = 1
             if steps and side_by_side > 1:
                 rounds = min(math.ceil((min_steps - steps) * len(kept) / (steps * episodes)), 64)
-            starts, size = self._draw(random, episodes * rounds), side_by_side * rounds
+            starts = self._draw(random, episodes * rounds)
+            size = side_by_side * rounds
             played = self.play(_calls(actor, starts, size), min(size, max(side_by_side, WIDEST)))
             errors = self.report_failures(played)
             failures += len(errors)

@@ -143,7 +143,8 @@ class _TimeSteps(Environment):
                 "The environment must be one unbatched PyEnvironment; `num_workers` runs "
                 f"copies of it. Received a batch of {environment.batch_size}."
             )
-        self.raw, self._spec = environment, environment.action_spec()
+        self.raw = environment
+        self._spec = environment.action_spec()
         self.spaces = spaces.Spaces({}, actions.of(self._spec))
 
     def start(self, seed: int, task: object) -> Nest:

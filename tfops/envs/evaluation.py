@@ -128,7 +128,8 @@ def _standing(
     """`ours` is the evaluated policy's standing, if this is a rival's."""
     is_path = isinstance(who, str | os.PathLike)
     name = str(who if is_path else getattr(who, "__name__", type(who).__name__))
-    own, first_error = statistics.mean_of(returns), errors[0] if errors else None
+    own = statistics.mean_of(returns)
+    first_error = errors[0] if errors else None
     if ours is None and not own.episodes:
         raise ValueError(f"{name} failed in every episode. {first_error}")
     found = Standing(name, own.mean, own.interval(), len(errors), first_error, forbidden, returns)

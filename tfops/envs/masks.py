@@ -23,7 +23,8 @@ def find(
     environment: Environment, observation: Nest, wanted: Wanted, max_length: int | None
 ) -> spaces.Spaces:
     """The environment's spaces with its mask, from an episode's first observation."""
-    declared, name = environment.spaces, wanted if isinstance(wanted, str) else MASK
+    declared = environment.spaces
+    name = wanted if isinstance(wanted, str) else MASK
     given = features(observation) | (dict(observation) if isinstance(observation, Mapping) else {})
     observed, place = given.keys() | declared.readings, None
     if wanted or (wanted is None and not isinstance(declared.actions, actions.BoxActions)):
@@ -45,7 +46,8 @@ def find(
     way_out = "" if wanted else " To train without it, give `--mask none` or `mask=False`."
     is_in_parts = name not in readings and isinstance(given.get(name), tuple | Mapping)
     if place[0] == "observation" and not is_in_parts:
-        size, place = np.size(features(observation, readings).get(name, ())), None
+        size = np.size(features(observation, readings).get(name, ()))
+        place = None
     else:
         if isinstance(mask := read(environment, observation, place), Mapping):
             raise UnusableError(

@@ -119,7 +119,8 @@ def _spell_function(function: Any, depth: int) -> str:
     name = f"{module.rpartition('.')[2]}.{function.__name__}"
     if not inspect.isfunction(function) or "<" not in function.__qualname__:
         return name
-    found, code = inspect.getclosurevars(function), function.__code__
+    found = inspect.getclosurevars(function)
+    code = function.__code__
     used = {k: v for k, v in {**found.globals, **found.nonlocals}.items() if _is_constant(v)}
     written = [*code.co_consts, *(function.__defaults__ or ()), *code.co_names]
     return spell_call(name, [v for v in written if v is not None and _is_constant(v)], used, depth)

@@ -72,7 +72,8 @@ def _failed(error: Exception) -> Episode:
 
 def _noise(actions: AnyActions, seed: int) -> Iterator[np.ndarray]:
     # The environment may seed a generator of its own with the same number.
-    random, steps = np.random.default_rng([seed, 1]), max(_NOISE_AT_ONCE // actions.outputs, 1)
+    random = np.random.default_rng([seed, 1])
+    steps = max(_NOISE_AT_ONCE // actions.outputs, 1)
     while True:
         yield from actions.noise(random, steps)
 
@@ -91,7 +92,10 @@ class Seat:
     def __init__(
         self, start: actors.Start, spaces: Spaces, layout: Layout, every: int | None
     ) -> None:
-        self.start, self._spaces, self._layout, self._every = start, spaces, layout, every
+        self.start = start
+        self._spaces = spaces
+        self._layout = layout
+        self._every = every
         self.noise = _noise(spaces.actions, start.seed)
         self.episode: Episode | None = None
         self.forbidden = 0
@@ -136,11 +140,14 @@ class Seat:
         self.rows.append(self._layout.pack(given))
 
     def _finish(self) -> None:
-        seen, rewards, nans = self._layout.batch(self.rows), np.array(self.rewards), {}
+        seen = self._layout.batch(self.rows)
+        rewards = np.array(self.rewards)
+        nans = {}
         for name, values in seen.items():
             if values.dtype.kind == "f" and np.isnan(values).any():
                 nans[name] = int(np.isnan(values[:-1]).reshape(len(rewards), -1).any(axis=1).sum())
-        choices, discounts = np.array(self.choices), np.array(self.discounts)
+        choices = np.array(self.choices)
+        discounts = np.array(self.discounts)
         whole = Episode(len(rewards), float(rewards.sum()), seen, choices, rewards, discounts, nans)
         self.episode = whole if self._every is None else whole.thinned(self._every, self.start.seed)
         self.rows, self.choices, self.rewards, self.discounts = [], [], [], []  # Frees them.
@@ -190,7 +197,8 @@ class Player:
         inputs = dict(actor.prepare() or spaces.readings)
         if inputs and spaces.mask and spaces.mask not in inputs:
             inputs[spaces.mask] = Reading((spaces.actions.mask_size,), np.dtype(np.float32))
-        layout, width = Layout(inputs), 1 if actor.plays_alone else width
+        layout = Layout(inputs)
+        width = 1 if actor.plays_alone else width
         seats = [Seat(start, spaces, layout, every) for start in starts]
         waiting, playing = collections.deque(seats), list[Seat]()
         with self._watchdog.watching():

@@ -126,7 +126,8 @@ def _sequence(space: Space, path: str, length: int) -> dict[str, Reading]:
     """Each element of an item becomes a feature, with a value for each of `length` items."""
     import gymnasium
 
-    prefix, item = path and f"{path}/", readings(space.feature_space)
+    prefix = path and f"{path}/"
+    item = readings(space.feature_space)
     stacked_tuples = space.stack and isinstance(space.feature_space, gymnasium.spaces.Tuple)
     if stacked_tuples or any(name.endswith(IS_PRESENT) for name in item):
         raise ValueError(

@@ -61,7 +61,8 @@ class Watchdog:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        player, done = threading.current_thread(), threading.Event()
+        player = threading.current_thread()
+        done = threading.Event()
         interrupts = player is threading.main_thread() and signal.getsignal(_SIGNAL) == 0
         if interrupts:
             signal.signal(_SIGNAL, self._interrupt)
@@ -82,7 +83,9 @@ class Watchdog:
 
     def _watch(self, player: int, done: threading.Event, interrupts: bool) -> None:
         # Counting the waits, and not reading a clock, leaves out any time spent suspended.
-        seen, waited, interval = self.calls, 0.0, min(self._timeout / 4, 1)
+        seen = self.calls
+        waited = 0.0
+        interval = min(self._timeout / 4, 1)
         while not done.wait(interval):
             self._beat(b"1")
             waited = waited + interval if self.calls == seen else 0

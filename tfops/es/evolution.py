@@ -105,12 +105,14 @@ def evolve(
         require_count("validate_every", validate_every)
     if minutes is not None:
         require_positive("minutes", minutes)
-    evaluator, budget = _as_evaluator(evaluator, env, policy), runs.Budget(steps, minutes, target)
+    evaluator = _as_evaluator(evaluator, env, policy)
+    budget = runs.Budget(steps, minutes, target)
     if isinstance(evaluator, FunctionEvaluator | EnvironmentEvaluator) and worker is not None:
         raise ValueError(
             f"A scoring function or an environment needs no `worker`. Received {worker!r}."
         )
-    is_playing, exporting = isinstance(evaluator, EnvironmentEvaluator), export and out is not None
+    is_playing = isinstance(evaluator, EnvironmentEvaluator)
+    exporting = export and out is not None
     if out is not None and export:
         _keep_start(policy, Path(out))
     start = None
@@ -172,7 +174,8 @@ def _as_evaluator(evaluator: object, env: making.Source | None, policy: object) 
 def _keep_start(policy: object, out: Path) -> None:
     if not isinstance(policy, str | os.PathLike) or (out / runs.CHECKPOINT).exists():
         return
-    given, target = Path(policy).resolve(), (out / loop.POLICY).resolve()
+    given = Path(policy).resolve()
+    target = (out / loop.POLICY).resolve()
     if target.exists() and target in (given, given.parent, given / loop.POLICY):
         raise FileExistsError(
             f"The result would replace the starting policy, {policy}. Choose another folder."

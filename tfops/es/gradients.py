@@ -79,7 +79,8 @@ class Gradient:
 
     def estimate(self, directions: npt.ArrayLike, rewards: npt.ArrayLike) -> np.ndarray:
         """The gradient from `directions` [n, size] and the `rewards` [n, 2] of their pairs."""
-        noise, pairs = np.asarray(directions), np.asarray(rewards, np.float64)
+        noise = np.asarray(directions)
+        pairs = np.asarray(rewards, np.float64)
         if noise.ndim != 2 or not len(noise) or pairs.shape != (len(noise), 2):
             raise ValueError(
                 "`directions` must be [n, size] and `rewards` [n, 2], with n above 0. "

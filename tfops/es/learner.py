@@ -35,14 +35,20 @@ class Learner:
     def __init__(
         self, start: Start, evaluator: Evaluator, search: Search, bounds: Bounds, seed: int
     ) -> None:
-        self._evaluator, self._search, self._bounds, self._seed = evaluator, search, bounds, seed
-        self.start, self.weights, self.standing = start, bounds.clip(start.weights), Standing()
+        self._evaluator = evaluator
+        self._search = search
+        self._bounds = bounds
+        self._seed = seed
+        self.start = start
+        self.weights = bounds.clip(start.weights)
+        self.standing = Standing()
         # The weights that each call has begun with.
         self._starts = [digest(self.weights.tobytes())]
         self._moments: Moments = {}
 
     def step(self, pool: Pool, number: int) -> Step:
-        random, self._report = np.random.default_rng([self._seed, number]), Step(number)
+        random = np.random.default_rng([self._seed, number])
+        self._report = Step(number)
         judge = functools.partial(self._judge, pool, random)
         weights, self._moments = self._search.step(
             self.weights, self._moments, self._bounds, random, judge

@@ -46,15 +46,19 @@ class Loop:
 
     def train(self, validate_every: int | None, max_skipped_steps: int) -> None:
         """Takes steps until the budget is spent. The run then has a best policy."""
-        learner, run, every = self.learner, self.run, validate_every or _VALIDATE_EVERY
+        learner = self.learner
+        run = self.run
+        every = validate_every or _VALIDATE_EVERY
         has_early = validate_every is None and learner.environment_steps is not None
         learner.restore(run)
-        last, skipped = None if run.checkpoint else self._record(Step(0), validate=True), 0
+        last = None if run.checkpoint else self._record(Step(0), validate=True)
+        skipped = 0
         while not self._is_over():
             if run.step == _STEPS_BEFORE_A_STALL_IS_NEWS and (stall := self._stall()):
                 _logger.warning("%s It goes on.", stall)
             run.step += 1
-            step, over = learner.step(self.pool, run.step), self._is_over()
+            step = learner.step(self.pool, run.step)
+            over = self._is_over()
             skipped = skipped + 1 if step.skipped else 0
             due = over or run.step % every == 0 or (has_early and run.step in _EARLY_VALIDATIONS)
             last = self._record(step, validate=due and not step.skipped)

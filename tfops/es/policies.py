@@ -112,11 +112,13 @@ class _AgentStart(RuntimeStart):
         from tfops import agents, export
 
         if isinstance(policy, str | os.PathLike):
-            saved, policy = runtime.load(policy), agents.load_policy(policy)
+            saved = runtime.load(policy)
+            policy = agents.load_policy(policy)
         else:
             saved = export.to_runtime(policy)
         super().__init__(saved)
-        self._agent_policy, self._network = policy, agents.network_of(policy)
+        self._agent_policy = policy
+        self._network = agents.network_of(policy)
 
     def adopt(self, best: Mapping[str, np.ndarray]) -> None:
         _assign(self._network, best["parameters"])

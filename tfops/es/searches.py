@@ -66,7 +66,8 @@ class Ascent:
     optimizer: Optimizer
 
     def settings(self) -> dict[str, dict[str, Any]]:
-        gradient, optimizer = dataclasses.asdict(self.gradient), dataclasses.asdict(self.optimizer)
+        gradient = dataclasses.asdict(self.gradient)
+        optimizer = dataclasses.asdict(self.optimizer)
         return {"Gradient": gradient, type(self.optimizer).__name__: optimizer}
 
     def step(

@@ -117,7 +117,8 @@ def describe(
         first = tf.nest.flatten(model.get_initial_state(1))
         state = {f"policy_state_{at}": np.asarray(part)[0] for at, part in enumerate(first)}
         structure = structure, tf.TensorSpec([None], tf.int32), [_batched(p) for p in parts]
-        names, function = [*names, STEP_TYPE, *state], functools.partial(_act_with_state, model)
+        names = [*names, STEP_TYPE, *state]
+        function = functools.partial(_act_with_state, model)
     named = dict(zip(names, tf.nest.flatten(structure), strict=True))
     if not named or len(named) != len(tf.nest.flatten(structure)):
         raise ValueError(f"Each input must have a name of its own. Received {structure}.")

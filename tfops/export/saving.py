@@ -223,7 +223,8 @@ def _write_saved_model(
     traced: translation.Trace, signature: Signature, batch_size: int | None, folder: Path
 ) -> None:
     adapter = traced.adapter
-    (function, held), specs = folded(traced, batch_size), adapter.specs(batch_size)
+    function, held = folded(traced, batch_size)
+    specs = adapter.specs(batch_size)
 
     def serve(inputs: Nest) -> Nest:
         outputs = function(*tf.nest.flatten(inputs))

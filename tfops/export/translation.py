@@ -298,7 +298,8 @@ def _starting_values(
             )
         dtype = model_adapter.one_row(spec).dtype.name
         values[tensor.name] = nodes.add("input", [], tensor.shape, dtype, name=name)
-    graph, needed = traced.function.graph, {op.name for op in ops}
+    graph = traced.function.graph
+    needed = {op.name for op in ops}
     captured = {id(outer): inner for outer, inner in graph.captures if inner.op.name in needed}
     for outer, inner in graph.captures:
         if inner.op.name in needed:

@@ -26,7 +26,11 @@ from tfops.export.type_names import Model
 from tfops.outputs import atomic
 from tfops.runtime import manifest, storage
 
-_MEMORY, _SAVED, _XLA, _LITE, _NUMPY = "in memory", "SavedModel", "XLA", "TFLite", "NumPy"
+_MEMORY = "in memory"
+_SAVED = "SavedModel"
+_XLA = "XLA"
+_LITE = "TFLite"
+_NUMPY = "NumPy"
 _ONE_ROW, _PREDICT, _FIXED = "NumPy, one row", "predict", "Fixed point"
 _AOT, _LLVM = "AOT", "LLVM rules"
 # In the report, and in each run. The C comes late, which gives its compiler the most time.

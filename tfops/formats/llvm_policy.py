@@ -58,7 +58,8 @@ def obstacles(
     `read` holds the inputs that affect the action, and `absent` says why a mode has no usable
     file, by mode.
     """
-    fed, needed = FEATURES[decision], {name: inputs[name] for name in inputs if name in read}
+    fed = FEATURES[decision]
+    needed = {name: inputs[name] for name in inputs if name in read}
     sent = {**fed, **INTERACTIVE[decision]}
     # Our end of the channel converts types, so only sizes matter there.
     converted = {name: (sent.get(name, form)[0], form[1]) for name, form in needed.items()}

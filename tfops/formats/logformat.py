@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Header", "Reader"]
 
-HEADER, CONTEXT, OBSERVATION, OUTCOME = "features", "context", "observation", "outcome"
+HEADER = "features"
+CONTEXT = "context"
+OBSERVATION = "observation"
+OUTCOME = "outcome"
 
 MAX_LINE_BYTES = 4 << 20
 MAX_RECORD_BYTES = 64 << 20
@@ -101,7 +104,9 @@ class Header:
 def _tensor_spec(entry: object) -> TensorSpec:
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
         raise ValueError(f"a tensor must have a name. Received {entry!r:.80}")
-    name, type_, shape = entry["name"], entry.get("type"), entry.get("shape")
+    name = entry["name"]
+    type_ = entry.get("type")
+    shape = entry.get("shape")
     if not isinstance(type_, str) or type_ not in _TYPES:
         raise ValueError(f"{name!r:.80} has the unknown type {type_!r:.80}")
     if (

@@ -14,7 +14,8 @@ __all__ = ["from_policy"]
 def load(directory: atomic.StrPath) -> tuple[Advisor, decisions.Decision]:
     """The advisor for an export's folder, or for a run that holds one, and what it decides."""
     policy = runtime.load(directory)
-    decision, stored = decisions.of(policy.description), policy.to_bytes()
+    decision = decisions.of(policy.description)
+    stored = policy.to_bytes()
     # A policy's scratch arrays serve one compile at a time, and bytes can go to any worker.
     return lambda header: from_policy(runtime.from_bytes(stored), decision)(header), decision
 
@@ -53,7 +54,8 @@ def from_policy(
 
         def best_allowed(observation: bytes) -> int:
             mask = observations.one(observation, header)[decision.mask or ""]
-            scores, allowed = np.ravel(evaluate(observation)), mask.nonzero()[0]
+            scores = np.ravel(evaluate(observation))
+            allowed = mask.nonzero()[0]
             if scores.shape != mask.shape:
                 raise ValueError(
                     f"A policy for {decision.name} must score {mask.size} actions. "

@@ -98,7 +98,8 @@ def for_link(
         advisor = None
 
     def run(advisor: Advisor | None, decision: decisions.Decision) -> bytes:
-        asked, bitcode = decision if advisor else None, build.before_lto
+        asked = decision if advisor else None
+        bitcode = build.before_lto
         return start(module, asked, flags=flags, timeout=timeout, bitcode=bitcode).run(advisor)
 
     if not (advisor and decision.linkage and build.before_lto and build.markable):

@@ -141,7 +141,8 @@ def _read_description(path: Path) -> tuple[list[str], bool, tuple[str, ...]]:
             f"{path.parent} is not a corpus: it has no {DESCRIPTION}. `tfops corpus` makes one."
         )
     description = read_json(path, dict)
-    names, override = description.get("modules"), description.get("global_command_override")
+    names = description.get("modules")
+    override = description.get("global_command_override")
     override = [] if override is None else override
     for key, value in (("modules", names), ("global_command_override", override)):
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):

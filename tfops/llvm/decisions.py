@@ -57,9 +57,16 @@ class Decision:
         linkage: bool = False,
         backends: bool = False,
     ) -> None:
-        self.name, self.action, self.mask, self.options = name, action, mask, options
-        self.num_actions, self.default, self.teacher = num_actions, default, teacher
-        self.signs, self.linkage, self.backends = frozenset(signs), linkage, backends
+        self.name = name
+        self.action = action
+        self.mask = mask
+        self.options = options
+        self.num_actions = num_actions
+        self.default = default
+        self.teacher = teacher
+        self.signs = frozenset(signs)
+        self.linkage = linkage
+        self.backends = backends
         self.replies = " or ".join(map(str, range(num_actions)))
 
     def flags(self, arguments: Iterable[str] = ()) -> list[str]:

@@ -55,7 +55,8 @@ class CompilerEnvironment:
         decision: str = "inlining",
         timeout: float | None = channel.DEFAULT_TIMEOUT,
     ) -> None:
-        self._decision, self._timeout = decisions.named(decision), timeout
+        self._decision = decisions.named(decision)
+        self._timeout = timeout
         self.num_actions = self._decision.num_actions
         self._modules = Corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
         self._random = random.Random(0)
@@ -93,7 +94,8 @@ class CompilerEnvironment:
         self._compiler.reply(action)
         if (result := self._advance(self._compiler)) is None:
             return self._observation, 0.0, False, False, {}
-        size, baseline = sizes.object_bytes(result), self._baseline()
+        size = sizes.object_bytes(result)
+        baseline = self._baseline()
         info = {"policy_bytes": size, "baseline_bytes": baseline}
         return self._observation, recording.size_reward(size, baseline), True, False, info
 

@@ -91,7 +91,8 @@ class Marker:
                 with open(os.open(name, os.O_RDONLY, dir_fd=self.folder), "rb") as module:
                     lines += attributes(module)
             cache.empty(self.folder)
-            self._unsent, self._marked = memoryview(b"".join(lines)), True
+            self._unsent = memoryview(b"".join(lines))
+            self._marked = True
         self._unsent = self._unsent[os.write(self.fifo, self._unsent) :]
         if not self._unsent:
             # The reader sees its end only now, with a FIFO for the next module in place.
@@ -103,7 +104,8 @@ class Marker:
         """The header with `FEATURES` at its end, and a function that extends an observation."""
         added = [logformat.TensorSpec(name, "int64_t", (1,)) for name in FEATURES]
         header = logformat.Header([*sent.features.values(), *added], sent.advice, sent.score)
-        start, unknown = sent.offsets.get("cost_estimate"), _VALUES[_EXPORTED]
+        start = sent.offsets.get("cost_estimate")
+        unknown = _VALUES[_EXPORTED]
         if start is None or not self._marked:
             return header, lambda observation: observation + unknown
         end = start + _INT64.size

@@ -91,7 +91,8 @@ def object_bytes(content: bytes) -> int:
 def functions(content: bytes) -> Functions:
     """Splits an object that was compiled with `-ffunction-sections` by function."""
     elf, sections = _sections(content)
-    unwind, sizes = _unwind_bytes(elf, sections), collections.Counter[str]()
+    unwind = _unwind_bytes(elf, sections)
+    sizes = collections.Counter[str]()
     code, shared = set(), set()
     for index, (section, header) in enumerate(sections):
         if not section.startswith(_FUNCTION_PREFIXES):
@@ -118,7 +119,8 @@ def _unwind_bytes(elf: ELFFile, sections: list[tuple[str, Container]]) -> collec
         word = elf.structs.Elf_word("")
         while offset + 8 <= table["sh_size"]:
             frames.seek(offset)
-            length, parent = word.parse_stream(frames), word.parse_stream(frames)
+            length = word.parse_stream(frames)
+            parent = word.parse_stream(frames)
             # An entry with a parent describes the code that its third word points at.
             if parent and offset + 8 in symbol_at:
                 section = symbols.get_symbol(symbol_at[offset + 8])["st_shndx"]

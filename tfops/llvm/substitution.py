@@ -43,7 +43,9 @@ def with_objects(
 
 def _repacked(name: str, theirs: list[bytes], ours: list[Path | None], scratch: Path) -> list[str]:
     """The inputs that stand for an archive."""
-    work, loose, packed = Path(tempfile.mkdtemp(dir=scratch)), [], []
+    work = Path(tempfile.mkdtemp(dir=scratch))
+    loose = []
+    packed = []
     for number, (original, file) in enumerate(zip(theirs, ours, strict=True)):
         content = file.read_bytes() if file else original
         # The link did take a member that reached a back end, even if its calls are now inlined.

@@ -49,7 +49,8 @@ class Columns:
 
     def axes_in_a_cell(self, name: str) -> int:
         """How deeply the raw value of an input may be nested in one record."""
-        kind, shape = self.rules[name].kind if name in self.rules else None, self.inputs[name].shape
+        kind = self.rules[name].kind if name in self.rules else None
+        shape = self.inputs[name].shape
         if kind == schema.TAGS:
             return 1
         return len(shape) if math.prod(shape) > 1 and kind != schema.TEXT else 0

@@ -69,7 +69,9 @@ class Encoder:
         self, operands: Sequence[tuple[np.dtype, int]], groups: int
     ) -> tuple[plan.Encode, np.ndarray]:
         """The constants are one more operand, which passes through."""
-        slots, constants, start = [], [np.zeros((groups, 0), np.float32)], 0
+        slots = []
+        constants = [np.zeros((groups, 0), np.float32)]
+        start = 0
         for feature in self.features:
             source, tables = feature.operand, feature.definition.tables
             if source is None:

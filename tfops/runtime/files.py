@@ -53,7 +53,8 @@ class _Reading:
         reading: Mapping[str, Any],
     ) -> None:
         options = Options(**reading, every_row=True)
-        self._predictor, self.parts = predictor, sources.resolve(source, options)
+        self._predictor = predictor
+        self.parts = sources.resolve(source, options)
         present = sources.names(self.parts, options)
         self._binding = predictor.columns.bind(present or predictor.columns.inputs, order)
         self.rules = rules = predictor.columns.rules_of(self._binding)

@@ -49,7 +49,8 @@ class Policy:
 
     def __init__(self, content: bytes) -> None:
         start = content.index(b"\n") + 1
-        end, body = content.index(b"\n", start), memoryview(content)[start:]
+        end = content.index(b"\n", start)
+        body = memoryview(content)[start:]
         ending = b"%d %d\n" % (len(body), zlib.crc32(body))
         expected = (b"tfops-runtime 2 " + ending, b"tfops-runtime 3 " + ending)
         _require(content[:start] in expected and sys.byteorder == "little")
@@ -126,7 +127,8 @@ class Dense:
 
     def __init__(self, node: dict[str, Any], parameters: Sequence[float]) -> None:
         units, fan_in = node["shape"][-1], node["fan_in"]
-        self._nbytes, self._relu = units * _LANE_BYTES, node["activation"] == "Relu"
+        self._nbytes = units * _LANE_BYTES
+        self._relu = node["activation"] == "Relu"
         self._pack = struct.Struct("<" + "d4x" * units).pack
         self._unpack = struct.Struct("<" + "4xq" * units).unpack
         self._zeros = int.from_bytes(self._pack(*[_TO_FIXED_POINT] * units), "little")
@@ -196,8 +198,10 @@ def _ramps(table: dict[str, Any], weights: Sequence[int]) -> Product | None:
     """A short cut for lines from 0 to 1 that rise one after another, so that one is under way."""
     if table.keys() != {"names", "rows", "slopes", "origins", "bounds"} or any(table["rows"]):
         return None
-    slopes, origins = [slope for slope in table["slopes"] if slope], table["origins"]
-    starts, rests = origins[: len(slopes)], origins[len(weights) :]
+    slopes = [slope for slope in table["slopes"] if slope]
+    origins = table["origins"]
+    starts = origins[: len(slopes)]
+    rests = origins[len(weights) :]
     gaps = zip(starts, starts[1:], slopes, strict=False)
     in_turn = all((after - start) * slope > 1 - 1e-9 for start, after, slope in gaps)
     if table["bounds"] != [0, 1] or any(rests) or not in_turn:

@@ -399,7 +399,8 @@ def _lookup(table: np.ndarray, indices: np.ndarray, out: np.ndarray, explain: Ca
 
 
 def _find(word: np.ndarray, out: np.ndarray, keys: np.ndarray, values: np.ndarray) -> Call:
-    known, other = dict(zip(keys.tolist(), values.tolist(), strict=False)), values[-1]
+    known = dict(zip(keys.tolist(), values.tolist(), strict=False))
+    other = values[-1]
 
     def find() -> None:
         out[0] = known.get(word[0], other)

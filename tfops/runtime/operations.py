@@ -145,7 +145,8 @@ def _bincount(
         _check_indices(x, depth, name)
     if weights is not None:
         x, weights = _same_rows([x, weights])
-    lists, inside = math.prod(x.shape[:-1]), (x >= 0) & (x < depth)
+    lists = math.prod(x.shape[:-1])
+    inside = (x >= 0) & (x < depth)
     places = x + np.arange(0, lists * depth, depth).reshape(*x.shape[:-1], 1)
     weights = None if weights is None else weights.reshape(x.shape)[inside]
     counts = np.bincount(places[inside], weights, lists * depth)

@@ -33,7 +33,8 @@ def evaluator(table: Mapping[str, Any], least: int | None) -> Columns:
         return lambda x: (x,)
     known = _segments(table) if len(table.get("cuts", ())) else _lines(table)
     missing = table.get("missing", [0.0] * len(table["names"]))
-    mark, period = least if table.get("least_is_missing") else None, table.get("period")
+    mark = least if table.get("least_is_missing") else None
+    period = table.get("period")
 
     def columns(x: float) -> Sequence[float]:
         if x != x or x == mark:  # Only NaN differs from itself.
@@ -45,7 +46,9 @@ def evaluator(table: Mapping[str, Any], least: int | None) -> Columns:
 
 def _segments(table: Mapping[str, Any]) -> Columns:
     """A table with cuts."""
-    width, rows, slopes = len(table["names"]), table["rows"], table.get("slopes")
+    width = len(table["names"])
+    rows = table["rows"]
+    slopes = table.get("slopes")
     cuts, strict = table["cuts"], table.get("strict")
     low, high = table.get("bounds", _USUAL_BOUNDS)
     open_ended = slopes is not None and (any(slopes[:width]) or any(slopes[-width:]))
@@ -69,7 +72,9 @@ def _segments(table: Mapping[str, Any]) -> Columns:
 
 def _lines(table: Mapping[str, Any]) -> Columns:
     """A table with no cuts, whose columns each have an origin."""
-    width, heights, warp = len(table["names"]), table["rows"], table.get("warp")
+    width = len(table["names"])
+    heights = table["rows"]
+    warp = table.get("warp")
     if "slopes" not in table:
         return lambda x: heights
     origins = table.get("origins", [0.0] * 2 * width)

@@ -61,7 +61,8 @@ def _padded(items: Nest, inputs: Mapping[str, Input], prefix: str) -> dict[str, 
     stacked = items
     while isinstance(stacked, Mapping):
         stacked = next(iter(stacked.values()))
-    count, (limit,) = len(stacked), inputs[prefix + IS_PRESENT].shape
+    count = len(stacked)
+    (limit,) = inputs[prefix + IS_PRESENT].shape
     if count > limit:
         raise TooLongError(
             f"The sequence {prefix[:-1] or BARE!r} may have {limit} items. Received {count}. "

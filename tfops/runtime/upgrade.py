@@ -37,10 +37,12 @@ def upgraded(description: Description, version: int) -> Description:
 
 
 def _add_schema(description: Description) -> None:
-    columns, missing = description.pop("columns", None), description.pop("missing", ())
+    columns = description.pop("columns", None)
+    missing = description.pop("missing", ())
     if not columns:
         return
-    nodes, rules = description["nodes"], dict(schema.upgrade(columns, missing))
+    nodes = description["nodes"]
+    rules = dict(schema.upgrade(columns, missing))
     for node in nodes:
         source = nodes[node["inputs"][0]] if node["op"] == "find" else {}
         name = source.get("name")
@@ -52,7 +54,8 @@ def _add_schema(description: Description) -> None:
 
 def _move_classes(description: Description) -> None:
     """Gives the classes to the one output, unless it is a single score of unknown meaning."""
-    classes, (output, *others) = description.pop("classes", None), description["outputs"]
+    classes = description.pop("classes", None)
+    output, *others = description["outputs"]
     dtype = np.dtype(output["dtype"])
     if not classes or others or not predictions.fits(output["shape"], dtype, classes):
         return

@@ -76,7 +76,8 @@ class Counts:
             # Where training's counts were not stored, only unseen words can be told.
             seen = self._rules[name].seen
             trained = seen or Seen(1, 0)
-            total, cells = max(trained.count + trained.missing, 1), counts["cells"]
+            total = max(trained.count + trained.missing, 1)
+            cells = counts["cells"]
             before = {"unseen": trained.rare / total}
             if seen:
                 before |= {"missing": seen.missing / total, "beyond": 0.0}

@@ -118,7 +118,8 @@ class WordEvidence(Evidence):
     def _keep_spellings(self, column: Column, read_by: Rule) -> None:
         """Keeps each cell that was not spelled as the word that it became."""
         assert isinstance(read_by.reader, words.WordReader)
-        different, found = column.coded[0], read_by.reader.different(column)
+        different = column.coded[0]
+        found = read_by.reader.different(column)
         if len(self._spellings) >= MAX_SPELLINGS or found == different:
             return
         for cell, word in zip(different, found, strict=True):

@@ -70,7 +70,8 @@ class Written(NamedTuple):
 
 def parse(text: str) -> Written | None:
     """What a cell would mean as a number, or None if it is none."""
-    text, unit = text.strip() if text.isascii() else text.strip().translate(_TO_ASCII), ""
+    text = text.strip() if text.isascii() else text.strip().translate(_TO_ASCII)
+    unit = ""
     if len(text) > _LONGEST_CELL:
         return None
     if text.lower() in BOOLEANS:

@@ -11,7 +11,12 @@ from tfops.schema import cells, dates, numbers, texts, times, words
 from tfops.schema.cells import Cells, Column
 from tfops.schema.errors import CellError, Unreadable, Where
 
-NUMBER, WORD, DATE, TEXT, TAGS, TIME = "number", "word", "date", "text", "tags", "time"
+NUMBER = "number"
+WORD = "word"
+DATE = "date"
+TEXT = "text"
+TAGS = "tags"
+TIME = "time"
 # What one cell becomes. A vector, a text and a list of tags become lists.
 Value = float | str | list[Any]
 # A rule as JSON holds it.
@@ -187,13 +192,15 @@ class Rule:
             name: The column's, for errors.
             where: Names a row for errors.
         """
-        column, where = cells.as_column(given), where or "Row {}".format
+        column = cells.as_column(given)
+        where = where or "Row {}".format
         if column.lengths is not None and self.kind not in (TEXT, TAGS):
             _check_lengths(column.lengths, name, where)
         try:
             values = self.reader.column(column)
         except Unreadable as error:
-            cell, row = column.cell(error.index), column.row_of(error.index)
+            cell = column.cell(error.index)
+            row = column.row_of(error.index)
             raise self.refusal(cell, error.remedy, name, row, where) from None
         return values if self.kind in (TEXT, TAGS) else column.in_rows(values)
 

@@ -67,7 +67,8 @@ def _tag_separator(some: Sequence[str]) -> str | None:
         uses = collections.Counter(tag for tags in lists for tag in set(tags))
         shared = sum(count for count in uses.values() if count > 2)
         # "Paris, France" always has two parts, and no part comes both first and later.
-        first, later = {tags[0] for tags in lists if tags}, {t for tags in lists for t in tags[1:]}
+        first = {tags[0] for tags in lists if tags}
+        later = {t for tags in lists for t in tags[1:]}
         if first and shared >= 0.7 * uses.total() and len(first & later) >= 0.3 * len(first):
             return separator
     return None

@@ -75,7 +75,9 @@ class QuantileTransform(_Transformer):
     def __init__(
         self, num_quantiles: int = 1000, output: str = "uniform", *, distinct: bool = False
     ) -> None:
-        self.num_quantiles, self.output, self.distinct = num_quantiles, output, distinct
+        self.num_quantiles = num_quantiles
+        self.output = output
+        self.distinct = distinct
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """The inputs' own names."""
@@ -117,8 +119,12 @@ class QuantileNormalize(_Transformer):
         with_missing: bool = False,
         distinct: bool = False,
     ) -> None:
-        self.num_quantiles, self.distinct, self.ties = num_quantiles, distinct, ties
-        self.with_sqrt, self.with_z_score, self.with_missing = with_sqrt, with_z_score, with_missing
+        self.num_quantiles = num_quantiles
+        self.distinct = distinct
+        self.ties = ties
+        self.with_sqrt = with_sqrt
+        self.with_z_score = with_z_score
+        self.with_missing = with_missing
 
     def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
         require_choice("ties", self.ties, ("upper", "mid"))
@@ -147,7 +153,9 @@ class PiecewiseLinear(_Transformer):
     def __init__(
         self, num_quantiles: int = 32, *, with_missing: bool = False, distinct: bool = False
     ) -> None:
-        self.num_quantiles, self.with_missing, self.distinct = num_quantiles, with_missing, distinct
+        self.num_quantiles = num_quantiles
+        self.with_missing = with_missing
+        self.distinct = distinct
 
     def _define(self, features: Sequence[vocab.Feature]) -> Sequence[encodings.Encoding]:
         bounds = [as_edges(np.unique(with_extremes(each))) for each in features]

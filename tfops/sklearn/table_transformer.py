@@ -61,7 +61,8 @@ class TableTransformer(TransformerMixin, TakesTables):
 
     def transform(self, X: Rows) -> np.ndarray:
         """The columns of each of X's columns, side by side."""
-        table, rules = self._table_to_predict(X), self.vocabulary_.schema
+        table = self._table_to_predict(X)
+        rules = self.vocabulary_.schema
         options = {**(self.read_options or {}), "kinds": rules, "columns": list(rules)}
         batches = data.read(table, **options)
         return np.vstack(
@@ -120,7 +121,8 @@ class TableTransformer(TransformerMixin, TakesTables):
                 values = np.ma.filled(values.astype(np.float64), np.nan)
             return _evaluator(encoding, values.dtype)(np.ma.getdata(values)[:, None])
         names = self._own_names(name)
-        counts, other = np.zeros((len(values), len(names)), np.float32), len(names) - 1
+        counts = np.zeros((len(values), len(names)), np.float32)
+        other = len(names) - 1
         if kind == schema.WORD:
             place = {word: at for at, word in enumerate(names[:other])}
             counts[np.arange(len(values)), [place.get(word, other) for word in values]] = 1

@@ -34,7 +34,8 @@ class Descent:
         self._squares = [tf.Variable(np.zeros(w.shape, np.float32)) for w in self.weights]
         self._steps = steps
         self._curves, self._words = map(_ids, encoder.learned_rows())
-        self._kernels, self._hidden = _ids(ensemble.kernels), _ids(ensemble.kernels[:-1])
+        self._kernels = _ids(ensemble.kernels)
+        self._hidden = _ids(ensemble.kernels[:-1])
 
     def apply(self, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> None:
         """Takes the step with this number, which starts at 1."""

@@ -43,18 +43,22 @@ class Column:
 
 def explain(fit: Fit, progress: Progress = lambda share, detail: None) -> list[Column]:
     """Every input, the most important first. A model with no test is judged by its own rows."""
-    targets, rules, random = fit.targets, fit.network.encoder.schema, np.random.default_rng(0)
+    targets = fit.targets
+    rules = fit.network.encoder.schema
+    random = np.random.default_rng(0)
     tested = fit.test.network if fit.test else fit.network
     rows = fit.test.rows if fit.test else np.flatnonzero(targets.weights)
     most = np.clip(_CELLS // len(rules), _FEWEST_ROWS, _MOST_ROWS)
     rows = np.sort(random.permutation(rows)[:most])
     held = fit.test.folds[rows] if fit.test else np.full(len(rows), folds.EVERY_MEMBER)
-    sample, order = targets.table.sample(rules, rows), random.permutation(len(rows))
+    sample = targets.table.sample(rules, rows)
+    order = random.permutation(len(rows))
 
     def loss(batch: blocks.Batch) -> float:
         return targets.loss(rows, _predict(tested, batch, held))
 
-    whole, constant = loss(sample), targets.loss(rows, targets.constant(rows)) or 1
+    whole = loss(sample)
+    constant = targets.loss(rows, targets.constant(rows)) or 1
     columns: list[Column] = []
     for name, rule in rules.items():
         progress(len(columns) / len(rules), name)
@@ -88,7 +92,9 @@ def _leaks(values: np.ndarray, labels: np.ndarray, are_classes: bool) -> bool:
 
 
 def _with_effect(column: Column, fit: Fit, sample: blocks.Batch, some: blocks.Batch) -> Column:
-    name, rule, head = column.name, fit.vocabulary.schema[column.name], fit.targets.head
+    name = column.name
+    rule = fit.vocabulary.schema[column.name]
+    head = fit.targets.head
     values = _values_to_try(rule, fit.vocabulary.entry(name), sample[name])
     if not len(values):
         return column

@@ -114,7 +114,8 @@ class _Job:
         return self._on_all_rows(encoder, test.step), test
 
     def _folds(self, roles: dict[str, np.ndarray]) -> np.ndarray:
-        used, random = self.targets.used, np.random.default_rng(self.seed)
+        used = self.targets.used
+        random = np.random.default_rng(self.seed)
         folds = np.full(len(used), folding.NO_MEMBER, np.int16)
         if "time" in roles:
             folds[used] = folding.by_time(roles["time"][used], self.table.describe("time"))
@@ -127,7 +128,8 @@ class _Job:
 
     def _best_forecast(self, folds: np.ndarray) -> Test:
         """Tests a model that stays level beyond the training range, and one that goes on."""
-        fitted, some = self.fitted, np.flatnonzero(self.targets.used)
+        fitted = self.fitted
+        some = np.flatnonzero(self.targets.used)
         some = some[:: -(-len(some) // _ROWS_FOR_TRENDS)]
         kinds = schema.NUMBER, schema.DATE
         ordered = [name for name, rule in fitted.schema.items() if rule.kind in kinds]

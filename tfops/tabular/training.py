@@ -91,7 +91,8 @@ class Trainer:
         network.scores(tf.constant(self._positions[:1]))  # This makes the weights.
         for weight in network.encoder.trainable_weights:
             weight.assign(weight * _START_SPREAD)
-        start, bias = targets.constant(used), network.ensemble.biases[-1]
+        start = targets.constant(used)
+        bias = network.ensemble.biases[-1]
         start = np.log(start) if targets.has_classes else start
         bias.assign(np.broadcast_to(start, tuple(bias.shape)).astype(np.float32))
         self._descent = Descent(network.encoder, network.ensemble, plan.steps)

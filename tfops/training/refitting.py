@@ -15,7 +15,9 @@ SAMPLE_SIZE = 4096
 _GROWTH = 1.1
 # Names in a checkpoint.
 EDGES_PREFIX, FITTED_AT = "edges.", "edges_fitted_at"
-_ROWS, _KEYS, COUNT = "reservoir.rows.", "reservoir.keys", "reservoir.count"
+_ROWS = "reservoir.rows."
+_KEYS = "reservoir.keys"
+COUNT = "reservoir.count"
 
 # Given rows and the names of some features, the values to fit each entry of a vocabulary to.
 Entries = Callable[[Features, Collection[str]], Mapping[str, np.ndarray]]
@@ -39,9 +41,11 @@ class Refitter:
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Takes back `arrays()`, from among a checkpoint's other arrays."""
-        self.rows, self.edges = under(_ROWS, arrays), edges_in(arrays)
+        self.rows = under(_ROWS, arrays)
+        self.edges = edges_in(arrays)
         self._keys = arrays.get(_KEYS, np.zeros(0))
-        self._count, self._fitted_at = int(arrays.get(COUNT, 0)), int(arrays.get(FITTED_AT, 0))
+        self._count = int(arrays.get(COUNT, 0))
+        self._fitted_at = int(arrays.get(FITTED_AT, 0))
 
     def add(self, rows: Features, stand_for: int | None = None) -> bool:
         """Takes in observations, and says whether it has refitted the edges.
@@ -98,6 +102,7 @@ def lines(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A first layer that absorbs them acts after a refit much as it did before.
     """
     old, new = old.astype(np.float64), new.astype(np.float64)
-    both, spread = ((old - old.mean(0)) * (new - new.mean(0))).mean(0), new.var(0)
+    both = ((old - old.mean(0)) * (new - new.mean(0))).mean(0)
+    spread = new.var(0)
     slopes = np.divide(both, spread, out=np.ones_like(both), where=spread > 1e-12)
     return slopes, old.mean(0) - slopes * new.mean(0)

@@ -160,8 +160,11 @@ class Run:
         require_same(self.directory, {"method": saved.kind}, {"method": self._kind})
         if self.checkpoint:
             require_same(self.directory, {**self._former, **self._upgrade(saved)}, self._settings)
-        self.step, self._began = saved.step, time.monotonic() - saved.seconds
-        self.first, self.best, self.best_arrays = saved.first, saved.best, saved.best_arrays
+        self.step = saved.step
+        self._began = time.monotonic() - saved.seconds
+        self.first = saved.first
+        self.best = saved.best
+        self.best_arrays = saved.best_arrays
 
     @property
     def seconds(self) -> float:

@@ -11,7 +11,9 @@ from tfops import arguments
 from tfops.training.runs import Budget, Run
 
 # Columns of the curve.
-STEPS, RETURN, ERROR = "environment_steps", "validation_return", "validation_error"
+STEPS = "environment_steps"
+RETURN = "validation_return"
+ERROR = "validation_error"
 TRAINING, GAIN = "training_return", "clear_gain"
 SOLVED, LEVEL, LIMIT = "solved", "level", "limit"
 _LEAST_WAIT = 50_000

@@ -53,7 +53,8 @@ def _with_edges(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _from_version_1(old: Checkpoint) -> Checkpoint:
     """Each method then kept its step, time and best policy in its state, under its own names."""
     state = old.state.get("standing", old.state)
-    step, seconds = state.get("step", state.get("round", 0)), state.get("seconds", 0.0)
+    step = state.get("step", state.get("round", 0))
+    seconds = state.get("seconds", 0.0)
     value = state.get("best_score", state.get("score"))
     if state.get("policy_bytes") is not None:
         value = -state["policy_bytes"]

@@ -51,7 +51,10 @@ class Validator:
     ) -> None:
         if episodes is not None:
             arguments.require_count("validation_episodes", episodes)
-        self._run, self._players, self._policy_of, self._width = run, players, policy_of, width
+        self._run = run
+        self._players = players
+        self._policy_of = policy_of
+        self._width = width
         self._least = episodes or least
         self._is_fixed = episodes is not None or players.validation_tasks is not None
         self.failure: str | None = None
@@ -114,7 +117,8 @@ class Validator:
             is_spent = len(returns) >= _MOST_EPISODES or self._players.steps + cost > last_step
             if self._is_fixed or is_clear or is_spent:
                 return returns, lead
-            returns, cost = self._extended(arrays, returns, 2 * len(returns)), 2 * cost
+            returns = self._extended(arrays, returns, 2 * len(returns))
+            cost = 2 * cost
 
     def _measure_best(self, count: int) -> None:
         """Has the best policy catch up with a rival that has played `count` episodes."""

@@ -50,7 +50,8 @@ class Sorted(NamedTuple):
         if self.values.dtype.kind != "f":
             return self
         largest = np.finfo(self.values.dtype).max
-        start, stop = self.values.searchsorted(-largest), self.values.searchsorted(largest, "right")
+        start = self.values.searchsorted(-largest)
+        stop = self.values.searchsorted(largest, "right")
         return Sorted(self.values[start:stop])
 
     def at(self, ranks: np.ndarray) -> np.ndarray:

@@ -127,7 +127,8 @@ def fitted_curve(feature: Feature) -> tuple[np.ndarray, np.ndarray, float]:
     if feature.landmarks:
         values, *ranks = zip(*feature.landmarks, strict=True)
         return np.array(values), np.array(ranks) / ranks[1][-1], 0.0
-    values_, buckets = np.unique(feature.edges), feature.edges.size + 1
+    values_ = np.unique(feature.edges)
+    buckets = feature.edges.size + 1
     counts = [np.searchsorted(feature.edges, values_, side) for side in ("left", "right")]
     return values_, np.array(counts) / buckets, 1 / buckets
 

@@ -199,7 +199,8 @@ def _word_warnings(words: Words) -> Iterator[str]:
 
 def _of_dates(name: str, column: Dates) -> DatesHealth:
     numbers = _health(name, column.seconds)
-    first, last = dates.spell(numbers.min), dates.spell(numbers.max)
+    first = dates.spell(numbers.min)
+    last = dates.spell(numbers.max)
     warnings = tuple(_mostly_missing(column.seconds))
     if first == last:
         warnings = (_constant(first), *warnings)

@@ -26,7 +26,9 @@ class Moments(NamedTuple):
     def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
         if not values.size:
             return cls()
-        low, high, origin = values.min().item(), values.max().item(), 0
+        low = values.min().item()
+        high = values.max().item()
+        origin = 0
         if values.dtype.kind == "i" and (low > EXACT_FLOAT or high < -EXACT_FLOAT):
             values, low, high, origin = values - low, 0, high - low, low
         size = values.size if weights is None else int(weights.sum())
@@ -53,7 +55,9 @@ class Moments(NamedTuple):
             return cls.of(widened(ordered))
         # Sums about zero lose too many digits if the values lie close together, far from it.
         low, median, high = ordered[ordered.size * np.arange(1, 4) // 4].tolist()
-        origin, total, squares = median if abs(median) > 4 * (high - low) else 0, 0.0, 0.0
+        origin = median if abs(median) > 4 * (high - low) else 0
+        total = 0.0
+        squares = 0.0
         rows = np.empty((min(-(-ordered.size // _ONES.size), _ROWS), _ONES.size))
         room = rows.ravel()
         for start in range(0, ordered.size, room.size):

@@ -86,7 +86,8 @@ def render(
     ]
     found = {name: tally for name, tally in (new or Sketch()).tallies.items() if tally.size}
     for name in names:
-        tally, are_dates = found.get(name), name in vocabulary.dates
+        tally = found.get(name)
+        are_dates = name in vocabulary.dates
         if name in vocabulary.words:
             figure = _bars(vocabulary.words[name], tally, by_name.get(name))
         else:

@@ -92,7 +92,8 @@ def _linear_ticks(low: float, high: float) -> list[float]:
     rough = high / 6 - low / 6
     power = math.floor(math.log10(rough))
     step = next(size for size in (1, 2, 5, 10) if size * 10.0**power >= rough)
-    first, last = math.ceil(low / 10.0**power / step), math.floor(high / 10.0**power / step)
+    first = math.ceil(low / 10.0**power / step)
+    last = math.floor(high / 10.0**power / step)
     # Through text, which gives 0.3 where arithmetic gives 0.30000000000000004.
     return [float(f"{index * step}e{power}") for index in range(first, last + 1)] or [low]
 

@@ -22,7 +22,8 @@ def of_counts(
     sampled_moments: Moments | None = None,
 ) -> _Fields:
     """The fields for `exact` counts, which hold the extremes, and for a sample of the rest."""
-    seen, finite = counts.combine(exact, sampled), exact.finite()
+    seen = counts.combine(exact, sampled)
+    finite = exact.finite()
     # A sample cannot tell which of its values were repeats, but they were all rare.
     once = counts.combine(Counts(finite.values, np.ones_like(finite.weights)), sampled)
     edges = counts.quantiles(once if distinct else seen, num_quantiles)

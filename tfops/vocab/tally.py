@@ -39,7 +39,9 @@ class Tally:
         self._room, self._filled = np.empty(0, np.int64), 0
         self._counts = counts.EMPTY
         # The rest describes the values that have left the exact counts.
-        self._sample, self._moments, self._distinct = Sample(), Moments(), DistinctCount()
+        self._sample = Sample()
+        self._moments = Moments()
+        self._distinct = DistinctCount()
         self._whole = True
 
     def __getstate__(self) -> dict[str, object]:
@@ -75,7 +77,8 @@ class Tally:
                 self._kept.append(values)
             return
         while values.size:
-            piece, values = values[: _CHUNK - self._filled], values[_CHUNK - self._filled :]
+            piece = values[: _CHUNK - self._filled]
+            values = values[_CHUNK - self._filled :]
             end = self._filled + piece.size
             kind = counts.narrowest(piece)
             kind = np.promote_types(self._room.dtype, kind) if self._filled else kind
@@ -97,7 +100,8 @@ class Tally:
         some = values[::STRIDE]
         ends = Sorted(values).finite().values[[0, -1]], values[[0, -1]]
         kept = np.unique(np.concatenate([some[1:][some[1:] == some[:-1]], *ends]))
-        starts, stops = values.searchsorted(kept), values.searchsorted(kept, "right")
+        starts = values.searchsorted(kept)
+        stops = values.searchsorted(kept, "right")
         runs = np.diff(np.stack([starts, stops], axis=1).ravel())
         if np.count_nonzero(runs[1::2]) > 1:
             rare = values[np.repeat(np.arange(runs.size) % 2 == 1, runs)]

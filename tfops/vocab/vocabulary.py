@@ -59,7 +59,8 @@ class Vocabulary(Mapping[str, Feature]):
         words, dates = words or {}, dates or {}
         limits.check_columns({"numbers": features, "words": words, "dates": dates})
         self._features = {name: _feature(name, features[name]) for name in sorted(features)}
-        self._words, self._dates = _checked(words, Words), _checked(dates, Dates)
+        self._words = _checked(words, Words)
+        self._dates = _checked(dates, Dates)
         self._rules = {
             name: rule
             for name, rule in Schema(schema).items()

@@ -47,7 +47,8 @@ class Words:
     error: int = 0
 
     def __post_init__(self) -> None:
-        values, counts = tuple(self.values), np.array(self.counts, np.int64)
+        values = tuple(self.values)
+        counts = np.array(self.counts, np.int64)
         if not all(isinstance(v, str) and v for v in values) or len(set(values)) < len(values):
             raise ValueError(f"`values` must be different words. Received {values!r:.60}.")
         are_positive = counts.shape == (len(values),) and (counts > 0).all()
@@ -96,7 +97,8 @@ class WordTally:
             piece = cells[start : start + _STEP - self.size % _STEP]
             self.counted.update(piece)
             self._characters += len("".join(piece))
-            self.size, start = self.size + len(piece), start + len(piece)
+            self.size = self.size + len(piece)
+            start = start + len(piece)
             if self.size % _STEP == 0:
                 self._make_room()
 

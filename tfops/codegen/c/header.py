@@ -98,7 +98,8 @@ def write(interface: Interface, remarks: str) -> str:
         else:
             outputs.append((member, _about_output(member.field, is_action=program.is_policy)))
     parts = [_struct(f"{name}_input", inputs), _struct(f"{name}_output", outputs)]
-    one, many = "Evaluates one row.", "Evaluates arrays of `rows` rows, faster than one at a time."
+    one = "Evaluates one row."
+    many = "Evaluates arrays of `rows` rows, faster than one at a time."
     if interface.state:
         about = "What the policy remembers of an episode. Only the functions below change it."
         state = _struct(f"{name}_state", [(member, "") for member in interface.state])

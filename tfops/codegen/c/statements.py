@@ -266,7 +266,8 @@ def _cast(x: str, given: np.dtype, wanted: np.dtype) -> str:
         return f"to_float16((float){x})"
     if given.kind == "f" and wanted.kind in "iu":
         # A number that does not fit would be undefined behaviour. This is x86's result for it.
-        limits, suffix = np.iinfo(wanted), "" if given == np.float64 else "f"
+        limits = np.iinfo(wanted)
+        suffix = "" if given == np.float64 else "f"
         fits = f"({x} > {limits.min - 1}.0{suffix}) & ({x} < {limits.max + 1}.0{suffix})"
         least = spelling.numbers(np.array(limits.min, wanted))
         return f"({fits}) ? ({type_of(wanted)}){x} : ({type_of(wanted)}){least}"
@@ -290,7 +291,8 @@ def find(constants: Constants, word: str, words: np.ndarray, results: np.ndarray
     """Lays the words out in a hash table that is at most half full."""
     text, starts = constants.text(words.tolist())
     size = 2 << max(len(words) - 1, 0).bit_length()
-    slots, found = np.zeros(size, np.uint32), np.full(size, results[-1])
+    slots = np.zeros(size, np.uint32)
+    found = np.full(size, results[-1])
     for known, start, result in zip(words, starts, results, strict=False):
         slot = 2166136261
         for byte in spelling.utf8(known):
@@ -329,7 +331,8 @@ def _take(function: Function, step: Step) -> Iterator[str]:
 def _search(function: Function, step: Step) -> Iterator[str]:
     """Takes one stride for each element in turn, with no branch, so no read waits for another."""
     (x,), constants = step.operands, function.constants
-    at, cuts = function.element(step, "i"), constants.array(step.settings["cuts"])
+    at = function.element(step, "i")
+    cuts = constants.array(step.settings["cuts"])
     yield _for_each(step.size, f"{at} = {constants.element(step.settings['starts'], 'i')};")
     for strides in step.settings["strides"]:
         strides = np.trim_zeros(strides, "b")

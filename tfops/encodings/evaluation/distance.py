@@ -50,7 +50,8 @@ def measure(
     halves = origins[0].astype(real)
     rest = ((origins[0] - halves) + origins[1]).astype(real)
     high, low, exact = read(halves), read(rest), not rest.any()
-    above, below = ops.constant(reach, real), ops.constant(-reach, real)
+    above = ops.constant(reach, real)
+    below = ops.constant(-reach, real)
     bounded = dtype.kind == "f" or np.min(reach) < 2.0**65
 
     def distance(x: Array, index: Any) -> Array:
@@ -68,7 +69,9 @@ def _between_integers(
 ) -> Distance:
     """Subtracts integers as far as that cannot overflow, and in `real` beyond."""
     signed = np.dtype(f"i{dtype.itemsize}")
-    least, most, shift = np.iinfo(signed).min, np.iinfo(signed).max, 2**63 * (dtype.kind == "u")
+    least = np.iinfo(signed).min
+    most = np.iinfo(signed).max
+    shift = 2**63 * (dtype.kind == "u")
     rounded = np.rint(origins)
     exact = np.frompyfunc(int, 1, 1)(rounded).sum(axis=0) - shift
     inside = exact.clip(least, most)

@@ -40,7 +40,8 @@ def lines(ops: Ops, tables: Sequence[Table], given: np.dtype) -> Step:
     if first.bounds is None:
         return lambda x: distance.to_real(ops, x, np.float32)
     heights = np.hstack([table.rows for table in tables])
-    rows, missing = ops.constant(heights), ops.constant(np.hstack([t.missing_row for t in tables]))
+    rows = ops.constant(heights)
+    missing = ops.constant(np.hstack([t.missing_row for t in tables]))
     gaps = is_missing(ops, first, dtype) if reads_x(first) else None
     if first.slopes is None and not gaps:
         return lambda x: ops.repeat(rows, x)
@@ -58,7 +59,8 @@ def lines(ops: Ops, tables: Sequence[Table], given: np.dtype) -> Step:
 
 
 def _sloped_lines(ops: Ops, tables: Sequence[Table], dtype: np.dtype, heights: np.ndarray) -> Step:
-    warp, bounds = tables[0].warp, tuple(tables[0].bounds or ())
+    warp = tables[0].warp
+    bounds = tuple(tables[0].bounds or ())
     slopes = np.hstack([table.slopes for table in tables if table.slopes is not None])
     origins = np.hstack(
         [np.zeros((2, len(t.names))) if t.origins is None else t.origins for t in tables]
@@ -121,7 +123,8 @@ def segments(
     """
     first, dtype = tables[0], comparison_dtype(given)
     features = [search.Segments.of(table, given) for table in tables]
-    key_of, gaps = search.keys(ops, dtype), is_missing(ops, first, dtype)
+    key_of = search.keys(ops, dtype)
+    gaps = is_missing(ops, first, dtype)
 
     def rows_of(at: int) -> np.ndarray:
         rows = np.vstack([tables[at].rows, tables[at].missing_row])[features[at].picks]
@@ -143,7 +146,8 @@ def segments(
     rows = ops.constant(joined)
     add_slopes = first.slopes is not None and _slopes(ops, tables, features, dtype, gaps)
     if first.period:
-        period, outside = ops.constant(first.period, dtype), ops.constant(-1, dtype)
+        period = ops.constant(first.period, dtype)
+        outside = ops.constant(-1, dtype)
 
     def columns(x: Array) -> Array:
         if first.period:
@@ -182,7 +186,8 @@ def _slopes(
         return lambda index: ops.take(constant, index)
 
     measure = distance.measure(ops, dtype, real, origins, np.finfo(real).max / 2, read)
-    factors, zero = ops.constant(slopes, real), ops.constant(0, real)
+    factors = ops.constant(slopes, real)
+    zero = ops.constant(0, real)
     # Between two cuts the columns are bounded already.
     open_ended = any(np.asarray(table.slopes)[[0, -1]].any() for table in tables)
     low, high = (ops.constant(each, real) for each in tables[0].bounds or ())

@@ -172,7 +172,8 @@ def _group(
 
 def _side_by_side(ops: Ops, sources: Sequence[Source], places: Sequence[tuple[int, int]]) -> Encode:
     """Reads the columns at (source, position) into one array, of their comparison type."""
-    dtype, picks = comparison_dtype(sources[places[0][0]].dtype), []
+    dtype = comparison_dtype(sources[places[0][0]].dtype)
+    picks = []
     for source, run in itertools.groupby(places, key=lambda place: place[0]):
         positions = [position for _, position in run]
         whole = positions == list(range(sources[source].size))

@@ -70,7 +70,8 @@ class Segments:
         )
         key = keys(NUMPY, compared)
         cuts, repeats = np.unique(key(np.r_[reached, passed]), return_counts=True)
-        picks, least = np.r_[0, repeats.cumsum()].astype(np.int32), np.iinfo(cuts.dtype).min
+        picks = np.r_[0, repeats.cumsum()].astype(np.int32)
+        least = np.iinfo(cuts.dtype).min
         if compared.kind == "f":
             lowest, highest = key(np.array([-np.inf, np.inf], compared))
             cuts, picks = np.r_[lowest, cuts, highest + 1], np.r_[-1, picks, -1]
@@ -162,13 +163,15 @@ def by_bisection(ops: Ops, features: Sequence[Segments]) -> tuple[Step, np.ndarr
     least = np.array([np.iinfo(features[0].cuts.dtype).min], features[0].cuts.dtype)
     # floors[i] is the least key of segment i.
     least_keys, starts = join(features, lambda at: np.r_[least, features[at].cuts])
-    floors, left = ops.constant(least_keys), np.array([[len(each.picks) for each in features]])
+    floors = ops.constant(least_keys)
+    left = np.array([[len(each.picks) for each in features]])
     first = ops.constant(starts, ops.index)
     start: Step = lambda key: first  # noqa: E731
     if len(least_keys) <= _MAX_GUIDED_CUTS:
         windows = [each.guide.window for each in features]
         if max(windows) * 4 <= left.max():
-            start, left = _guided(ops, features, starts), np.array([windows])
+            start = _guided(ops, features, starts)
+            left = np.array([windows])
     steps = []
     while left.max() > 1:
         steps.append(ops.constant(left // 2, ops.index))
@@ -190,7 +193,8 @@ def by_bisection(ops: Ops, features: Sequence[Segments]) -> tuple[Step, np.ndarr
 def _guided(ops: Ops, features: Sequence[Segments], starts: np.ndarray) -> Step:
     lows, highs, slopes, offsets, firsts, _ = zip(*(each.guide for each in features), strict=True)
     places, cells = join(features, lambda at: firsts[at] + starts[0, at])
-    table, first_cell = ops.constant(places, ops.index), ops.constant(cells, ops.index)
+    table = ops.constant(places, ops.index)
+    first_cell = ops.constant(cells, ops.index)
     low, high, slope, offset, last, zero = (
         ops.constant([each], np.float32)
         for each in (lows, highs, slopes, offsets, [len(each) - 1 for each in firsts], [0])

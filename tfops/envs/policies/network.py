@@ -230,7 +230,8 @@ class Network:
 
     def first_weights(self, seed: int) -> np.ndarray:
         """Random weights whose scores start near 0, so that a new policy tries every action."""
-        weights, random = np.zeros(self.size, np.float32), np.random.default_rng([seed, 0])
+        weights = np.zeros(self.size, np.float32)
+        random = np.random.default_rng([seed, 0])
         for layer, (kernel, _, _) in zip(self.layers, self.split(weights), strict=True):
             variance = (1.0 if layer.activation else 1e-3) / max(layer.fan_in, 1)
             kernel[:] = random.normal(0, math.sqrt(variance), kernel.shape)

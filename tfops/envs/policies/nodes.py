@@ -33,7 +33,9 @@ class _Builder:
 
     def columns(self, edges: columns.Edges) -> int:
         """Neighbours share an `encode` node. A wide category gives a position, and then its row."""
-        network, defined, blocks = self._network, self._network.encodings(edges), []
+        network = self._network
+        defined = self._network.encodings(edges)
+        blocks = []
         names = [name for name in defined if network.widths[name]]
         for rows, group in itertools.groupby(names, lambda name: defined[name][0].rows):
             own = {name: defined[name] for name in group}
@@ -61,18 +63,23 @@ class _Builder:
     def scores(self, values: int) -> int:
         network, start, rows = self._network, 0, []
         if network.candidates:
-            selection, rows = network.selection(), [network.actions.outputs]
+            selection = network.selection()
+            rows = [network.actions.outputs]
             values = self.add(
                 "take", [values], [*selection.shape], settings={"positions": selection}
             )
         for layer in network.layers:
-            shape, activation = [*rows, layer.units], layer.activation and layer.activation.title()
-            kernel, bias, start = start, start + layer.fan_in * layer.units, start + layer.size
+            shape = [*rows, layer.units]
+            activation = layer.activation and layer.activation.title()
+            kernel = start
+            bias = start + layer.fan_in * layer.units
+            start = start + layer.size
             dense = functools.partial(self.add, "dense", fan_in=layer.fan_in, activation=None)
             if not layer.pools:
                 values = dense([values], shape, kernel=kernel, bias=bias, activation=activation)
                 continue
-            own, mean = dense([values], shape, kernel=kernel, bias=bias), self._mean(values)
+            own = dense([values], shape, kernel=kernel, bias=bias)
+            mean = self._mean(values)
             pooled = dense([mean], [1, layer.units], kernel=bias + layer.units, bias=None)
             values = self.add(str(activation), [self.add("AddV2", [own, pooled], shape)], shape)
         return values
@@ -130,7 +137,8 @@ def needed_for(nodes: Sequence[Node], end: int, given: int | None = None) -> lis
 
 def columns_node(policy: runtime.Policy, width: int, mask: str | None) -> int:
     """The node that gives the encoder's `width` columns: the scores need only it and the mask."""
-    nodes, scores = policy.description["nodes"], scores_node(policy)
+    nodes = policy.description["nodes"]
+    scores = scores_node(policy)
     for at, node in enumerate(nodes):
         if node["op"] == "input" or (math.prod(node["shape"]), node["dtype"]) != (width, "float32"):
             continue

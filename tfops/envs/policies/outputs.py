@@ -66,7 +66,8 @@ def _are_alike(own: kinds.AnyActions, offered: kinds.AnyActions) -> bool:
 
 def _part(nodes: Sequence[Node], output: Node, name: str | None) -> tuple[kinds.Part, Node]:
     """Walks back from an output. Returns its actions, and the node that gives their scores."""
-    node, shape = operand(nodes, {"inputs": [output["node"]]}), tuple(output["shape"])
+    node = operand(nodes, {"inputs": [output["node"]]})
+    shape = tuple(output["shape"])
 
     def step_back(op: str) -> np.ndarray:
         """Passes a node that applies a constant, and returns that constant."""
@@ -83,7 +84,8 @@ def _part(nodes: Sequence[Node], output: Node, name: str | None) -> tuple[kinds.
         raise ValueError("Its actions are scaled in a way of their own.")
     shift = step_back("AddV2") if node["op"] == "AddV2" else 0
     low = shift + _expect(node, "argmax")["first"]
-    count, node = nodes[node["inputs"][0]]["shape"][node["axis"]], operand(nodes, node)
+    count = nodes[node["inputs"][0]]["shape"][node["axis"]]
+    node = operand(nodes, node)
     if node["op"] == "SelectV2":
         node = operand(nodes, node, 1)
     if node["op"] != "AddV2":

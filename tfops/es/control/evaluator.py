@@ -89,7 +89,9 @@ class EnvironmentEvaluator(Evaluator):
         A run that resumes from `saved` keeps the defaults that it began with.
         """
         before = {n.partition(".")[2]: v for n, v in (saved.settings if saved else {}).items()}
-        kind, mask, self._given = self._kind, self._mask, start.structure() if start else None
+        kind = self._kind
+        mask = self._mask
+        self._given = start.structure() if start else None
         self.validation_episodes = self._validation_episodes or before.get("validation_episodes")
         if "mask" in before:
             kind = kind or before.get("network", "flat")
@@ -103,7 +105,8 @@ class EnvironmentEvaluator(Evaluator):
         if policy:
             reason = "`policy` has its own layers"
             arguments.warn_ignored(reason, hidden=self._hidden is not None, network=self._kind)
-            kind, mask = "flat", (policy.mask or False) if mask is None else mask
+            kind = "flat"
+            mask = (policy.mask or False) if mask is None else mask
         self.players = collector.Collector(pool, seed, mask=mask, max_steps=self._max_steps)
         if policy:
             outputs.check_start(policy, self.players.spaces, "`policy`")

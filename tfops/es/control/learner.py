@@ -73,7 +73,8 @@ class NewPolicy(policies.Start):
 
     def __init__(self, evaluator: EnvironmentEvaluator, seed: int) -> None:
         self._evaluator, network = evaluator, evaluator.network
-        weights, random = np.zeros(network.size, np.float32), np.random.default_rng([seed, 0, 0])
+        weights = np.zeros(network.size, np.float32)
+        random = np.random.default_rng([seed, 0, 0])
         layers = zip(network.split(weights), network.split(network.live_weights), strict=True)
         for (kernel, bias, _), (live, _, _) in list(layers)[:-1]:
             # With a bias of 0, tanh units could only make policies that are odd functions.
@@ -88,7 +89,8 @@ class NewPolicy(policies.Start):
         return str([fan_in, *(layer.units for layer in network.layers)])
 
     def adopt(self, best: Mapping[str, np.ndarray]) -> None:
-        self.weights, self._edges = best["parameters"], refitting.edges_in(best)
+        self.weights = best["parameters"]
+        self._edges = refitting.edges_in(best)
 
     def export(self, directory: Path) -> None:
         from tfops import agents
@@ -111,8 +113,10 @@ class EnvironmentLearner(Learner):
         return self._evaluator.players.steps
 
     def step(self, pool: Pool, number: int) -> Step:
-        report, refitter = super().step(pool, number), self._evaluator.refitter
-        played, before = [each for each in self._evaluator.played if len(each)], refitter.edges
+        report = super().step(pool, number)
+        refitter = self._evaluator.refitter
+        played = [each for each in self._evaluator.played if len(each)]
+        before = refitter.edges
         if before and played:
             seen = rows.stack([episode.observations for episode in played])
             if len(next(iter(seen.values()))) and refitter.add(seen, sum(map(len, played))):
@@ -121,7 +125,8 @@ class EnvironmentLearner(Learner):
 
     def _carry(self, before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray]) -> None:
         """Has the weights act under the new edges much as they did under the old."""
-        network, weights = self._evaluator.network, self._evaluator.full_weights(self.weights)
+        network = self._evaluator.network
+        weights = self._evaluator.full_weights(self.weights)
         seen = {name: x[:_ROWS_TO_CARRY] for name, x in self._evaluator.refitter.rows.items()}
         old, new = (nodes.build_encoder(network, edges)(seen) for edges in (before, after))
         lines = refitting.lines(network.first_inputs(old, seen), network.first_inputs(new, seen))
@@ -133,7 +138,8 @@ class EnvironmentLearner(Learner):
         def policy_of(arrays: Mapping[str, np.ndarray]) -> Population:
             return evaluator.population(arrays["parameters"][None], refitting.edges_in(arrays))
 
-        episodes, width = evaluator.validation_episodes, call_size(VALIDATION_EPISODES, pool)
+        episodes = evaluator.validation_episodes
+        width = call_size(VALIDATION_EPISODES, pool)
         judge = Validator(run, evaluator.players, policy_of, episodes, VALIDATION_EPISODES, width)
         arrays = {"parameters": self.weights, **evaluator.refitter.edge_arrays()}
         try:

@@ -37,7 +37,8 @@ class _CostEvaluator(Evaluator):
         self, cases: Sequence[object], validation: Sequence[object] | None, sample: int
     ) -> None:
         self._cases, self._validation, self._sample = cases, validation, sample
-        self._training, self._held_out = np.arange(len(cases)), np.arange(len(cases))
+        self._training = np.arange(len(cases))
+        self._held_out = np.arange(len(cases))
         if validation is None and (count := min(len(cases) // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)):
             # Spread evenly, since neighbours in a corpus come from the same project.
             self._held_out = (np.arange(count) * 2 + 1) * len(cases) // (2 * count)

@@ -145,7 +145,8 @@ def _settle(tensor: tf.Tensor, name: str, needed: Range | None, safe: Range) -> 
             f"{int(needed.high[element])}."
         )
     usable = safe.low <= safe.high
-    low, high = np.where(usable, safe.low, needed.low), np.where(usable, safe.high, needed.high)
+    low = np.where(usable, safe.low, needed.low)
+    high = np.where(usable, safe.high, needed.high)
     # A negative index counts from the end in some ops only, so it is the last resort.
     low = np.where(high >= 0, np.maximum(low, 0), low)
     low = np.where(one_sided & (high < 0), np.maximum(low, high - _FREE_VALUES), low)

@@ -93,7 +93,9 @@ def _start(start: tf.Tensor, operand: tf.Tensor, window: np.ndarray) -> Use:
 
 
 def _slice(graph: Inlined, operand: tf.Tensor, start: tf.Tensor, size: tf.Tensor) -> Iterator[Use]:
-    window, first, sizes = graph.constant(size), graph.constant(start), _sizes(operand)
+    window = graph.constant(size)
+    first = graph.constant(start)
+    sizes = _sizes(operand)
     if window is not None:
         # A size of -1 takes the rest; starting inside keeps that from being empty.
         yield _start(start, operand, np.where(window < 0, np.minimum(sizes, 1), window))

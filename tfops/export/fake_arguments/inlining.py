@@ -32,7 +32,8 @@ class Inlined:
         self._constants: dict[str, np.ndarray | None] = {}
         self._labels: dict[str, str] = {}
         self.shapes_fit = True
-        own, captured = function.inputs[: len(shapes)], function.inputs[len(shapes) :]
+        own = function.inputs[: len(shapes)]
+        captured = function.inputs[len(shapes) :]
         values = [
             None if tensor.dtype in NO_DATA else tf.get_static_value(tensor)
             for tensor in function.captured_inputs

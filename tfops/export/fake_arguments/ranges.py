@@ -175,7 +175,8 @@ class _Walk:
         kind = condition.op.type
         if kind not in _TRUE_FOR_LOW_VALUES:
             return [then, otherwise]
-        tested, limit = condition.op.inputs[0], self._graph.constant(condition.op.inputs[1])
+        tested = condition.op.inputs[0]
+        limit = self._graph.constant(condition.op.inputs[1])
         if limit is None:
             return [then, otherwise]
         low, high = (then, otherwise) if _TRUE_FOR_LOW_VALUES[kind] else (otherwise, then)
@@ -187,7 +188,8 @@ class _Walk:
 
     def _operands(self, tensor: tf.Tensor, bounds: Range) -> Iterator[tuple[tf.Tensor, Range]]:
         kind, (left, right) = tensor.op.type, tensor.op.inputs
-        first, second = self._graph.constant(left), self._graph.constant(right)
+        first = self._graph.constant(left)
+        second = self._graph.constant(right)
         constant = first if second is None else second
         if constant is None or (constant.size > 1 and not tensor.shape.is_fully_defined()):
             if self._cautious:

@@ -122,7 +122,8 @@ class _Group:
         lows, highs = zip(*map(ranges.type_range, self._dtypes), strict=True)
         # Only so many values are ever needed, and these fit in int64.
         low, high = max(*lows, -(2**62)), min(*highs, 2**62)
-        self._low, self._high = np.full(sum(sizes), low), np.full(sum(sizes), high)
+        self._low = np.full(sum(sizes), low)
+        self._high = np.full(sum(sizes), high)
         self._causes: set[str] = set()
         for index, elements in self._elements.items():
             if limit := bounds[index]:
@@ -162,7 +163,9 @@ class _Group:
         """Distinct values for `slots` that avoid `taken`, or None if there are too few."""
         if not len(slots):
             return np.empty(0)
-        low, high, needed = self._low[slots], self._high[slots], len(slots) + len(taken)
+        low = self._low[slots]
+        high = self._high[slots]
+        needed = len(slots) + len(taken)
         first, last = int(low.max()), int(high.min())
         if last - first + 1 >= needed:
             start = max(first, min(0, last + 1 - needed))
@@ -191,7 +194,8 @@ def _first_free(
     chosen = np.empty(len(low), np.int64)
     skip = {int(value): int(value) + 1 for value in taken}
     for slot in np.lexsort((random.random(len(low)), high)):
-        value, passed = int(max(low[slot], min(0, high[slot] - len(low)))), []
+        value = int(max(low[slot], min(0, high[slot] - len(low))))
+        passed = []
         while value in skip:
             passed.append(value)
             value = skip[value]

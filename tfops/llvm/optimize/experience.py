@@ -50,7 +50,8 @@ class Experience:
         random = np.random.default_rng(round_)
         each = max(_STATES_PER_MODULE, _STATES_IN_ALL // len(surveys))
         for survey in (survey for survey in surveys if survey.trace.calls):
-            project, own = linking.project_of(survey.name, projects), survey.trace.functions.shared
+            project = linking.project_of(survey.name, projects)
+            own = survey.trace.functions.shared
             for label in survey.labels:
                 # Each of the n modules that hold a shared function pays 1/n of it.
                 share = {f: holders[project, f] + (f not in own) for f in label.shared}

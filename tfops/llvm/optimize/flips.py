@@ -112,7 +112,8 @@ def attribute(base: Trace, other: Trace, flipped: Sequence[int]) -> dict[int, La
     before, after = base.functions.sizes, other.functions.sizes
     change = {f: d for f in sorted({*before, *after}) if (d := after.get(f, 0) - before.get(f, 0))}
     neighbours = _linked(base, other, [other.calls[index] for index in flipped], change)
-    shared, steady = base.functions.shared | other.functions.shared, _steady(base)
+    shared = base.functions.shared | other.functions.shared
+    steady = _steady(base)
     labels = {}
     for index in flipped:
         (caller, callee), action = other.calls[index], other.actions[index]
@@ -131,7 +132,8 @@ def _linked(
     base: Trace, other: Trace, flips: list[tuple[str, str]], changed: Collection[str]
 ) -> dict[str, set[str]]:
     """Joins each function to those whose change may explain its own."""
-    before, after = collections.Counter(base.inlined), collections.Counter(other.inlined)
+    before = collections.Counter(base.inlined)
+    after = collections.Counter(other.inlined)
     links = {*flips, *(before - after), *(after - before)}
     inlined = {*before, *after}
     hosts = _edges((callee, caller) for caller, callee in inlined)

@@ -59,7 +59,9 @@ class Learner:
             seed=seed,
         )
         self.runtime = export.to_runtime(self.policy)
-        self._names, self._learning, self._seed = list(names), learning, seed
+        self._names = list(names)
+        self._learning = learning
+        self._seed = seed
         self._first = None if start else self.runtime.parameters.copy()
         if start:
             self.adopt(start.parameters)

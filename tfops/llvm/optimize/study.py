@@ -65,7 +65,8 @@ class Study:
         self._labels = len(saved.arrays["costs"]) if saved else 0
         self.refines = learning.start is not None
         if saved:
-            self.names, compilers.validation = saved.state["names"], saved.state["validation"]
+            self.names = saved.state["names"]
+            compilers.validation = saved.state["validation"]
             self.experience = Experience.from_arrays(saved.arrays)
         else:
             self._record(0 if self.refines else labels)

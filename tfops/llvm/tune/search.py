@@ -61,7 +61,8 @@ class Search:
         saved = {s: size and size - self.size for s, size in zip(chosen, without, strict=True)}
         useful = frozenset(each for each in chosen if saved[each] != 0)
         if self._measure([useful]) == [self.size] and self._passes(useful):
-            self.best, saved = useful, {each: saved[each] for each in sorted(useful)}
+            self.best = useful
+            saved = {each: saved[each] for each in sorted(useful)}
         return dict(sorted(saved.items(), key=lambda item: -(item[1] or 0)))
 
     def _try(self, changes: list[str]) -> bool:

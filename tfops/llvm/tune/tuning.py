@@ -177,7 +177,8 @@ def _search(
     budget: training.Budget,
     progress: Callable[[float, str], object],
 ) -> Result:
-    run, measure = ledger.run, functools.partial(ledger.measure, pool)
+    run = ledger.run
+    measure = functools.partial(ledger.measure, pool)
     offered, rejected = switches.offered(
         ledger.machine, ledger.linker.known(), ledger.linker.command.words
     )

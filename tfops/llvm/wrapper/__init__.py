@@ -25,7 +25,8 @@ def _run(program: str) -> None:
     # every file of the build. The bytecode goes to the user's cache, not beside the source.
     if sys.dont_write_bytecode and not os.path.exists(__spec__.cached or ""):
         try:
-            sys.pycache_prefix, sys.dont_write_bytecode = f"{cache.folder()}/bytecode", False
+            sys.pycache_prefix = f"{cache.folder()}/bytecode"
+            sys.dont_write_bytecode = False
         except PermissionError:
             sys.pycache_prefix = None
     from tfops.llvm.wrapper import driver

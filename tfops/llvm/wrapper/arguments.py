@@ -136,7 +136,9 @@ def _split(text: str) -> list[str]:
 
     lexer = shlex.shlex(text, posix=True)
     # Unlike a shell, clang has no comments and lets a backslash escape within single quotes.
-    lexer.whitespace_split, lexer.commenters, lexer.escapedquotes = True, "", "\"'"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    lexer.escapedquotes = "\"'"
     words = []
     try:
         for word in lexer:

@@ -119,7 +119,8 @@ def _rehearse(
     """Lets the policy decide in compiles that leave nothing, and returns what repeats it."""
     from tfops.llvm import cache, channel, decisions, jobs, process
 
-    rehearsal, scratch = channel.Transcript(advisor), cache.scratch()
+    rehearsal = channel.Transcript(advisor)
+    scratch = cache.scratch()
     try:
         compiles = (job for job in found if job[1:2] == ["-cc1"])
         diverted = jobs.diverted(compiles, f"/proc/{os.getpid()}/fd/{scratch}")
