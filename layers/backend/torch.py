@@ -3,6 +3,7 @@
 It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
 """
 
+import gc
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from numpy.typing import DTypeLike
 
 from tfops.encodings.evaluation.arrays import Array, Ops
+from tfops.layers.backend.framework import keras
 
 
 class Torch(Ops):
@@ -40,3 +42,16 @@ class Torch(Ops):
 
     def select(self, x: Array, positions: Array) -> Array:
         return x[:, positions]
+
+
+def list_parameters_again(changed: keras.layers.Layer) -> None:
+    """Tells each model that holds a layer of its new weights.
+
+    Keras lists a model's parameters for PyTorch only once. The gradients of a weight that is not
+    in that list are never cleared, and so add up over the steps.
+    """
+    for holder in gc.get_objects():
+        if not issubclass(type(holder), keras.layers.Layer) or not hasattr(holder, "_torch_params"):
+            continue
+        if any(layer is changed for layer in holder._flatten_layers()):
+            holder._track_variables()

@@ -236,6 +236,10 @@ def replacing(layer: keras.layers.Layer, old: Sequence[Array]) -> Iterator[None]
             layer._tracker.unlock()
             afterwards.callback(layer._tracker.lock)
         yield
+    if BACKEND == "torch":
+        from tfops.layers.backend import torch
+
+        torch.list_parameters_again(layer)
 
 
 def part_of_seed(seed: int | None, part: int) -> int | None:

@@ -31,6 +31,11 @@ def orders(rows, seed):
     )
 
 
+def encoded(encoder, rows):
+    columns = keras.Sequential([encoder])(rows)
+    return keras.ops.convert_to_numpy(columns) if hasattr(keras, "ops") else columns.numpy()
+
+
 def test_each_kind_is_learnt_and_goes_through_every_export(tmp_path):
     table, new = orders(1500, 0), orders(200, 1)
     encoder = layers.TableEncoder(exclude=["score"])
@@ -65,7 +70,7 @@ def test_each_kind_is_learnt_and_goes_through_every_export(tmp_path):
 def test_midnight_is_no_edge_for_a_time_of_day():
     encoder = layers.TableEncoder()
     encoder.adapt({"at": ["06:00", "14:35", "23:10", None]})
-    columns = np.asarray(keras.Sequential([encoder])({"at": ["23:59:59", "0:00", "6 am", None]}))
+    columns = encoded(encoder, {"at": ["23:59:59", "0:00", "6 am", None]})
     assert encoder.column_names[8:10] == ["at (clock)/day_sin", "at (clock)/day_cos"]
     np.testing.assert_allclose(columns[:, 8:10], [[0, 1], [0, 1], [1, 0], [0, 0]], atol=1e-3)
 
@@ -76,7 +81,7 @@ def test_a_trend_goes_on_for_as_far_again_and_no_further():
     encoder.adapt({"day": days.repeat(10), "step": np.arange(11).repeat(10)})
     steps = [0, 10, 15, 20, 5000, -5000]
     rows = {"day": [*(days[0] + steps), None], "step": [*steps, None]}
-    columns = np.asarray(keras.Sequential([encoder])(rows)) / 3**0.5
+    columns = encoded(encoder, rows) / 3**0.5
     assert columns.shape == (7, 2, len(encoder.column_names))
     for name in "day", "step":
         trend = columns[:, 1, encoder.column_names.index(f"{name} (trend)/trend")]
@@ -100,7 +105,7 @@ def test_refuses(settings, message):
 def test_a_bag_in_ops_makes_a_column_text():
     encoder = layers.TableEncoder(ops={"title": layers.Bag(dim=3)})
     encoder.adapt({"title": ["red shoe", "blue shoe"]})
-    shoes = np.asarray(keras.Sequential([encoder])({"title": ["Red  SHOE!", "red shoe", None]}))
+    shoes = encoded(encoder, {"title": ["Red  SHOE!", "red shoe", None]})
     assert shoes.shape == (3, 3) and (shoes[0] == shoes[1]).all() and not shoes[2].any()
 
 
