@@ -81,10 +81,25 @@ def against_the_rule(task: str, seed: int, given: argparse.Namespace) -> Iterato
         yield row("MaskablePPO", peers["returns"], peers["steps"], seconds)
 
 
+def _best_taxi_actions() -> np.ndarray:
+    """The best action in each of Taxi's states, by value iteration on its table of outcomes."""
+    table = gymnasium.make(_TAXI).unwrapped.P
+    outcomes = np.array([[only for (only,) in state.values()] for state in table.values()])
+    _, following, reward, is_over = outcomes.transpose(2, 0, 1)
+    worth = np.zeros_like(reward)
+    for _ in range(100):
+        worth = reward + (1 - is_over) * worth.max(axis=1)[following.astype(int)]
+    return worth.argmax(axis=1)
+
+
 def taxi(seed: int, episodes: int) -> Iterator[list[str]]:
+    actions = _best_taxi_actions()
     with tempfile.TemporaryDirectory() as out:
         _, steps, seconds = _train(out, seed, "--env", _TAXI)
-        (fresh,) = envs.evaluate(Path(out), _TAXI, episodes=episodes)
+        fresh, best = envs.evaluate(
+            Path(out), _TAXI, episodes=episodes, against=lambda state: actions[state]
+        )
+    yield ["value iteration", f"{best.mean:.2f}", "", "", ""]
     forbidden = f"{fresh.forbidden_actions} forbidden actions"
     yield ["tfops", f"{fresh.mean:.2f}", forbidden, f"{steps:,}", f"{seconds:.0f}"]
 
