@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import inspect
 import math
 from pathlib import Path
@@ -133,14 +134,13 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
             if settings.teacher is not None and run.checkpoint is None:
                 _clone_teacher(settings)
             play = ppo_play.Play(run, players, settings, spaces)
-            with overlap.beside_import(play, limits, meet):
-                if settings.start_tensorflow:
-                    settings.start_tensorflow()
+            with overlap.opened(play, limits, meet, lambda: _start_tensorflow(settings)):
                 from tfops.agents import ppo_loop
-            loop = ppo_loop.Loop(run, play, settings)
-            ending = _train(run, loop, limits, settings.progress)
-            pool.close()
-            return loop.finish(ending)
+
+                loop = ppo_loop.Loop(run, play, settings)
+                ending = _train(run, loop, limits, settings.progress)
+                pool.close()
+                return loop.finish(ending)
 
 
 train_ppo.__signature__ = inspect.signature(Settings).replace(  # type: ignore[attr-defined]
@@ -199,9 +199,14 @@ def _limits(settings: Settings, spaces: Spaces, is_control: bool) -> training.St
     return training.Stopping(budget, settings.environment_steps, spaces.threshold, _MOST_STEPS)
 
 
-def _clone_teacher(settings: Settings) -> None:
+def _start_tensorflow(settings: Settings) -> None:
     if settings.start_tensorflow:
         settings.start_tensorflow()
+    importlib.import_module("tfops.agents.ppo_loop")
+
+
+def _clone_teacher(settings: Settings) -> None:
+    _start_tensorflow(settings)
     playing = settings.given("teacher", "mask", "tasks", "seed", "timeout")
     recording = teaching.record(
         settings.environment_fn, max_steps=settings.max_episode_steps, **playing

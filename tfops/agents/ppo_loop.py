@@ -92,7 +92,10 @@ class Loop:
         play.policy.set_parameters(networks.get_parameters(self._policy))
         row[stopping.TRAINING] = float(np.mean([episode.total for episode in episodes]))
         row |= {"failed_episodes": failures, "nan_observations": nan_observations}
-        if play.validation_is_due() or limits.share_done(run, self.steps) >= 1:
+        is_last = limits.share_done(run, self.steps) >= 1
+        if is_last or play.validation_is_due():
+            if not is_last:
+                play.play_ahead(learner.spread)
             row |= play.validate()
         self._record(row)
 

@@ -15,6 +15,7 @@ from tfops.outputs import atomic
 if TYPE_CHECKING:
     from tfops.agents.networks import Ops, OwnNetwork
 
+TIMEOUT = 600.0
 # What None stands for. These suit one choice among a few named features.
 PLAIN: dict[str, object] = {
     "num_quantiles": 1000,
@@ -94,7 +95,7 @@ class Settings:
     validation_tasks: Sequence[object] | None = None
     num_workers: int = _unguarded(0)
     scheduler: str | None = _unguarded()
-    timeout: float | None = _unguarded(600.0)
+    timeout: float | None = _unguarded(TIMEOUT)
     seed: int = 0
     export: bool = _unguarded(True)
     progress: results.Progress | None = _unguarded()
