@@ -1,13 +1,15 @@
-"""Settings for every test: the Keras in use, seeded properties, and the clang marker."""
+"""Settings for every test: the Keras in use, seeded randomness, and the clang marker."""
 
 import gc
 import os
+import random
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
 
 WANTS_LEGACY_KERAS = os.environ.setdefault("TF_USE_LEGACY_KERAS", "1") == "1"
@@ -24,6 +26,32 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="for all that a test leaves unseeded")
+
+
+def start_generators(config):
+    """Keras draws first weights and shuffles from these, unless it is given a seed."""
+    seed = config.option.seed
+    random.seed(seed)
+    np.random.seed(seed)
+    if tensorflow := sys.modules.get("tensorflow"):
+        tensorflow.random.set_seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(request):
+    """A shared fixture is the same, whichever test is the first to ask for it."""
+    start_generators(request.config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    start_generators(item.config)
 
 
 def pytest_ignore_collect(collection_path, config):

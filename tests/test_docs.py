@@ -45,9 +45,11 @@ def is_repeated(page):
 
 
 @pytest.mark.parametrize("page", [case(p) for p in PAGES if program(p) and not is_repeated(p)])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
     script = tmp_path / "example.py"
-    script.write_text(code := program(page))
+    code = program(page)
+    # Keras draws a model's first weights from Python's generator.
+    script.write_text(f"__import__('random').seed({pytestconfig.option.seed})\n{code}")
     for name in " ".join(re.findall("<!-- uses (.+) -->", page.read_text())).split():
         shutil.copy(ROOT / name, tmp_path)
     monkeypatch.chdir(tmp_path)

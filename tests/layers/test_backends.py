@@ -92,7 +92,8 @@ def trained():
     encoder.adapt(HOMES)
     inputs = encoder.inputs()
     model = keras.Model(inputs, keras.layers.Dense(1)(encoder(inputs)))
-    model.compile(keras.optimizers.Adam(0.02), "mse")
+    # At a constant rate, Adam never settles.
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.02, 200)), "mse")
     many = {name: column * 50 for name, column in HOMES.items()}
     model.fit(encoder.dataset(many, 4, label="price", shuffle=20, seed=0), epochs=4, verbose=0)
     return encoder, model
@@ -101,7 +102,7 @@ def trained():
 def test_a_table_model_trains_from_a_dataset_and_saves_and_loads(trained, tmp_path):
     encoder, model = trained
     expected = model.predict(encoder.dataset(HOMES, 3), verbose=0)
-    np.testing.assert_allclose(expected[:, 0], HOMES["price"], atol=0.3)
+    np.testing.assert_allclose(expected[:, 0], HOMES["price"], atol=0.05)
     model.save(tmp_path / "model.keras")
     loaded = keras.models.load_model(tmp_path / "model.keras")
     np.testing.assert_allclose(loaded.predict(HOMES, verbose=0), expected, atol=1e-5)
