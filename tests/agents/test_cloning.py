@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from tfops import agents, data, layers, runtime, vocab
@@ -48,10 +49,11 @@ def test_a_table_with_gaps_and_negative_labels_is_cloned(tmp_path):
     assert (result.score, result.directory) == (0.75, None)
 
 
-def test_named_episodes_an_empty_slot_and_excluded_text_are_read(tmp_path):
+@pytest.mark.parametrize("source", [str, pd.read_csv, lambda file: pd.read_csv(file, chunksize=2)])
+def test_named_episodes_an_empty_slot_and_excluded_text_are_read(tmp_path, source):
     file = tmp_path / "rows.csv"
     file.write_text("episode,host,x[0],x[1],go\nmon,a,1,,0\nmon,b,2,,0\ntue,c,3,,1\n")
-    read = traces.read(file, traces.Roles("go", exclude=["host"], episode="episode"))
+    read = traces.read(source(file), traces.Roles("go", exclude=["host"], episode="episode"))
     assert read.episodes.tolist() == ["mon", "mon", "tue"] and list(read.features) == ["x"]
     np.testing.assert_array_equal(read.features["x"], [[1, np.nan], [2, np.nan], [3, np.nan]])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfops import arguments
 from tfops.agents.decisions import Decisions
-from tfops.data import sources
+from tfops.data import frames, sources
 from tfops.data.options import Options
 from tfops.envs import rows
 from tfops.envs.spaces import Reading
@@ -93,13 +93,13 @@ def _batches(
         yield features(traces), None
         return
     found = sources.resolve(traces, Options())
-    can_look_ahead = roles.regroups and not any(source.once for source in found)
-    for chunk in sources.chunks(found, _options(found, roles) if can_look_ahead else Options()):
+    for chunk in sources.chunks(found, _options(found, roles) if roles.regroups else Options()):
         yield dict(chunk.batch), chunk.episode_lengths
 
 
 def _options(found: Sequence[sources.Source], roles: Roles) -> Options:
     """Asks for the columns that have a role, but that a reader skips as text or as empty."""
+    found = [each.kept() if isinstance(each, frames.Stream) else each for each in found]
     quiet = Options().silenced()
     numeric = next(sources.chunks(found, quiet)).batch
     skipped = set(sources.names(found, quiet)) - numeric.keys()

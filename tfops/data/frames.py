@@ -126,13 +126,17 @@ class Stream:
         self.once = isinstance(source, Iterator)
         if self.once:
             self._rest: Iterator[Any] | None = _joined(source)
-            self.start = list(itertools.islice(self._rest, _KEPT_BLOCKS))
+            self._start = list(itertools.islice(self._rest, _KEPT_BLOCKS))
 
     def __str__(self) -> str:
         return "the frame" if is_table(self._source) else "the data"
 
     def format(self, chosen: str | None) -> str:
         return "memory"
+
+    def kept(self) -> "Stream":
+        """What can be looked at without using the stream up: of an iterator, only the start."""
+        return Stream(self._start) if self.once else self
 
     def __iter__(self) -> Iterator[Frame]:
         if not self.once:
@@ -143,7 +147,7 @@ class Stream:
                 "The data must be read more than once here, which an iterator cannot be. "
                 "Pass a list, a frame or a path."
             )
-        return itertools.chain(self.start, rest)
+        return itertools.chain(self._start, rest)
 
 
 def _joined(source: Any) -> Iterator[Any]:

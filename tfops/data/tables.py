@@ -119,9 +119,8 @@ def _cell_bytes(cells: frames.Column) -> float:
 
 def _in_memory(stream: frames.Stream, selection: Selection) -> Iterator[blocks.Block]:
     source, first = str(stream), 0
-    # A pass that looks ahead in an iterator sees only the start that was kept.
-    parts = stream.start if stream.once and selection.only is not None else stream
-    for part in parts:
+    is_looking_ahead = selection.only is not None
+    for part in stream.kept() if is_looking_ahead else stream:
         is_pandas = frames.is_pandas(part)
         named = frames.named_columns(part)
         if is_pandas:
