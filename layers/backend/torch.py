@@ -3,7 +3,6 @@
 It is called directly, since `keras.ops` has no bit cast and narrows 64-bit types.
 """
 
-import gc
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from tfops.encodings.evaluation.arrays import Array, Ops
 from tfops.layers.backend.framework import keras
+from tfops.layers.backend.tracing import holders_of
 
 
 class Torch(Ops):
@@ -50,8 +50,6 @@ def list_parameters_again(changed: keras.layers.Layer) -> None:
     Keras lists a model's parameters for PyTorch only once. The gradients of a weight that is not
     in that list are never cleared, and so add up over the steps.
     """
-    for holder in gc.get_objects():
-        if not issubclass(type(holder), keras.layers.Layer) or not hasattr(holder, "_torch_params"):
-            continue
-        if any(layer is changed for layer in holder._flatten_layers()):
+    for holder in holders_of(changed, keras.layers.Layer):
+        if hasattr(holder, "_torch_params"):
             holder._track_variables()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from tfops.layers.backend.framework import BACKEND, Array, keras, tensorflow_is_loaded, tf
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Holder = TypeVar("Holder", bound=keras.layers.Layer)
 
 
 @dataclasses.dataclass
@@ -42,6 +44,16 @@ class Calls:
 
             if JAX.is_compiling(x):
                 self.graphs.add(JAX)  # JAX does not say when it drops a trace.
+
+
+def holders_of(layer: keras.layers.Layer, kind: type[Holder]) -> list[Holder]:
+    """The models or layers of a `kind` that hold `layer` at any depth, or are `layer`.
+
+    A layer is not told what holds it, and a model that was just loaded has never called it. So
+    they are looked for among all objects.
+    """
+    found = [each for each in gc.get_objects() if issubclass(type(each), kind)]
+    return [each for each in found if any(inner is layer for inner in each._flatten_layers())]
 
 
 def retrace(model: keras.Model) -> None:

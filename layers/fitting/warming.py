@@ -5,7 +5,6 @@ range as the nearer end. Layers with no weights stay as they are, since the weig
 after them depend on their columns.
 """
 
-import gc
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,9 +14,9 @@ from tfops.encodings import Encoding
 from tfops.encodings.category import OTHER
 from tfops.encodings.edges import with_extremes
 from tfops.layers.backend.framework import IS_LEGACY_KERAS, NOT_TENSORFLOW, Layer, Layers, keras
-from tfops.layers.backend.tracing import retrace
+from tfops.layers.backend.tracing import holders_of, retrace
 from tfops.layers.bag import Bag
-from tfops.layers.base.exact import ExactLayer, layers_in
+from tfops.layers.base.exact import ExactLayer
 from tfops.layers.base.fitted import Entry, FittedLayer
 from tfops.layers.category import MAX_VALUES, Category
 from tfops.layers.fused import embeddings
@@ -168,24 +167,18 @@ def _with_copies(rows: np.ndarray, row: int, count: int) -> np.ndarray:
 
 
 def update_models(encoder: ExactLayer, growths: Growths) -> None:
-    """Lets each model that holds the encoder train on, with what its optimizer has learned.
-
-    A layer is not told which models hold it, and one that was just loaded has never called it. So
-    the models are looked for among all objects.
-    """
-    models = [each for each in gc.get_objects() if issubclass(type(each), keras.Model)]
+    """Lets each model that holds the encoder train on, with what its optimizer has learned."""
     keras_has_traced = False
-    for model in models:
-        if any(layer is encoder for layer in layers_in(model)):
-            steps = ("train_function", "test_function", "predict_function")
-            keras_has_traced |= any(getattr(model, step, None) for step in steps)
-            retrace(model)
-            optimizer = getattr(model, "optimizer", None)
-            if IS_LEGACY_KERAS:  # There the wrapper for mixed precision holds no weight's state.
-                optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-            # Legacy Keras keeps `built` private. Its oldest optimizers take any variable.
-            if growths and any(getattr(optimizer, flag, None) for flag in ("built", "_built")):
-                _rebuild(optimizer, model, growths)
+    for model in holders_of(encoder, keras.Model):
+        steps = ("train_function", "test_function", "predict_function")
+        keras_has_traced |= any(getattr(model, step, None) for step in steps)
+        retrace(model)
+        optimizer = getattr(model, "optimizer", None)
+        if IS_LEGACY_KERAS:  # There the wrapper for mixed precision holds no weight's state.
+            optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        # Legacy Keras keeps `built` private. Its oldest optimizers take any variable.
+        if growths and any(getattr(optimizer, flag, None) for flag in ("built", "_built")):
+            _rebuild(optimizer, model, growths)
     # Keras' old graphs linger, and cannot be told from the user's own.
     if keras_has_traced:
         encoder._calls.graphs.clear()
