@@ -137,17 +137,18 @@ class FeatureEncoder(ExactLayer):
 
         A feature counts as a scalar until a call or `adapt` has shown its size.
         """
+        return [column for name in self._ready_layers() for column in self._columns_of(name)]
+
+    def _columns_of(self, name: str) -> list[str]:
+        layer, size = self._features.layers[name], self._features.sizes.get(name)
+        if not isinstance(layer, ColumnLayer):
+            width = size or keras_layers.scalar_width(name, layer)
+            return [f"{name}/{label}" for label in keras_layers.column_labels(layer, width)]
         names = []
-        for name, layer in self._ready_layers().items():
-            size = self._features.sizes.get(name)
-            if not isinstance(layer, ColumnLayer):
-                width = size or keras_layers.scalar_width(name, layer)
-                names += [f"{name}/{label}" for label in keras_layers.column_labels(layer, width)]
-                continue
-            encodings = _element_encodings(layer, size or len(layer.encodings()))
-            for at, encoding in enumerate(encodings):
-                prefix = f"{name}[{at}]" if len(encodings) > 1 else name
-                names += [f"{prefix}/{column}" for column in encoding.outputs]
+        encodings = _element_encodings(layer, size or len(layer.encodings()))
+        for at, encoding in enumerate(encodings):
+            prefix = f"{name}[{at}]" if len(encodings) > 1 else name
+            names += [f"{prefix}/{column}" for column in encoding.outputs]
         return names
 
     def adapt(self, data: adapting.Data) -> None:

@@ -32,6 +32,14 @@ def test_keras_and_numpy_build_the_same_network(hidden, shared):
     np.testing.assert_allclose(in_keras.numpy()[allowed], in_numpy[allowed], atol=1e-4)
 
 
+def test_a_feature_whose_name_begins_another_keeps_its_own_columns():
+    spec = {name: tf.TensorSpec([2]) for name in ("free", "km", "km/h")}
+    edges = {"km": [1, 5], "km/h": [1, 5]}
+    policy = agents.make_policy(spec, 2, edges, mask="free", network="shared", encoding="raw")
+    # The encoder gives km[0], km[1], km/h[0] and km/h[1].
+    assert agents.network_of(policy).form.selection.tolist() == [[0, 2], [1, 3]]
+
+
 @pytest.fixture(scope="module")
 def from_a_table(tmp_path_factory):
     """A clone of a ratio among 8 offers, from a file whose closed offers are empty cells."""

@@ -151,11 +151,7 @@ def adapt_layers(ops: Ops, rows: Mapping[str, np.ndarray]) -> bool:
 
 def columns_of(encoder: layers.FeatureEncoder) -> dict[str, int]:
     """How many columns each feature gives, once the encoder has been called."""
-    names = encoder.column_names
-    return {
-        feature: sum(name.startswith((f"{feature}/", f"{feature}[")) for name in names)
-        for feature in encoder.feature_layers
-    }
+    return {name: len(encoder._columns_of(name)) for name in encoder.feature_layers}
 
 
 def readings_of(observation_spec: ObservationSpec) -> dict[str, spaces.Reading]:
