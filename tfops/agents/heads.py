@@ -86,8 +86,7 @@ class Observer:
                 columns[part] = block
         encoded: Encoded = {"columns": columns, "features": {n: features[n] for n in self._inputs}}
         if self.form.mask is not None:
-            flags = features[self.form.mask].reshape(rows, -1) != 0
-            encoded["allowed"] = flags[:, self.form.mask_positions]
+            encoded["allowed"] = self.form.actions.allowed(features[self.form.mask])
         return {name: encoded[name] for name in encoded if name in wanted}
 
     def _checked(

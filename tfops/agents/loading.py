@@ -71,7 +71,7 @@ def _rebuild(saved: runtime.Policy, action_name: str | None) -> policies.TFPolic
     if shape := saved.description.get("network"):
         form = networks.Form(actions, mask, **shape | {"hidden": tuple(shape["hidden"])})
         columns = graphs.columns_node(saved, form.width, mask)
-        places = np.unique(form.mask_positions, return_index=True)[1]
+        places = np.unique(form.actions.mask_positions, return_index=True)[1]
         body = [replay.ReplayedScores(nodes, scores, columns, mask, places)]
         starts = body[0].places()
     else:

@@ -41,17 +41,12 @@ class Form:
     width: int
     selection: np.ndarray | None = None
 
-    @property
-    def mask_positions(self) -> np.ndarray:
-        """For each score, its place in the mask."""
-        return getattr(self.actions, "mask_positions", np.zeros(0, int))
-
     def allowed(self, mask: tf.Tensor) -> tf.Tensor:
         """A flag for each score, from rows of the mask."""
         flags = tf.cast(tf.reshape(mask, [-1, self.actions.mask_size]), tf.bool)
         if isinstance(self.actions, kinds.Actions):
             return flags
-        return tf.gather(flags, self.mask_positions, axis=1)
+        return tf.gather(flags, self.actions.mask_positions, axis=1)
 
 
 class PolicyNetwork(networks.Sequential):

@@ -12,7 +12,6 @@ from tfops.agents.ppo_play import Play, is_control
 from tfops.agents.ppo_settings import Settings
 from tfops.envs import rows
 from tfops.envs.policies import columns
-from tfops.envs.policies import network as descriptions
 from tfops.training import refitting, runs, stopping
 
 
@@ -101,11 +100,8 @@ class Loop:
 
     def _first_inputs(self, encoded: np.ndarray) -> np.ndarray:
         """What the first layer reads of the refitter's sample."""
-        form = networks.network_of(self._policy).form
-        if form.selection is None:
-            return encoded
-        by_candidate = encoded[:, form.selection]
-        return descriptions.allowed_rows(by_candidate, self._play.refitter.rows, form.mask)
+        widths = encoders.columns_of(networks.network_of(self._policy).layers[0])
+        return self._play.network.first_inputs(encoded, self._play.refitter.rows, widths)
 
     def _record(self, row: Mapping[str, float]) -> None:
         self._journal.log(iteration=self._run.step, environment_steps=self.steps, **row)

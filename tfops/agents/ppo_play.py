@@ -221,8 +221,7 @@ def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features, is_all_
     (scores,) = policy.evaluate(seen, [{"node": last, "shape": actions.padding.shape}])
     allowed = actions.padding == 0
     if spaces.mask:
-        flags = seen[spaces.mask].reshape(len(scores), -1)[:, actions.mask_positions] != 0
-        allowed = allowed & flags.reshape(scores.shape)
+        allowed = allowed & actions.allowed(seen[spaces.mask]).reshape(scores.shape)
     counts = np.broadcast_to(allowed, scores.shape).sum(-1).clip(1)
     scores = np.where(allowed, scores, kinds.FORBIDDEN).astype(np.float64)
     gaps = scores - scores.max(-1, keepdims=True)

@@ -29,6 +29,11 @@ Space = Any
 class _Maskable:
     """A mask holds a flag for each value of each element, with the elements end to end."""
 
+    @functools.cached_property
+    def mask_positions(self) -> np.ndarray:
+        """For each score, its place in a mask."""
+        raise NotImplementedError
+
     @property
     def counts(self) -> np.ndarray:
         """Each element's number of values. It is empty if any element is continuous."""
@@ -42,6 +47,10 @@ class _Maskable:
     def mask_starts(self) -> np.ndarray:
         """The place in a mask of each element's first value."""
         return self.counts.cumsum() - self.counts
+
+    def allowed(self, masks: np.ndarray) -> np.ndarray:
+        """From rows of a mask, a flag for each score."""
+        return masks.reshape(len(masks), -1).take(self.mask_positions, axis=1) != 0
 
     def permits(self, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """For each row, whether its mask allows its choice."""
@@ -66,7 +75,7 @@ class _Choices(_Maskable):
 
     @functools.cached_property
     def mask_positions(self) -> np.ndarray:
-        """For each score, its place in a mask. Padding repeats the place before it."""
+        """Padding repeats the place before it."""
         return np.cumsum(self.padding.ravel() == 0) - 1
 
     def noise(self, random: np.random.Generator, steps: int) -> np.ndarray:
@@ -215,7 +224,6 @@ class NestedActions(_Maskable):
 
     @functools.cached_property
     def mask_positions(self) -> np.ndarray:
-        """For each score, its place in a mask."""
         paddings = [x.padding.ravel() for x in self.parts.values() if isinstance(x, _Choices)]
         return np.cumsum(np.concatenate([[], *paddings]) == 0) - 1
 

@@ -64,8 +64,7 @@ class Scored(Actor):
         if self._spread is not None:
             scores = scores + np.array([next(seat.noise) for seat in seats]) * self._spread
         if spaces.mask:
-            masks = features[spaces.mask].reshape(len(seats), -1)
-            scores = np.where(masks.take(actions.mask_positions, axis=1), scores, -np.inf)
+            scores = np.where(actions.allowed(features[spaces.mask]), scores, -np.inf)
         choices = actions.choose(scores)
         return choices, actions.from_choices(choices)
 

@@ -145,7 +145,7 @@ class Network:
                 found |= spaces.elements({name: rows[name]}, {name} & {*self.pooled})
                 continue
             by_candidate = rows[name].reshape(len(rows[name]), self.actions.outputs, -1)
-            values = allowed_rows(by_candidate, rows, self.mask)
+            values = _allowed_rows(by_candidate, rows, self.mask)
             if name in self.pooled or values.shape[1] == 1:
                 found[name] = values.ravel()
             else:
@@ -193,11 +193,13 @@ class Network:
                 own.append(positions.reshape(count, width // count))
         return np.hstack([*own, *common])
 
-    def first_inputs(self, encoded: np.ndarray, rows: Features) -> np.ndarray:
+    def first_inputs(
+        self, encoded: np.ndarray, rows: Features, widths: Mapping[str, int] | None = None
+    ) -> np.ndarray:
         """What the first layer reads of the `encoded` rows: a row for each allowed candidate."""
         if not self.candidates:
             return encoded
-        return allowed_rows(encoded[:, self.selection()], rows, self.mask)
+        return _allowed_rows(encoded[:, self.selection(widths)], rows, self.mask)
 
     @functools.cached_property
     def layers(self) -> list[Layer]:
@@ -282,7 +284,7 @@ def is_shared(network: object) -> bool | None:
     return network == "shared"
 
 
-def allowed_rows(values: np.ndarray, rows: Features, mask: str | None) -> np.ndarray:
+def _allowed_rows(values: np.ndarray, rows: Features, mask: str | None) -> np.ndarray:
     """Of [rows, candidates, width] values, a row for each candidate that the mask allows."""
     if mask is None:
         return values.reshape(-1, values.shape[-1])
