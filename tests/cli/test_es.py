@@ -179,13 +179,13 @@ def test_the_options_reach_the_environment_and_a_resume_with_others_is_refused(t
     assert json.loads(more.stdout)["step"] == 1
 
 
-@pytest.mark.filterwarnings("ignore:`A` is ignored")
 @pytest.mark.parametrize("bound", ["factory.args = {}", "A = {}\nfactory.args = %A"])
-def test_an_env_arg_joins_those_of_the_gin_config(tmp_path, bound):
+def test_an_env_arg_joins_those_of_the_gin_config(tmp_path, bound, recwarn):
     bound = bound.format({"map_name": "8x8", "is_slippery": True}) + "\nevolve.export = False"
     given = ["--env", "FrozenLake-v1", "--env-arg", "is_slippery=False", "--gin-binding", bound]
     CliRunner().invoke(main, ["es", *given, "--steps", "0", "--workers", "0", "--out", tmp_path])
     gin.clear_config()
+    assert not [each for each in recwarn if "is ignored" in str(each.message)]
     assert "{'is_slippery': False, 'map_name': '8x8'}" in (tmp_path / "config.gin").read_text()
 
 

@@ -174,7 +174,9 @@ def warn_unused(modules: Collection[str]) -> None:
     text, used, flags = gin.config_str(), owners(gin.operative_config_str()), {}
     for scope, name in sorted(owners(text)):
         if scope == "%":
-            flags[name] = not re.search(rf"%([\w/]+/)?{re.escape(name)}\b", text)
+            is_named = re.search(rf"%([\w/]+/)?{re.escape(name)}\b", text)
+            # `--env-arg` replaces a reference to a macro by its value, and so has used it.
+            flags[name] = not is_named and (scope, name) not in used
         elif gin.get_configurable(name).__module__.startswith(tuple(modules)):
             # A binding also serves the scopes inside its own.
             inside = [f"{each}/" for each, other in used if other == name]
