@@ -107,3 +107,15 @@ def test_opens_a_file_of_version_2(testdata):
         runtime.load(testdata / "layers/v2.tfops")(arrays), expected, atol=1e-5
     )
     assert encoder.classes("grade") == ["high", "low"]
+
+
+def test_opens_a_file_of_version_3_whose_encoders_share_layers(testdata):
+    name = "legacy" if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else "keras3"
+    model = tf.keras.models.load_model(str(testdata / f"layers/shared-{name}-v3.keras"))
+    first, second = model.get_layer("ab").feature_layers, model.get_layer("cd").feature_layers
+    assert first["a"] is second["c"] and first["b"] is second["d"]
+    assert all((weight == 0.25).all() for weight in model.get_weights())
+    rows = dict(zip("abcd", np.float32([[3], [5], [7], [5]]), strict=True))
+    a, b, c, d = model(rows).numpy()[0]
+    # The Dense layer gives x/4 + 1/4.
+    assert (a, c) == (1, 2) and b == d != 0
