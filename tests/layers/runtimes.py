@@ -10,6 +10,10 @@ from tfops.layers.backend.framework import BACKEND, keras, tf, tree
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 
 
+def to_numpy(tensor):
+    return tensor.numpy() if BACKEND == "tensorflow" else keras.ops.convert_to_numpy(tensor)
+
+
 def has_words(inputs):
     return any(np.asarray(x).dtype == object for x in tree.flatten(inputs))
 
@@ -64,7 +68,7 @@ def model_of(layer, inputs, head=lambda x: x):
 
 def eager(layer, inputs):
     output = layer(inputs)
-    return output.numpy() if BACKEND == "tensorflow" else keras.ops.convert_to_numpy(output)
+    return to_numpy(output)
 
 
 def native(layer, inputs):

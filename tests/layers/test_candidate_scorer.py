@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from tests.layers.runtimes import to_numpy
 from tfops.layers import CandidateScorer
-from tfops.layers.backend.framework import BACKEND, keras
+from tfops.layers.backend.framework import keras
 
 pytestmark = [pytest.mark.both_keras, pytest.mark.backends]
 
@@ -10,10 +11,6 @@ RANDOM = np.random.default_rng(0)
 JOBS = RANDOM.normal(size=(64, 5, 2)).astype("f4")
 LOAD = RANDOM.normal(size=(64, 3)).astype("f4")
 FREE = RANDOM.random((64, 5)) < [1, 0.5, 0.5, 0.5, 0.5]
-
-
-def plain(x):
-    return x.numpy() if BACKEND == "tensorflow" else keras.ops.convert_to_numpy(x)
 
 
 @pytest.fixture
@@ -31,15 +28,15 @@ def test_a_score_reads_its_candidate_the_context_and_the_mean_of_the_allowed():
     layer(sizes, **inputs)
     # relu(size + 10 context + 100 - mean size), doubled.
     layer.set_weights(list(map(np.float32, [[[1], [10]], [100], [[-1], [0]], [[2]], [0]])))
-    assert plain(layer(sizes, **inputs)).tolist() == [[236, -1e9, 244]]
+    assert to_numpy(layer(sizes, **inputs)).tolist() == [[236, -1e9, 244]]
 
 
 def test_shuffling_or_padding_the_candidates_keeps_their_scores(scorer):
-    scores, order = plain(scorer(JOBS, mask=FREE, context=LOAD)), [3, 0, 4, 2, 1]
+    scores, order = to_numpy(scorer(JOBS, mask=FREE, context=LOAD)), [3, 0, 4, 2, 1]
     shuffled = scorer(JOBS[:, order], mask=FREE[:, order], context=LOAD)
-    np.testing.assert_allclose(plain(shuffled), scores[:, order], atol=1e-5)
+    np.testing.assert_allclose(to_numpy(shuffled), scores[:, order], atol=1e-5)
     padded = scorer(np.tile(JOBS, (1, 2, 1)), mask=np.pad(FREE, [(0, 0), (0, 5)]), context=LOAD)
-    np.testing.assert_allclose(plain(padded)[:, :5], scores, atol=1e-5)
+    np.testing.assert_allclose(to_numpy(padded)[:, :5], scores, atol=1e-5)
 
 
 def test_a_model_with_a_mask_learns_to_choose_and_is_saved(tmp_path):

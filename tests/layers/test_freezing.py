@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.layers.runtimes import to_numpy
 from tfops import layers
 from tfops.layers.backend.framework import keras
 
@@ -27,8 +28,7 @@ def moved_by_training(encoder, model):
 
 
 def columns(encoder):
-    encoded = encoder(dict(ROWS))
-    return keras.ops.convert_to_numpy(encoded) if hasattr(keras, "ops") else encoded.numpy()
+    return to_numpy(encoder(dict(ROWS)))
 
 
 def test_a_template_that_is_not_trainable_freezes_its_features():

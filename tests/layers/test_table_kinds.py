@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.layers.runtimes import to_numpy
 from tfops import layers, runtime
 from tfops.layers.backend.framework import NOT_TENSORFLOW, keras
 
@@ -32,8 +33,7 @@ def orders(rows, seed):
 
 
 def encoded(encoder, rows):
-    columns = keras.Sequential([encoder])(rows)
-    return keras.ops.convert_to_numpy(columns) if hasattr(keras, "ops") else columns.numpy()
+    return to_numpy(keras.Sequential([encoder])(rows))
 
 
 def test_each_kind_is_learnt_and_goes_through_every_export(tmp_path):
