@@ -5,6 +5,10 @@ import pytest
 import tensorflow as tf
 
 from tfops import export, layers
+from tfops.envs.actions import Actions
+from tfops.envs.policies import nodes
+from tfops.envs.policies.network import Network
+from tfops.envs.spaces import Reading
 
 keras = tf.keras
 EDGES = [-3, 0.7, 0.7, 2, 5, 2**40]
@@ -31,6 +35,17 @@ def test_every_kind_of_table_gives_the_layers_columns(dtype):
     policy = export.to_runtime(model)
     found = [policy(dict.fromkeys(ops, value)) for value in values]
     np.testing.assert_allclose(found, model(dict.fromkeys(ops, values)), rtol=1e-5, atol=1e-6)
+
+
+def test_a_value_on_two_ties_that_float32_merges_is_ranked_as_in_a_batch():
+    network = Network.of({"x": Reading((), np.dtype("f4"))}, Actions(2), encoding="centred")
+    near = 0.7 + 1e-12
+    encoder = nodes.build_encoder(network, {"x": [0, 0.7, 0.7, near, near, 1, 2]})
+    values = np.float32([0, 0.7, 1, 2])
+    one_by_one = np.ravel([encoder({"x": value}) for value in values])
+    np.testing.assert_allclose(one_by_one, encoder({"x": values}).ravel(), rtol=1e-6)
+    # The ends count twice, so there are eight steps. 0.7 ends the first tie, and the ends are ties.
+    np.testing.assert_allclose(one_by_one, (np.array([0.5, 3, 6, 7.5]) / 8 - 0.5) * 12**0.5, 1e-6)
 
 
 def test_values_that_are_made_from_parameters_alone_follow_them():

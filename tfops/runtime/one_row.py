@@ -337,10 +337,11 @@ def _flat(table: Table, dtype: np.dtype) -> dict[str, object]:
     """A table as `scalar_tables` takes it."""
     fields = table.describe()
     if table.round_cuts and dtype.kind == "f":
-        if table.strict is not None:
-            raise NotImplementedError
         with np.errstate(all="ignore"):
-            fields["cuts"] = table.cuts.astype(dtype).astype(np.float64)
+            fields["cuts"] = cuts = table.cuts.astype(dtype).astype(np.float64)
+        if table.strict is not None:
+            # Rounding may merge cuts, and among equal ones the strict must come last.
+            fields["strict"] = table.strict[np.lexsort((table.strict, cuts))]
     for name in fields.keys() & scalar_tables.ARRAYS:
         fields[name] = np.ascontiguousarray(fields[name]).reshape(-1).data
     return fields
