@@ -8,6 +8,7 @@ import pytest
 
 from tests.es import workers
 from tfops import es
+from tfops.quiet import silenced_stderr
 
 UNGUARDED_SCRIPT = """
 import gin
@@ -97,3 +98,11 @@ def test_wrong_arguments_are_refused_at_once():
         es.LocalPool(workers.Probe, 0)
     with pytest.raises(ValueError, match="`timeout` .* Received -1"):
         es.LocalPool(workers.Probe, timeout=-1)
+
+
+def test_a_worker_that_starts_while_errors_are_silenced_is_heard_later(capfd):
+    with es.LocalPool(lambda: os, 1) as pool:
+        with silenced_stderr():
+            pool.map("getpid", [()])
+        pool.map("write", [(2, b"it may hang")])
+    assert "it may hang" in capfd.readouterr().err

@@ -46,7 +46,7 @@ class _Process:
     process that has grown by 300 MB, which loses the worker's state.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, stderr: int) -> None:
         # The guard kills its process group when this process ends, even by SIGKILL. A thread
         # could not while the worker hangs in native code. A new session in place of a group
         # would escape the user's `nice`, where Linux schedules by session.
@@ -59,6 +59,7 @@ class _Process:
                 [sys.executable, "-c", _BOOT, str(far_end.fileno()), *map(str, sys.path)],
                 # Outside the terminal's process group, reading from it would stop the worker.
                 stdin=subprocess.DEVNULL,
+                stderr=stderr,
                 pass_fds=[far_end.fileno()],
                 process_group=self._guard.pid,
                 env=dict.fromkeys(_THREAD_SETTINGS, "1") | dict(os.environ),
@@ -123,16 +124,18 @@ class Crew:
         self._idle: list[_Process] = []
         self._busy: set[_Process] = set()
         self._closed = False
+        # A worker may start while a command has silenced standard error, and must not keep that.
+        self._stderr = os.fdopen(os.dup(2), "wb")
         self._lock = threading.Lock()
 
     def call(self, method: str, arguments: bytes) -> Reply:
         with self._lock:
             if self._closed:
                 return b"", "The pool was closed."
-            process = self._idle.pop() if self._idle else _Process()
+            process = self._idle.pop() if self._idle else _Process(self._stderr.fileno())
             if process.lost:
                 process.kill()
-                process = _Process()
+                process = _Process(self._stderr.fileno())
             self._busy.add(process)
         try:
             return process.call(self._recipe, method, arguments, self._timeout)
@@ -151,6 +154,7 @@ class Crew:
     def close(self) -> None:
         with self._lock:
             self._closed = True
+            self._stderr.close()
             idle, self._idle = self._idle, []
         self.interrupt()
         for process in idle:
