@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-from concurrent import futures
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +11,6 @@ from gymnasium import spaces
 
 from tests.envs import games
 from tfops import agents, envs, export, layers, runtime, training, vocab
-from tfops.agents import ppo_play, ppo_settings
 from tfops.envs import collector
 
 SMALL = {"min_steps": 400, "batch_size": 100, "hidden": 16, "learning_rate": 0.01}
@@ -198,25 +196,22 @@ def test_a_mask_for_several_choices_is_obeyed_in_training_and_by_the_export(tmp_
 
 
 def test_importing_agents_leaves_tensorflow_for_later():
-    """So the killed run above played its first episodes in a worker, during that import."""
+    """So the command can have its first episodes played during that import."""
     program = "import sys, tfops.agents; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
-def test_episodes_that_a_helper_plays_ahead_are_those_that_would_be_played(tmp_path):
-    settings = ppo_settings.Settings(games.Drift, tmp_path, min_steps=50).over(ppo_settings.CONTROL)
-    with (
-        collector.open_pool(games.Drift) as pool,
-        collector.open_pool(games.Drift) as other,
-        training.Run(tmp_path, "ppo") as run,
-        futures.ThreadPoolExecutor(1) as thread,
-    ):
-        players, helper = collector.Collector(pool, 0), collector.Collector(other, 0)
-        play = ppo_play.Play(run, players, settings, players.spaces)
-        play.open(training.Stopping(training.Budget(steps=0)))
-        play.helper = helper, thread
-        play.play_ahead(0.5)
-        run.step = 1
-        early, usual = (play.collect(0.5).episodes for _ in range(2))
-    assert helper.steps == sum(map(len, early))
-    assert [each.total for each in early] == [each.total for each in usual]
+def test_the_command_and_its_helper_train_as_one_process_does(drifted, tfops_cli, tmp_path):
+    settings = {**QUICK, "iterations": 6}
+    bindings = [f"--gin-binding=train_ppo.{name} = {value}" for name, value in settings.items()]
+    done = tfops_cli("train", "--env", "tests.envs.games:Drift", "--out", tmp_path, *bindings)
+    assert done.returncode == 0, done.stderr
+    assert training.read_curve(tmp_path) == drifted.curve
+
+
+def test_a_script_trains_on_a_named_environment_as_it_has_changed_it(tmp_path, monkeypatch):
+    """Another process would import the module afresh."""
+    step = games.Drift.step
+    monkeypatch.setattr(games.Drift, "step", lambda *x: (step(*x)[0], 7.0, True, False, {}))
+    result = agents.train_ppo("tests.envs.games:Drift", tmp_path, iterations=1, **QUICK)
+    assert result.score == result.curve[-1]["training_return"] == 7

@@ -1,10 +1,11 @@
 """PPO: play episodes, update, validate, and keep the best policy."""
 
+import contextlib
 import dataclasses
-import functools
 import importlib
 import inspect
 import math
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from tfops.envs.policies import network as descriptions
 from tfops.envs.policies import outputs
 from tfops.envs.spaces import Spaces
 from tfops.training import runs
+from tfops.workers import InProcessPool, Pool
+from tfops.workers.cores import usable_cores
 
 if TYPE_CHECKING:
     from tfops.agents.ppo_loop import Loop
@@ -67,7 +70,7 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
             `network`, this and `activation` describe only the value network.
         activation: That of the hidden layers ("relu", "tanh", "relu").
         episodes_per_round: Episodes that are handed to the workers together.
-        side_by_side: Episodes that one worker plays at once, in as many environments, with
+        side_by_side: The most episodes that a worker plays at once, in as many environments, with
             one batch through the policy for all (1, 8). It speeds up cheap environments.
         min_steps: An iteration plays rounds until it has this many steps.
         max_episode_steps: A longer episode is cut short.
@@ -85,14 +88,14 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
         validate_every: The iterations between validations (2, paced by their cost).
         tasks: Each episode's `reset` gets one of these, as `options["task"]`.
         validation_tasks: If given, validation plays each of these once.
-        num_workers: Local processes that play episodes. With 0, this process does.
+        num_workers: Local processes that play episodes. With 0, only this one does. So it is by
+            default, but for the second process that `tfops train` gives to a control run.
         scheduler: The address of a Dask scheduler, whose cluster then plays them.
         timeout: Seconds after which a step, or a call on a worker, has hung.
         seed: Decides the first weights, the episodes and the shuffling.
         export: False leaves the policy in memory and in the checkpoint only.
         progress: Called after each iteration with its number, the most to expect, and its row.
-        start_tensorflow: Called once when TensorFlow is needed. `tfops train` passes a function
-            that imports it quietly.
+        start_tensorflow: For `tfops train`, which passes a function that imports it quietly.
     """
     given = Settings(*args, **kwargs)
     given.warn_of_ignored()
@@ -108,17 +111,12 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
     mask = given.mask if start is None else given.mask or start.mask or False
     is_overruled = given.mask is False and mask is not False and saved is None
     arguments.warn_ignored("`initial_policy` brings its own", mask=is_overruled)
-    meet = functools.partial(
-        collector.Collector,
-        seed=given.seed,
-        tasks=given.tasks,
-        validation_tasks=given.validation_tasks,
-        mask=mask,
-        max_steps=given.max_episode_steps,
-    )
     places = given.given("num_workers", "scheduler", "timeout")
-    with collector.open_pool(given.environment_fn, **places) as pool:
-        players = meet(pool)
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(collector.open_pool(given.environment_fn, **places))
+        players = collector.Collector(
+            pool, given.seed, given.tasks, given.validation_tasks, mask, given.max_episode_steps
+        )
         spaces = dataclasses.replace(players.spaces, readings={}) if rules == 0 else players.spaces
         is_moot = given.vocab is not None and spaces.mask is None and start is None and rules > 0
         arguments.warn_ignored(
@@ -130,17 +128,16 @@ def train_ppo(*args: Any, **kwargs: Any) -> results.Result:
         settings = _resolved(given, is_control, _has_candidates(given, players, start), rules)
         stored = settings.stored() | {"rules": rules, "mask": spaces.mask} | players.identity
         limits = _limits(settings, spaces, is_control)
-        with runs.Run(settings.out, "ppo", stored, former=former) as run:
-            if settings.teacher is not None and run.checkpoint is None:
-                _clone_teacher(settings)
-            play = ppo_play.Play(run, players, settings, spaces)
-            with overlap.opened(play, limits, meet, lambda: _start_tensorflow(settings)):
-                from tfops.agents import ppo_loop
-
-                loop = ppo_loop.Loop(run, play, settings)
-                ending = _train(run, loop, limits, settings.progress)
-                pool.close()
-                return loop.finish(ending)
+        run = stack.enter_context(runs.Run(settings.out, "ppo", stored, former=former))
+        if settings.teacher is not None and run.checkpoint is None:
+            _clone_teacher(settings)
+        if _takes_a_helper(settings):
+            helped = collector.with_helper(pool, settings.environment_fn, settings.timeout)
+            players.pool = stack.enter_context(helped)
+        loop = _begin(run, ppo_play.Play(run, players, settings, spaces), limits, players.pool)
+        ending = _train(run, loop, limits, settings.progress)
+        players.pool.close()
+        return loop.finish(ending)
 
 
 train_ppo.__signature__ = inspect.signature(Settings).replace(  # type: ignore[attr-defined]
@@ -185,9 +182,6 @@ def _resolved(given: Settings, is_control: bool, has_candidates: bool, rules: in
         )
         arguments.warn_ignored(reason, refit=given.refit)
         settings = dataclasses.replace(settings, refit=False)
-    reason = "a round's episodes go to one worker. Lower `side_by_side` to spread them"
-    alone = settings.width >= settings.episodes_per_round
-    arguments.warn_ignored(reason, num_workers=alone and settings.num_workers > 1)
     return settings
 
 
@@ -197,6 +191,32 @@ def _limits(settings: Settings, spaces: Spaces, is_control: bool) -> training.St
         iterations = _ITERATIONS
     budget = runs.Budget(iterations, settings.minutes, settings.target_return)
     return training.Stopping(budget, settings.environment_steps, spaces.threshold, _MOST_STEPS)
+
+
+def _takes_a_helper(settings: Settings) -> bool:
+    """Whether a second process can play half of the episodes, though nobody asked for workers.
+
+    It makes the environment afresh from its name, and would miss whatever a script has changed in
+    its module. So only the command starts one, for an environment that runs in copies anyway.
+    """
+    is_command = settings.start_tensorflow is not None
+    is_wide = isinstance(settings.environment_fn, str) and settings.width > 1
+    is_left_to_us = not settings.given("num_workers", "scheduler")
+    return is_command and is_wide and is_left_to_us and usable_cores() > 1
+
+
+def _begin(run: runs.Run, play: ppo_play.Play, limits: training.Stopping, pool: Pool) -> "Loop":
+    """Plays the first episodes and starts TensorFlow, at the same time where that is possible."""
+    settings = play.settings
+    plays_elsewhere = not isinstance(pool, InProcessPool)
+    if plays_elsewhere and "tensorflow" not in sys.modules and not settings.ops:
+        overlap.during(lambda: play.open(limits), lambda: _start_tensorflow(settings))
+    else:
+        play.open(limits)
+        _start_tensorflow(settings)
+    from tfops.agents import ppo_loop
+
+    return ppo_loop.Loop(run, play, settings)
 
 
 def _start_tensorflow(settings: Settings) -> None:

@@ -91,10 +91,7 @@ class Loop:
         play.policy.set_parameters(networks.get_parameters(self._policy))
         row[stopping.TRAINING] = float(np.mean([episode.total for episode in episodes]))
         row |= {"failed_episodes": failures, "nan_observations": nan_observations}
-        is_last = limits.share_done(run, self.steps) >= 1
-        if is_last or play.validation_is_due():
-            if not is_last:
-                play.play_ahead(learner.spread)
+        if limits.share_done(run, self.steps) >= 1 or play.validation_is_due():
             row |= play.validate()
         self._record(row)
 

@@ -1,9 +1,7 @@
 """The side of a PPO run that needs no TensorFlow: episodes, edges and validation."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
-from concurrent import futures
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,8 +29,6 @@ class Play:
     """Plays a runtime policy, whose parameters the learner sets.
 
     Attributes:
-        players: Where episodes are played. It may be changed between calls.
-        helper: Other players, and a thread to wait for them, that can play ahead.
         steps: The environment steps of training so far.
         seen: Observations of the run's first episodes, and `first_episodes` those of a new run.
         network, edges: What a new policy is built from. A starting policy has neither.
@@ -52,16 +48,15 @@ class Play:
         self, run: runs.Run, players: collector.Collector, settings: Settings, spaces: Spaces
     ) -> None:
         self._run = run
-        self.players = players
+        self._players = players
         self.settings = settings
         self.spaces = spaces
         self.first_episodes: list[player.Episode] = []
         self.following: dict[str, columns.Define] = {}
         self.has_policy = False
         self.first_row: dict[str, float] = {}
-        self.helper: tuple[collector.Collector, futures.Executor] | None = None
-        # Gives the next iteration's episodes, if they were begun early.
-        self._ahead: Callable[[], collector.Harvest] | None = None
+        # The first iteration's episodes, if `open` could play them.
+        self._ahead: collector.Harvest | None = None
 
     def open(self, limits: training.Stopping) -> None:
         """Does all that can be done before there is a learner."""
@@ -73,7 +68,7 @@ class Play:
             self.steps = int(saved.state[stopping.STEPS])
             self.seen = checkpoints.under(_SEEN, saved.arrays)
         else:
-            self.first_episodes = self._job(self.players, 0)().episodes
+            self.first_episodes = self._play(0).episodes
             self.steps = sum(map(len, self.first_episodes))
             self.seen = rows.stack([episode.observations for episode in self.first_episodes])
         if settings.start is None:
@@ -86,8 +81,7 @@ class Play:
         if self.has_policy and not saved:
             self.first_row = self.validate()
             if limits.share_done(run, self.steps) < 1 and not limits.budget.reached(run):
-                harvest = self._job(self.players, 1)()
-                self._ahead = lambda: harvest
+                self._ahead = self._play(1)
 
     def _describe(self) -> None:
         settings = self.settings
@@ -134,26 +128,16 @@ class Play:
             edges.save(folder)
         return edges
 
-    def _job(
-        self, players: collector.Collector, iteration: int, spread: np.ndarray | float = 1.0
-    ) -> Callable[[], collector.Harvest]:
-        """A function that plays an iteration's episodes, with the policy as it is now."""
+    def _play(self, iteration: int, spread: np.ndarray | float = 1.0) -> collector.Harvest:
         settings = self.settings
         policy = self.policy.to_bytes() if self.has_policy else None
         size = settings.episodes_per_round, settings.min_steps
-        return functools.partial(players.collect, policy, iteration, *size, spread, settings.width)
-
-    def play_ahead(self, spread: np.ndarray | float) -> None:
-        """Has the helper, if there is one, begin the next iteration's episodes."""
-        if self.helper:
-            players, thread = self.helper
-            self._ahead = thread.submit(self._job(players, self._run.step + 1, spread)).result
+        return self._players.collect(policy, iteration, *size, spread, settings.width)
 
     def collect(self, spread: np.ndarray | float) -> collector.Harvest:
         """The episodes of the run's present iteration."""
-        job = self._ahead or self._job(self.players, self._run.step, spread)
+        harvest = self._ahead or self._play(self._run.step, spread)
         self._ahead = None
-        harvest = job()
         self.steps += sum(map(len, harvest.episodes))
         return harvest
 
@@ -183,7 +167,7 @@ class Play:
         width = self.settings.width
         width = collector.WIDEST if width >= 8 else width
         episodes = self.settings.validation_episodes
-        return training.Validator(self._run, self.players, self._policy_of, episodes, least, width)
+        return training.Validator(self._run, self._players, self._policy_of, episodes, least, width)
 
     def _policy_of(self, arrays: Arrays) -> bytes:
         policy = self._with_edges(self.policy, refitting.edges_in(arrays))

@@ -15,7 +15,6 @@ from tfops.outputs import atomic
 if TYPE_CHECKING:
     from tfops.agents.networks import Ops, OwnNetwork
 
-TIMEOUT = 600.0
 # What None stands for. These suit one choice among a few named features.
 PLAIN: dict[str, object] = {
     "num_quantiles": 1000,
@@ -93,9 +92,9 @@ class Settings:
     validate_every: int | None = None
     tasks: Sequence[object] | None = None
     validation_tasks: Sequence[object] | None = None
-    num_workers: int = _unguarded(0)
+    num_workers: int | None = _unguarded()
     scheduler: str | None = _unguarded()
-    timeout: float | None = _unguarded(TIMEOUT)
+    timeout: float | None = _unguarded(600.0)
     seed: int = 0
     export: bool = _unguarded(True)
     progress: results.Progress | None = _unguarded()

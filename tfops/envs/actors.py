@@ -15,6 +15,7 @@ from tfops.envs.actions import Actions, NestedActions
 from tfops.envs.policies import nodes
 from tfops.envs.rows import Features, Inputs
 from tfops.envs.spaces import Spaces
+from tfops.runtime.graph import Graph
 from tfops.runtime.spaces import Nest, as_action
 
 if TYPE_CHECKING:
@@ -72,12 +73,13 @@ class Scored(Actor):
 class _Stored(Scored):
     """Scores by the last dense layer of a `runtime.Policy`, before any mask or scaling."""
 
-    def __init__(self, content: bytes, spread: npt.ArrayLike | None) -> None:
+    def __init__(self, content: bytes, spread: npt.ArrayLike | None, plays_alone: bool) -> None:
         super().__init__(spread)
         self._content = content
+        self.plays_alone = plays_alone
 
     def prepare(self) -> Inputs:
-        inputs, self._score = _opened(self._content)
+        inputs, self._score = _opened(self._content, self.plays_alone)
         return inputs
 
     def scores(self, spaces: Spaces, seats: Sequence["Seat"], features: Features) -> np.ndarray:
@@ -85,32 +87,36 @@ class _Stored(Scored):
 
 
 @functools.lru_cache(2)
-def _opened(content: bytes) -> tuple[Inputs, Callable[[Features, int], np.ndarray]]:
-    """A worker is sent the same policy with many calls, and opens it once."""
+def _opened(content: bytes, alone: bool) -> tuple[Inputs, Callable[[Features, int], np.ndarray]]:
+    """A worker is sent the same policy with many calls, and opens it once.
+
+    An episode's scores do not depend on the episodes beside it, so workers can share them out.
+    """
     policy = runtime.from_bytes(content)
     last = nodes.scores_node(policy)
     description = policy.description
-    wanted = {"node": last, "shape": [math.prod(description["nodes"][last]["shape"])]}
-    can_bind = (description["logits"] or description["outputs"][0])["node"] == last
-    one_row = policy.bind([*policy.inputs], logits=True) if can_bind else None
+    if alone and (description["logits"] or description["outputs"][0])["node"] == last:
+        one_row = policy.bind([*policy.inputs], logits=True)
 
-    def score(features: Features, rows: int) -> np.ndarray:
-        if one_row and rows == 1:
+        def score_one(features: Features, rows: int) -> np.ndarray:
             row = b"".join([features[name].tobytes() for name in policy.inputs])
             return np.reshape(one_row(row), (1, -1))
-        return policy.evaluate(features, [wanted])[0]
 
-    return policy.inputs, score
+        return policy.inputs, score_one
+    graph = Graph(description["nodes"], policy.parameters, by_row=True)
+    wanted = {"node": last, "shape": [math.prod(description["nodes"][last]["shape"])]}
+    return policy.inputs, lambda features, rows: graph.evaluate(features, rows, [wanted])[0]
 
 
 # None plays at random, and bytes are those of a `runtime.Policy`.
 Policy = Actor | bytes | None
 
 
-def of(policy: Policy, spread: npt.ArrayLike | None = None) -> Actor:
+def of(policy: Policy, spread: npt.ArrayLike | None = None, width: int = 1) -> Actor:
+    """The actor of a policy that plays up to `width` episodes at once."""
     if policy is None:
         return Scored(1.0 if spread is None else spread)
-    return _Stored(policy, spread) if isinstance(policy, bytes) else policy
+    return _Stored(policy, spread, width == 1) if isinstance(policy, bytes) else policy
 
 
 class Exported(Actor):

@@ -16,6 +16,7 @@ from tfops.envs.actors import Actor, Start
 from tfops.envs.environments import UnusableError
 from tfops.envs.player import Episode, Player
 from tfops.envs.spaces import Spaces
+from tfops.workers.local import HelpedPool
 from tfops.workers.pool import checked_timeout
 
 # Below this share of successes, a result says more about faults than about the policy.
@@ -56,6 +57,18 @@ def open_pool(
     return workers.open_pool(player, num_workers, scheduler, timeout)
 
 
+def with_helper(
+    own: workers.Pool, environment: making.Source, timeout: float | None
+) -> workers.Pool:
+    """Adds a player in another process to the one in this, if the environment can have copies."""
+    (outcome,) = own.map("makes_copies", [()])
+    if not outcome.value:
+        return own
+    # As in this process, the time limit is on a step, and not on a whole call.
+    player = functools.partial(Player, making.of(environment), checked_timeout(timeout), True)
+    return HelpedPool(own, workers.LocalPool(player, 1))
+
+
 class Collector:
     """Plays episodes on a pool of `Player`s. It meets the environment first, or refuses it.
 
@@ -65,6 +78,7 @@ class Collector:
         max_steps: Episodes are cut short here. By default, at the registered limit or 10,000.
 
     Attributes:
+        pool: Where episodes are played. It may be changed between calls.
         identity: Settings that tell this environment from others, for a resume's guard.
         steps: All the steps played so far.
     """
@@ -83,7 +97,7 @@ class Collector:
                 raise ValueError(f"`{name}` must hold at least one task. Received none.")
         if max_steps is not None:
             arguments.require_count("max_steps", max_steps)
-        self._pool, self._seed, self._max_steps = pool, seed, max_steps
+        self.pool, self._seed, self._max_steps = pool, seed, max_steps
         self._tasks, self.validation_tasks = tasks, validation_tasks
         self._warnings: dict[str, set[str]] = {}
         self.steps = 0
@@ -94,7 +108,7 @@ class Collector:
         random = np.random.default_rng([self._seed, _MEETING])
         failures = 0
         for _ in range(_MOST_EMPTY_EPISODES):
-            (outcome,) = self._pool.map("describe", [(mask, *self._draw(random, 1))])
+            (outcome,) = self.pool.map("describe", [(mask, *self._draw(random, 1))])
             if isinstance(outcome.value, Spaces):
                 return outcome.value
             error = outcome.error or outcome.value.error
@@ -145,7 +159,7 @@ class Collector:
     def _dispatch(self, calls: Sequence[Call], width: int, every: int | None) -> list[Episode]:
         limit = self._max_steps or self.spaces.max_steps or DEFAULT_MAX_STEPS
         spaces = dataclasses.replace(self.spaces, max_steps=limit)
-        outcomes = self._pool.map("play", [(spaces, *call, width, every) for call in calls])
+        outcomes = self.pool.map("play", [(spaces, *call, width, every) for call in calls])
         episodes: list[Episode] = []
         for (actor, starts), outcome in zip(calls, outcomes, strict=True):
             if outcome.error is None:
@@ -167,7 +181,7 @@ class Collector:
         """Plays the policy's best actions, as it will once deployed."""
         # Tasks are long, as a compile is, so they go out one by one.
         width = width if self._tasks is None and self.validation_tasks is None else 1
-        return self.play(_calls(actors.of(policy), starts, width), width, every)
+        return self.play(self._calls(policy, None, list(starts), width), width, every)
 
     def collect(
         self,
@@ -184,7 +198,7 @@ class Collector:
         `spread` is the standard deviation of a continuous choice.
         """
         random = np.random.default_rng([self._seed, TRAINING, iteration])
-        actor, kept = actors.of(policy, spread), list[Episode]()
+        kept: list[Episode] = []
         steps = failures = bad_rounds = empty = 0
         while steps < max(min_steps, 1):
             # Short episodes of a cheap environment would take more time to hand out than to play.
@@ -193,7 +207,8 @@ class Collector:
                 rounds = min(math.ceil((min_steps - steps) * len(kept) / (steps * episodes)), 64)
             starts = self._draw(random, episodes * rounds)
             size = side_by_side * rounds
-            played = self.play(_calls(actor, starts, size), min(size, max(side_by_side, WIDEST)))
+            calls = self._calls(policy, spread, starts, size)
+            played = self.play(calls, min(size, max(side_by_side, WIDEST)))
             errors = self.report_failures(played)
             failures += len(errors)
             if len(played) - len(errors) < LEAST_SUCCESS * len(played):
@@ -212,6 +227,17 @@ class Collector:
             steps += sum(map(len, played))
         return Harvest(kept, failures, count_nans(kept))
 
+    def _calls(
+        self, policy: actors.Policy, spread: npt.ArrayLike | None, starts: list[Start], most: int
+    ) -> list[Call]:
+        """Calls of `most` episodes, or of fewer if that keeps more workers busy."""
+        size = most
+        # Another actor may round its scores in a way that depends on the batch.
+        if starts and not isinstance(policy, Actor):
+            size = min(most, math.ceil(len(starts) / self.pool.size))
+        groups = [starts[at : at + size] for at in range(0, len(starts), size)]
+        return [(actors.of(policy, spread, most), group) for group in groups]
+
     def report_failures(self, episodes: Sequence[Episode]) -> list[str]:
         """The errors of the failed episodes. The first few distinct ones get a warning."""
         errors = [episode.error for episode in episodes if episode.error]
@@ -229,7 +255,3 @@ class Collector:
 def count_nans(episodes: Sequence[Episode]) -> int:
     """How many observations held NaN. Each episode counts its worst feature."""
     return sum(max(episode.nans.values(), default=0) for episode in episodes)
-
-
-def _calls(actor: Actor, starts: Sequence[Start], size: int) -> list[Call]:
-    return [(actor, starts[at : at + size]) for at in range(0, len(starts), size)]

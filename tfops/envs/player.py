@@ -185,6 +185,11 @@ class Player:
         spaces = dataclasses.replace(spaces, name=self._factory.name, threshold=threshold)
         return tried if tried.error else spaces
 
+    def makes_copies(self) -> bool:
+        """False if the factory gives the same environment each time."""
+        with self._watchdog.watching():
+            return self._open() is not self._open()
+
     def play(
         self,
         spaces: Spaces,

@@ -18,12 +18,18 @@ _BLOCKS_FOR_THREADS = 16
 
 
 class Graph:
-    """The nodes of a description. They hold views of `parameters`, and so follow its changes."""
+    """The nodes of a description. They hold views of `parameters`, and so follow its changes.
 
-    def __init__(self, nodes: Sequence[operations.Node], parameters: np.ndarray) -> None:
+    With `by_row`, a row's result is the same to the last bit in any batch.
+    """
+
+    def __init__(
+        self, nodes: Sequence[operations.Node], parameters: np.ndarray, by_row: bool = False
+    ) -> None:
         self._nodes = nodes
         self._operations = [
-            None if node["op"] == "input" else operations.build(node, parameters) for node in nodes
+            None if node["op"] == "input" else operations.build(node, parameters, by_row)
+            for node in nodes
         ]
         varies = operations.depends_on_inputs(nodes)
         sizes = [math.prod(node["shape"]) for node, v in zip(nodes, varies, strict=True) if v]

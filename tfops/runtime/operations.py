@@ -29,8 +29,12 @@ REDUCTIONS: dict[str, Operation] = {
 }
 
 
-def build(node: Node, parameters: np.ndarray) -> Operation:
-    """The function from a node's operands to its value. It holds views of `parameters`."""
+def build(node: Node, parameters: np.ndarray, by_row: bool = False) -> Operation:
+    """The function from a node's operands to its value. It holds views of `parameters`.
+
+    A matrix product rounds a row in a way that depends on the rows around it. `by_row` gives each
+    row a product of its own, which is slower on a large batch.
+    """
     op = node["op"]
     if op == "constant":
         return lambda: node["value"][None]
@@ -38,7 +42,7 @@ def build(node: Node, parameters: np.ndarray) -> Operation:
         weights = view(parameters, node["start"], node["shape"])[None]
         return lambda: weights
     if op == "dense":
-        return _dense(node, parameters)
+        return _dense(node, parameters, by_row)
     if op == "encode":
         return functools.partial(features.Encoder(node["features"]), groups=node["groups"])
     if op == "find":
@@ -66,7 +70,7 @@ def view(parameters: np.ndarray, start: int, shape: Sequence[int]) -> np.ndarray
     return parameters[start : start + int(np.prod(shape))].reshape(shape)
 
 
-def _dense(node: Node, parameters: np.ndarray) -> Operation:
+def _dense(node: Node, parameters: np.ndarray, by_row: bool) -> Operation:
     fan_in, units = node["fan_in"], node["shape"][-1]
     kernel = view(parameters, node["kernel"], [fan_in, units])
     bias = None if node["bias"] is None else view(parameters, node["bias"], [units])
@@ -74,7 +78,7 @@ def _dense(node: Node, parameters: np.ndarray) -> Operation:
     zeros = np.zeros(units, np.float32)
 
     def dense(x: np.ndarray) -> np.ndarray:
-        y = x.reshape(-1, fan_in) @ kernel
+        y = x.reshape((len(x), -1, fan_in) if by_row else (-1, fan_in)) @ kernel
         if bias is not None:
             y += bias
         if node["activation"] == "Relu":

@@ -1,8 +1,10 @@
-"""Workers on this machine: in processes of their own, or one in the calling process."""
+"""Workers on this machine: in processes of their own, in the calling process, or in both."""
 
 import bdb
 import math
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from tfops.arguments import require_count
 from tfops.workers import threads
@@ -78,3 +80,34 @@ class InProcessPool(Pool):
         closed, self._closed = self._closed, True
         if not closed and hasattr(self._worker, "close"):
             self._worker.close()
+
+
+class HelpedPool(Pool):
+    """A worker in the calling process, and a helper in another that takes half of the calls.
+
+    Calls from any other thread all go to the helper, and so leave the interpreter to the thread
+    that made the pool.
+    """
+
+    def __init__(self, own: Pool, helper: Pool) -> None:
+        self._own = own
+        self._helper = helper
+        self._owner = threading.current_thread()
+        self._waiter = ThreadPoolExecutor(1)
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return 2 if threading.current_thread() is self._owner else 1
+
+    def map(self, method: str, arguments: Calls) -> list[Outcome]:
+        if threading.current_thread() is not self._owner:
+            return self._helper.map(method, arguments)
+        calls = list(arguments)
+        half = math.ceil(len(calls) / 2)
+        helped = self._waiter.submit(self._helper.map, method, calls[half:])
+        return self._own.map(method, calls[:half]) + helped.result()
+
+    def close(self) -> None:
+        self._helper.close()
+        self._waiter.shutdown()
+        self._own.close()
