@@ -27,6 +27,21 @@ def _standardize(x: tf.Tensor, axes: Sequence[int], epsilon: float) -> tf.Tensor
     return (x - mean) / tf.sqrt(variance + epsilon)
 
 
+def _same_rank(*operands: tf.Tensor) -> list[tf.Tensor]:
+    """Pads shapes as broadcasting would, but behind the axis of rows."""
+    rank = max(x.shape.rank for x in operands)
+    return [tf.reshape(x, [-1, *[1] * (rank - x.shape.rank), *x.shape[1:]]) for x in operands]
+
+
+def _matmul(x: tf.Tensor, y: tf.Tensor, transpose_x: bool, transpose_y: bool) -> tf.Tensor:
+    x, y = _same_rank(x, y)
+    # With oneDNN, TensorFlow corrupts memory on a shape such as [rows, 1, m, k] by [1, 1, k, n].
+    idle = [axis for axis in range(1, x.shape.rank - 2) if x.shape[axis] == y.shape[axis] == 1]
+    if idle:
+        x, y = tf.squeeze(x, idle), tf.squeeze(y, idle)
+    return tf.matmul(x, y, transpose_x, transpose_y)
+
+
 _OTHERS: dict[str, Callable[..., tf.Tensor]] = {
     "AddN": lambda *terms: sum(terms[1:], terms[0]),
     "bincount": _bincount,
@@ -35,7 +50,7 @@ _OTHERS: dict[str, Callable[..., tf.Tensor]] = {
     "convert": lambda x: x,
     "log_softmax": tf.nn.log_softmax,
     "lookup": lambda table, indices, name: tf.gather(table[0], indices),
-    "matmul": lambda x, y, transpose_x, transpose_y: tf.matmul(x, y, transpose_x, transpose_y),
+    "matmul": _matmul,
     "one_hot": lambda x, depth, on, off: tf.one_hot(x, depth, on, off),
     "softmax": tf.nn.softmax,
     "stack": lambda *parts, axis: tf.stack(parts, axis + 1),
@@ -64,11 +79,8 @@ def _encode(
 
 def _raw(op: str, *operands: tf.Tensor, **settings: object) -> tf.Tensor:
     function = getattr(tf.raw_ops, op)
-    rank = max(x.shape.rank for x in operands)
-    padded = (tf.reshape(x, [-1, *[1] * (rank - x.shape.rank), *x.shape[1:]]) for x in operands)
-    return function(
-        **dict(zip(inspect.signature(function).parameters, padded, strict=False)), **settings
-    )
+    names = inspect.signature(function).parameters
+    return function(**dict(zip(names, _same_rank(*operands), strict=False)), **settings)
 
 
 class Replay(tf.keras.layers.Layer):
