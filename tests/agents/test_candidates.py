@@ -179,6 +179,20 @@ def test_ppo_trains_a_users_network_and_refuses_to_resume_with_another(tmp_path)
     assert result.score > 3.4
 
 
+def test_attention_among_candidates_is_trained_exported_and_starts_another_run(tmp_path):
+    def attending(x, mask):
+        x = keras.Dense(16, "relu")(x)
+        return x + keras.MultiHeadAttention(2, 8)(x, x, attention_mask=mask[:, None])
+
+    first = agents.train_ppo(
+        Bargains, tmp_path / "a", network=attending, iterations=6, **QUICK | {"export": True}
+    )
+    assert first.score > 3.4 and (first.directory / "c/model.c").exists()
+    start = {"initial_policy": first.directory, "iterations": 1}
+    second = agents.train_ppo(Bargains, tmp_path / "b", **start, **QUICK)
+    assert second.curve[0]["validation_return"] > 3.4 and second.curve[1]["training_return"] > 3
+
+
 def test_a_teacher_that_goes_by_position_gets_the_advice_that_fits(tmp_path, caplog):
     seen = offers(200)
     traces = {**seen, "take": seen["action_mask"].argmax(1)}

@@ -48,6 +48,48 @@ def test_every_usual_activation():
     assert_agrees(shaken(model), floats(9, 3) * 3)
 
 
+def test_attention_with_a_mask():
+    x, free = keras.Input([5, 3]), keras.Input([1, 5], dtype="bool")
+    y = L.MultiHeadAttention(2, 4)(x, x, attention_mask=free)
+    allowed = RANDOM.random((9, 1, 5)) < [1, 0.5, 0.5, 0.5, 0.5]
+    assert_agrees(shaken(keras.Model([x, free], y)), [floats(9, 5, 3), allowed])
+
+
+class Einsum(L.Layer):
+    def __init__(self, equation, **options):
+        super().__init__(**options)
+        self.equation = equation
+
+    def call(self, operands):
+        return tf.einsum(self.equation, *operands)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bij,bjk->bki", [(2, 3), (3, 4)]),
+        ("bi,bj->bji", [(2,), (3,)]),
+        ("bij,bji->b", [(2, 3), (3, 2)]),
+        ("...ij,...kj->...ik", [(5, 2, 3), (5, 4, 3)]),
+        ("baic,bcja->bjai", [(2, 3, 4), (4, 5, 2)]),
+    ],
+)
+def test_an_einsum_gives_what_numpys_does(equation, shapes):
+    inputs, batch = [*map(keras.Input, shapes)], [floats(7, *shape) for shape in shapes]
+    policy = export.to_runtime(keras.Model(inputs, Einsum(equation)(inputs)))
+    np.testing.assert_allclose(policy(batch), np.einsum(equation, *batch), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "other"),
+    [("bii,bij->bj", (2, 2)), ("bij,bik->bk", (2, 2)), ("...j,...j->...", (1, 2))],
+)
+def test_an_einsum_that_is_no_plain_product_is_refused(equation, other):
+    inputs = [keras.Input((2, 2)), keras.Input(other)]
+    with pytest.raises(ValueError, match="cannot express layer 'odd'.*Einsum"):
+        export.to_runtime(keras.Model(inputs, Einsum(equation, name="odd")(inputs)))
+
+
 def test_a_sequential_model_of_the_usual_layers():
     stack = [
         keras.Input([2, 3]),

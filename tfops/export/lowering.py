@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfops.export import eager, substitutes
+from tfops.export import eager, einsum, substitutes
 from tfops.export.nodes import Nodes
 from tfops.runtime import observations
 from tfops.runtime.elementwise import ELEMENTWISE
@@ -50,6 +50,11 @@ def lower(op: tf.Operation, values: Sequence[Value], nodes: Nodes) -> list[Value
         return list(_run(op, [_sample(value, nodes) for value in values]))
     if op.type in _MOVES and len(live) == 1 and live[0] == (op.type == "Split"):
         return _moved(op, values, live[0], nodes)
+    if op.type == "Einsum" and len(values) == 2:
+        equation = op.get_attr("equation").decode()
+        x, y = (node_of(value, nodes) for value in values)
+        if (product := einsum.lower(equation, x, y, nodes)) is not None:
+            return [product]
     if (described := _describe(op, values, nodes)) is None:
         raise Unsupported(op.type)
     kind, operands, details = described
@@ -195,16 +200,8 @@ def _moved(op: tf.Operation, values: Sequence[Value], data: int, nodes: Nodes) -
     """Learns where an op that only moves elements takes each from, by moving their indices."""
     source = node_of(values[data], nodes)
     samples = [_sample(value, nodes) for value in values]
-    indices = np.arange(samples[data].size).reshape(samples[data].shape)
-    samples[data] = indices
-    moved: list[Value] = []
-    for positions in _run(op, samples):
-        form = positions.shape, nodes[source]["dtype"]
-        if np.array_equal(positions.ravel(), indices.ravel()):
-            moved.append(nodes.add("convert", [source], *form))
-        else:
-            moved.append(nodes.add("take", [source], *form, settings={"positions": positions}))
-    return moved
+    samples[data] = np.arange(samples[data].size).reshape(samples[data].shape)
+    return [nodes.take(source, positions) for positions in _run(op, samples)]
 
 
 def _sample(value: Value, nodes: Nodes) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Collects the runtime's nodes, and fuses the patterns that make up a usual policy."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +34,13 @@ class Nodes:
 
     def constant(self, value: np.ndarray) -> int:
         return self.add("constant", [], value.shape, value.dtype.name, value=value)
+
+    def take(self, source: int, positions: np.ndarray) -> int:
+        """A node with the elements of `source` at these flat positions."""
+        form = positions.shape, self[source]["dtype"]
+        if np.array_equal(positions.ravel(), np.arange(math.prod(self[source]["shape"]))):
+            return self.add("convert", [source], *form)
+        return self.add("take", [source], *form, settings={"positions": positions})
 
     def unshaped(self, index: int) -> int:
         """The node that holds the same elements as `index`, before any mere reshape."""
