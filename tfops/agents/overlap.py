@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 
 from tfops.envs import collector
+from tfops.workers import Pool
 
 
-def during(play: Callable[[], None], start_tensorflow: Callable[[], None]) -> None:
-    """Calls both at once. `play` should wait for workers, as importing holds Python's lock."""
-    thread = futures.ThreadPoolExecutor(1)
-    try:
-        with _deferred_warnings():
-            playing = thread.submit(play)
+def during(play: Callable[[], None], pool: Pool, start_tensorflow: Callable[[], None]) -> None:
+    """Calls both at once. `play` should wait for `pool`, as importing holds Python's lock."""
+    with _deferred_warnings(), futures.ThreadPoolExecutor(1) as thread:
+        playing = thread.submit(play)
+        try:
             start_tensorflow()
-            playing.result()
-    finally:
-        # After an interrupt the thread is not awaited, and closing the pool ends its episodes.
-        thread.shutdown(wait=False)
+            futures.wait([playing])
+        except BaseException:
+            pool.close()  # This ends the episodes, so that an interrupt need not wait for them.
+            raise
+    playing.result()
 
 
 @contextlib.contextmanager
@@ -36,5 +37,5 @@ def _deferred_warnings() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(hold)
-        for record in held:
-            logger.handle(record)
+    for record in held:
+        logger.handle(record)

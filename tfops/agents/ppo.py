@@ -210,7 +210,7 @@ def _begin(run: runs.Run, play: ppo_play.Play, limits: training.Stopping, pool: 
     settings = play.settings
     plays_elsewhere = not isinstance(pool, InProcessPool)
     if plays_elsewhere and "tensorflow" not in sys.modules and not settings.ops:
-        overlap.during(lambda: play.open(limits), lambda: _start_tensorflow(settings))
+        overlap.during(lambda: play.open(limits), pool, lambda: _start_tensorflow(settings))
     else:
         play.open(limits)
         _start_tensorflow(settings)
