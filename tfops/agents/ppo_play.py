@@ -7,20 +7,16 @@ import numpy as np
 
 from tfops import runtime, training
 from tfops import vocab as vocabularies
-from tfops.agents import results
+from tfops.agents import results, softening
 from tfops.agents.ppo_settings import Settings
 from tfops.envs import actions as kinds
 from tfops.envs import collector, player, rows
 from tfops.envs.policies import columns, nodes
 from tfops.envs.policies import network as descriptions
 from tfops.envs.spaces import Spaces
-from tfops.runtime import operations
 from tfops.training import checkpoints, refitting, runs, stopping
 
 _SEEN = "seen."
-# A teacher's clone is sure of every choice, and so would try no other. Its scores are scaled down
-# until its choices have this share of the entropy of random ones.
-_CLONES_ENTROPY = 0.75
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -77,7 +73,7 @@ class Play:
             is_all_relu = settings.activation == "relu" and not (
                 settings.ops or callable(settings.network)
             )
-            _soften(self.policy, self.spaces, results.sample(self.seen), is_all_relu)
+            softening.soften(self.policy, self.spaces, results.sample(self.seen), is_all_relu)
         if self.has_policy and not saved:
             self.first_row = self.validate()
             if limits.share_done(run, self.steps) < 1 and not limits.budget.reached(run):
@@ -194,35 +190,3 @@ class Play:
 def is_control(spaces: Spaces) -> bool:
     """Whether an environment has Gymnasium's spaces, or an action that is not one choice."""
     return bool(spaces.readings) or not isinstance(spaces.actions, kinds.Actions)
-
-
-def _soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features, is_all_relu: bool) -> None:
-    """Scales down the scores, which leaves the best action as it is."""
-    actions = spaces.actions
-    if not isinstance(actions, kinds.Actions | kinds.MultiActions):
-        return
-    last = nodes.scores_node(policy)
-    (scores,) = policy.evaluate(seen, [{"node": last, "shape": actions.padding.shape}])
-    allowed = actions.padding == 0
-    if spaces.mask:
-        allowed = allowed & actions.allowed(seen[spaces.mask]).reshape(scores.shape)
-    counts = np.broadcast_to(allowed, scores.shape).sum(-1).clip(1)
-    scores = np.where(allowed, scores, kinds.FORBIDDEN).astype(np.float64)
-    gaps = scores - scores.max(-1, keepdims=True)
-    for scale in np.geomspace(1, 1e-3, 32):
-        totals = np.exp(scale * gaps).sum(-1)
-        entropies = np.log(totals) - (np.exp(scale * gaps) * scale * gaps).sum(-1) / totals
-        if entropies[counts > 1].sum() >= _CLONES_ENTROPY * np.log(counts).sum():
-            break
-    dense = [node for node in policy.description["nodes"] if node["op"] == "dense"]
-    if not is_all_relu:
-        dense = dense[-1:]
-    # ReLU passes a factor on, so each layer can take a share. With the whole of it in the last
-    # one, the others' steps would hardly move the scores. A pool has its layer's depth.
-    depths = np.cumsum([node["bias"] is not None for node in dense])
-    share = scale ** (1 / depths[-1])
-    for node, depth in zip(dense, depths, strict=True):
-        units = node["shape"][-1]
-        operations.view(policy.parameters, node["kernel"], [node["fan_in"], units])[:] *= share
-        if node["bias"] is not None:
-            operations.view(policy.parameters, node["bias"], [units])[:] *= share**depth
