@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--envs", nargs="+", choices=TARGETS, default=[*TARGETS][:3])
     parser.add_argument("--readings", nargs="+", choices=playing.READINGS, default=["plain"])
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[*range(9)])
     parser.add_argument("--minutes", type=float, help="for tfops")
     parser.add_argument("--binding", action="append", default=[], help="for tfops, in gin")
     parser.add_argument("--python", default=sys.executable, help="the one that trains with tfops")

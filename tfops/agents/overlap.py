@@ -1,6 +1,7 @@
-"""Has other processes play a run's first episodes while this one imports TensorFlow."""
+"""Hides a run's slow imports behind other work."""
 
 import contextlib
+import importlib
 import logging
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -20,6 +21,14 @@ def during(play: Callable[[], None], pool: Pool, start_tensorflow: Callable[[], 
             pool.close()  # This ends the episodes, so that an interrupt need not wait for them.
             raise
     playing.result()
+
+
+@contextlib.contextmanager
+def importing_plots() -> Iterator[None]:
+    """Imports Matplotlib while the block waits for XLA, which lets go of Python's lock."""
+    with futures.ThreadPoolExecutor(1) as thread:
+        thread.submit(importlib.import_module, "matplotlib.figure")
+        yield
 
 
 @contextlib.contextmanager

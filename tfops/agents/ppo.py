@@ -199,10 +199,9 @@ def _takes_a_helper(settings: Settings) -> bool:
     It makes the environment afresh from its name, and would miss whatever a script has changed in
     its module. So only the command starts one, for an environment that runs in copies anyway.
     """
-    is_command = settings.start_tensorflow is not None
     is_wide = isinstance(settings.environment_fn, str) and settings.width > 1
     is_left_to_us = not settings.given("num_workers", "scheduler")
-    return is_command and is_wide and is_left_to_us and usable_cores() > 1
+    return settings.is_command and is_wide and is_left_to_us and usable_cores() > 1
 
 
 def _begin(run: runs.Run, play: ppo_play.Play, limits: training.Stopping, pool: Pool) -> "Loop":

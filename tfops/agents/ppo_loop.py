@@ -1,5 +1,6 @@
 """The iterations of a PPO run, from its first episodes or its latest checkpoint on."""
 
+import contextlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,10 +8,10 @@ from tf_agents import policies
 
 from tfops import export, training
 from tfops import vocab as vocabularies
-from tfops.agents import encoders, journal, loading, networks, ppo_learner, results
+from tfops.agents import encoders, journal, loading, networks, overlap, ppo_learner, results
 from tfops.agents.ppo_play import Play, is_control
 from tfops.agents.ppo_settings import Settings
-from tfops.envs import rows
+from tfops.envs import player, rows
 from tfops.envs.policies import columns
 from tfops.training import refitting, runs, stopping
 
@@ -80,12 +81,7 @@ class Loop:
             slowing = (1 + self.steps / settings.anneal_steps) ** 0.5
             learner.trainer.optimizer.learning_rate = settings.learning_rate / slowing
         # The update sees the edges under which the episodes were played. Only then do they move.
-        row = learner.update(
-            episodes,
-            np.random.default_rng([settings.seed, 2, run.step]),
-            **settings.given("epochs", "batch_size"),
-            encode=play.encode if play.following else None,
-        )
+        row = self._update(episodes)
         if moved := play.refit(rows.stack([episode.observations for episode in episodes])):
             learner.absorb(*refitting.lines(*map(self._first_inputs, moved)))
         play.policy.set_parameters(networks.get_parameters(self._policy))
@@ -94,6 +90,17 @@ class Loop:
         if limits.share_done(run, self.steps) >= 1 or play.validation_is_due():
             row |= play.validate()
         self._record(row)
+
+    def _update(self, episodes: list[player.Episode]) -> dict[str, float]:
+        settings = self._settings
+        # An import on another thread may disturb the filters for warnings, which a script owns.
+        with overlap.importing_plots() if settings.is_command else contextlib.nullcontext():
+            return self._learner.update(
+                episodes,
+                np.random.default_rng([settings.seed, 2, self._run.step]),
+                **settings.given("epochs", "batch_size"),
+                encode=self._play.encode if self._play.following else None,
+            )
 
     def _first_inputs(self, encoded: np.ndarray) -> np.ndarray:
         """What the first layer reads of the refitter's sample."""

@@ -131,6 +131,11 @@ class Settings:
         return None if self.initial_policy is None else Path(self.initial_policy)
 
     @property
+    def is_command(self) -> bool:
+        """Whether `tfops train` runs this, and so the process is no script's."""
+        return self.start_tensorflow is not None
+
+    @property
     def width(self) -> int:
         return self.side_by_side or 1
 
