@@ -41,11 +41,13 @@ def soften(policy: runtime.Policy, spaces: Spaces, seen: rows.Features, is_all_r
 
 def _places(actions: kinds.AnyActions) -> tuple[list[np.ndarray], list[int]]:
     """Where among the scores each discrete choice has its values, and where the numbers lie."""
-    parts = actions.parts.values() if isinstance(actions, kinds.NestedActions) else [actions]
-    choices, continuous, start = [], list[int](), 0
-    for part in parts:
-        places = np.arange(start, start + part.outputs)
-        start += part.outputs
+    everywhere = np.arange(actions.outputs)
+    if isinstance(actions, kinds.NestedActions):
+        parts = [(actions.parts[path], x) for path, x in actions.split_scores(everywhere).items()]
+    else:
+        parts = [(actions, everywhere)]
+    choices, continuous = [], list[int]()
+    for part, places in parts:
         if isinstance(part, kinds.BoxActions):
             continuous += places.tolist()
         else:
